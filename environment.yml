@@ -1,0 +1,33 @@
+name: weft
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=14
+  - gxx=14
+  - cmake
+  - ninja
+  - ccache
+  - pkg-config
+  - patchelf
+  - clang-tools=22
+  - clang-22
+  - wgpu-native=27
+  - webgpu-headers
+  - libvulkan-loader
+  - libvulkan-headers
+  - vulkan-memory-allocator
+  - glslang
+  - mesa-lavapipe
+  - vulkan-validation-layers
+  - libhwy
+  - nlohmann_json
+  - cli11
+  - pcre2
+  - libutf8proc
+  - cpp-httplib
+  - openssl
+  - gtest
+  - shellcheck
+  - ruff
+  - mold

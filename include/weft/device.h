@@ -1,0 +1,93 @@
+#pragma once
+
+#include <weft/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+namespace graph {
+class Context;
+struct Access;
+}  // namespace graph
+
+enum class DeviceKind : std::uint8_t { Cpu, DiscreteGpu, IntegratedGpu, SoftwareGpu };
+
+struct DeviceInfo {
+  std::string id;      ///< What `Device::open` takes, such as "webgpu:0".
+  std::string name;    ///< The maker's name for it.
+  std::string driver;  ///< "cpu", "webgpu" or "vulkan".
+  DeviceKind kind = DeviceKind::Cpu;
+  std::vector<std::string> features;
+  std::map<std::string, std::uint64_t> limits;
+};
+
+struct DeviceOptions {
+  int threads = 0;                  ///< CPU threads; 0 takes one per core.
+  std::uint64_t memory_budget = 0;  ///< Bytes that tensors may take; 0 sets no budget.
+  std::string cache_folder;         ///< Keeps pipelines and tuning; empty takes the user's cache.
+};
+
+struct DeviceStats {
+  std::uint64_t bytes = 0;        ///< Memory held now.
+  std::uint64_t peak_bytes = 0;   ///< The most that was ever held.
+  std::uint64_t objects = 0;      ///< Buffers, pipelines and recordings created so far.
+  std::uint64_t dispatches = 0;   ///< Kernels run so far.
+  std::uint64_t submissions = 0;  ///< Batches of work handed to a GPU so far.
+};
+
+/// The totals of all calls of one kernel while profiling.
+struct KernelProfile {
+  std::string name;
+  std::uint64_t calls = 0;
+  double seconds = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// A handle to the CPU or to one GPU. Copies share the device, which any thread may use.
+class Device {
+ public:
+  /// Opens "auto", "cpu", "webgpu[:N]" or "vulkan[:N]". "auto" takes the fastest real GPU, else
+  /// the CPU. A software GPU is used only when its driver is named and there is no real one.
+  [[nodiscard]] static Device open(std::string_view name = "auto",
+                                   const DeviceOptions& options = {});
+  /// Every device that `open` can give.
+  [[nodiscard]] static std::vector<DeviceInfo> list();
+
+  [[nodiscard]] const DeviceInfo& info() const;
+  [[nodiscard]] DeviceStats stats() const;
+  /// The bytes that tensors may take in all: the budget, else the device's memory, else 0 where
+  /// the driver does not tell.
+  [[nodiscard]] std::uint64_t memory_limit() const;
+  /// `Mixed` on a device with matrix units, else `F32`.
+  [[nodiscard]] Precision fastest_precision() const;
+
+  /// Waits for all work that has been started.
+  void synchronize() const;
+
+  /// Times every kernel from now on, which slows the device down.
+  void start_profile() const;
+  /// Ends profiling, and returns the kernels with the slowest first.
+  [[nodiscard]] std::vector<KernelProfile> stop_profile() const;
+
+  /// The kernel variants chosen by timing so far. Variants sum in different orders, so a run that
+  /// must repeat to the bit saves this text and passes it to `pin_tuning` before it computes.
+  [[nodiscard]] std::string tuning() const;
+  void pin_tuning(std::string_view choices) const;
+
+  bool operator==(const Device&) const = default;
+
+ private:
+  friend struct graph::Access;
+  explicit Device(std::shared_ptr<graph::Context> context) : context_(std::move(context)) {}
+
+  std::shared_ptr<graph::Context> context_;
+};
+
+}  // namespace weft

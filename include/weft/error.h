@@ -1,0 +1,31 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace weft {
+
+/// What went wrong, for callers that react to some failures and not to others.
+enum class ErrorKind {
+  InvalidArgument,  ///< A wrong shape, type, value or setting.
+  InvalidFile,      ///< A file that is damaged, or is not what it should be.
+  Io,               ///< A file that cannot be found, read or written.
+  Network,          ///< A download that failed.
+  OutOfMemory,      ///< More memory is needed than the device or its budget allows.
+  Device,           ///< No such device, a lost device, or a shader that it rejects.
+  Unsupported,      ///< Valid, but beyond what Weft or this device does.
+  Numeric,          ///< A computation left the finite numbers.
+};
+
+/// The one exception that Weft throws. Its message is a sentence with the cause and the remedy.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  [[nodiscard]] ErrorKind kind() const noexcept { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+}  // namespace weft

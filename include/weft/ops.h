@@ -1,0 +1,192 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <concepts>
+#include <cstdint>
+#include <vector>
+
+namespace weft {
+
+// Making tensors.
+
+[[nodiscard]] Tensor full(const Shape& shape, double value, DType dtype, const Device& device);
+[[nodiscard]] Tensor zeros(const Shape& shape, DType dtype, const Device& device);
+/// 0, 1, …, count - 1.
+[[nodiscard]] Tensor arange(std::int64_t count, DType dtype, const Device& device);
+/// Converts the elements. A float beyond f16's range becomes infinite; a float becomes an integer
+/// by truncation.
+[[nodiscard]] Tensor cast(const Tensor& x, DType dtype);
+/// A copy of the value on another device.
+[[nodiscard]] Tensor to_device(const Tensor& x, const Device& device);
+
+// Random numbers. They are a pure function of a key, a u32 scalar, and of the element's index, so
+// the same key draws the same bits on every device.
+
+[[nodiscard]] Tensor random_key(std::uint64_t seed, const Device& device);
+/// An independent key for each value of `counter`, an integer tensor that may have any shape.
+[[nodiscard]] Tensor fold_key(const Tensor& key, const Tensor& counter);
+[[nodiscard]] Tensor fold_key(const Tensor& key, std::uint32_t counter);
+/// f32 values, uniform in the open interval (0, 1).
+[[nodiscard]] Tensor uniform(const Shape& shape, const Tensor& key);
+/// f32 values from the standard normal distribution.
+[[nodiscard]] Tensor normal(const Shape& shape, const Tensor& key);
+/// Zeroes each element with probability `rate`, and scales the rest by 1 / (1 - rate).
+[[nodiscard]] Tensor dropout(const Tensor& x, float rate, const Tensor& key);
+
+// Views. They move no data unless a kernel needs it moved.
+
+/// One extent may be -1, and is then inferred.
+[[nodiscard]] Tensor reshape(const Tensor& x, const Shape& shape);
+[[nodiscard]] Tensor permute(const Tensor& x, const std::vector<int>& axes);
+/// Swaps two axes, by default the last two.
+[[nodiscard]] Tensor transpose(const Tensor& x, int first = -2, int second = -1);
+[[nodiscard]] Tensor broadcast_to(const Tensor& x, const Shape& shape);
+/// The indices from `begin` up to `end` of one axis.
+[[nodiscard]] Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end);
+/// Consecutive parts of the given sizes, which add up to the axis.
+[[nodiscard]] Tensors split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
+[[nodiscard]] Tensor concatenate(const Tensors& parts, int axis);
+/// The same value, through which no gradient flows.
+[[nodiscard]] Tensor stop_gradient(const Tensor& x);
+
+// Elementwise ops. Shapes broadcast as in NumPy. Mixed floating types give the wider one, and a
+// float with an integer or a bool gives the float.
+
+/// An argument that is a tensor or a plain number. A number takes the other argument's type.
+class Operand {
+ public:
+  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
+  template <class T>
+    requires std::integral<T> || std::floating_point<T>
+  Operand(T number)
+      : number_(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
+
+  /// No tensor if this is a number.
+  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  [[nodiscard]] double number() const { return number_; }
+
+ private:
+  Tensor tensor_;
+  double number_ = 0;
+};
+
+[[nodiscard]] Tensor operator+(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator-(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator*(const Operand& a, const Operand& b);
+/// Integers divide towards zero, and a division of integers by zero gives the dividend.
+[[nodiscard]] Tensor operator/(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator-(const Tensor& x);
+[[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
+/// A negative base is allowed with a whole exponent.
+[[nodiscard]] Tensor pow(const Operand& base, const Operand& exponent);
+
+[[nodiscard]] Tensor operator<(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator<=(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator>(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor operator>=(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor equal(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor not_equal(const Operand& a, const Operand& b);
+[[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_not(const Tensor& x);
+[[nodiscard]] Tensor is_finite(const Tensor& x);
+[[nodiscard]] Tensor where(const Tensor& condition, const Operand& if_true,
+                           const Operand& if_false);
+
+[[nodiscard]] Tensor abs(const Tensor& x);
+[[nodiscard]] Tensor square(const Tensor& x);
+[[nodiscard]] Tensor sqrt(const Tensor& x);
+[[nodiscard]] Tensor rsqrt(const Tensor& x);
+[[nodiscard]] Tensor exp(const Tensor& x);
+[[nodiscard]] Tensor log(const Tensor& x);
+[[nodiscard]] Tensor sin(const Tensor& x);
+[[nodiscard]] Tensor cos(const Tensor& x);
+[[nodiscard]] Tensor tanh(const Tensor& x);
+[[nodiscard]] Tensor sigmoid(const Tensor& x);
+[[nodiscard]] Tensor relu(const Tensor& x);
+[[nodiscard]] Tensor silu(const Tensor& x);
+/// GELU in its tanh form, as GPT-2 has it.
+[[nodiscard]] Tensor gelu(const Tensor& x);
+
+// Reductions over `axes`, or over all axes if none is given. Sums of f16 are f32.
+
+[[nodiscard]] Tensor sum(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+[[nodiscard]] Tensor mean(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+[[nodiscard]] Tensor max(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+[[nodiscard]] Tensor min(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+/// The i32 index of the first largest element along `axis`.
+[[nodiscard]] Tensor argmax(const Tensor& x, int axis);
+[[nodiscard]] Tensor softmax(const Tensor& x, int axis = -1);
+[[nodiscard]] Tensor log_softmax(const Tensor& x, int axis = -1);
+
+// Products. Sums are f32, or f64 for f64 operands. The result is f16 if both operands are, as they
+// are in mixed precision.
+
+/// [..., M, K] times [..., K, N]. The leading axes broadcast.
+[[nodiscard]] Tensor matmul(const Tensor& a, const Tensor& b);
+/// x [..., in] times weight [in, out], plus an optional bias [out]. Pass a weight that is stored
+/// as [out, in] through `transpose`, which costs nothing.
+[[nodiscard]] Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+// The layers of a transformer.
+
+/// The rows of `table` [V, C] at the i32 `ids` [...], as [..., C]. An id outside the table gives
+/// zeros. The gradient sums repeated ids in a fixed order.
+[[nodiscard]] Tensor take_rows(const Tensor& table, const Tensor& ids);
+
+/// Normalises the last axis to zero mean and unit variance, then applies a gain and an optional
+/// bias. The result is f32, or f64 for f64.
+[[nodiscard]] Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias,
+                                float epsilon = 1e-5F);
+/// Divides the last axis by its root mean square, then applies a gain.
+[[nodiscard]] Tensor rms_norm(const Tensor& x, const Tensor& gain, float epsilon = 1e-5F);
+
+struct AttentionOptions {
+  /// Whether query t sees only the keys up to t + S - T, which is itself when S = T.
+  bool causal = true;
+  /// If positive, a causal query sees only this many keys, its own included.
+  std::int64_t window = 0;
+  /// The factor on the scores; 0 takes 1 / sqrt(D).
+  float scale = 0;
+  /// i32 [B, T], for packed sequences with S = T: a query sees only keys with its own id.
+  Tensor sequence_ids{};
+  /// The rate at which attention weights are dropped, and the key that decides which.
+  float dropout = 0;
+  Tensor dropout_key{};
+};
+
+/// softmax(scale · q kᵀ) v for q [B, T, H, D] and k, v [B, S, G, D], as [B, T, H, D]. Each of the
+/// G heads of k and v serves H / G consecutive heads of q. No T × S matrix is stored.
+[[nodiscard]] Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                               const AttentionOptions& options = {});
+
+/// Where a batch of new tokens lies in a paged KV cache.
+struct CacheLayout {
+  /// i32 [B, 2]: the position of each row's first token, and how many of its T tokens are real.
+  /// The rest are padding: they are not stored, and their result is zero.
+  Tensor spans;
+  /// i32 [B, N]: position p of row b lives in block `blocks[b, p / block size]` of the cache.
+  Tensor blocks;
+};
+
+/// Stores k and v [B, T, G, D] in `cache` [blocks, block size, 2, G, D], and attends causally from
+/// q [B, T, H, D] to the stored positions. `window` and `scale` are as in `AttentionOptions`.
+[[nodiscard]] Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                      const Variable& cache, const CacheLayout& layout,
+                                      std::int64_t window = 0, float scale = 0);
+
+/// -ln softmax(logits)[target] for logits [..., V] and i32 targets [...], as [...]. A negative
+/// target gives zero.
+[[nodiscard]] Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
+/// The sum of `cross_entropy(x · weightᵀ, targets)` for x [..., C] and weight [V, C]. It works
+/// through the rows in chunks, so it never holds all logits of a large batch.
+[[nodiscard]] Tensor classifier_loss(const Tensor& x, const Tensor& weight, const Tensor& targets);
+
+/// Draws one i32 token from each row of `logits` [B, V] with the u32 `keys` [B]. A row of the f32
+/// `settings` [B, 4] is the temperature (0 takes the largest logit), top-k (0 keeps all), top-p
+/// (1 keeps all) and min-p (0 keeps all); they apply in that order, and ties are all kept.
+[[nodiscard]] Tensor sample(const Tensor& logits, const Tensor& settings, const Tensor& keys);
+
+}  // namespace weft

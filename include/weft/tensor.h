@@ -1,0 +1,94 @@
+#pragma once
+
+#include <weft/device.h>
+#include <weft/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace weft {
+
+namespace graph {
+struct Node;
+struct State;
+}  // namespace graph
+
+/// A lazy value that never changes. An op checks shapes and types at once; the arithmetic happens
+/// when the value is read. Copies are cheap.
+class Tensor {
+ public:
+  /// No tensor: the value of an optional argument that is left out.
+  Tensor() = default;
+  explicit operator bool() const { return node_ != nullptr; }
+
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] int rank() const;
+  /// The extent of one axis. Here and everywhere, a negative axis counts from the last.
+  [[nodiscard]] std::int64_t size(int axis) const;
+  [[nodiscard]] std::int64_t count() const;
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Device device() const;
+
+  /// The elements in row-major order, converted to `T`: float, double, int32_t or uint32_t.
+  template <class T>
+  [[nodiscard]] std::vector<T> to_vector() const;
+  /// The only element, converted as by `to_vector`.
+  template <class T>
+  [[nodiscard]] T item() const;
+  /// Copies the elements as they are stored into `bytes`, which must have exactly their size.
+  void read(std::span<std::byte> bytes) const;
+
+ private:
+  friend struct graph::Access;
+  Tensor(std::shared_ptr<graph::Node> node, int output) : node_(std::move(node)), output_(output) {}
+
+  std::shared_ptr<graph::Node> node_;
+  int output_ = 0;
+};
+
+using Tensors = std::vector<Tensor>;
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+/// State that outlives a step: a parameter, an optimiser's moment, a KV cache. Copies share the
+/// state. It is updated in place whenever no live Tensor needs its old value.
+class Variable {
+ public:
+  Variable() = default;
+  explicit Variable(const Tensor& initial);
+  explicit operator bool() const { return state_ != nullptr; }
+
+  [[nodiscard]] Tensor value() const;
+  /// Replaces the value with one of the same shape, type and device.
+  void assign(const Tensor& value) const;
+
+  /// Moves `members`, which share a type and a device, into one flat Variable and returns it. Each
+  /// member becomes a view of its part, so one kernel can update them all. The order of the parts
+  /// depends only on the order and the sizes of the members.
+  [[nodiscard]] static Variable pack(const std::vector<Variable>& members);
+
+  bool operator==(const Variable&) const = default;
+
+ private:
+  friend struct graph::Access;
+  std::shared_ptr<graph::State> state_;
+};
+
+/// A tensor with a copy of `values`, in row-major order.
+[[nodiscard]] Tensor tensor(const std::vector<float>& values, const Shape& shape,
+                            const Device& device);
+/// The same for float, double, int32_t or uint32_t; the element type becomes the tensor's.
+template <class T>
+[[nodiscard]] Tensor tensor(const std::vector<T>& values, const Shape& shape, const Device& device);
+/// A tensor with a copy of `bytes`, which need no alignment.
+[[nodiscard]] Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                                const Device& device);
+
+/// Computes `tensors` together, so that they share their common work. It does not wait.
+void evaluate(const Tensors& tensors);
+
+}  // namespace weft

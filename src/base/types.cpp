@@ -1,0 +1,34 @@
+#include <weft/types.h>
+
+#include "base/fail.h"
+
+namespace weft {
+
+std::int64_t element_count(const Shape& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t extent : shape) {
+    require(extent >= 0, "The shape ", shape, " has a negative extent.");
+    require(!__builtin_mul_overflow(count, extent, &count), "The shape ", shape, " is too large.");
+  }
+  return count;
+}
+
+std::string_view to_string(DType dtype) {
+  switch (dtype) {
+    case DType::F16: return "f16";
+    case DType::F32: return "f32";
+    case DType::F64: return "f64";
+    case DType::I32: return "i32";
+    case DType::U32: return "u32";
+    case DType::Bool: return "bool";
+  }
+  return "?";
+}
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const std::int64_t extent : shape) text += concat(text.empty() ? "" : ", ", extent);
+  return concat("[", text, "]");
+}
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "gpu/drivers/driver.h"
+#include "runtime/backend.h"
+
+namespace weft::gpu {
+
+struct BackendOptions {
+  /// What kernels may use: the driver's capabilities, or fewer.
+  Capabilities capabilities;
+  /// Where timed choices of kernel variants are kept; empty keeps none.
+  std::string cache_folder;
+  /// Where every generated shader is written; empty writes none.
+  std::string dump_folder;
+};
+
+[[nodiscard]] std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,
+                                                             const BackendOptions& options);
+
+}  // namespace weft::gpu

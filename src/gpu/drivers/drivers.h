@@ -1,0 +1,28 @@
+#pragma once
+
+#include <weft/device.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpu/drivers/driver.h"
+
+namespace weft::gpu {
+
+struct DriverOptions {
+  /// Asks for WebGPU's default limits and no optional feature, so that the API enforces them.
+  bool baseline = false;
+  std::string cache_folder;  ///< For compiled pipelines; empty keeps none.
+};
+
+/// The GPUs that the drivers in this build can open. A machine without any has an empty list.
+[[nodiscard]] std::vector<DeviceInfo> list_gpus();
+
+/// Opens "auto", "DRIVER" or "DRIVER:N" by the rules of `Device::open`. For "auto" it returns null
+/// where there is no real GPU; any other name that cannot be opened throws.
+[[nodiscard]] std::unique_ptr<Driver> open_driver(std::string_view name,
+                                                  const DriverOptions& options);
+
+}  // namespace weft::gpu

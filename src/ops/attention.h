@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+
+#include "graph/op.h"
+
+namespace weft::ops {
+
+/// See `weft::AttentionOptions`. Every query sees at least one key.
+///
+/// With dropout, the weight of key s for query t of head h in row b is kept if
+/// hash(hash(key, (b·H + h)·T + t), s) ≥ dropout_threshold(dropout).
+struct AttentionSpec {
+  bool causal = true;
+  std::int64_t window = 0;
+  float scale = 1;
+  bool packed = false;
+  float dropout = 0;
+};
+
+/// q [B, T, H, D], k and v [B, S, G, D], all of one type; then i32 sequence ids [B, T] if packed;
+/// then a u32 key [] if there is dropout
+/// → out [B, T, H, D] of q's type, and the log-sum-exp of each query's scaled scores [B, H, T] in
+/// f32 or f64.
+struct Attention final : graph::Op {
+  explicit Attention(AttentionSpec spec) : spec(spec) {}
+  AttentionSpec spec;
+
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] std::vector<graph::Type> infer(
+      const std::vector<graph::Type>& inputs) const override;
+  [[nodiscard]] Tensors gradient(const Tensors& inputs, const Tensors& outputs,
+                                 const Tensors& cotangents) const override;
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
+};
+
+/// q, k, v, out, log-sum-exp, dout; then the ids and the key as `Attention` has them
+/// → dq, dk, dv, of q's type.
+struct AttentionGradient final : graph::Op {
+  explicit AttentionGradient(AttentionSpec spec) : spec(spec) {}
+  AttentionSpec spec;
+
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] std::vector<graph::Type> infer(
+      const std::vector<graph::Type>& inputs) const override;
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
+};
+
+/// q [B, T, H, D], k and v [B, T, G, D], all of one type; cache [blocks, block size, 2, G, D] of
+/// any floating type; i32 spans [B, 2]; i32 blocks [B, N]
+/// → out [B, T, H, D] of q's type, and the cache with k and v stored. See `weft::cached_attention`.
+struct CachedAttention final : graph::Op {
+  CachedAttention(std::int64_t window, float scale) : window(window), scale(scale) {}
+  std::int64_t window;
+  float scale;
+
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] std::vector<graph::Type> infer(
+      const std::vector<graph::Type>& inputs) const override;
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
+  [[nodiscard]] std::optional<graph::Overwrite> overwrite() const override;
+};
+
+}  // namespace weft::ops

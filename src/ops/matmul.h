@@ -1,0 +1,17 @@
+#pragma once
+
+#include "graph/op.h"
+
+namespace weft::ops {
+
+/// a [..., M, K], b [..., K, N] → [..., M, N], with equal leading axes. Each operand is f16 or f32
+/// and the result f32, or all three are f64.
+struct Matmul final : graph::Op {
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] std::vector<graph::Type> infer(
+      const std::vector<graph::Type>& inputs) const override;
+  [[nodiscard]] Tensors gradient(const Tensors& inputs, const Tensors& outputs,
+                                 const Tensors& cotangents) const override;
+};
+
+}  // namespace weft::ops

@@ -1,0 +1,31 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(support)
+
+# One test program per folder. Test code gains nothing from the optimiser, and compiles three times
+# as fast without it.
+function(weft_test name)
+  add_executable(${name}_test ${ARGN})
+  weft_target(${name}_test)
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE weft weft_test_support GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()
+
+add_subdirectory(base)
+add_subdirectory(graph)
+add_subdirectory(ops)
+add_subdirectory(autograd)
+add_subdirectory(compiler)
+add_subdirectory(runtime)
+add_subdirectory(cpu)
+add_subdirectory(gpu)
+add_subdirectory(api)
+add_subdirectory(formats)
+add_subdirectory(text)
+add_subdirectory(nn)
+add_subdirectory(optim)
+add_subdirectory(models)
+add_subdirectory(generate)
+add_subdirectory(train)
+add_subdirectory(cli)

@@ -1,0 +1,7 @@
+add_library(weft_test_support STATIC
+  expect_error.cpp
+)
+weft_target(weft_test_support)
+target_compile_options(weft_test_support PRIVATE -O0)
+target_include_directories(weft_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(weft_test_support PUBLIC weft GTest::gtest GTest::gmock)
