@@ -4,7 +4,11 @@
 
 #include <weft/device.h>
 #include <weft/error.h>
+#include <weft/generate.h>
+#include <weft/language_model.h>
+#include <weft/nn.h>
 #include <weft/ops.h>
+#include <weft/optim.h>
 #include <weft/tensor.h>
 #include <weft/transforms.h>
 #include <weft/types.h>

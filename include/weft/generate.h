@@ -1,0 +1,116 @@
+#pragma once
+
+#include <weft/language_model.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+class Tokenizer;
+
+struct InferenceOptions {
+  /// Tokens per sequence; 0 takes the model's own, up to 8,192.
+  std::int64_t context = 0;
+  /// For prompts and scoring; single tokens are always decoded in f32. By default it is mixed
+  /// where the weights are f16 and the device has matrix units.
+  std::optional<Precision> precision{};
+  /// The most tokens of a prompt that go through the model at once.
+  std::int64_t chunk = 512;
+};
+
+struct GenerateOptions {
+  std::int64_t max_tokens = 256;
+  float temperature = 1;   ///< 0 takes the likeliest token.
+  std::int64_t top_k = 0;  ///< 0 keeps all.
+  float top_p = 1;
+  float min_p = 0;
+  /// Divides the positive logits, and multiplies the negative, of each token seen so far, the
+  /// prompt's included.
+  float repeat_penalty = 1;
+  std::uint64_t seed = 0;
+  /// The text ends just before the first of these. They need a tokenizer.
+  std::vector<std::string> stop{};
+  /// The tokens that end the text, by default the model's. An empty list never ends it.
+  std::optional<std::vector<std::int32_t>> eos_ids{};
+};
+
+enum class FinishReason : std::uint8_t {
+  Stop,    ///< An end-of-text token or a stop string.
+  Length,  ///< `max_tokens`, or a full context.
+  Cancelled,
+};
+
+/// "stop", "length" or "cancelled".
+[[nodiscard]] std::string_view to_string(FinishReason reason);
+
+struct Generation {
+  std::vector<std::int32_t> ids;              ///< The new tokens, without an end-of-text token.
+  std::string text;                           ///< Valid UTF-8; empty without a tokenizer.
+  std::optional<FinishReason> finish_reason;  ///< Set once it has ended.
+};
+
+/// Continues prompts, one at a time. It keeps its KV cache and its programs from one to the next,
+/// and always uses the model's current parameters.
+///
+///     generator.start(prompt, options);
+///     while (const auto text = generator.next()) std::cout << *text;
+class Generator {
+ public:
+  /// Gives ids and no text.
+  explicit Generator(const LanguageModel& model, const InferenceOptions& options = {});
+  /// Gives text too, and never draws an id that the tokenizer lacks.
+  Generator(const LanguageModel& model, const Tokenizer& tokenizer,
+            const InferenceOptions& options = {});
+  Generator(Generator&&) noexcept;
+  Generator& operator=(Generator&&) noexcept;
+  ~Generator();
+
+  /// Drops any earlier generation and begins one. The prompt and the new tokens together never
+  /// exceed the context, and a prompt that does so alone is refused. An empty prompt stands for
+  /// the model's BOS token.
+  void start(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
+  /// Waits for one more token, and returns the text that became certain with it. That is empty
+  /// within a character or a possible stop string. Returns nothing once the generation has ended.
+  std::optional<std::string> next();
+  /// Makes the next call of `next` end the generation. Any thread may call this one method.
+  void cancel();
+  /// The generation so far.
+  [[nodiscard]] const Generation& result() const;
+
+  /// `start`, and then `next` until the end.
+  Generation generate(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
+
+ private:
+  struct Session;
+  std::unique_ptr<Session> session_;
+};
+
+struct ScoreOptions {
+  std::int64_t context = 0;              ///< As in `InferenceOptions`.
+  std::optional<Precision> precision{};  ///< As in `InferenceOptions`.
+  std::int64_t stride = 0;               ///< From one window to the next; 0 takes the context.
+  /// Called after each window with the tokens scored and their total. It may throw to cancel.
+  std::function<void(std::int64_t, std::int64_t)> progress{};
+};
+
+struct Scores {
+  std::vector<float> logprobs;  ///< ln p of each token after the first.
+  double loss = 0;              ///< The mean of -ln p.
+  double perplexity = 1;        ///< exp(loss).
+};
+
+/// Scores every token after the first, once. Window w reads up to `context` tokens from
+/// w · stride on and predicts the token after each; of those it keeps the ones that no earlier
+/// window predicted. So with a stride of `context` the windows do not overlap, and the first
+/// prediction of each rests on a single token.
+[[nodiscard]] Scores score(const LanguageModel& model, std::span<const std::int32_t> ids,
+                           const ScoreOptions& options = {});
+
+}  // namespace weft

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace weft::optim {
+
+/// Variables by name. To resume exactly, save their values and assign them back.
+using State = std::map<std::string, Variable>;
+
+/// The learning rate over a run. It rises linearly over the warm-up, and then follows its kind.
+struct Schedule {
+  enum class Kind : std::uint8_t {
+    Cosine,    ///< Half a cosine, down to `min_rate` at the last step.
+    Constant,  ///< Stays at `rate`.
+    Wsd,       ///< Stays at `rate`, and falls linearly to `min_rate` over the last fifth.
+  };
+
+  Kind kind = Kind::Cosine;
+  double rate = 1e-3;
+  double min_rate = 0;
+  std::int64_t warmup = 0;
+  std::int64_t steps = 1;
+
+  /// The rate of `step`, which counts from 1.
+  [[nodiscard]] double at(std::int64_t step) const;
+};
+
+struct LossScaleOptions {
+  float initial = 65536;
+  float minimum = 1;
+  std::int32_t growth_interval = 2000;  ///< Good steps in a row that double the scale.
+};
+
+/// Dynamic loss scaling, which keeps small gradients within f16's range. It lives on the device.
+class LossScale {
+ public:
+  explicit LossScale(const Device& device, const LossScaleOptions& options = {});
+
+  /// The f32 scalar to multiply the loss by.
+  [[nodiscard]] Tensor value() const { return scale_.value(); }
+  /// Halves the scale unless the bool scalar `finite` holds, and doubles it after a run of good
+  /// steps. Returns whether an overflow came with the scale already at its minimum.
+  [[nodiscard]] Tensor adjust(const Tensor& finite) const;
+  [[nodiscard]] State state() const;
+
+ private:
+  LossScaleOptions options_;
+  Variable scale_;
+  Variable good_steps_;
+};
+
+struct AdamWOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;  ///< For parameters with two axes or more.
+  double clip = 0;             ///< The largest norm of the whole gradient; 0 clips nothing.
+};
+
+/// AdamW as PyTorch has it. Every decision is made on the device, so no step waits for the host.
+///
+/// A gradient that is not finite never reaches the parameters. Under a loss scale it only skips
+/// the step, while the scale can still fall. Otherwise it fails the optimiser for good: that step
+/// and all later ones change no parameter and no moment.
+class AdamW {
+ public:
+  /// Scalars that tell what an update did.
+  struct Update {
+    Tensor gradient_norm;  ///< f32: unscaled, before clipping.
+    Tensor applied;        ///< bool.
+    Tensor failed_step;    ///< i32: the step, from 1, at which the optimiser failed, or 0.
+  };
+
+  /// Packs the f32 `parameters` into flat Variables, of which they become views.
+  explicit AdamW(const std::vector<Variable>& parameters, const AdamWOptions& options = {});
+
+  /// The flat Variables. Take the gradients with respect to these.
+  [[nodiscard]] const std::vector<Variable>& variables() const { return variables_; }
+  /// One step with the f32 scalar `rate`. With a `loss_scale`, `gradients` are those of the scaled
+  /// loss, and the scale is adjusted.
+  Update update(const Tensors& gradients, const Tensor& rate,
+                const std::optional<LossScale>& loss_scale = {}) const;
+  /// The moments and the counters, without the parameters.
+  [[nodiscard]] State state() const;
+
+ private:
+  struct Group {
+    std::string name;
+    double weight_decay = 0;
+    Variable mean;
+    Variable variance;
+  };
+
+  AdamWOptions options_;
+  std::vector<Variable> variables_;
+  std::vector<Group> groups_;
+  Variable mean_weight_;
+  Variable variance_weight_;
+  Variable step_;
+  Variable failed_step_;
+};
+
+struct StepReport {
+  float loss = 0;  ///< Before the update.
+  float gradient_norm = 0;
+  float loss_scale = 1;  ///< The scale that this step used.
+  bool applied = false;
+  std::int64_t failed_step = 0;  ///< As in `AdamW::Update`.
+};
+
+/// A step that the device may still be working on.
+class PendingStep {
+ public:
+  /// Waits for the step.
+  [[nodiscard]] StepReport report() const;
+
+ private:
+  friend class TrainingStep;
+  explicit PendingStep(Tensors results) : results_(std::move(results)) {}
+
+  Tensors results_;
+};
+
+struct TrainingStepOptions {
+  AdamWOptions optimizer{};
+  /// `Mixed` builds the loss under that PrecisionScope, and scales it.
+  Precision precision = Precision::F32;
+  LossScaleOptions loss_scale{};
+};
+
+/// A compiled step of training for any model: loss, gradients and an AdamW update.
+class TrainingStep {
+ public:
+  /// Maps the tensors of a micro-batch to its share of the step's scalar loss. The shares add up,
+  /// so divide by the size of the whole batch.
+  using Loss = std::function<Tensor(const Tensors&)>;
+
+  TrainingStep(const std::vector<Variable>& parameters, Loss loss,
+               const TrainingStepOptions& options = {});
+
+  /// Starts one update from the summed gradients of `micro_batches`, and does not wait for it.
+  PendingStep operator()(const std::vector<Tensors>& micro_batches, double rate) const;
+
+  /// The device memory, beyond the parameters and `state`, for steps of `count` micro-batches like
+  /// this one. A single micro-batch needs no memory for sums. Nothing is allocated.
+  [[nodiscard]] std::uint64_t planned_bytes(const Tensors& micro_batch, std::int64_t count) const;
+  /// All that resuming needs besides the parameters. Names from "loss_scale." on exist only in
+  /// mixed precision.
+  [[nodiscard]] State state() const;
+
+ private:
+  struct Programs;
+  std::shared_ptr<Programs> programs_;
+};
+
+}  // namespace weft::optim
