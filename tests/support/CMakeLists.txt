@@ -1,7 +1,13 @@
 add_library(weft_test_support STATIC
+  devices.cpp
   expect_error.cpp
 )
 weft_target(weft_test_support)
 target_compile_options(weft_test_support PRIVATE -O0)
 target_include_directories(weft_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(weft_test_support PUBLIC weft GTest::gtest GTest::gmock)
+
+find_package(hwy CONFIG REQUIRED)
+target_link_libraries(weft_test_support PUBLIC hwy::hwy)
+set_property(SOURCE devices.cpp PROPERTY COMPILE_DEFINITIONS
+  WEFT_TEST_WEBGPU=$<BOOL:${WEFT_WEBGPU}> WEFT_TEST_VULKAN=$<BOOL:${WEFT_VULKAN}>)

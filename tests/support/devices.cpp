@@ -1,0 +1,153 @@
+#include "support/devices.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "api/open.h"
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace weft::test {
+namespace {
+
+Device open(const std::string& name) {
+  api::OpenOptions options{.poison = true};
+  if (name == "composites") {
+    options.composites_only = true;
+    return api::open_device("cpu", options);
+  }
+  if (name == "tiny_limits") {
+    options.edit_capabilities = [](gpu::Capabilities& capabilities) {
+      capabilities.buffer_bytes = kTinyBindingBytes;
+      capabilities.binding_bytes = kTinyBindingBytes;
+      capabilities.grid_extent = 5;
+    };
+  }
+  options.baseline = name == "baseline" || name == "tiny_limits";
+  return api::open_device(options.baseline ? "webgpu" : name, options);
+}
+
+/// Closes the devices after the last test, while their drivers' own statics still live.
+class OpenDevices : public testing::Environment {
+ public:
+  const Device& get(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    if (!devices_.contains(name)) devices_.emplace(name, open(name));
+    return devices_.at(name);
+  }
+  void TearDown() override { devices_.clear(); }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, Device> devices_;
+};
+
+auto* const open_devices =
+    static_cast<OpenDevices*>(testing::AddGlobalTestEnvironment(new OpenDevices));
+
+std::vector<std::string> all_but(const std::string& name) {
+  std::vector<std::string> names = all_devices();
+  std::erase(names, name);
+  return names;
+}
+
+std::uint32_t random_word(std::uint32_t seed, std::size_t index) {
+  return hash(hash(0U, seed), static_cast<std::uint32_t>(index));
+}
+
+/// The error as a multiple of max(1, |expected|).
+double scaled_error(double actual, double expected) {
+  if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
+  if (!std::isfinite(actual) || !std::isfinite(expected)) return HUGE_VAL;
+  return std::abs(actual - expected) / std::max(1.0, std::abs(expected));
+}
+
+Shape coordinates(std::int64_t index, const Shape& shape) {
+  Shape result(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    result[axis] = index % shape[axis];
+  }
+  return result;
+}
+
+}  // namespace
+
+const Device& device(const std::string& name) { return open_devices->get(name); }
+
+std::vector<std::string> all_devices() {
+  std::vector<std::string> names{"cpu"};
+  if (WEFT_TEST_WEBGPU) names.insert(names.end(), {"webgpu", "baseline", "tiny_limits"});
+  if (WEFT_TEST_VULKAN) names.emplace_back("vulkan");
+  return names;
+}
+
+std::vector<std::string> gpu_devices() { return all_but("cpu"); }
+
+std::vector<std::string> full_size_devices() { return all_but("tiny_limits"); }
+
+std::string device_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
+
+std::vector<float> random_values(std::int64_t count, std::uint32_t seed, float low, float high) {
+  std::vector<float> values(count);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const float unit = static_cast<float>(random_word(seed, i) >> kUniformShift) * kUniformStep;
+    values[i] = low + (high - low) * unit;
+  }
+  return values;
+}
+
+Tensor random_tensor(const Shape& shape, std::uint32_t seed, const Device& device, float low,
+                     float high) {
+  return tensor(random_values(element_count(shape), seed, low, high), shape, device);
+}
+
+Tensor random_ids(const Shape& shape, std::int32_t limit, std::uint32_t seed,
+                  const Device& device) {
+  std::vector<std::int32_t> ids(element_count(shape));
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    ids[i] = static_cast<std::int32_t>(random_word(seed, i) % limit);
+  }
+  return tensor(ids, shape, device);
+}
+
+testing::AssertionResult all_close(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (actual.shape() != expected.shape()) {
+    return testing::AssertionFailure()
+           << concat("the shape is ", actual.shape(), ", not ", expected.shape());
+  }
+  return all_close(actual, expected.to_vector<double>(), tolerance);
+}
+
+testing::AssertionResult all_close(const Tensor& actual, const std::vector<double>& expected,
+                                   double tolerance) {
+  const std::vector<double> values = actual.to_vector<double>();
+  if (values.size() != expected.size()) {
+    return testing::AssertionFailure()
+           << concat("there are ", values.size(), " elements, not ", expected.size());
+  }
+  const auto error = [&](std::size_t i) { return scaled_error(values[i], expected[i]); };
+  std::size_t wrong = 0;
+  std::size_t first = 0;
+  std::size_t last = 0;
+  std::size_t worst = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (error(i) <= tolerance) continue;
+    if (wrong++ == 0) first = i;
+    last = i;
+    if (error(i) > error(worst)) worst = i;
+  }
+  if (wrong == 0) return testing::AssertionSuccess();
+
+  auto failure = testing::AssertionFailure()
+                 << concat(wrong, " of ", values.size(), " elements of ", actual.dtype(),
+                           actual.shape(), " are off by more than ", tolerance);
+  for (const auto& [which, i] : {std::pair{"first", first}, {"last", last}, {"worst", worst}}) {
+    failure << "\n  " << which << ": " << to_string(coordinates(i, actual.shape())) << " is "
+            << values[i] << ", not " << expected[i];
+  }
+  return failure;
+}
+
+}  // namespace weft::test
