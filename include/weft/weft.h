@@ -10,5 +10,6 @@
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/tensor.h>
+#include <weft/tokenizer.h>
 #include <weft/transforms.h>
 #include <weft/types.h>
