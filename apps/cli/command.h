@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "flags.h"
+#include "json.h"
+#include "session.h"
+
+namespace weft::cli {
+
+struct Usage {
+  std::string name;
+  std::string summary;
+  std::string example;
+  Flags flags;  ///< Without --help and --json, which every command has.
+};
+
+/// One of the program's commands. Its members hold the values of its flags.
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  [[nodiscard]] virtual Usage usage(Session& session) = 0;
+  /// Does the work, and returns what --json prints. Text for people goes through `Session::print`.
+  [[nodiscard]] virtual Json run(Session& session) = 0;
+};
+
+using Commands = std::vector<std::unique_ptr<Command>>;
+
+/// Reads the command line into the flags' variables, and returns the command that it names. Returns
+/// null if it asked for the help or the version, which is then printed.
+[[nodiscard]] Command* parse_command_line(int argc, const char* const* argv,
+                                          const Commands& commands, Session& session);
+
+[[nodiscard]] std::unique_ptr<Command> devices_command();
+
+}  // namespace weft::cli

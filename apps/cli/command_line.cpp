@@ -1,0 +1,76 @@
+// The only file that sees CLI11, whose header takes longer to compile than all commands together.
+
+#include <CLI/CLI.hpp>
+
+#include "command.h"
+#include "terminal.h"
+
+namespace weft::cli {
+namespace {
+
+CLI::Option* add_option(CLI::App& app, const Flag& flag) {
+  if (flag.takes == Flag::Takes::Nothing) {
+    return app.add_flag_callback(flag.name, [accept = flag.accept] { accept(""); }, flag.help);
+  }
+  CLI::callback_t accept_all = [accept = flag.accept](const CLI::results_t& values) {
+    for (const std::string& value : values) accept(value);
+    return true;
+  };
+  CLI::Option* option = app.add_option(flag.name, std::move(accept_all), flag.help);
+  option->type_name(flag.value_name);
+  if (flag.takes == Flag::Takes::ManyValues) return option->expected(1, -1)->take_all();
+  return option->take_last();
+}
+
+void add_command(CLI::App& program, const Usage& usage, Session& session) {
+  CLI::App* app = program.add_subcommand(usage.name, usage.summary)->group("COMMANDS");
+  app->footer("EXAMPLE:\n  " + usage.example);
+  for (const Flag& flag : usage.flags) add_option(*app, flag)->required(flag.required);
+  add_option(*app, session.json_flag());
+}
+
+std::string complaint(const CLI::App& program, const CLI::ParseError& error) {
+  const std::vector<std::string> unknown = program.remaining(true);
+  const std::vector<CLI::App*> named = program.get_subcommands();
+  if (named.empty()) {
+    return concat(unknown.empty() ? "name a command" : "there is no command " + unknown.front(),
+                  "; `weft --help` lists them");
+  }
+  const std::string& name = named.front()->get_name();
+  return concat(unknown.empty() ? error.what() : concat(name, " does not take ", unknown.front()),
+                "; see `weft ", name, " --help`");
+}
+
+}  // namespace
+
+Command* parse_command_line(int argc, const char* const* argv, const Commands& commands,
+                            Session& session) {
+  CLI::App program("Train and run language models on any GPU, or on the CPU.", "weft");
+  program.get_formatter()->column_width(30);
+  program.get_formatter()->right_column_width(70);
+  program.get_formatter()->enable_footer_formatting(false);
+  program.set_version_flag("--version", "weft " WEFT_VERSION, "Print the version");
+  program.footer("EXAMPLE:\n  weft generate --model openai-community/gpt2 --prompt \"The loom\"");
+  program.require_subcommand(1);
+
+  std::map<std::string, Command*> by_name;
+  for (const auto& command : commands) {
+    const Usage usage = command->usage(session);
+    add_command(program, usage, session);
+    by_name[usage.name] = command.get();
+  }
+
+  try {
+    program.parse(argc, argv);
+    return by_name.at(program.get_subcommands().front()->get_name());
+  } catch (const CLI::CallForVersion&) {
+    write_result(program.version() + "\n");
+  } catch (const CLI::Success&) {
+    write_result(program.help());
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(complaint(program, error));
+  }
+  return nullptr;
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,50 @@
+#include "command.h"
+#include "format.h"
+
+namespace weft::cli {
+namespace {
+
+std::string kind_text(DeviceKind kind) {
+  switch (kind) {
+    case DeviceKind::DiscreteGpu: return "discrete GPU";
+    case DeviceKind::IntegratedGpu: return "integrated GPU";
+    case DeviceKind::SoftwareGpu: return "software GPU";
+    case DeviceKind::Cpu: break;
+  }
+  return "CPU";
+}
+
+Json device_json(const DeviceInfo& info) {
+  Json limits = Json::object();
+  for (const auto& [name, value] : info.limits) limits.set(name, value);
+  return Json::object({{"id", info.id},
+                       {"name", info.name},
+                       {"driver", info.driver},
+                       {"kind", kind_text(info.kind)},
+                       {"features", info.features},
+                       {"limits", limits}});
+}
+
+class Devices final : public Command {
+ public:
+  Usage usage(Session& /*session*/) override {
+    return {"devices", "List the devices that --device can name", "weft devices --json"};
+  }
+
+  Json run(Session& session) override {
+    std::vector<Row> rows{{"device", "name", "kind", "features"}};
+    std::vector<Json> devices;
+    for (const DeviceInfo& info : Device::list()) {
+      rows.push_back({info.id, info.name, kind_text(info.kind), join(info.features, " ")});
+      devices.push_back(device_json(info));
+    }
+    session.print(table("llll", rows));
+    return devices;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> devices_command() { return std::make_unique<Devices>(); }
+
+}  // namespace weft::cli

@@ -1,0 +1,102 @@
+#include "flags.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+namespace weft::cli {
+namespace {
+
+template <class Number>
+std::optional<Number> read_number(const std::string& text) {
+  const char* const end = text.c_str() + text.size();
+  if constexpr (std::is_integral_v<Number>) {
+    Number number = 0;
+    const auto [stop, error] = std::from_chars(text.c_str(), end, number);
+    if (error == std::errc() && stop == end) return number;
+  } else {
+    char* stop = nullptr;
+    const double number = std::strtod(text.c_str(), &stop);
+    const bool fits = std::abs(number) <= std::numeric_limits<Number>::max();
+    if (!text.empty() && stop == end && fits) return static_cast<Number>(number);
+  }
+  return std::nullopt;
+}
+
+std::string range_text(Range range) {
+  if (std::isinf(range.most)) return concat("of at least ", range.least);
+  return concat("from ", range.least, " to ", range.most);
+}
+
+}  // namespace
+
+template <class Number>
+Number parse_number(const std::string& flag, const std::string& text, Range range) {
+  const auto number = read_number<Number>(text);
+  if (number && static_cast<double>(*number) >= range.least &&
+      static_cast<double>(*number) <= range.most) {
+    return *number;
+  }
+  throw UsageError(flag, " takes a ", std::is_integral_v<Number> ? "whole " : "", "number ",
+                   range_text(range), ", not \"", text, "\"");
+}
+
+template int parse_number(const std::string&, const std::string&, Range);
+template std::int64_t parse_number(const std::string&, const std::string&, Range);
+template std::uint64_t parse_number(const std::string&, const std::string&, Range);
+template float parse_number(const std::string&, const std::string&, Range);
+template double parse_number(const std::string&, const std::string&, Range);
+
+std::size_t parse_choice(const std::string& flag, const std::string& text,
+                         const std::vector<std::string>& names) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found == names.end()) {
+    throw UsageError(flag, " takes one of ", join(names, ", "), ", not \"", text, "\"");
+  }
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char character : text) {
+    if (character == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += character;
+    }
+  }
+  return parts;
+}
+
+Flag required(Flag flag) {
+  flag.required = true;
+  return flag;
+}
+
+Flag switch_flag(const std::string& name, bool& target, const std::string& help) {
+  return {.name = name,
+          .help = help,
+          .takes = Flag::Takes::Nothing,
+          .accept = [&target](const std::string&) { target = true; }};
+}
+
+Flag list_flag(const std::string& name, const std::string& value_name,
+               std::vector<std::string>& target, const std::string& help) {
+  return {.name = name,
+          .value_name = value_name,
+          .help = help,
+          .takes = Flag::Takes::ManyValues,
+          .accept = [&target](const std::string& text) { target.push_back(text); }};
+}
+
+}  // namespace weft::cli

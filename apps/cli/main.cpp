@@ -1,0 +1,51 @@
+#include <csignal>
+#include <new>
+
+#include "command.h"
+#include "terminal.h"
+
+namespace weft::cli {
+namespace {
+
+enum ExitStatus : int { Success = 0, Failure = 1, WrongUsage = 2 };
+
+Commands all_commands() {
+  Commands commands;
+  commands.push_back(devices_command());
+  return commands;
+}
+
+ExitStatus complain(std::string_view sentence, ExitStatus status) {
+  note(concat("weft: ", sentence));
+  return status;
+}
+
+ExitStatus run(int argc, const char* const* argv) {
+  try {
+    Session session;
+    const Commands commands = all_commands();
+    Command* command = parse_command_line(argc, argv, commands, session);
+    if (command != nullptr) session.finish(command->run(session));
+    return Success;
+  } catch (const OutputClosed&) {
+    return Success;
+  } catch (const UsageError& error) {
+    return complain(error.what(), WrongUsage);
+  } catch (const std::bad_alloc&) {
+    return complain("this machine ran out of memory; try a smaller model, batch or context",
+                    Failure);
+  } catch (const std::exception& error) {
+    return complain(error.what(), Failure);
+  }
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  // A closed pipe or socket, or a file beyond its size limit, is then an error to handle rather
+  // than the end of the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return weft::cli::run(argc, argv);
+}

@@ -1,0 +1,78 @@
+#include "session.h"
+
+#include "profile.h"
+#include "terminal.h"
+
+namespace weft::cli {
+namespace {
+
+void check_device_name(const std::string& name) {
+  const std::vector<std::string> parts = split(name, ':');
+  const bool is_gpu = parts[0] == "webgpu" || parts[0] == "vulkan";
+  const bool is_numbered = parts.size() == 2 && !parts[1].empty() &&
+                           parts[1].find_first_not_of("0123456789") == std::string::npos;
+  if (name == "auto" || name == "cpu" || (is_gpu && (parts.size() == 1 || is_numbered))) return;
+  throw UsageError("--device takes auto, cpu, webgpu[:N] or vulkan[:N], not \"", name, "\"");
+}
+
+}  // namespace
+
+Flag Session::json_flag() { return switch_flag("--json", json_, "Print the result as JSON"); }
+
+Flags Session::with_device_flags(Flags own) {
+  own.push_back({.name = "--device",
+                 .value_name = "NAME",
+                 .help = "auto (the fastest real GPU, else the CPU), cpu, webgpu[:N] or vulkan[:N]",
+                 .accept = [this](const std::string& name) {
+                   check_device_name(name);
+                   device_name_ = name;
+                 }});
+  own.push_back(
+      choice_flag("--precision", precision_,
+                  {{"auto", std::nullopt}, {"f32", Precision::F32}, {"mixed", Precision::Mixed}},
+                  "mixed multiplies in f16 and sums in f32; auto takes it on matrix units"));
+  own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
+                            "CPU threads (default: one per core)"));
+  own.push_back(switch_flag("--profile", profile_, "Time every kernel, and print a table"));
+  return own;
+}
+
+const Device& Session::device() {
+  if (!device_) {
+    device_ = Device::open(device_name_, device_options_);
+    const DeviceInfo& info = device_->info();
+    if (device_name_ == "auto") note(concat("Using ", info.id, " (", info.name, ")"));
+  }
+  return *device_;
+}
+
+Precision Session::precision() { return precision_ ? *precision_ : device().fastest_precision(); }
+
+bool Session::start_profile() {
+  if (profile_ && !profiling_) {
+    device().start_profile();
+    profiling_ = true;
+  }
+  return profiling_;
+}
+
+void Session::print(std::string_view text) const {
+  if (json_) return;
+  write_result(is_terminal(Stream::Results) ? printable(text) : text);
+}
+
+void Session::finish(Json result) {
+  if (device_) result.set("device", device_->info().id);
+  if (profiling_) {
+    const std::vector<KernelProfile> kernels = device_->stop_profile();
+    note(profile_table(kernels));
+    result.set("profile", profile_json(kernels));
+  }
+  if (json_) write_result(result.text() + '\n');
+}
+
+double Session::seconds_since_start() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <weft/device.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "flags.h"
+#include "json.h"
+
+namespace weft::cli {
+
+/// What the commands share: the device, the profile, and the choice between text and JSON.
+class Session {
+ public:
+  [[nodiscard]] Flag json_flag();
+  /// `own`, followed by --device, --precision, --threads and --profile.
+  [[nodiscard]] Flags with_device_flags(Flags own);
+
+  /// Opens the device at the first call, and says which one "auto" took.
+  [[nodiscard]] const Device& device();
+  /// What --precision asks for: nothing for "auto".
+  [[nodiscard]] std::optional<Precision> asked_precision() const { return precision_; }
+  /// What --precision asks for, else the device's fastest.
+  [[nodiscard]] Precision precision();
+
+  /// Starts the profile if --profile asks for one, and tells whether it does. A command calls this
+  /// once its set-up is done.
+  bool start_profile();
+
+  [[nodiscard]] bool wants_json() const { return json_; }
+  /// Writes text for people to stdout: `printable` on a terminal, and nothing under --json.
+  void print(std::string_view text) const;
+  /// Reports the profile, and prints `result` under --json.
+  void finish(Json result);
+
+  [[nodiscard]] double seconds_since_start() const;
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  bool json_ = false;
+  bool profile_ = false;
+  bool profiling_ = false;
+  std::string device_name_ = "auto";
+  DeviceOptions device_options_;
+  std::optional<Precision> precision_;
+  std::optional<Device> device_;
+};
+
+}  // namespace weft::cli

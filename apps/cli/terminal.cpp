@@ -1,0 +1,128 @@
+#include "terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\033[K";
+constexpr double kSecondsBetweenRedraws = 0.1;
+
+/// What the last row of the terminal shows. A terminal is global, and so is this.
+std::string live_text;
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool obeys_escapes(Stream stream) { return is_terminal(stream) && environment("TERM") != "dumb"; }
+
+/// Returns 0, or the errno of the failure.
+int write_all(Stream stream, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(static_cast<int>(stream), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return 0;
+}
+
+// Work goes on when progress cannot be written, so these ignore failures.
+void erase_live_line() {
+  if (!live_text.empty()) write_all(Stream::Progress, kEraseLine);
+}
+
+void draw_live_line() {
+  if (live_text.empty()) return;
+  // With wrapping off, a line wider than the window is cut instead of scrolling it.
+  write_all(Stream::Progress, concat(kEraseLine, "\033[?7l", live_text, "\033[?7h"));
+}
+
+std::string bar(double fraction) {
+  constexpr int kCells = 20;
+  std::string text;
+  for (int cell = 0; cell < kCells; ++cell) text += cell + 0.5 < fraction * kCells ? "━" : "─";
+  return text;
+}
+
+}  // namespace
+
+bool is_terminal(Stream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
+
+bool has_color(Stream stream) { return obeys_escapes(stream) && environment("NO_COLOR").empty(); }
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
+    if (byte == '\r' && next == '\n') continue;
+    if (byte < 0x20 && byte != '\n' && byte != '\t') {
+      shown += {'\xE2', '\x90', static_cast<char>(0x80 + byte)};  // U+2400 onwards: ␀, ␁, …
+    } else if (byte == 0x7F) {
+      shown += "␡";
+    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // U+0080 to U+009F also control.
+      shown += "\uFFFD";
+      ++i;
+    } else {
+      shown += text[i];
+    }
+  }
+  return shown;
+}
+
+void write_result(std::string_view bytes) {
+  if (is_terminal(Stream::Results)) {
+    erase_live_line();
+    live_text.clear();
+  }
+  const int error = write_all(Stream::Results, bytes);
+  if (error == EPIPE) throw OutputClosed();
+  if (error != 0) {
+    fail(ErrorKind::Io, "cannot write the output (", std::strerror(error), "); send it elsewhere");
+  }
+}
+
+void note(std::string_view line) {
+  erase_live_line();
+  write_all(Stream::Progress, printable(line) + '\n');
+  draw_live_line();
+}
+
+LiveLine::LiveLine(double seconds_between_plain_lines)
+    : redraws_(obeys_escapes(Stream::Progress)),
+      interval_(redraws_ ? kSecondsBetweenRedraws : seconds_between_plain_lines),
+      last_shown_(std::chrono::steady_clock::now()) {}
+
+LiveLine::~LiveLine() {
+  erase_live_line();
+  live_text.clear();
+}
+
+void LiveLine::show(std::string_view text) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_shown_ < interval_) return;
+  last_shown_ = now;
+  if (redraws_) {
+    live_text = printable(text);
+    draw_live_line();
+  } else {
+    note(text);
+  }
+}
+
+void LiveLine::show(std::string_view before, double fraction, std::string_view after) {
+  const double done = fraction > 0 ? std::min(fraction, 1.0) : 0.0;
+  show(concat(before, ' ', redraws_ ? bar(done) + ' ' : "", static_cast<int>(done * 100), "% ",
+              after));
+}
+
+}  // namespace weft::cli
