@@ -1,20 +1,19 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_executable(weft_cli
   command_line.cpp
   devices.cpp
   flags.cpp
   format.cpp
-  json.cpp
   main.cpp
+  model_flags.cpp
   profile.cpp
   session.cpp
   terminal.cpp
 )
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11)
 
 # The work happens in the library. Unoptimised, the program compiles several times as fast.
 target_compile_options(weft_cli PRIVATE -O0)

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "flags.h"
-#include "json.h"
+#include "formats/json.h"
 #include "session.h"
 
 namespace weft::cli {

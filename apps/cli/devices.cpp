@@ -21,7 +21,7 @@ Json device_json(const DeviceInfo& info) {
                        {"name", info.name},
                        {"driver", info.driver},
                        {"kind", kind_text(info.kind)},
-                       {"features", info.features},
+                       {"features", Json::array(info.features)},
                        {"limits", limits}});
 }
 
@@ -33,10 +33,10 @@ class Devices final : public Command {
 
   Json run(Session& session) override {
     std::vector<Row> rows{{"device", "name", "kind", "features"}};
-    std::vector<Json> devices;
+    Json devices = Json::array();
     for (const DeviceInfo& info : Device::list()) {
       rows.push_back({info.id, info.name, kind_text(info.kind), join(info.features, " ")});
-      devices.push_back(device_json(info));
+      devices.push(device_json(info));
     }
     session.print(table("llll", rows));
     return devices;

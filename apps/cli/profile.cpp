@@ -42,10 +42,9 @@ std::string profile_table(const std::vector<KernelProfile>& kernels) {
 
 Json profile_json(const std::vector<KernelProfile>& kernels) {
   const double total_seconds = total_of(kernels).seconds;
-  std::vector<Json> rows;
-  rows.reserve(kernels.size());
+  Json rows = Json::array();
   for (const KernelProfile& kernel : kernels) {
-    rows.push_back(Json::object({
+    rows.push(Json::object({
         {"kernel", kernel.name},
         {"seconds", kernel.seconds},
         {"share", per_second(kernel.seconds, total_seconds)},

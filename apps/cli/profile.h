@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "json.h"
+#include "formats/json.h"
 
 namespace weft::cli {
 

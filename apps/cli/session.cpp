@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "base/utf8.h"
 #include "profile.h"
 #include "terminal.h"
 
@@ -58,7 +59,7 @@ bool Session::start_profile() {
 
 void Session::print(std::string_view text) const {
   if (json_) return;
-  write_result(is_terminal(Stream::Results) ? printable(text) : text);
+  write_result(is_terminal(Stream::Results) ? utf8::for_terminal(text) : text);
 }
 
 void Session::finish(Json result) {
@@ -68,7 +69,7 @@ void Session::finish(Json result) {
     note(profile_table(kernels));
     result.set("profile", profile_json(kernels));
   }
-  if (json_) write_result(result.text() + '\n');
+  if (json_) write_result(result.dump() + '\n');
 }
 
 double Session::seconds_since_start() const {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "flags.h"
-#include "json.h"
+#include "formats/json.h"
 
 namespace weft::cli {
 
@@ -31,7 +31,7 @@ class Session {
   bool start_profile();
 
   [[nodiscard]] bool wants_json() const { return json_; }
-  /// Writes text for people to stdout: `printable` on a terminal, and nothing under --json.
+  /// Writes text for people to stdout: made harmless on a terminal, and nothing under --json.
   void print(std::string_view text) const;
   /// Reports the profile, and prints `result` under --json.
   void finish(Json result);

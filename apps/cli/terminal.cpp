@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 
 namespace weft::cli {
 namespace {
@@ -59,26 +60,6 @@ bool is_terminal(Stream stream) { return ::isatty(static_cast<int>(stream)) == 1
 
 bool has_color(Stream stream) { return obeys_escapes(stream) && environment("NO_COLOR").empty(); }
 
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
-    if (byte == '\r' && next == '\n') continue;
-    if (byte < 0x20 && byte != '\n' && byte != '\t') {
-      shown += {'\xE2', '\x90', static_cast<char>(0x80 + byte)};  // U+2400 onwards: ␀, ␁, …
-    } else if (byte == 0x7F) {
-      shown += "␡";
-    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // U+0080 to U+009F also control.
-      shown += "\uFFFD";
-      ++i;
-    } else {
-      shown += text[i];
-    }
-  }
-  return shown;
-}
-
 void write_result(std::string_view bytes) {
   if (is_terminal(Stream::Results)) {
     erase_live_line();
@@ -93,7 +74,7 @@ void write_result(std::string_view bytes) {
 
 void note(std::string_view line) {
   erase_live_line();
-  write_all(Stream::Progress, printable(line) + '\n');
+  write_all(Stream::Progress, utf8::for_terminal(line) + '\n');
   draw_live_line();
 }
 
@@ -112,7 +93,7 @@ void LiveLine::show(std::string_view text) {
   if (now - last_shown_ < interval_) return;
   last_shown_ = now;
   if (redraws_) {
-    live_text = printable(text);
+    live_text = utf8::for_terminal(text);
     draw_live_line();
   } else {
     note(text);

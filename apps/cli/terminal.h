@@ -14,16 +14,12 @@ enum class Stream : std::uint8_t { Results = 1, Progress = 2 };  // stdout and s
 /// Whether `stream` is a terminal that shows colours, and NO_COLOR does not forbid them.
 [[nodiscard]] bool has_color(Stream stream);
 
-/// `text` with its control characters, other than tab and newline, shown as symbols. A model or a
-/// file could otherwise move the cursor, retitle the window or write to the clipboard.
-[[nodiscard]] std::string printable(std::string_view text);
-
 /// Nobody reads stdout any more, as after `weft … | head`. The program ends quietly.
 struct OutputClosed : std::exception {};
 
 /// Writes `bytes` to stdout as they are, at once.
 void write_result(std::string_view bytes);
-/// Writes a line to stderr, above the live line if there is one.
+/// Writes a line to stderr, above the live line if there is one. Control characters are harmless.
 void note(std::string_view line);
 
 /// Progress on stderr. On a terminal it is one line, redrawn in place and removed at the end;

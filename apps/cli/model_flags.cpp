@@ -1,0 +1,69 @@
+#include "model_flags.h"
+
+#include "terminal.h"
+
+namespace weft::cli {
+
+std::string fetch_model(const std::string& source, ModelFiles files) {
+  LiveLine line;
+  const auto show = [&line](const DownloadProgress& progress) {
+    const std::string title = concat("Downloading ", progress.file);
+    if (progress.waiting) {
+      line.show(concat("Waiting for another process that is downloading ", progress.file));
+    } else if (progress.total == 0) {
+      line.show(concat(title, ' ', bytes_text(progress.done)));
+    } else {
+      line.show(title, static_cast<double>(progress.done) / static_cast<double>(progress.total),
+                concat("of ", bytes_text(progress.total)));
+    }
+  };
+  return resolve_model(source, {.files = files, .progress = show}).string();
+}
+
+Flag model_flag(std::string& source) {
+  return text_flag("--model", "MODEL", source, "A Hugging Face folder, or owner/name on the hub");
+}
+
+Flag preset_flag(std::string& name, const std::string& help) {
+  const std::vector<std::string> names = ModelConfig::preset_names();
+  return {.name = "--preset",
+          .value_name = "NAME",
+          .help = concat(help, ": ", join(names, ", ")),
+          .accept = [&name, names](const std::string& text) {
+            name = names[parse_choice("--preset", text, names)];
+          }};
+}
+
+Flag type_flag(DType& dtype) {
+  return choice_flag("--type", dtype, {{"f32", DType::F32}, {"f16", DType::F16}},
+                     concat("How the weights are held (default: ", dtype, ")"));
+}
+
+Flag context_flag(std::int64_t& context) {
+  return number_flag("--context", context, {1},
+                     "Tokens per sequence (default: the model's own, up to 8,192)");
+}
+
+Flag TextFlags::text_flag() { return cli::text_flag("--text", "TEXT", text, "The text itself"); }
+
+Flag TextFlags::file_flag() {
+  return cli::text_flag("--file", "FILE", file, "A file with the text; - is standard input");
+}
+
+std::string TextFlags::read() const {
+  if (text) return *text;
+  return read_file(*file == "-" ? "/dev/stdin" : *file);
+}
+
+std::vector<std::int32_t> parse_ids(const std::string& flag, std::string_view text) {
+  constexpr std::string_view kSeparators = ", \t\r\n[]";
+  std::vector<std::int32_t> ids;
+  for (std::size_t begin = text.find_first_not_of(kSeparators); begin != std::string_view::npos;) {
+    const std::size_t end = text.find_first_of(kSeparators, begin);
+    ids.push_back(parse_number<int>(flag, std::string(text.substr(begin, end - begin)), {0}));
+    begin = text.find_first_not_of(kSeparators, end);
+  }
+  return ids;
+}
+
+}  // namespace weft::cli

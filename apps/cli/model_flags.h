@@ -1,0 +1,40 @@
+#pragma once
+
+#include <weft/language_model.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "flags.h"
+#include "formats/hub.h"
+
+namespace weft::cli {
+
+/// The local path that a --model or --tokenizer value means. A download shows its progress.
+[[nodiscard]] std::string fetch_model(const std::string& source,
+                                      ModelFiles files = ModelFiles::All);
+
+[[nodiscard]] Flag model_flag(std::string& source);
+/// Takes one of `ModelConfig::preset_names`.
+[[nodiscard]] Flag preset_flag(std::string& name, const std::string& help);
+[[nodiscard]] Flag type_flag(DType& dtype);
+/// --context as inference means it; `context` stays 0 for the model's own.
+[[nodiscard]] Flag context_flag(std::int64_t& context);
+
+/// The input of `tokenize` and `score`: --text or --file.
+struct TextFlags {
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+
+  [[nodiscard]] Flag text_flag();
+  [[nodiscard]] Flag file_flag();
+  /// How many of the two were given.
+  [[nodiscard]] int given() const { return int{text.has_value()} + int{file.has_value()}; }
+  [[nodiscard]] std::string read() const;
+};
+
+/// Reads ids that commas or white space separate, with or without JSON's brackets.
+[[nodiscard]] std::vector<std::int32_t> parse_ids(const std::string& flag, std::string_view text);
+
+}  // namespace weft::cli
