@@ -1,0 +1,4 @@
+target_sources(weft PRIVATE
+  batch.cpp
+  stepper.cpp
+)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <weft/language_model.h>
+#include <weft/optim.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "train/batch.h"
+
+namespace weft::train {
+
+/// How a batch is fitted into memory. It changes the order of sums, and the dropout masks.
+struct Fit {
+  std::int64_t micro_batch = 0;  ///< Sequences at once; 0 leaves it to be chosen.
+  bool recompute = false;
+};
+
+struct StepperOptions {
+  std::int64_t batch = 1;
+  std::int64_t context = 1;
+  Fit fit{};
+  Precision precision = Precision::F32;
+  float dropout = 0;
+  std::uint64_t seed = 0;
+  optim::AdamWOptions optimizer{.beta2 = 0.95, .weight_decay = 0.1, .clip = 1};
+};
+
+/// The training step of a language model, with no files: all that a benchmark needs.
+///
+///     const Stepper stepper(model, {.batch = 16, .context = 1024});
+///     const optim::PendingStep pending = stepper.start(Batch::random(16, 1024, 50257), 1, 6e-4);
+class Stepper {
+ public:
+  /// Without a micro-batch, takes the largest that fits the device, and turns recomputation on if
+  /// that would be tiny. Throws `OutOfMemory` if not even one sequence fits.
+  Stepper(const LanguageModel& model, const StepperOptions& options);
+
+  /// Starts an update, and does not wait for it. `step` decides the dropout masks.
+  optim::PendingStep start(const Batch& batch, std::int64_t step, double rate) const;
+
+  /// How many started steps to leave unread, so that the device never waits for the host.
+  [[nodiscard]] std::size_t steps_in_flight() const;
+
+  [[nodiscard]] const Fit& fit() const { return options_.fit; }
+  /// The device memory of a step, with the parameters and the optimiser.
+  [[nodiscard]] std::uint64_t needed_bytes() const;
+  [[nodiscard]] optim::State state() const { return step_.state(); }
+
+ private:
+  [[nodiscard]] Tensors arguments(const Batch& batch, std::int64_t first, const Fit& fit,
+                                  std::uint32_t key) const;
+  [[nodiscard]] std::uint64_t state_bytes() const;
+  [[nodiscard]] std::uint64_t planned_bytes(const Fit& fit) const;
+  [[nodiscard]] std::int64_t largest_micro_batch(bool recompute, std::uint64_t room) const;
+  [[nodiscard]] Fit choose_fit() const;
+
+  LanguageModel model_;
+  StepperOptions options_;
+  optim::TrainingStep step_;
+};
+
+/// A fit that needs less memory, for when the device refused `fit`. Nothing if there is none.
+[[nodiscard]] std::optional<Fit> tighter_fit(const Fit& fit, std::int64_t batch,
+                                             std::int64_t context);
+
+}  // namespace weft::train
