@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# Sourced by the scripts of this repository: enters the build environment, making it first if need
+# be. It is written for bash 3.2, which macOS has.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "weft: $*"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+digest() { if has sha256sum; then sha256sum; else shasum -a 256; fi | cut -c1-32; }
+
+case $(uname -sm) in
+  "Linux x86_64") platform=linux-64 ;;
+  "Linux aarch64") platform=linux-aarch64 ;;
+  "Darwin arm64") platform=osx-arm64 ;;
+  *) die "there is no ready environment for $(uname -sm); docs/building.md tells how to use CMake" ;;
+esac
+
+# locked FILE COMMAND...: one process at a time, where the system has flock.
+locked() {
+  mkdir -p "$(dirname "$1")"
+  (
+    if has flock; then flock 9; fi
+    "${@:2}" 9>&-
+  ) 9>"$1"
+}
+
+# Prints the name of a program that installs conda packages.
+installer() {
+  local name own=$cache/micromamba
+  local url=https://github.com/mamba-org/micromamba-releases/releases/download/2.3.2-0
+  for name in micromamba mamba conda "$own"; do
+    if has "$name"; then echo "$name" && return; fi
+  done
+  say "Downloading micromamba from $url"
+  curl --fail --location --silent --show-error --output "$own.$$" "$url/micromamba-$platform" ||
+    die "cannot download micromamba; put micromamba, mamba or conda on PATH"
+  chmod +x "$own.$$" && mv "$own.$$" "$own" && echo "$own"
+}
+
+# packages FILE: the dependencies of an environment file on this platform. conda itself does not
+# read selectors.
+packages() {
+  sed -n -e '1,/^dependencies:/d' -e "s/^  - sel(${platform%%-*}): /  - /" -e '/sel(/d' \
+    -e 's/^  - //p' "$1"
+}
+
+# install_environment FOLDER FILE
+install_environment() {
+  [ ! -e "$1/.complete" ] || return 0
+  local program
+  program=$(installer) || exit
+  say "Installing the packages of ${2#"$root"/} into $1. This happens once."
+  rm -rf "$1"
+  packages "$2" |
+    xargs "$program" create --yes --quiet --prefix "$1" --override-channels -c conda-forge >&2 ||
+    die "$program could not install the packages; check the network and the free disk space"
+  touch "$1/.complete"
+}
+
+# environment FILE: prints the folder of that environment, which is named after its packages.
+environment() {
+  local folder
+  folder=$cache/environments/$(packages "$1" | digest | cut -c1-12)
+  [ -e "$folder/.complete" ] || locked "$folder.lock" install_environment "$folder" "$1" || exit
+  echo "$folder"
+}
+
+# python_tool PROGRAM ARGS...: runs a program of the Python environment.
+python_tool() {
+  local folder
+  folder=${WEFT_PYTHON_ENV:-$(environment "$root/tests/environment.yml")} || exit
+  PATH=$folder/bin:$PATH "$@"
+}
+
+# configure PRESET: does so if it never happened, or happened with another compiler.
+configure() {
+  local folder=$root/build/$1
+  if [ -e "$folder/build.ninja" ] && grep -qsF "=$CXX" "$folder/CMakeCache.txt"; then return; fi
+  (cd "$root" && cmake --fresh --preset "$1" --log-level=WARNING) >&2
+}
+
+build_unlocked() {
+  configure "$1" || return
+  case $(ninja -C "$root/build/$1" -n "${@:2}") in
+    *"no work to do"*) ;;
+    *) cmake --build "$root/build/$1" --target "${@:2}" >&2 ;;
+  esac
+}
+
+# build PRESET TARGET...: silent if all is current.
+build() { locked "$root/build/$1.lock" build_unlocked "$@"; }
+
+prefix=${WEFT_ENV:-$(environment "$root/environment.yml")} || exit
+[ -x "$prefix/bin/cmake" ] || die "$prefix is not a build environment; correct or unset WEFT_ENV"
+
+export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH
+export CMAKE_PREFIX_PATH=$prefix PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+case $platform in
+  linux-*) export CXX=$prefix/bin/g++ LDFLAGS=-fuse-ld=mold ;;
+  osx-*) export CXX=$prefix/bin/clang++ LDFLAGS=-Wl,-rpath,$prefix/lib ;;
+esac
+
+# Every checkout shares one compiler cache.
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+
+# The software GPU is added to the machine's own, and hides none.
+lavapipe=$(echo "$prefix"/share/vulkan/icd.d/lvp_icd.*.json)
+export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}$lavapipe
+export VK_ADD_LAYER_PATH=${VK_ADD_LAYER_PATH:+$VK_ADD_LAYER_PATH:}$prefix/share/vulkan/explicit_layer.d
