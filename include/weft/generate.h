@@ -51,7 +51,8 @@ enum class FinishReason : std::uint8_t {
 [[nodiscard]] std::string_view to_string(FinishReason reason);
 
 struct Generation {
-  std::vector<std::int32_t> ids;              ///< The new tokens, without an end-of-text token.
+  /// The new tokens: with those that spell a stop string, but without an end-of-text token.
+  std::vector<std::int32_t> ids;
   std::string text;                           ///< Valid UTF-8; empty without a tokenizer.
   std::optional<FinishReason> finish_reason;  ///< Set once it has ended.
 };

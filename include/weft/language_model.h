@@ -42,6 +42,7 @@ struct ModelConfig {
 
   /// Throws unless a model of this shape can exist.
   void validate() const;
+  [[nodiscard]] std::int64_t mlp_width() const { return hidden > 0 ? hidden : 4 * width; }
   [[nodiscard]] std::int64_t parameter_count() const;
 
   bool operator==(const ModelConfig&) const = default;

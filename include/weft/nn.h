@@ -44,6 +44,8 @@ class Parameters {
   [[nodiscard]] Parameters scope(std::string_view name) const;
   /// Declares a parameter. Its name must be new.
   [[nodiscard]] Variable add(ParameterSpec spec) const;
+  /// Lets go of the source, and of any file that it reads. Nothing can be declared afterwards.
+  void close();
 
   /// All parameters, of every scope, in the order of their declaration.
   [[nodiscard]] const std::vector<Parameter>& list() const;

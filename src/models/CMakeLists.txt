@@ -1,0 +1,8 @@
+target_sources(weft PRIVATE
+  architecture.cpp
+  config.cpp
+  config_file.cpp
+  gpt2.cpp
+  language_model.cpp
+  weights.cpp
+)

@@ -1,0 +1,5 @@
+target_sources(weft PRIVATE
+  attention.cpp
+  layers.cpp
+  parameters.cpp
+)

@@ -1,0 +1,141 @@
+#include "generate/decoder.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "generate/inference.h"
+#include "models/architecture.h"
+
+namespace weft::inference {
+namespace {
+
+/// A lower temperature would only risk overflowing the logits that it divides.
+constexpr float kGreedyBelow = 1e-6F;
+
+template <class T>
+Tensor lanes(T first, T second, const Device& device) {
+  return tensor(std::vector{first, second}, {1, 2}, device);
+}
+
+Tensor span_of(std::int64_t position, std::int64_t length, const Device& device) {
+  return lanes(static_cast<std::int32_t>(position), static_cast<std::int32_t>(length), device);
+}
+
+Tensor first_lane(const Variable& variable) { return slice(variable.value(), 1, 0, 1); }
+
+/// Gives a Variable its value, and makes it the first time.
+void set(Variable& variable, const Tensor& value) {
+  if (variable) {
+    variable.assign(value);
+  } else {
+    variable = Variable(value);
+  }
+}
+
+}  // namespace
+
+Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options)
+    : model_(model),
+      classes_(classes),
+      context_(choose_context(model, options.context)),
+      chunk_(std::min(options.chunk, context_)),
+      precision_(choose_precision(model, options.precision)),
+      cache_(model.architecture().cache_dimensions(), 1, context_, model.dtype(), model.device()) {
+  require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
+  prefill_chunk_ = compile([this](const Tensors& arguments) {
+    const Tensor& ids = arguments[0];
+    const Tensor stream = feed(ids, arguments[1], ids.count() > 1 ? precision_ : Precision::F32);
+    return Tensors{take_rows(stream, arguments[2])};
+  });
+}
+
+Tensor Decoder::prefill(std::span<const std::int32_t> prompt) const {
+  const Device& device = model_.device();
+  Tensor last;
+  for (std::int64_t start = 0; start < std::ssize(prompt); start += chunk_) {
+    const std::int64_t count = std::min<std::int64_t>(chunk_, std::ssize(prompt) - start);
+    const Tensor ids =
+        padded_row(prompt.subspan(start, count), bucket(count, chunk_, device), 0, device);
+    const Tensor last_row = tensor(std::vector{static_cast<std::int32_t>(count - 1)}, {1}, device);
+    last = prefill_chunk_({ids, span_of(start, count, device), last_row})[0];
+  }
+  return last;
+}
+
+Tensor Decoder::begin(std::span<const std::int32_t> prompt, const GenerateOptions& options,
+                      const std::vector<std::int32_t>& eos_ids) {
+  compile_variant({eos_ids, options.repeat_penalty != 1});
+  const Tensor stream = prefill(prompt);
+  reset(prompt, options);
+  return first_step_({stream})[0];
+}
+
+Tensor Decoder::step() const { return step_()[0]; }
+
+/// Sets the state as if a step had just fed the prompt's last token.
+void Decoder::reset(std::span<const std::int32_t> prompt, const GenerateOptions& options) {
+  const Device& device = model_.device();
+  set(span_, span_of(std::ssize(prompt) - 1, 1, device));
+  set(live_, lanes(1, 1, device));
+  set(token_, lanes(prompt.back(), prompt.back(), device));
+  set(seed_, random_key(options.seed, device));
+  set(key_, fold_key(seed_.value(), span_.value()));
+
+  const float temperature = options.temperature < kGreedyBelow ? 0 : options.temperature;
+  const auto top_k = static_cast<float>(options.top_k < classes_ ? options.top_k : 0);
+  set(settings_, tensor({temperature, top_k, options.top_p, options.min_p}, {1, 4}, device));
+
+  if (!variant_->penalized) return;
+  std::vector<float> seen(classes_);
+  for (const std::int32_t id : prompt) {
+    if (id < classes_) seen[id] = 1;
+  }
+  set(seen_, tensor(seen, {1, classes_}, device));
+  set(penalty_, tensor(std::vector{options.repeat_penalty}, {}, device));
+}
+
+void Decoder::compile_variant(const Variant& variant) {
+  if (variant_ == variant) return;
+  variant_ = variant;
+  first_step_ = compile([this](const Tensors& stream) { return Tensors{draw(stream[0])}; });
+  step_ = compile([this](const Tensors&) {
+    return Tensors{draw(feed(first_lane(token_), span_.value(), Precision::F32))};
+  });
+}
+
+/// The stream [T, C] of `ids` [1, T], which join the cache.
+Tensor Decoder::feed(const Tensor& ids, const Tensor& span, Precision precision) const {
+  const PrecisionScope scope(precision);
+  const models::Pass pass{.cache = &cache_, .layout = cache_.layout(span)};
+  return reshape(model_.architecture().stream(ids, pass), {ids.count(), -1});
+}
+
+/// Draws the token that follows `stream` [1, C], and readies the state to feed it.
+Tensor Decoder::draw(const Tensor& stream) const {
+  const PrecisionScope scope(Precision::F32);
+  Tensor logits = cast(model_.architecture().logits(stream, classes_), DType::F32);
+  if (variant_->penalized) {
+    const Tensor penalty = where(seen_.value() > 0, penalty_.value(), 1);
+    logits = where(logits > 0, logits / penalty, logits * penalty);
+  }
+  Tensor token = sample(logits, settings_.value(), reshape(first_lane(key_), {1}));
+  if (variant_->penalized) {
+    const Tensor drawn = equal(arange(classes_, DType::I32, model_.device()), token);
+    seen_.assign(where(drawn, 1, seen_.value()));
+  }
+  advance(broadcast_to(token, {1, 2}));
+  return token;
+}
+
+void Decoder::advance(const Tensor& token) const {
+  Tensor live = live_.value();
+  for (const std::int32_t id : variant_->eos_ids) live = where(equal(token, id), 0, live);
+  // (position, length) becomes (position + 1, 1), or (position, 0) once the text has ended.
+  const Tensor span = span_.value() * lanes(1, 0, model_.device()) + live;
+  live_.assign(live);
+  span_.assign(span);
+  token_.assign(token * live);
+  key_.assign(fold_key(seed_.value(), span));
+}
+
+}  // namespace weft::inference

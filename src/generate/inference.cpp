@@ -1,0 +1,57 @@
+#include "generate/inference.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace weft::inference {
+namespace {
+
+constexpr std::int64_t kLargestDefaultContext = 8192;
+
+}  // namespace
+
+std::int64_t choose_context(const LanguageModel& model, std::int64_t asked) {
+  const std::int64_t own = model.config().context;
+  require(asked >= 0 && asked <= own, "A context of ", asked,
+          " tokens is not possible with this model; choose from 1 to ", own, '.');
+  return asked > 0 ? asked : std::min(own, kLargestDefaultContext);
+}
+
+Precision choose_precision(const LanguageModel& model, std::optional<Precision> asked) {
+  return asked.value_or(model.dtype() == DType::F16 ? model.device().fastest_precision()
+                                                    : Precision::F32);
+}
+
+std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device) {
+  if (count == 1) return 1;
+  // On the CPU padding is dear and compiling is cheap; on a GPU it is the other way round.
+  const bool cpu = device.info().kind == DeviceKind::Cpu;
+  std::int64_t size = cpu ? 8 : 32;
+  while (size < count) size *= cpu ? 2 : 4;
+  return std::min(size, limit);
+}
+
+Tensor padded_row(std::span<const std::int32_t> ids, std::int64_t length, std::int32_t filler,
+                  const Device& device) {
+  std::vector<std::int32_t> row(ids.begin(), ids.end());
+  row.resize(length, filler);
+  return tensor(row, {1, length}, device);
+}
+
+void require_known_ids(std::span<const std::int32_t> ids, const LanguageModel& model) {
+  const std::int64_t vocabulary = model.config().vocabulary;
+  for (const std::int32_t id : ids) {
+    require(id >= 0 && id < vocabulary, "The token id ", id,
+            " is outside the model's vocabulary of ", vocabulary,
+            "; use the tokenizer that belongs to the model.");
+  }
+}
+
+void fail_not_finite() {
+  fail(ErrorKind::Numeric,
+       "The model's logits are not finite numbers; try f32 weights and precision, and if that "
+       "fails too, the weights are damaged.");
+}
+
+}  // namespace weft::inference

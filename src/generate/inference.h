@@ -1,0 +1,30 @@
+#pragma once
+
+// The rules that generation and scoring share.
+
+#include <weft/language_model.h>
+
+#include <optional>
+#include <span>
+
+namespace weft::inference {
+
+/// The context to use when `asked` is asked for; 0 asks for the default.
+[[nodiscard]] std::int64_t choose_context(const LanguageModel& model, std::int64_t asked);
+[[nodiscard]] Precision choose_precision(const LanguageModel& model,
+                                         std::optional<Precision> asked);
+
+/// The token count, at most `limit`, that `count` tokens are padded to. A program is compiled for
+/// each such bucket.
+[[nodiscard]] std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device);
+
+/// `ids` and then `filler`, as i32 [1, length].
+[[nodiscard]] Tensor padded_row(std::span<const std::int32_t> ids, std::int64_t length,
+                                std::int32_t filler, const Device& device);
+
+void require_known_ids(std::span<const std::int32_t> ids, const LanguageModel& model);
+
+/// Throws the error for a model whose logits are not numbers.
+[[noreturn]] void fail_not_finite();
+
+}  // namespace weft::inference

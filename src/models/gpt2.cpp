@@ -1,0 +1,109 @@
+#include "models/gpt2.h"
+
+#include <weft/transforms.h>
+
+#include <cmath>
+#include <optional>
+
+#include "base/fail.h"
+
+namespace weft::models {
+namespace {
+
+constexpr float kDeviation = 0.02F;
+
+/// A projection that adds to the residual stream starts smaller, by the root of their number, so
+/// that the stream's variance does not grow with depth.
+nn::LinearOptions residual(const ModelConfig& config, nn::WeightLayout layout) {
+  const auto additions = static_cast<float>(2 * config.layers);
+  return {.layout = layout, .deviation = kDeviation / std::sqrt(additions)};
+}
+
+nn::SelfAttention self_attention(const ModelConfig& config, const nn::Parameters& scope,
+                                 nn::WeightLayout layout) {
+  const std::int64_t width = config.width;
+  return {nn::Linear(scope.scope("c_attn"), width, 3 * width, {.layout = layout}),
+          nn::Linear(scope.scope("c_proj"), width, width, residual(config, layout)), config.heads};
+}
+
+class Block {
+ public:
+  Block(const ModelConfig& config, const nn::Parameters& scope, nn::WeightLayout layout,
+        std::uint32_t index)
+      : index_(index),
+        attention_norm_(scope.scope("ln_1"), config.width, config.norm_epsilon),
+        attention_(self_attention(config, scope.scope("attn"), layout)),
+        mlp_norm_(scope.scope("ln_2"), config.width, config.norm_epsilon),
+        expand_(scope.scope("mlp.c_fc"), config.width, config.mlp_width(), {.layout = layout}),
+        contract_(scope.scope("mlp.c_proj"), config.mlp_width(), config.width,
+                  residual(config, layout)) {}
+
+  Tensor operator()(Tensor x, const Pass& pass) const {
+    const auto dropout = [&](std::uint32_t use) { return pass.dropout.site(3 * index_ + use); };
+    const auto attend = [&](const Tensor& y) {
+      return pass.cache ? attention_(y, pass.cache->layer(index_), pass.layout)
+                        : attention_(y, dropout(1));
+    };
+    x = x + dropout(2)(attend(attention_norm_(x)));
+    return x + dropout(3)(contract_(gelu(expand_(mlp_norm_(x)))));
+  }
+
+ private:
+  std::uint32_t index_;
+  nn::LayerNorm attention_norm_;
+  nn::SelfAttention attention_;
+  nn::LayerNorm mlp_norm_;
+  nn::Linear expand_;
+  nn::Linear contract_;
+};
+
+/// The residual stream is never narrower than f32, whatever the weights are.
+Tensor widen(const Tensor& x) { return x.dtype() == DType::F16 ? cast(x, DType::F32) : x; }
+
+class Gpt2 final : public Architecture {
+ public:
+  Gpt2(const ModelConfig& config, const nn::Parameters& root, nn::WeightLayout layout)
+      : dimensions_{config.layers, config.heads, config.width / config.heads},
+        tokens_(root.scope("transformer.wte"), config.vocabulary, config.width, kDeviation),
+        positions_(root.scope("transformer.wpe"), config.context, config.width, kDeviation),
+        final_norm_(root.scope("transformer.ln_f"), config.width, config.norm_epsilon) {
+    for (std::uint32_t i = 0; i < config.layers; ++i) {
+      blocks_.emplace_back(config, root.scope(concat("transformer.h.", i)), layout, i);
+    }
+    if (!config.tied_head) head_.emplace(root.scope("lm_head"), config.vocabulary, config.width);
+  }
+
+  [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
+    const Tensor places = pass.cache ? positions_(pass.positions(ids.size(1)))
+                                     : slice(positions_.table(), 0, 0, ids.size(1));
+    Tensor x = pass.dropout.site(0)(widen(tokens_(ids)) + widen(places));
+    for (const Block& block : blocks_) {
+      const auto apply = [&](const Tensor& input) { return block(input, pass); };
+      x = pass.recompute ? recompute(apply, x) : apply(x);
+    }
+    return x;
+  }
+
+  [[nodiscard]] Tensor normalize(const Tensor& stream) const override {
+    return final_norm_(stream);
+  }
+  [[nodiscard]] Tensor classifier() const override { return head_.value_or(tokens_).table(); }
+  [[nodiscard]] nn::KvCache::Dimensions cache_dimensions() const override { return dimensions_; }
+
+ private:
+  nn::KvCache::Dimensions dimensions_;
+  nn::Embedding tokens_;
+  nn::Embedding positions_;
+  nn::LayerNorm final_norm_;
+  std::vector<Block> blocks_;
+  std::optional<nn::Embedding> head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Architecture> gpt2(const ModelConfig& config, const nn::Parameters& parameters,
+                                   nn::WeightLayout layout) {
+  return std::make_unique<Gpt2>(config, parameters, layout);
+}
+
+}  // namespace weft::models

@@ -1,0 +1,94 @@
+#include <weft/language_model.h>
+
+#include "base/fail.h"
+#include "formats/hub.h"
+#include "models/config_file.h"
+#include "models/gpt2.h"
+#include "models/weights.h"
+
+namespace weft {
+namespace {
+
+void require_ids(const Tensor& ids, const ModelConfig& config) {
+  require(ids.rank() == 2 && ids.dtype() == DType::I32 && ids.count() > 0,
+          "A language model takes i32 ids of shape [batch, tokens], not ", ids.dtype(), ' ',
+          ids.shape(), '.');
+  require(ids.size(1) <= config.context, "The ", ids.size(1),
+          " tokens exceed the model's context of ", config.context, "; pass fewer.");
+}
+
+}  // namespace
+
+struct LanguageModel::Contents {
+  ModelConfig config;
+  Device device;
+  DType dtype;
+  nn::Parameters parameters;
+  std::unique_ptr<const models::Architecture> architecture;
+};
+
+LanguageModel::LanguageModel(const ModelConfig& config, const nn::ParameterSource& source,
+                             const Device& device, const ModelOptions& options) {
+  config.validate();
+  require(is_floating(options.dtype), "Weights are held as f32, f16 or f64, not ", options.dtype,
+          '.');
+  nn::Parameters parameters(source);
+  const auto layout = options.for_training ? nn::WeightLayout::InOut : nn::WeightLayout::OutIn;
+  auto architecture = models::gpt2(config, parameters, layout);
+  parameters.close();
+  contents_ = std::make_shared<Contents>(
+      Contents{config, device, options.dtype, parameters, std::move(architecture)});
+}
+
+LanguageModel LanguageModel::load(const std::string& source, const Device& device,
+                                  const ModelOptions& options) {
+  const Path folder = resolve_model(source);
+  const ModelConfig config = models::read_config(folder);
+  const Safetensors file = Safetensors::open(folder);
+  return {config, models::stored_parameters(file, config, options.dtype, device), device, options};
+}
+
+LanguageModel LanguageModel::from_memory(const ModelConfig& config,
+                                         std::span<const std::byte> safetensors,
+                                         const Device& device, const ModelOptions& options) {
+  const Safetensors file = Safetensors::from_memory(safetensors);
+  return {config, models::stored_parameters(file, config, options.dtype, device), device, options};
+}
+
+LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t seed,
+                                    const Device& device, const ModelOptions& options) {
+  const auto source = [draw = nn::random_parameters(seed, device),
+                       dtype = options.dtype](const nn::ParameterSpec& spec) {
+    return cast(draw(spec), models::held_type(spec, dtype));
+  };
+  return {config, source, device, options};
+}
+
+void LanguageModel::save(const std::string& folder) const {
+  create_folder(folder);
+  // The weights go first: if the disk fills, an earlier model in the folder stays whole.
+  models::write_parameters(Path(folder) / "model.safetensors", parameters());
+  write_file(Path(folder) / "config.json", config().to_json(dtype()));
+}
+
+const ModelConfig& LanguageModel::config() const { return contents_->config; }
+const Device& LanguageModel::device() const { return contents_->device; }
+DType LanguageModel::dtype() const { return contents_->dtype; }
+const nn::Parameters& LanguageModel::parameters() const { return contents_->parameters; }
+const models::Architecture& LanguageModel::architecture() const { return *contents_->architecture; }
+
+Tensor LanguageModel::logits(const Tensor& ids) const {
+  require_ids(ids, config());
+  return architecture().logits(architecture().stream(ids, {}), config().vocabulary);
+}
+
+Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
+                           const LossOptions& options) const {
+  require_ids(ids, config());
+  const models::Architecture& network = architecture();
+  const Tensor stream =
+      network.stream(ids, {.dropout = options.dropout, .recompute = options.recompute});
+  return classifier_loss(network.normalize(stream), network.classifier(), targets);
+}
+
+}  // namespace weft
