@@ -1,21 +1,29 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(weft_cli
+  bench.cpp
+  bench_matmul.cpp
   command_line.cpp
   devices.cpp
   flags.cpp
   format.cpp
+  generate.cpp
+  inspect.cpp
   main.cpp
+  measure.cpp
   model_flags.cpp
   profile.cpp
+  score.cpp
   session.cpp
   terminal.cpp
+  tokenize.cpp
 )
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11)
 
-# The work happens in the library. Unoptimised, the program compiles several times as fast.
-target_compile_options(weft_cli PRIVATE -O0)
+# The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
+# template, and the library would then call that.
+target_compile_options(weft_cli PRIVATE -O1)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")

@@ -35,5 +35,10 @@ using Commands = std::vector<std::unique_ptr<Command>>;
                                           const Commands& commands, Session& session);
 
 [[nodiscard]] std::unique_ptr<Command> devices_command();
+[[nodiscard]] std::unique_ptr<Command> tokenize_command();
+[[nodiscard]] std::unique_ptr<Command> generate_command();
+[[nodiscard]] std::unique_ptr<Command> score_command();
+[[nodiscard]] std::unique_ptr<Command> bench_command();
+[[nodiscard]] std::unique_ptr<Command> inspect_command();
 
 }  // namespace weft::cli

@@ -12,6 +12,11 @@ enum ExitStatus : int { Success = 0, Failure = 1, WrongUsage = 2 };
 Commands all_commands() {
   Commands commands;
   commands.push_back(devices_command());
+  commands.push_back(tokenize_command());
+  commands.push_back(generate_command());
+  commands.push_back(score_command());
+  commands.push_back(bench_command());
+  commands.push_back(inspect_command());
   return commands;
 }
 

@@ -1,0 +1,180 @@
+#include <weft/generate.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "bench_matmul.h"
+#include "command.h"
+#include "format.h"
+#include "measure.h"
+#include "model_flags.h"
+#include "train/stepper.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr std::int64_t kDecodedTokens = 128;
+constexpr std::int64_t kPromptTokens = 512;
+constexpr std::int64_t kDefaultBatch = 16;
+constexpr double kLearningRate = 1e-4;
+
+enum class Work : std::uint8_t { Decode, Prefill, Train, Matmul };
+
+class Bench final : public Command {
+ public:
+  Usage usage(Session& session) override {
+    return {"bench", "Measure speed", "weft bench train --preset gpt2 --batch 16 --profile",
+            session.with_device_flags({
+                required(choice_flag("work", work_,
+                                     {{"decode", Work::Decode},
+                                      {"prefill", Work::Prefill},
+                                      {"train", Work::Train},
+                                      {"matmul", Work::Matmul}},
+                                     "128 sampled tokens, a prompt of 512, training steps without "
+                                     "dropout, or the matrix products of such a step")),
+                model_flag(model_),
+                preset_flag(preset_, "Random weights instead (default: gpt2)"),
+                type_flag(dtype_),
+                number_flag("--batch", batch_, {1, 65536},
+                            "Sequences per step of train and matmul (default: 16)"),
+                context_flag(context_),
+                number_flag("--seed", seed_, {0}, "Decides weights and draws (default: 0)"),
+                number_flag("--warmup-seconds", durations_.warmup, {0},
+                            "Work before the timing starts (default: 3)"),
+                number_flag("--seconds", durations_.timed, {0}, "Timed work (default: 2)"),
+            })};
+  }
+
+  Json run(Session& session) override {
+    check_flags();
+    const ModelConfig config = find_config();
+    Json result = work_ == Work::Matmul
+                      ? bench_matmul(session, config, batch() * context(config), durations_)
+                      : bench_model(session, config);
+    result.set("peak_bytes", session.device().stats().peak_bytes);
+    return result;
+  }
+
+ private:
+  [[nodiscard]] bool is_inference() const {
+    return work_ == Work::Decode || work_ == Work::Prefill;
+  }
+  [[nodiscard]] std::int64_t batch() const { return batch_.value_or(kDefaultBatch); }
+  [[nodiscard]] std::int64_t context(const ModelConfig& config) const {
+    return context_ > 0 ? context_ : config.context;
+  }
+
+  void check_flags() const {
+    if (!model_.empty() && !preset_.empty()) throw UsageError("give --model or --preset, not both");
+    if (is_inference() && batch_.value_or(1) != 1) {
+      throw UsageError("decode and prefill run one sequence; leave out --batch");
+    }
+    if (!is_inference() && dtype_ != DType::F32) {
+      throw UsageError("training holds f32 weights; instead of --type, use --precision mixed");
+    }
+  }
+
+  ModelConfig find_config() {
+    if (model_.empty()) {
+      ModelConfig config = ModelConfig::preset(preset_.empty() ? "gpt2" : preset_);
+      config.context = std::max(config.context, context_);
+      config.validate();
+      return config;
+    }
+    model_ = fetch_model(model_);
+    const ModelConfig config = ModelConfig::from_json(read_text(Path(model_) / "config.json"));
+    require(context_ <= config.context, "--context is ", context_, " but the model has only ",
+            config.context, " positions; ask for fewer");
+    return config;
+  }
+
+  Json bench_model(Session& session, const ModelConfig& config) const {
+    const ModelOptions options{.dtype = dtype_, .for_training = !is_inference()};
+    const LanguageModel model =
+        model_.empty() ? LanguageModel::random(config, seed_, session.device(), options)
+                       : LanguageModel::load(model_, session.device(), options);
+    return is_inference() ? bench_inference(session, model) : bench_training(session, model);
+  }
+
+  Json bench_inference(Session& session, const LanguageModel& model) const {
+    const std::int64_t room = context(model.config()) - 1;
+    require(room > 0, "a context of one token leaves none to generate; ask for more");
+    const bool decodes = work_ == Work::Decode;
+    const std::int64_t tokens = std::min(decodes ? kDecodedTokens : kPromptTokens, room);
+    const auto prompt = train::Batch::random(1, decodes ? 1 : tokens, model.config().vocabulary);
+    const GenerateOptions options{
+        .max_tokens = decodes ? tokens : 1, .seed = seed_, .eos_ids = std::vector<std::int32_t>{}};
+    Generator generator(model, {.context = context_, .precision = session.asked_precision()});
+    const auto generate = [&] { generator.generate(prompt.ids, options); };
+    return decodes ? time_work(session, generate, tokens, "token", tokens)
+                   : time_work(session, generate, tokens, "prompt", 1);
+  }
+
+  Json bench_training(Session& session, const LanguageModel& model) const {
+    const std::int64_t length = context(model.config());
+    const train::Stepper stepper(
+        model, {.batch = batch(), .context = length, .precision = session.precision()});
+    const auto data = train::Batch::random(batch(), length, model.config().vocabulary);
+    std::deque<optim::PendingStep> pending;
+    std::int64_t steps = 0;
+    const auto step = [&] {
+      pending.push_back(stepper.start(data, ++steps, kLearningRate));
+      if (pending.size() <= stepper.steps_in_flight()) return;
+      check(pending.front().report());
+      pending.pop_front();
+    };
+    Json result = time_work(session, step, batch() * length, "step", 1);
+    if (!pending.empty()) check(pending.back().report());
+    result.set("micro_batch", stepper.fit().micro_batch).set("recompute", stepper.fit().recompute);
+    return result;
+  }
+
+  static void check(const optim::StepReport& report) {
+    if (report.failed_step == 0) return;
+    fail(ErrorKind::Numeric, "the gradient of step ", report.failed_step,
+         " is not finite, so its speed would mean nothing; try --precision f32");
+  }
+
+  /// Times `work`, which handles `tokens` tokens in `units` times the `unit`.
+  Json time_work(Session& session, const std::function<void()>& work, std::int64_t tokens,
+                 std::string_view unit, std::int64_t units) const {
+    const Device& device = session.device();
+    work();
+    device.synchronize();
+    const double first_seconds = session.seconds_since_start();
+    const Cost cost = measure(device, work, durations_);
+    if (session.start_profile()) work();
+
+    const double rate = static_cast<double>(tokens) / cost.seconds;
+    const double seconds = cost.seconds / static_cast<double>(units);
+    const double dispatches = cost.dispatches / static_cast<double>(units);
+    const double submissions = cost.submissions / static_cast<double>(units);
+    session.print(table("ll", {{"tokens/s", grouped(rate)},
+                               {concat("time per ", unit), duration_text(seconds)},
+                               {concat("dispatches per ", unit), fixed(dispatches, 1)},
+                               {concat("submissions per ", unit), fixed(submissions, 1)},
+                               {"peak memory", bytes_text(device.stats().peak_bytes)},
+                               {"start to first result", duration_text(first_seconds)}}));
+    return Json::object({{"tokens_per_second", rate},
+                         {"tokens", tokens},
+                         {"seconds", seconds},
+                         {"dispatches", dispatches},
+                         {"submissions", submissions},
+                         {"first_result_seconds", first_seconds}});
+  }
+
+  Work work_ = Work::Decode;
+  std::string model_;
+  std::string preset_;
+  DType dtype_ = DType::F32;
+  std::optional<std::int64_t> batch_;
+  std::int64_t context_ = 0;
+  std::uint64_t seed_ = 0;
+  Durations durations_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace weft::cli
