@@ -1,0 +1,147 @@
+"""PyTorch's side of the comparisons: cuBLAS products, and training steps of a GPT-2."""
+
+import functools
+import gc
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from presets import Preset
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ROUNDS = 7
+
+
+def synchronize() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def release_memory() -> None:
+    gc.collect()
+    if DEVICE == "cuda":
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+
+
+def median_seconds(work: Callable[[], object], warmup: float, timed: float) -> float:
+    """As `weft bench` measures: rounds of many calls, with one wait at the end of each."""
+    calls = 1
+
+    def run_for(duration: float) -> list[float]:
+        nonlocal calls
+        seconds_per_call: list[float] = []
+        end = time.perf_counter() + duration
+        while not seconds_per_call or time.perf_counter() < end:
+            start = time.perf_counter()
+            for _ in range(calls):
+                work()
+            synchronize()
+            seconds_per_call.append((time.perf_counter() - start) / calls)
+            calls = max(1, min(math.ceil(timed / ROUNDS / seconds_per_call[-1]), 4 * calls))
+        return seconds_per_call
+
+    run_for(warmup)
+    return statistics.median(run_for(timed))
+
+
+def product_seconds(shape: dict[str, Any], half: bool, warmup: float, timed: float) -> float:
+    """One of the `shapes` that `weft bench matmul --json` lists. Sums are f32, and TF32 is off."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    kind = {"dtype": torch.float16 if half else torch.float32, "device": DEVICE}
+
+    def operand(rows: int, columns: int, layout: str) -> Tensor:
+        if layout == "T":
+            return operand(columns, rows, "N").T
+        return torch.rand(rows, columns, **kind) * 2 - 1
+
+    a = operand(shape["m"], shape["k"], shape["layout"][0])
+    b = operand(shape["k"], shape["n"], shape["layout"][1])
+    c = torch.mm(a, b)
+    return median_seconds(functools.partial(torch.mm, a, b, out=c), warmup, timed)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, 4 * width),
+            nn.GELU(approximate="tanh"),
+            nn.Linear(4 * width, width),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in self.qkv(x).chunk(3, 2)
+        )
+        attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.out(attended.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class Gpt2(nn.Module):
+    def __init__(self, preset: Preset) -> None:
+        super().__init__()
+        # Rows beyond the vocabulary make the classifier's products aligned, and much faster.
+        self.tokens = nn.Embedding(math.ceil(preset.vocabulary / 64) * 64, preset.width)
+        self.positions = nn.Parameter(torch.empty(preset.context, preset.width))
+        blocks = (Block(preset.width, preset.heads) for _ in range(preset.layers))
+        self.body = nn.Sequential(*blocks, nn.LayerNorm(preset.width))
+        for parameter in self.parameters():
+            if parameter.dim() == 2:
+                nn.init.normal_(parameter, std=0.02)
+
+    def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
+        logits = functional.linear(self.body(self.tokens(ids) + self.positions), self.tokens.weight)
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
+@dataclass(frozen=True)
+class Training:
+    tokens_per_second: float
+    peak_bytes: int
+    first_step_seconds: float  # Without the start of Python and of PyTorch.
+
+
+@functools.cache
+def training(preset: Preset, mode: str, warmup: float, timed: float) -> Training:
+    """`mode` is "f32", "bf16" or "compiled", which is bf16 under torch.compile."""
+    torch.set_float32_matmul_precision("highest")
+    release_memory()
+    start = time.perf_counter()
+    with torch.device(DEVICE):
+        model = Gpt2(preset)
+        ids, targets = torch.randint(preset.vocabulary, (2, preset.batch, preset.context))
+    groups = [
+        {"params": [p for p in model.parameters() if p.dim() == 2], "weight_decay": 0.1},
+        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=1e-4, betas=(0.9, 0.95), fused=True)
+    loss_of = torch.compile(model, dynamic=False) if mode == "compiled" else model
+
+    def step() -> None:
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=mode != "f32"):
+            loss = loss_of(ids, targets)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    step()
+    synchronize()
+    first_step_seconds = time.perf_counter() - start
+    seconds = median_seconds(step, warmup, timed)
+    peak_bytes = torch.cuda.max_memory_allocated() if DEVICE == "cuda" else 0
+    return Training(preset.batch * preset.context / seconds, peak_bytes, first_step_seconds)
