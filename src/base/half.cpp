@@ -10,6 +10,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "base/half_simd.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace weft::HWY_NAMESPACE {
 namespace {
@@ -22,13 +24,7 @@ constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
 using Floats = hn::Vec<decltype(kFloats)>;
 using Bits = hn::Vec<decltype(kBits)>;
 
-Floats from_f16(Bits bits) {
-  const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
-  const Floats x = hn::PromoteTo(kFloats, hn::BitCast(halves, bits));
-  // Without an instruction for this, Highway takes the top exponent for an ordinary one.
-  const auto is_special = hn::Ge(hn::Abs(x), hn::Set(kFloats, 65536));
-  return hn::IfThenElse(is_special, hn::Or(x, hn::Inf(kFloats)), x);
-}
+Floats from_f16(Bits bits) { return promote_f16(kFloats, bits); }
 
 Floats from_bf16(Bits bits) {
   const hn::Rebind<hwy::bfloat16_t, decltype(kFloats)> halves;

@@ -1,0 +1,20 @@
+target_sources(weft PRIVATE
+  array.cpp
+  backend.cpp
+  formula.cpp
+  kernels/attention.cpp
+  kernels/attention_head.cpp
+  kernels/cached_attention.cpp
+  kernels/elementwise.cpp
+  kernels/loss.cpp
+  kernels/matmul.cpp
+  kernels/norm.cpp
+  kernels/reduce.cpp
+  kernels/rows.cpp
+  kernels/sample.cpp
+  lowering.cpp
+  memory.cpp
+  simd/maps.cpp
+  simd/products.cpp
+  simd/rows.cpp
+)

@@ -1,0 +1,138 @@
+#include "cpu/formula.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::cpu {
+
+using Kind = compiler::Term::Kind;
+
+void fill(DType dtype, double constant, void* values, std::int64_t count) {
+  const std::array<double, simd::kMapGroup> constants{constant};
+  std::array<double, simd::kMapGroup> converted;
+  const DType held = dtype == DType::F16 ? DType::F32 : dtype;
+  simd::find_map(ops::Scalar::Cast, DType::F64, held)(constants.data(), nullptr, nullptr,
+                                                      converted.data(), 1);
+  std::memcpy(values, converted.data(), value_bytes(dtype));
+  repeat_first(dtype, values, count);
+}
+
+Formula::Formula(const compiler::Formula& formula, Memory memory) {
+  for (const compiler::Term& term : formula.terms) add_term(term, memory);
+  for (const compiler::Store& store : formula.stores) {
+    // An earlier store may overwrite the memory from which this one's term was loaded.
+    if (!stores_.empty()) terms_[store.term].may_borrow = false;
+    stores_.push_back({store.term, Array(store.view, memory)});
+  }
+  assign_registers();
+}
+
+void Formula::add_term(const compiler::Term& source, Memory memory) {
+  Term term{.kind = source.kind, .dtype = source.dtype, .constant = source.constant};
+  switch (source.kind) {
+    case Kind::Constant: term.uniform = true; break;
+    case Kind::Result: result_bytes_ = value_bytes(source.dtype); break;
+    case Kind::Index:
+      term.map = simd::find_map(ops::Scalar::Cast, DType::U32, source.dtype);
+      [[fallthrough]];
+    case Kind::Load:
+      term.array = Array(source.view, memory);
+      term.uniform = term.array.is_uniform();
+      break;
+    case Kind::Apply:
+      term.uniform = true;
+      for (int i = 0; i < 3; ++i) {
+        term.arguments[i] = source.arguments[std::min(i, ops::arity(source.function) - 1)];
+        term.uniform = term.uniform && terms_[term.arguments[i]].uniform;
+      }
+      term.map = simd::find_map(source.function, terms_[term.arguments[2]].dtype, source.dtype);
+      break;
+  }
+  // The extra cache line keeps the registers from sharing cache sets.
+  register_bytes_ = std::max(register_bytes_, kBlock * value_bytes(term.dtype) + 64);
+  terms_.push_back(std::move(term));
+}
+
+void Formula::assign_registers() {
+  const int count = static_cast<int>(terms_.size());
+  std::vector<int> last_use(count);
+  for (int i = 0; i < count; ++i) {
+    if (terms_[i].kind != Kind::Apply) continue;
+    for (const int argument : terms_[i].arguments) last_use[argument] = i;
+  }
+  for (const Store& store : stores_) last_use[store.term] = count;
+
+  std::vector<int> busy_until;
+  for (int i = 0; i < count; ++i) {
+    Term& term = terms_[i];
+    const auto is_free = [&](int until) { return until < i && !term.uniform; };
+    auto found = std::find_if(busy_until.begin(), busy_until.end(), is_free);
+    if (found == busy_until.end()) found = busy_until.insert(found, 0);
+    *found = term.uniform ? count : last_use[i];
+    term.register_index = static_cast<int>(found - busy_until.begin());
+  }
+  register_count_ = static_cast<int>(busy_until.size());
+}
+
+Formula::Evaluator::Evaluator(const Formula& formula)
+    : formula_(formula),
+      registers_(formula.register_count_ * formula.register_bytes_),
+      values_(std::ssize(formula.terms_)) {
+  for (int i = 0; i < std::ssize(formula.terms_); ++i) {
+    if (!formula.terms_[i].uniform) continue;
+    values_[i] = evaluate(i, {0, 1}, nullptr);
+    repeat_first(formula.terms_[i].dtype, register_of(i), kBlock);
+  }
+}
+
+std::byte* Formula::Evaluator::register_of(int term) const {
+  return registers_.data() + formula_.terms_[term].register_index * formula_.register_bytes_;
+}
+
+const void* Formula::Evaluator::evaluate(int index, Range block, const void* result) {
+  const Term& term = formula_.terms_[index];
+  std::byte* const values = register_of(index);
+  // Maps read whole groups, for which only a register is sure to have room.
+  const bool may_borrow = term.may_borrow && block.size() % simd::kMapGroup == 0;
+  switch (term.kind) {
+    case Kind::Constant: fill(term.dtype, term.constant, values, block.size()); break;
+    case Kind::Result:
+      if (may_borrow) return result;
+      std::memcpy(values, result, block.size() * formula_.result_bytes_);
+      break;
+    case Kind::Load:
+      if (const void* borrowed = may_borrow ? term.array.borrow(block) : nullptr) return borrowed;
+      term.array.read(block, values);
+      break;
+    case Kind::Index: {
+      const ScratchArray<std::uint32_t> addresses(kBlock);
+      term.array.addresses(block, addresses.data());
+      term.map(addresses.data(), nullptr, nullptr, values, block.size());
+      break;
+    }
+    case Kind::Apply: {
+      const auto [a, b, c] = term.arguments;
+      term.map(values_[a], values_[b], values_[c], values, block.size());
+      break;
+    }
+  }
+  return values;
+}
+
+const void* Formula::Evaluator::run_block(Range block, const void* result) {
+  const int count = static_cast<int>(formula_.terms_.size());
+  for (int i = 0; i < count; ++i) {
+    if (!formula_.terms_[i].uniform) values_[i] = evaluate(i, block, result);
+  }
+  for (const Store& store : formula_.stores_) store.array.write(block, values_[store.term]);
+  return values_[count - 1];
+}
+
+void Formula::Evaluator::run(Range range, const void* result) {
+  range.for_each_part(kBlock, [&](Range block) {
+    const std::int64_t done = (block.begin - range.begin) * formula_.result_bytes_;
+    run_block(block, static_cast<const std::byte*>(result) + done);
+  });
+}
+
+}  // namespace weft::cpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "compiler/task.h"
+#include "cpu/array.h"
+#include "cpu/memory.h"
+#include "cpu/simd/maps.h"
+
+namespace weft::cpu {
+
+/// A formula is interpreted a block of elements at a time: enough of them to hide the cost of
+/// interpreting, and few enough that the terms stay in the first cache.
+inline constexpr std::int64_t kBlock = 512;
+
+/// Sets `count` values of this type to `constant`.
+void fill(DType dtype, double constant, void* values, std::int64_t count);
+
+/// A formula tied to memory, with a block-sized register assigned to each term.
+class Formula {
+ public:
+  Formula(const compiler::Formula& formula, Memory memory);
+
+  /// One thread's registers.
+  class Evaluator {
+   public:
+    explicit Evaluator(const Formula& formula);
+
+    /// Computes and stores the elements of `range`, for which an op's first output is `result`.
+    void run(Range range, const void* result = nullptr);
+    /// The same for at most `kBlock` elements. Returns the values of the last term.
+    const void* run_block(Range block, const void* result = nullptr);
+
+   private:
+    [[nodiscard]] std::byte* register_of(int term) const;
+    const void* evaluate(int term, Range block, const void* result);
+
+    const Formula& formula_;
+    Scratch registers_;
+    ScratchArray<const void*> values_;
+  };
+
+ private:
+  struct Term {
+    compiler::Term::Kind kind{};
+    DType dtype{};
+    Array array{};
+    double constant = 0;
+    simd::Map map = nullptr;
+    std::array<int, 3> arguments{};  ///< Those beyond the arity repeat the last.
+    bool uniform = false;            ///< Equal for all elements, and so computed only once.
+    bool may_borrow = true;
+    int register_index = 0;
+  };
+
+  struct Store {
+    int term = 0;
+    Array array;
+  };
+
+  void add_term(const compiler::Term& source, Memory memory);
+  void assign_registers();
+
+  std::vector<Term> terms_;
+  std::vector<Store> stores_;
+  std::int64_t result_bytes_ = 0;
+  std::int64_t register_bytes_ = 0;
+  int register_count_ = 0;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/array.h"
+#include "cpu/memory.h"
+#include "ops/attention.h"
+
+namespace weft::cpu {
+
+/// The [T, D] matrix of one head of an array [B, T, H, D].
+[[nodiscard]] Matrix head_matrix(const Array& array, std::int64_t batch, std::int64_t head);
+
+/// The attention of one head. It works through the queries in bands, and holds the scores of one
+/// band against the keys that the band sees.
+struct AttentionHead {
+  ops::AttentionSpec spec;
+  Matrix q;
+  Matrix k;
+  Matrix v;
+  const std::int32_t* sequence_ids = nullptr;  ///< One per query, if packed.
+  std::uint32_t dropout_key = 0;
+  std::int64_t first_query = 0;  ///< The index of its first query among those of all heads.
+
+  /// The keys that some of these queries see, but for sequence ids.
+  [[nodiscard]] Range visible_keys(Range queries) const;
+
+  /// Writes the output for `queries`, and to `log_sums` their log-sum-exp if it exists.
+  void attend(Range queries, const Matrix& out, const Array& log_sums) const;
+
+  /// Writes dq, and adds to dk and dv.
+  void differentiate(const Matrix& out, const Array& log_sums, const Matrix& dout, const Matrix& dq,
+                     const ScratchMatrix& dk, const ScratchMatrix& dv) const;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,119 @@
+#include "cpu/lowering.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <typeinfo>
+
+#include "base/fail.h"
+#include "ops/attention.h"
+#include "ops/loss.h"
+#include "ops/matmul.h"
+#include "ops/norm.h"
+#include "ops/reduce.h"
+#include "ops/rows.h"
+#include "ops/sample.h"
+
+namespace weft::cpu {
+namespace {
+
+using compiler::Task;
+using compiler::View;
+
+struct Entry {
+  const std::type_info& op;
+  std::string_view name;
+  Job (*bind)(const Binding&);
+  /// The other ops take their composite in f64.
+  bool handles_f64 = false;
+};
+
+const Entry* find_entry(const graph::Op& op) {
+  static const std::array<Entry, 11> entries{{
+      {typeid(ops::Matmul), "matmul", bind_matmul, true},
+      {typeid(ops::Reduce), "reduce", bind_reduce, true},
+      {typeid(ops::TakeRows), "take_rows", bind_take_rows, true},
+      {typeid(ops::SumRows), "sum_rows", bind_sum_rows},
+      {typeid(ops::Norm), "norm", bind_norm},
+      {typeid(ops::NormGradient), "norm_gradient", bind_norm_gradient},
+      {typeid(ops::Attention), "attention", bind_attention},
+      {typeid(ops::AttentionGradient), "attention_gradient", bind_attention_gradient},
+      {typeid(ops::CachedAttention), "cached_attention", bind_cached_attention},
+      {typeid(ops::CrossEntropy), "cross_entropy", bind_cross_entropy},
+      {typeid(ops::Sample), "sample", bind_sample},
+  }};
+  for (const Entry& entry : entries) {
+    if (entry.op == typeid(op)) return &entry;
+  }
+  return nullptr;
+}
+
+/// Each product of attention takes 2 · D for a query and a key, and a causal mask hides half.
+double attention_flops(const Task& task, const ops::AttentionSpec& spec, int products) {
+  const auto pairs = static_cast<double>(task.inputs[0].count() * task.inputs[1].shape[1]);
+  return products * pairs * (spec.causal ? 1 : 2);
+}
+
+double count_flops(const Task& task) {
+  if (!task.op) return 0;
+  if (task.op->as<ops::Matmul>()) {
+    return 2 * static_cast<double>(task.inputs[0].count() * task.inputs[1].shape.back());
+  }
+  if (const auto* op = task.op->as<ops::Attention>()) return attention_flops(task, op->spec, 2);
+  if (const auto* op = task.op->as<ops::AttentionGradient>()) {
+    return attention_flops(task, op->spec, 5);
+  }
+  return 0;
+}
+
+void add_traffic(const View& view, Kernel& kernel) {
+  if (!view.exists()) return;
+  auto bytes = static_cast<double>(size_of(view.dtype));
+  for (std::size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] != 0) bytes *= static_cast<double>(view.shape[axis]);
+  }
+  kernel.bytes += bytes;
+  if (std::count(kernel.slots.begin(), kernel.slots.end(), view.slot) == 0) {
+    kernel.slots.push_back(view.slot);
+  }
+}
+
+void add_traffic(const std::optional<compiler::Formula>& formula, Kernel& kernel) {
+  if (!formula) return;
+  for (const compiler::Term& term : formula->terms) add_traffic(term.view, kernel);
+  for (const compiler::Store& store : formula->stores) add_traffic(store.view, kernel);
+}
+
+}  // namespace
+
+bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
+  const Entry* entry = find_entry(op);
+  const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
+  return entry != nullptr &&
+         (entry->handles_f64 || std::none_of(inputs.begin(), inputs.end(), is_f64));
+}
+
+std::shared_ptr<const Kernel> lower(const Task& task) {
+  auto kernel = std::make_shared<Kernel>();
+  kernel->task = task;
+  if (task.op) {
+    const Entry* entry = find_entry(*task.op);
+    if (entry == nullptr) {
+      fail(ErrorKind::Unsupported, "The CPU has no kernel for ", task.op->describe(), ".");
+    }
+    kernel->bind = entry->bind;
+    kernel->name = concat(entry->name, " ", task.inputs[0].shape);
+    if (task.op->as<ops::Matmul>()) kernel->name += concat(" x ", task.inputs[1].shape);
+  } else {
+    kernel->bind = bind_elementwise;
+    kernel->name = concat("elementwise [", task.epilogue->count, "]");
+  }
+  kernel->flops = count_flops(task);
+  for (const View& view : task.inputs) add_traffic(view, *kernel);
+  for (const View& view : task.outputs) add_traffic(view, *kernel);
+  add_traffic(task.prologue, *kernel);
+  add_traffic(task.epilogue, *kernel);
+  return kernel;
+}
+
+}  // namespace weft::cpu

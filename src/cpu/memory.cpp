@@ -1,0 +1,90 @@
+#include "cpu/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
+namespace weft::cpu {
+namespace {
+
+constexpr std::uint64_t kCacheLine = 64;
+constexpr std::uint64_t kHugePage = 2U << 20U;
+
+/// The scratch memory of a thread, as a stack whose levels grow to what is asked of them.
+struct ScratchStack {
+  std::vector<Allocation> levels;
+  std::size_t depth = 0;
+};
+
+thread_local ScratchStack scratch_stack;
+
+/// Rows whose distance is a large power of two would compete for the same few cache sets.
+std::int64_t padded_stride(std::int64_t columns) {
+  const std::int64_t stride = round_up(columns, simd::tile_columns());
+  return stride % 256 == 0 ? stride + 16 : stride;
+}
+
+}  // namespace
+
+std::uint64_t system_memory_bytes() {
+  const std::int64_t pages = std::max(0L, sysconf(_SC_PHYS_PAGES));
+  const auto physical = static_cast<std::uint64_t>(pages * sysconf(_SC_PAGESIZE));
+  std::uint64_t container = 0;
+  std::ifstream("/sys/fs/cgroup/memory.max") >> container;
+  return container == 0 ? physical : std::min(physical, container);
+}
+
+Allocation::Allocation(std::uint64_t bytes) : bytes_(bytes) {
+  const bool huge = bytes >= 2 * kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, std::max(bytes, kCacheLine)) != 0) {
+    fail(ErrorKind::OutOfMemory, "The system refused ", bytes_text(bytes),
+         " of memory; use a smaller model or batch.");
+  }
+  data_.reset(static_cast<std::byte*>(memory));
+#ifdef MADV_HUGEPAGE
+  // Walking down a column of a large matrix would otherwise miss the TLB at every row.
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+}
+
+Scratch::Scratch(std::uint64_t bytes) {
+  auto& [levels, depth] = scratch_stack;
+  if (depth == levels.size()) levels.emplace_back();
+  if (levels[depth].bytes() < bytes) levels[depth] = Allocation(bytes);
+  data_ = levels[depth++].data();
+}
+
+Scratch::~Scratch() { --scratch_stack.depth; }
+
+ScratchMatrix::ScratchMatrix(std::int64_t row_count, std::int64_t column_count)
+    : Matrix(of(nullptr, row_count, column_count, padded_stride(column_count))),
+      floats_(rows * row_stride) {
+  data = reinterpret_cast<std::byte*>(floats_.data());
+}
+
+Matrix ScratchMatrix::load(const Matrix& from) const {
+  simd::pack(from, {floats_.data(), row_stride});
+  return of(floats_.data(), from.rows, from.columns, row_stride);
+}
+
+void ScratchMatrix::clear() const { std::fill_n(floats_.data(), rows * row_stride, 0.0F); }
+
+ScratchPanels::ScratchPanels(const Matrix& from)
+    : Panels{nullptr, simd::tile_columns(), (from.rows + 1) * simd::tile_columns()},
+      floats_(ceil_div(from.columns, width) * panel_stride) {
+  // The spare row of each panel spreads the panels over the cache's sets.
+  data = floats_.data();
+  if (const std::int64_t rest = from.columns % width; rest != 0) {
+    std::fill_n(this->from(0, from.columns - rest).data, panel_stride, 0.0F);
+  }
+  simd::pack(from, *this);
+}
+
+}  // namespace weft::cpu

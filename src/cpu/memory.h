@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+#include "cpu/matrix.h"
+#include "cpu/simd/products.h"
+
+namespace weft::cpu {
+
+/// The memory that this process may use, or 0 if it is unknown.
+[[nodiscard]] std::uint64_t system_memory_bytes();
+
+/// Uninitialised memory that starts on a cache line.
+class Allocation {
+ public:
+  Allocation() = default;
+  explicit Allocation(std::uint64_t bytes);
+
+  [[nodiscard]] std::byte* data() const { return data_.get(); }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+
+ private:
+  struct Free {
+    void operator()(std::byte* data) const { std::free(data); }
+  };
+  std::unique_ptr<std::byte, Free> data_;
+  std::uint64_t bytes_ = 0;
+};
+
+/// A kernel's temporary memory, for as long as a scope. Each thread reuses its own, which therefore
+/// is already mapped and mostly cached.
+class Scratch {
+ public:
+  explicit Scratch(std::uint64_t bytes);
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  std::byte* data_;
+};
+
+template <class T>
+class ScratchArray {
+ public:
+  explicit ScratchArray(std::int64_t count) : scratch_(count * sizeof(T)) {}
+  [[nodiscard]] T* data() const { return reinterpret_cast<T*>(scratch_.data()); }
+  T& operator[](std::int64_t index) const { return data()[index]; }
+
+ private:
+  Scratch scratch_;
+};
+
+/// An f32 matrix in scratch memory, with contiguous rows that have room for a product's tiles.
+class ScratchMatrix : public Matrix {
+ public:
+  ScratchMatrix(std::int64_t row_count, std::int64_t column_count);
+  /// Copies an f16 or f32 matrix to the top left corner, and returns that corner.
+  Matrix load(const Matrix& from) const;
+  void clear() const;
+
+ private:
+  ScratchArray<float> floats_;
+};
+
+/// An f16 or f32 matrix, packed into scratch memory as the right operand of products.
+class ScratchPanels : public simd::Panels {
+ public:
+  explicit ScratchPanels(const Matrix& from);
+
+ private:
+  ScratchArray<float> floats_;
+};
+
+}  // namespace weft::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/matrix.h"
+
+namespace weft::cpu::simd {
+
+/// The rows and the columns of the tile of a product that is held in registers.
+inline constexpr std::int64_t kTileRows = 6;
+[[nodiscard]] std::int64_t tile_columns();
+
+/// An f32 matrix cut into panels of `width` columns, each in row-major order, so that a tile of a
+/// product reads its right operand as one stream.
+struct Panels {
+  float* data = nullptr;
+  std::int64_t width = 0;
+  std::int64_t panel_stride = 0;
+
+  /// The part from this row and this column on. The column is the first of a panel.
+  [[nodiscard]] Panels from(std::int64_t row, std::int64_t column) const {
+    return {data + column / width * panel_stride + row * width, width, panel_stride};
+  }
+};
+
+/// Copies an f16 or f32 matrix. If there are several panels, they are `tile_columns` wide.
+void pack(const Matrix& from, const Panels& to);
+
+/// Whether a product replaces its destination or is added to it.
+enum class Update : std::uint8_t { Assign, Add };
+
+/// c = a · b, for f32 `a` of any strides. The rows of `c` are contiguous and have room for whole
+/// tiles. Each element is summed in the order of a's columns, so cutting a product into blocks in
+/// any way changes no bit.
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update);
+
+/// Whether `multiply_vector` can read the matrix: one of its axes is contiguous.
+[[nodiscard]] inline bool can_stream(const Matrix& matrix) {
+  return matrix.row_stride == 1 || matrix.column_stride == 1;
+}
+
+/// y += x · b, reading the f16 or f32 matrix once and where it lies.
+void multiply_vector(const float* x, const Matrix& b, float* y);
+
+}  // namespace weft::cpu::simd
