@@ -1,0 +1,30 @@
+#include "gpu/drivers/native.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/fail.h"
+
+namespace weft::gpu {
+
+int clamp_to_int(std::uint32_t limit) {
+  return static_cast<int>(std::min<std::uint32_t>(limit, std::numeric_limits<int>::max()));
+}
+
+void fail_lost_device() {
+  fail(ErrorKind::Device,
+       "The GPU was lost (it was reset, or its driver failed); open the device again.");
+}
+
+void fail_out_of_memory() {
+  fail(ErrorKind::OutOfMemory,
+       "The GPU is out of memory; use a smaller batch or model, or close other programs that use "
+       "it.");
+}
+
+void fail_shader(const Shader& shader, std::string_view compiler_message) {
+  fail(ErrorKind::Device, "The shader \"", shader.name,
+       "\" did not compile; please report this, or use another device: ", compiler_message);
+}
+
+}  // namespace weft::gpu

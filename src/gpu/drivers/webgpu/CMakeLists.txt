@@ -1,0 +1,13 @@
+find_path(WEFT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
+find_library(WEFT_WGPU_LIBRARY wgpu_native REQUIRED)
+
+set(sources
+  adapters.cpp
+  api.cpp
+  device.cpp
+  objects.cpp
+)
+target_sources(weft PRIVATE ${sources})
+set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY
+  COMPILE_OPTIONS -isystem${WEFT_WGPU_INCLUDE_DIR})
+target_link_libraries(weft PRIVATE ${WEFT_WGPU_LIBRARY})

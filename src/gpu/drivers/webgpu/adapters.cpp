@@ -1,0 +1,100 @@
+#include "gpu/drivers/webgpu/adapters.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "gpu/drivers/webgpu/device.h"
+
+namespace weft::gpu::webgpu {
+namespace {
+
+constexpr std::uint32_t kNvidia = 0x10DE;
+constexpr auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
+
+/// The adapters last as long as the process: unloading a GPU's driver is slow, and some drivers do
+/// not survive being loaded again.
+std::vector<WGPUAdapter> find_adapters() {
+  // With no flag at all, wgpu would turn on its default checks and debugging aids.
+  const WGPUInstanceExtras extras{
+      .chain = {.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+      .backends = WGPUInstanceBackend_Primary,
+      .flags = WGPUInstanceFlag_DiscardHalLabels};
+  const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
+  const Owned<WGPUInstance, wgpuInstanceRelease> instance(wgpuCreateInstance(&descriptor));
+  if (!instance) return {};
+  std::vector<WGPUAdapter> found(wgpuInstanceEnumerateAdapters(instance.get(), nullptr, nullptr));
+  if (!found.empty()) wgpuInstanceEnumerateAdapters(instance.get(), nullptr, found.data());
+  return found;
+}
+
+DeviceKind kind_of(WGPUAdapterType type) {
+  switch (type) {
+    case WGPUAdapterType_DiscreteGPU: return DeviceKind::DiscreteGpu;
+    case WGPUAdapterType_CPU: return DeviceKind::SoftwareGpu;
+    default: return DeviceKind::IntegratedGpu;
+  }
+}
+
+/// wgpu-native neither tells the subgroup size nor lets a pipeline ask for one, and the compilers
+/// of AMD and Intel choose per shader. So only hardware with a single width gets one.
+int fixed_subgroup_size(std::uint32_t vendor, const std::string& name) {
+  if (vendor == kNvidia || name.starts_with("Apple M")) return 32;
+  // "llvmpipe (LLVM 21.1.8, 256 bits)" runs a lane on each 32 bits of a vector register.
+  if (name.starts_with("llvmpipe") && name.ends_with(" bits)")) {
+    return static_cast<int>(std::strtol(&name[name.rfind(',') + 1], nullptr, 10) / 32);
+  }
+  return 0;
+}
+
+Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int subgroup_size) {
+  const auto has = [&](WGPUFeatureName name) { return wgpuAdapterHasFeature(adapter, name) != 0; };
+  return {.language = Language::Wgsl,
+          .buffer_bytes = limits.maxBufferSize,
+          .binding_bytes = limits.maxStorageBufferBindingSize,
+          .bindings = clamp_to_int(
+              std::min(limits.maxStorageBuffersPerShaderStage, limits.maxBindingsPerBindGroup)),
+          .grid_extent = limits.maxComputeWorkgroupsPerDimension,
+          .threads = clamp_to_int(
+              std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)),
+          .shared_bytes = clamp_to_int(limits.maxComputeWorkgroupStorageSize),
+          .f16 = has(WGPUFeatureName_ShaderF16),
+          .timestamps = has(WGPUFeatureName_TimestampQuery),
+          .subgroup_size = has(kSubgroups) ? subgroup_size : 0};
+}
+
+std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
+  std::vector<WGPUFeatureName> features;
+  if (capabilities.f16) features.push_back(WGPUFeatureName_ShaderF16);
+  if (capabilities.timestamps) features.push_back(WGPUFeatureName_TimestampQuery);
+  if (capabilities.subgroup_size > 0) features.push_back(kSubgroups);
+  return features;
+}
+
+Adapter describe(WGPUAdapter handle) {
+  WGPUAdapterInfo info{};
+  wgpuAdapterGetInfo(handle, &info);
+  Adapter adapter{.name = text(info.device), .kind = kind_of(info.adapterType)};
+  const int subgroup_size = fixed_subgroup_size(info.vendorID, adapter.name);
+  wgpuAdapterInfoFreeMembers(info);
+
+  WGPULimits limits{};
+  wgpuAdapterGetLimits(handle, &limits);
+  adapter.capabilities = capabilities_of(handle, limits, subgroup_size);
+  adapter.open = [handle, limits,
+                  features = features_for(adapter.capabilities)](const DriverOptions& options) {
+    return options.baseline ? open_device(handle, {}, nullptr)
+                            : open_device(handle, features, &limits);
+  };
+  return adapter;
+}
+
+}  // namespace
+
+std::vector<Adapter> adapters() {
+  static const std::vector<WGPUAdapter> handles = find_adapters();
+  std::vector<Adapter> result(handles.size());
+  std::ranges::transform(handles, result.begin(), describe);
+  return result;
+}
+
+}  // namespace weft::gpu::webgpu
