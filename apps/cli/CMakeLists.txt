@@ -9,6 +9,7 @@ add_executable(weft_cli
   format.cpp
   generate.cpp
   inspect.cpp
+  interruption.cpp
   main.cpp
   measure.cpp
   model_flags.cpp
@@ -17,6 +18,8 @@ add_executable(weft_cli
   session.cpp
   terminal.cpp
   tokenize.cpp
+  train.cpp
+  train_display.cpp
 )
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)

@@ -15,6 +15,7 @@ Commands all_commands() {
   commands.push_back(tokenize_command());
   commands.push_back(generate_command());
   commands.push_back(score_command());
+  commands.push_back(train_command());
   commands.push_back(bench_command());
   commands.push_back(inspect_command());
   return commands;

@@ -38,11 +38,21 @@ Flags Session::with_device_flags(Flags own) {
   return own;
 }
 
+void Session::prefer_device(const std::string& id) {
+  if (device_name_) return;
+  try {
+    device_ = Device::open(id, device_options_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Device) throw;
+  }
+}
+
 const Device& Session::device() {
   if (!device_) {
-    device_ = Device::open(device_name_, device_options_);
+    device_ = Device::open(device_name_.value_or("auto"), device_options_);
     const DeviceInfo& info = device_->info();
-    if (device_name_ == "auto") note(concat("Using ", info.id, " (", info.name, ")"));
+    if (device_name_.value_or("auto") == "auto")
+      note(concat("Using ", info.id, " (", info.name, ")"));
   }
   return *device_;
 }

@@ -19,6 +19,8 @@ class Session {
   /// `own`, followed by --device, --precision, --threads and --profile.
   [[nodiscard]] Flags with_device_flags(Flags own);
 
+  /// Takes the device `id`, if this machine has it and --device names no other.
+  void prefer_device(const std::string& id);
   /// Opens the device at the first call, and says which one "auto" took.
   [[nodiscard]] const Device& device();
   /// What --precision asks for: nothing for "auto".
@@ -43,7 +45,7 @@ class Session {
   bool json_ = false;
   bool profile_ = false;
   bool profiling_ = false;
-  std::string device_name_ = "auto";
+  std::optional<std::string> device_name_;
   DeviceOptions device_options_;
   std::optional<Precision> precision_;
   std::optional<Device> device_;

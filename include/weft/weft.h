@@ -11,5 +11,6 @@
 #include <weft/optim.h>
 #include <weft/tensor.h>
 #include <weft/tokenizer.h>
+#include <weft/train.h>
 #include <weft/transforms.h>
 #include <weft/types.h>

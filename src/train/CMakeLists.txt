@@ -1,4 +1,20 @@
 target_sources(weft PRIVATE
   batch.cpp
+  chart.cpp
+  checkpoint.cpp
+  corpus.cpp
+  data_files.cpp
+  documents.cpp
+  history.cpp
+  learner.cpp
+  numbers.cpp
+  outline.cpp
+  plan.cpp
+  report.cpp
+  run_folder.cpp
+  settings.cpp
   stepper.cpp
+  token_stream.cpp
+  trainer.cpp
+  windows.cpp
 )

@@ -1,0 +1,236 @@
+#include <weft/train.h>
+
+#include "command.h"
+#include "format.h"
+#include "interruption.h"
+#include "model_flags.h"
+#include "train/outline.h"
+#include "train/run_folder.h"
+#include "train/run_layout.h"
+#include "train/settings.h"
+#include "train_display.h"
+
+namespace weft::cli {
+namespace {
+
+using Kind = optim::Schedule::Kind;
+
+Flag paths_flag(const std::string& name, std::optional<std::vector<std::string>>& target,
+                const std::string& help) {
+  return {.name = name,
+          .value_name = "PATH",
+          .help = help,
+          .takes = Flag::Takes::ManyValues,
+          .accept = [&target](const std::string& path) {
+            (target ? *target : target.emplace()).push_back(path);
+          }};
+}
+
+Flag betas_flag(std::optional<std::vector<double>>& target) {
+  return {.name = "--betas",
+          .value_name = "A,B",
+          .help = "AdamW's decay rates for the mean and the variance",
+          .accept = [&target](const std::string& text) {
+            target.emplace();
+            for (const std::string& part : split(text, ',')) {
+              target->push_back(parse_number<double>("--betas", part, {}));
+            }
+          }};
+}
+
+Flag time_limit_flag(std::optional<double>& target) {
+  return {.name = "--time-limit",
+          .value_name = "TIME",
+          .help = "Evaluate, save and end after so many seconds, or as in 30m or 2h",
+          .accept = [&target](std::string text) {
+            const double unit = text.ends_with('h') ? 3600 : (text.ends_with('m') ? 60 : 1);
+            if (unit > 1 || text.ends_with('s')) text.pop_back();
+            target = unit * parse_number<double>("--time-limit", text, {});
+          }};
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+/// Where the run stands, and where its model is.
+std::string summary(const TrainStatus& status, const std::string& out) {
+  std::string text = concat("Trained ", status.step, " of ", status.steps, " steps in ",
+                            duration_text(status.seconds));
+  if (status.end == TrainEnd::EarlyStop) text += ", until validation stopped improving";
+  if (status.best) {
+    text += concat(". The best model (validation loss ", fixed(status.best->loss, 4), ", step ",
+                   status.best->step, ") is in ", out);
+  } else if (status.loss) {
+    text += concat(". The model (loss ", fixed(*status.loss, 4), ") is in ", out);
+  }
+  text += concat("\nCurves and samples: ", Path(out) / train::kReportFile, '\n');
+  if (status.end == TrainEnd::TimeLimit || status.end == TrainEnd::Cancelled) {
+    text += concat("To go on: weft train --out ", out, " --resume\n");
+  }
+  return text;
+}
+
+Json status_json(const TrainStatus& status) {
+  const std::optional<Evaluation>& best = status.best;
+  return Json::object({{"steps", status.step},
+                       {"loss", or_null(status.loss)},
+                       {"val_loss", best ? Json(best->loss) : Json()},
+                       {"val_bits_per_byte", best ? or_null(best->bits_per_byte) : Json()},
+                       {"best_step", best ? Json(best->step) : Json()},
+                       {"tokens", status.tokens},
+                       {"seconds", status.seconds},
+                       {"tokens_per_second", status.tokens_per_second},
+                       {"sample", status.sample ? Json(status.sample->text) : Json()},
+                       {"finish_reason", to_string(*status.end)}});
+}
+
+class Train final : public Command {
+ public:
+  Usage usage(Session& session) override {
+    Flags flags;
+    for (const Flags& group : {model_flags(), data_flags(), step_flags(), run_flags()}) {
+      flags.insert(flags.end(), group.begin(), group.end());
+    }
+    return {"train", "Train a GPT-2 from scratch, or fine-tune one",
+            "weft train --preset char-small --data book.txt --out my-model",
+            session.with_device_flags(std::move(flags))};
+  }
+
+  Json run(Session& session) override {
+    complete_options(session);
+    if (options_.resume)
+      session.prefer_device(train::open_checkpoint(options_.out).record().device_id);
+    LiveLine preparation;
+    options_.notice = note;
+    options_.progress = [&](std::string_view work, double done) {
+      preparation.show(work, done, "");
+    };
+    return dry_run_ ? rehearse(session) : train_to_end(session);
+  }
+
+ private:
+  Flags model_flags() {
+    return {preset_flag(preset_, "The model's shape and its recipe (default: char-small)"),
+            text_flag("--model", "MODEL", settings_.model,
+                      "Fine-tune this Hugging Face folder, or owner/name on the hub"),
+            text_flag("--tokenizer", "NAME", settings_.tokenizer,
+                      "char, a folder or owner/name (default: that of the preset or the model)"),
+            number_flag("--layers", settings_.layers, {1}, "Transformer blocks"),
+            number_flag("--heads", settings_.heads, {1}, "Attention heads"),
+            number_flag("--width", settings_.width, {1}, "The width of the residual stream"),
+            number_flag("--vocabulary", settings_.vocabulary, {1},
+                        "Rows of the token embedding (default: the tokenizer's size)"),
+            number_flag("--context", settings_.context, {1}, "Tokens per sequence")};
+  }
+
+  Flags data_flags() {
+    return {paths_flag("--data", settings_.data,
+                       "Text files, JSON Lines (.jsonl), token files (.bin) or folders"),
+            paths_flag("--val-data", settings_.val_data, "The same, for validation"),
+            number_flag("--val-fraction", settings_.val_fraction, {},
+                        "Validate on this share at the end of --data (default: 0.1; 0 for none)")};
+  }
+
+  Flags step_flags() {
+    return {
+        number_flag("--batch", settings_.batch, {1}, "Sequences per update"),
+        number_flag("--micro-batch", settings_.micro_batch, {1},
+                    "Sequences in memory at once (default: as many as fit)"),
+        switch_flag("--recompute", recompute_, "Save memory by computing activations twice"),
+        number_flag("--lr", settings_.lr, {}, "The peak learning rate"),
+        number_flag("--min-lr", settings_.min_lr, {}, "The last one (default: a tenth of --lr)"),
+        choice_flag("--schedule", settings_.schedule,
+                    {{"cosine", Kind::Cosine}, {"constant", Kind::Constant}, {"wsd", Kind::Wsd}},
+                    "The learning rate after the warm-up (default: cosine)"),
+        number_flag("--warmup", settings_.warmup, {}, "Steps over which the learning rate rises"),
+        betas_flag(settings_.betas),
+        number_flag("--weight-decay", settings_.weight_decay, {}, "For matrices only"),
+        number_flag("--clip", settings_.clip, {},
+                    "The largest gradient norm (default: 1; 0 for any)"),
+        number_flag("--dropout", settings_.dropout, {}, "The dropout rate"),
+        number_flag("--seed", settings_.seed, {}, "Decides the weights, the order and dropout")};
+  }
+
+  Flags run_flags() {
+    return {
+        number_flag("--steps", settings_.steps, {1}, "The length in updates"),
+        number_flag("--epochs", settings_.epochs, {}, "The length in passes over the data"),
+        time_limit_flag(settings_.time_limit),
+        number_flag("--early-stop", settings_.early_stop, {},
+                    "End after so many evaluations in a row without a new best"),
+        text_flag("--out", "DIR", options_.out,
+                  "The folder for the model, its report and checkpoint"),
+        switch_flag("--resume", options_.resume, "Continue the run in --out; needs no other flag"),
+        switch_flag("--overwrite", options_.overwrite, "Replace a run or a model in --out"),
+        number_flag("--eval-every", settings_.eval_every, {}, "Steps between evaluations"),
+        number_flag("--save-every", settings_.save_every, {},
+                    "Steps between checkpoints, besides one at least every ten minutes"),
+        number_flag("--sample-every", settings_.sample_every, {},
+                    "Steps between samples (default: 1000; 0 for none)"),
+        switch_flag("--dry-run", dry_run_, "Show an example, the token counts and the memory")};
+  }
+
+  void complete_options(const Session& session) {
+    if (!preset_.empty()) settings_.preset = preset_;
+    if (recompute_) settings_.recompute = true;
+    settings_.precision = session.asked_precision();
+    try {
+      train::check(options_);
+    } catch (const Error& error) {
+      throw UsageError(error.what());
+    }
+    if (options_.out.empty() && (!dry_run_ || options_.resume)) {
+      throw UsageError("--out is needed: the folder for the model and its checkpoint");
+    }
+  }
+
+  Json rehearse(Session& session) const {
+    const train::Outline outline = train::dry_run(session.device(), options_);
+    const Json ids = Json::array(outline.example_ids);
+    session.print(concat(outline.text(),
+                         "\n\nThe first sequence; each token after its first is a target:\n\n",
+                         outline.example_text.value_or(ids.dump()), '\n'));
+    Json result = outline.record.to_json();
+    result.set("steps", *outline.record.settings.steps)
+        .set("epochs", outline.epochs)
+        .set("parameters", outline.record.config.parameter_count())
+        .set("train_tokens", outline.training_tokens)
+        .set("val_tokens", outline.validation_tokens)
+        .set("needed_bytes", outline.needed_bytes)
+        .set("example", Json::object({{"ids", ids}, {"text", or_null(outline.example_text)}}));
+    return result;
+  }
+
+  Json train_to_end(Session& session) const {
+    Trainer trainer(session.device(), options_);
+    const Interruption interruption(trainer);
+    const TrainStatus& status = trainer.status();
+    for (TrainDisplay display(session.device(), status); !status.end; display.show(status)) {
+      trainer.step();
+      session.start_profile();  // After the first step, which compiles and tunes.
+    }
+
+    const bool was_interrupted = status.end == TrainEnd::Cancelled;
+    if (status.sample && !was_interrupted) session.print(concat('\n', status.sample->text, "\n\n"));
+    session.print(summary(status, options_.out));
+    if (was_interrupted) {
+      session.finish(status_json(status));
+      Interruption::obey();
+    }
+    return status_json(status);
+  }
+
+  TrainOptions options_;
+  TrainSettings& settings_ = options_.settings;
+  std::string preset_;
+  bool recompute_ = false;
+  bool dry_run_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> train_command() { return std::make_unique<Train>(); }
+
+}  // namespace weft::cli

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <weft/device.h>
+#include <weft/optim.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+/// What to train, on what, and how. Each setting is the flag of `weft train` with the same name.
+/// One that is left out comes from the preset's recipe, from the defaults for fine-tuning `model`,
+/// or from the run that is resumed.
+struct TrainSettings {
+  std::optional<std::string> preset;
+  std::optional<std::string> model;      ///< A folder or `owner/name` to start from.
+  std::optional<std::string> tokenizer;  ///< The same, or "char" for the data's characters.
+  std::optional<std::int64_t> layers;
+  std::optional<std::int64_t> heads;
+  std::optional<std::int64_t> width;
+  std::optional<std::int64_t> vocabulary;
+  std::optional<std::int64_t> context;
+
+  /// Text files, JSON Lines, token files and folders.
+  std::optional<std::vector<std::string>> data;
+  std::optional<std::vector<std::string>> val_data;
+  std::optional<double> val_fraction;  ///< The share of `data`, from its end, to hold out.
+
+  std::optional<std::int64_t> steps;
+  std::optional<double> epochs;
+  std::optional<double> time_limit;        ///< Seconds for this Trainer; 0 for no limit.
+  std::optional<std::int64_t> early_stop;  ///< Evaluations in a row with no new best; 0 for never.
+
+  std::optional<std::int64_t> batch;
+  std::optional<std::int64_t> micro_batch;  ///< By default the largest that fits in memory.
+  std::optional<bool> recompute;
+  std::optional<Precision> precision;
+  std::optional<double> lr;
+  std::optional<double> min_lr;
+  std::optional<optim::Schedule::Kind> schedule;
+  std::optional<std::int64_t> warmup;
+  std::optional<std::vector<double>> betas;
+  std::optional<double> weight_decay;
+  std::optional<double> clip;
+  std::optional<double> dropout;
+  std::optional<std::uint64_t> seed;
+
+  /// In steps. With 0, a run evaluates only at its end, saves only by the clock and at its end,
+  /// and never samples.
+  std::optional<std::int64_t> eval_every;
+  std::optional<std::int64_t> save_every;
+  std::optional<std::int64_t> sample_every;
+};
+
+struct TrainOptions {
+  std::string out;  ///< The run's folder.
+  TrainSettings settings{};
+  bool resume = false;
+  bool overwrite = false;
+  std::string cache_folder{};  ///< Keeps the tokens of large texts; empty takes the user's cache.
+  /// Gets a sentence for each thing that the user should know, such as a skipped file.
+  std::function<void(std::string_view)> notice{};
+  /// Gets the name and the done share of slow work before the first step. It may throw to cancel.
+  std::function<void(std::string_view, double)> progress{};
+};
+
+enum class TrainEnd : std::uint8_t { Completed, TimeLimit, EarlyStop, Cancelled };
+
+/// "completed", "time_limit", "early_stop" or "cancelled".
+[[nodiscard]] std::string_view to_string(TrainEnd end);
+
+struct Evaluation {
+  std::int64_t step = 0;
+  double loss = 0;
+  std::optional<double> bits_per_byte{};  ///< Known only with a tokenizer.
+};
+
+struct TrainSample {
+  std::int64_t step = 0;
+  std::string text;
+};
+
+struct TrainStatus {
+  std::int64_t step = 0;         ///< The last that has ended. A GPU may be working on later ones.
+  std::int64_t steps = 0;        ///< The run's length.
+  std::optional<double> loss;    ///< Of `step`, before its update.
+  std::int64_t tokens = 0;       ///< Trained on so far.
+  double seconds = 0;            ///< Spent so far, before a resumption too.
+  double tokens_per_second = 0;  ///< Of the latest steps, without evaluations and saves.
+  double seconds_left = 0;       ///< An estimate.
+  std::optional<Evaluation> evaluation;  ///< The latest.
+  std::optional<Evaluation> best;        ///< That of the model in the run's folder.
+  std::optional<TrainSample> sample;     ///< The latest.
+  std::optional<TrainEnd> end;
+};
+
+/// A run that trains a language model into a folder, which it locks while it lives.
+///
+///     Trainer trainer(device, {.out = "run", .settings = {.preset = "char", .data = files}});
+///     while (trainer.step()) show(trainer.status());
+class Trainer {
+ public:
+  /// Reads the data and builds the model. It leaves the folder as it was unless all that succeeds.
+  Trainer(const Device& device, const TrainOptions& options);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Takes one step, and evaluates, samples and saves if that is due. Returns false once the run
+  /// has ended and is saved. If it throws, the last checkpoint is intact, and the Trainer is spent.
+  bool step();
+  /// Makes the run save and end after the step under way. Any thread or signal handler may call it.
+  void cancel() noexcept;
+
+  [[nodiscard]] const TrainStatus& status() const;
+
+ private:
+  class Run;
+  std::unique_ptr<Run> run_;
+};
+
+}  // namespace weft

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace weft::train {
+
+struct Point {
+  double x;
+  double y;
+};
+
+struct Series {
+  std::string name;  ///< The CSS class that colours it.
+  std::vector<Point> points;
+  bool marked = false;  ///< Whether each point gets a dot with a tooltip.
+};
+
+/// An SVG line chart over steps. Points that are not finite are left out, and a long series is
+/// averaged down to about the chart's width.
+[[nodiscard]] std::string chart_svg(std::vector<Series> series, int width, int height);
+
+}  // namespace weft::train

@@ -1,0 +1,160 @@
+#include "train/corpus.h"
+
+#include <optional>
+
+#include "base/sha256.h"
+#include "base/thread_pool.h"
+#include "base/utf8.h"
+#include "formats/json.h"
+#include "train/documents.h"
+
+namespace weft::train {
+namespace {
+
+// Raise this when the same files and tokenizer would give other tokens.
+constexpr int kCacheVersion = 1;
+// Written last, so its presence means that the shards are whole.
+constexpr const char* kIndexFile = "index.json";
+
+Path shard_path(const Path& folder, std::size_t index) { return folder / concat(index, ".bin"); }
+
+std::optional<TokenStream> open_cached(const Path& folder, std::int64_t vocabulary,
+                                       const Listener& listener) {
+  if (!is_file(folder / kIndexFile)) return std::nullopt;
+  try {
+    const Json index = Json::parse(read_text(folder / kIndexFile), kIndexFile);
+    std::vector<TokenFile> shards;
+    while (shards.size() < index.get<std::size_t>("shards")) {
+      shards.emplace_back(shard_path(folder, shards.size())).check_ids(vocabulary);
+    }
+    if (TokenStream tokens(shards); tokens.size() == index.get<std::int64_t>("tokens")) {
+      return tokens;
+    }
+  } catch (const Error& error) {
+    listener.notice("Ignoring the cached tokens: ", error.what());
+  }
+  return std::nullopt;
+}
+
+/// Encodes pieces on all cores, a round at a time, and moves the tokens to disk as they pile up.
+class Encoder {
+ public:
+  Encoder(const Tokenizer& tokenizer, Path folder, std::int64_t shard_tokens)
+      : tokenizer_(tokenizer), folder_(std::move(folder)), shard_tokens_(shard_tokens) {}
+
+  void add(Piece piece) {
+    waiting_bytes_ += std::ssize(piece.text);
+    waiting_.push_back(std::move(piece));
+    if (waiting_bytes_ >= shard_tokens_) encode_waiting();
+  }
+
+  TokenStream finish() {
+    encode_waiting();
+    if (shards_.empty()) return TokenStream(std::move(ids_));
+    if (!ids_.empty()) write_shard();
+    TokenStream tokens(shards_);
+    write_file(folder_ / kIndexFile,
+               Json::object({{"shards", shards_.size()}, {"tokens", tokens.size()}}).dump());
+    return tokens;
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::int32_t> encode(const Piece& piece) const {
+    try {
+      return tokenizer_.encode(piece.text, SpecialTokens::Parse);
+    } catch (const Error& error) {
+      fail(error.kind(), "in ", *piece.file, ", ", error.what());
+    }
+  }
+
+  void encode_waiting() {
+    std::vector<std::vector<std::int32_t>> encoded(waiting_.size());
+    pool_.parallel_for(std::ssize(waiting_),
+                       [&](std::int64_t i) { encoded[i] = encode(waiting_[i]); });
+    const std::optional<std::int32_t> separator = tokenizer_.end_of_text();
+    for (std::size_t i = 0; i < waiting_.size(); ++i) {
+      const bool is_first = ids_.empty() && shards_.empty();
+      if (separator && waiting_[i].starts_document && !is_first) ids_.push_back(*separator);
+      ids_.insert(ids_.end(), encoded[i].begin(), encoded[i].end());
+      if (std::ssize(ids_) >= shard_tokens_) write_shard();
+    }
+    waiting_.clear();
+    waiting_bytes_ = 0;
+  }
+
+  void write_shard() {
+    create_folder(folder_);
+    const Path path = shard_path(folder_, shards_.size());
+    write_token_file(path, ids_);
+    shards_.emplace_back(path);
+    ids_.clear();
+  }
+
+  const Tokenizer& tokenizer_;
+  Path folder_;
+  std::int64_t shard_tokens_;
+  ThreadPool pool_;
+  std::vector<Piece> waiting_;
+  std::int64_t waiting_bytes_ = 0;
+  std::vector<std::int32_t> ids_;
+  std::vector<TokenFile> shards_;
+};
+
+}  // namespace
+
+Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Path>& excluded,
+                    const Listener& listener) {
+  if (paths.empty()) return {};
+  DataFiles files = list_data(paths, excluded, listener);
+  // The same bytes are other documents as JSON Lines than as text.
+  Sha256 hash;
+  for (const DataFile& file : files) hash.add(concat(static_cast<int>(file.kind)));
+  hash.add(hash_files(paths_of(files), listener));
+  return {std::move(files), hash.hex()};
+}
+
+Tokenizer character_tokenizer(const std::vector<Corpus>& corpora, const Listener& listener) {
+  constexpr char32_t kCodePoints = 0x110000;
+  const Listener without_notices{.on_progress = listener.on_progress};  // `tokenise` gives them.
+  std::vector<bool> seen(kCodePoints);
+  std::string characters;
+  bool needs_separator = false;
+  for (const Corpus& corpus : corpora) {
+    std::int64_t documents = 0;
+    read_documents(corpus.files, without_notices, "Finding the characters",
+                   [&](const Piece& piece) {
+                     documents += piece.starts_document ? 1 : 0;
+                     for (std::string_view rest = piece.text; !rest.empty();) {
+                       const utf8::Character next = utf8::first_character(rest);
+                       if (!seen[next.code]) characters += rest.substr(0, next.size);
+                       seen[next.code] = true;
+                       rest.remove_prefix(next.size);
+                     }
+                   });
+    needs_separator |= documents > 1;
+  }
+  require(!characters.empty(), "the data is empty; give --data some text");
+  return Tokenizer::characters(characters, needs_separator);
+}
+
+TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer, const TokenCache& cache,
+                     const Listener& listener) {
+  const Path folder =
+      cache.folder / sha256(concat(kCacheVersion, ' ', corpus.hash, ' ', tokenizer.fingerprint()));
+  if (auto cached = open_cached(folder, tokenizer.size(), listener)) return *std::move(cached);
+  Encoder encoder(tokenizer, folder, cache.shard_tokens);
+  read_documents(corpus.files, listener, "Tokenising",
+                 [&](Piece piece) { encoder.add(std::move(piece)); });
+  return encoder.finish();
+}
+
+TokenStream map_tokens(const DataFiles& files, std::int64_t vocabulary, const Listener& listener) {
+  std::vector<TokenFile> mapped;
+  for (const DataFile& file : files) {
+    listener.progress("Checking the tokens", mapped.size(), files.size());
+    mapped.emplace_back(file.path).check_ids(vocabulary);
+  }
+  return TokenStream(mapped);
+}
+
+}  // namespace weft::train

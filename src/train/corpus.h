@@ -1,0 +1,43 @@
+#pragma once
+
+#include <weft/tokenizer.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "train/data_files.h"
+#include "train/token_stream.h"
+
+namespace weft::train {
+
+/// The files of the training data or of the validation data, which may be none.
+struct Corpus {
+  DataFiles files;
+  std::string hash;
+
+  [[nodiscard]] static Corpus open(const std::vector<std::string>& paths,
+                                   const std::vector<Path>& excluded, const Listener& listener);
+  [[nodiscard]] bool is_text() const { return !files.empty() && files[0].kind != FileKind::Tokens; }
+};
+
+/// A token for each character of the corpora, and an end of text if one has several documents.
+[[nodiscard]] Tokenizer character_tokenizer(const std::vector<Corpus>& corpora,
+                                            const Listener& listener);
+
+struct TokenCache {
+  Path folder;
+  /// At most about this many tokens are in memory at once. A text with fewer is not cached.
+  std::int64_t shard_tokens = 1 << 22;
+};
+
+/// The tokens of text, with an end of text between documents if the tokenizer has one. They are
+/// cached under the hashes of the corpus and the tokenizer; a damaged cache is made again.
+[[nodiscard]] TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
+                                   const TokenCache& cache, const Listener& listener);
+
+/// The tokens of token files. An id that is not below `vocabulary` is refused.
+[[nodiscard]] TokenStream map_tokens(const DataFiles& files, std::int64_t vocabulary,
+                                     const Listener& listener);
+
+}  // namespace weft::train

@@ -1,0 +1,158 @@
+#include "train/data_files.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "base/sha256.h"
+#include "base/thread_pool.h"
+#include "base/utf8.h"
+#include "train/run_layout.h"
+
+namespace weft::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+FileKind kind_of(const Path& path) {
+  std::string extension = path.extension().string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (extension == ".bin") return FileKind::Tokens;
+  return extension == ".jsonl" || extension == ".ndjson" ? FileKind::JsonLines : FileKind::Text;
+}
+
+/// As Git judges it: text has no zero byte near its start.
+bool is_binary(const DataFile& file) {
+  if (file.kind == FileKind::Tokens) return false;
+  const MappedFile mapped(file.path);
+  const std::string start(text_of(mapped.bytes()).substr(0, 8192));
+  return utf8::from_saved_text(start).find('\0') != std::string::npos;
+}
+
+class Lister {
+ public:
+  explicit Lister(const std::vector<Path>& excluded) : excluded_(excluded) {}
+
+  void add(const Path& path) {
+    if (is_folder(path)) {
+      visited_.clear();
+      add_folder(path);
+    } else if (!is_file(path)) {
+      fail(ErrorKind::Io, "there is no file or folder ", path, "; check the path of the data");
+    } else if (DataFile file{path, kind_of(path)}; !is_binary(file)) {
+      files.push_back(std::move(file));
+    } else {
+      fail(ErrorKind::InvalidFile, path,
+           " is not text; give text, JSON Lines (.jsonl) or token files (.bin), and unpack "
+           "archives first");
+    }
+  }
+
+  DataFiles files;
+  std::vector<Path> skipped;
+
+ private:
+  void add_folder(const Path& folder) {
+    std::error_code error;
+    if (!visited_.insert(fs::canonical(folder, error)).second) return;  // Links can form a cycle.
+    for (const Path& path : list_folder(folder)) {
+      if (is_left_out(path)) continue;
+      if (is_folder(path)) {
+        add_folder(path);
+      } else if (DataFile file{path, kind_of(path)}; is_file(path) && !is_binary(file)) {
+        files.push_back(std::move(file));
+      } else {
+        skipped.push_back(path);
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_left_out(const Path& path) const {
+    return is_hidden(path) || holds_run(path) ||
+           std::ranges::any_of(excluded_, [&](const Path& other) { return is_same(path, other); });
+  }
+
+  const std::vector<Path>& excluded_;
+  std::set<Path> visited_;
+};
+
+void refuse_mixture(const DataFiles& files) {
+  const auto holds_tokens = [](const DataFile& file) { return file.kind == FileKind::Tokens; };
+  const auto tokens = std::ranges::find_if(files, holds_tokens);
+  const auto text = std::ranges::find_if_not(files, holds_tokens);
+  if (tokens == files.end() || text == files.end()) return;
+  fail(ErrorKind::InvalidArgument, "the data mixes token files (", tokens->path, ") with text (",
+       text->path, "); name files of one kind only");
+}
+
+}  // namespace
+
+DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Path>& excluded,
+                    const Listener& listener) {
+  Lister lister(excluded);
+  for (const std::string& path : paths) {
+    const std::size_t before = lister.files.size();
+    lister.add(path);
+    require(lister.files.size() > before, "the folder ", path,
+            " holds no text, JSON Lines or token files; check the path of the data");
+  }
+  if (const std::size_t count = lister.skipped.size(); count > 0) {
+    listener.notice("Skipping ", lister.skipped[0],
+                    count > 1 ? concat(" and ", count - 1, " more") : "", ": not text");
+  }
+  refuse_mixture(lister.files);
+  return std::move(lister.files);
+}
+
+std::string hash_files(const std::vector<Path>& files, const Listener& listener) {
+  constexpr std::int64_t kPieceBytes = 8 << 20;
+  ThreadPool pool;
+  Sha256 total;
+  for (const Path& path : files) {
+    const MappedFile file(path);
+    const Bytes bytes = file.bytes();
+    total.add(concat(bytes.size(), ':'));
+    for (Bytes rest = bytes; !rest.empty();) {
+      const Bytes round =
+          rest.first(std::min<std::size_t>(rest.size(), pool.threads() * kPieceBytes));
+      std::vector<std::string> digests((round.size() + kPieceBytes - 1) / kPieceBytes);
+      pool.parallel_for(std::ssize(digests), [&](std::int64_t i) {
+        const Bytes piece = round.subspan(i * kPieceBytes);
+        digests[i] = sha256(piece.first(std::min<std::size_t>(piece.size(), kPieceBytes)));
+      });
+      for (const std::string& digest : digests) total.add(digest);
+      rest = rest.subspan(round.size());
+      listener.progress(concat("Reading ", path.filename()), bytes.size() - rest.size(),
+                        bytes.size());
+    }
+  }
+  return total.hex();
+}
+
+std::vector<Path> paths_of(const DataFiles& files) {
+  std::vector<Path> paths;
+  paths.reserve(files.size());
+  for (const DataFile& file : files) paths.push_back(file.path);
+  return paths;
+}
+
+std::vector<Path> list_folder(const Path& folder) {
+  std::error_code error;
+  std::vector<Path> entries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  if (error) fail(ErrorKind::Io, "cannot list ", folder, ": ", error.message());
+  std::ranges::sort(entries);
+  return entries;
+}
+
+bool is_hidden(const Path& path) { return path.filename().string().starts_with('.'); }
+
+bool is_same(const Path& a, const Path& b) {
+  std::error_code error;
+  return fs::equivalent(a, b, error);
+}
+
+}  // namespace weft::train

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "train/listener.h"
+
+namespace weft::train {
+
+enum class FileKind : std::uint8_t { Text, JsonLines, Tokens };
+
+struct DataFile {
+  Path path;
+  FileKind kind;
+};
+
+using DataFiles = std::vector<DataFile>;
+
+/// The files that `paths` name, in order. A folder gives its files sorted by name, at any depth,
+/// without those that are hidden, binary, in a run's folder or under one of `excluded`.
+/// Token files and text together are refused.
+[[nodiscard]] DataFiles list_data(const std::vector<std::string>& paths,
+                                  const std::vector<Path>& excluded, const Listener& listener);
+
+/// A hash of the files' contents and order, and not of their names. It is the SHA-256 of the
+/// SHA-256s of large pieces, which threads can compute side by side.
+[[nodiscard]] std::string hash_files(const std::vector<Path>& files, const Listener& listener);
+
+[[nodiscard]] std::vector<Path> paths_of(const DataFiles& files);
+
+/// The entries of a folder, sorted.
+[[nodiscard]] std::vector<Path> list_folder(const Path& folder);
+[[nodiscard]] bool is_hidden(const Path& path);
+/// Whether both exist and are one file or folder, by whatever names.
+[[nodiscard]] bool is_same(const Path& a, const Path& b);
+
+}  // namespace weft::train

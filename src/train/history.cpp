@@ -1,0 +1,102 @@
+#include "train/history.h"
+
+#include <weft/error.h>
+
+#include <cmath>
+#include <functional>
+#include <limits>
+
+#include "train/run_layout.h"
+
+namespace weft::train {
+namespace {
+
+constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
+
+/// Passes on each line up to `last_step`, and returns the bytes that they take. A kill may have
+/// left half a line, so a damaged one ends the reading too.
+std::size_t read_lines(const Path& path, std::int64_t last_step,
+                       const std::function<void(const Json&)>& take) {
+  const std::string text = read_file(path);
+  std::size_t begin = 0;
+  for (std::size_t end = 0; (end = text.find('\n', begin)) != std::string::npos; begin = end + 1) {
+    try {
+      const Json line = Json::parse(std::string_view(text).substr(begin, end - begin), "");
+      if (line.get<std::int64_t>("step") > last_step) break;
+      take(line);
+    } catch (const Error&) {
+      break;
+    }
+  }
+  return begin;
+}
+
+StepRecord step_from_json(const Json& json) {
+  return {.step = json.get<std::int64_t>("step"),
+          .loss = json.get("loss", kNotANumber),
+          .rate = json.get<double>("lr"),
+          .gradient_norm = json.get("grad_norm", kNotANumber),
+          .tokens = json.get<std::int64_t>("tokens"),
+          .seconds = json.get<double>("seconds")};
+}
+
+}  // namespace
+
+History::History(const Path& folder, std::int64_t last_step)
+    : metrics_file_(folder / kMetricsFile), samples_file_(folder / kSamplesFile) {
+  metrics_file_.truncate(read_lines(folder / kMetricsFile, last_step, [&](const Json& line) {
+    if (line.find("val_loss") != nullptr) {
+      evaluations_.push_back(evaluation_from_json(line));
+    } else {
+      steps_.push_back(step_from_json(line));
+    }
+  }));
+  samples_file_.truncate(read_lines(folder / kSamplesFile, last_step, [&](const Json& line) {
+    samples_.push_back({line.get<std::int64_t>("step"), line.get<std::string>("text")});
+  }));
+}
+
+void History::add(const StepRecord& record) {
+  Json line = Json::object({{"step", record.step},
+                            {"loss", record.loss},
+                            {"lr", record.rate},
+                            {"grad_norm", record.gradient_norm},
+                            {"tokens", record.tokens},
+                            {"seconds", std::round(record.seconds * 1e6) / 1e6}});
+  if (record.loss_scale) line.add("loss_scale", *record.loss_scale);
+  if (record.skipped) line.add("skipped", true);
+  metrics_file_.write(line.dump() + '\n');
+  steps_.push_back(record);
+}
+
+void History::add(const Evaluation& evaluation) {
+  metrics_file_.write(to_json(evaluation).dump() + '\n');
+  evaluations_.push_back(evaluation);
+}
+
+void History::add(const TrainSample& sample) {
+  samples_file_.write(Json::object({{"step", sample.step}, {"text", sample.text}}).dump() + '\n');
+  samples_.push_back(sample);
+}
+
+void History::sync() {
+  metrics_file_.sync();
+  samples_file_.sync();
+}
+
+Json to_json(const Evaluation& evaluation) {
+  const std::optional<double>& bits = evaluation.bits_per_byte;
+  return Json::object({{"step", evaluation.step},
+                       {"val_loss", evaluation.loss},
+                       {"val_bits_per_byte", bits ? Json(*bits) : Json()}});
+}
+
+Evaluation evaluation_from_json(const Json& json) {
+  Evaluation evaluation{json.get<std::int64_t>("step"), json.get<double>("val_loss")};
+  if (const Json* bits = json.find("val_bits_per_byte")) {
+    evaluation.bits_per_byte = bits->as<double>();
+  }
+  return evaluation;
+}
+
+}  // namespace weft::train

@@ -1,0 +1,113 @@
+#include "train/learner.h"
+
+#include <algorithm>
+#include <deque>
+#include <numbers>
+
+#include "base/utf8.h"
+#include "train/keys.h"
+
+namespace weft::train {
+namespace {
+
+constexpr std::int64_t kMostEvaluatedAtOnce = 16384;
+constexpr std::int64_t kPromptTokens = 8;
+constexpr std::int64_t kSampleTokens = 200;
+
+bool has_trained(const Plan& plan) {
+  return plan.checkpoint && plan.checkpoint->progress().step > 0;
+}
+
+LanguageModel model_of(const Plan& plan, const Device& device) {
+  if (has_trained(plan)) return plan.checkpoint->model(device);
+  const ModelOptions options{.for_training = true};
+  if (!plan.base.empty()) return LanguageModel::load(plan.base.string(), device, options);
+  return LanguageModel::random(plan.record.config, *plan.settings().seed, device, options);
+}
+
+StepperOptions stepper_options(const TrainSettings& settings, const Fit& fit) {
+  return {.batch = *settings.batch,
+          .context = *settings.context,
+          .fit = fit,
+          .precision = *settings.precision,
+          .dropout = static_cast<float>(*settings.dropout),
+          .seed = *settings.seed,
+          .optimizer = {.beta1 = settings.betas->at(0),
+                        .beta2 = settings.betas->at(1),
+                        .weight_decay = *settings.weight_decay,
+                        .clip = *settings.clip}};
+}
+
+/// An end of text stands for no bytes of the data.
+std::int64_t predicted_bytes(const Batch& batch, const Tokenizer& tokenizer) {
+  std::int64_t bytes = 0;
+  for (const std::int32_t id : batch.targets) {
+    if (id != Batch::kNoTarget && id != tokenizer.end_of_text()) {
+      bytes += std::ssize(tokenizer.token(id));
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Learner::Learner(const Plan& plan, const Fit& fit, const Device& device)
+    : model_(model_of(plan, device)),
+      stepper_(model_, stepper_options(plan.settings(), fit)),
+      tokenizer_(plan.tokenizer),
+      context_(*plan.settings().context),
+      seed_(*plan.settings().seed),
+      validation_(validation_windows(plan.validation, context_)),
+      summed_loss_(compile([model = model_, precision = *plan.settings().precision](
+                               const Tensors& batch) -> Tensors {
+        const PrecisionScope scope(precision);
+        return {model.loss(batch[0], batch[1])};
+      })) {
+  if (has_trained(plan)) plan.checkpoint->restore(stepper_.state());
+  const TokenStream& source = can_evaluate() ? plan.validation : plan.training;
+  prompt_ = source.read(0, std::min({kPromptTokens, context_ / 2, source.size()}));
+}
+
+Evaluation Learner::evaluate(std::int64_t step) const {
+  const std::int64_t rows = std::clamp<std::int64_t>(
+      kMostEvaluatedAtOnce / context_, 1, std::min(stepper_.fit().micro_batch, validation_.rows));
+  double total = 0;
+  std::deque<Tensor> pending;
+  for (std::int64_t first = 0; first < validation_.rows; first += rows) {
+    pending.push_back(summed_loss_(validation_.upload(first, rows, model_.device()))[0]);
+    const std::size_t unread = first + rows < validation_.rows ? stepper_.steps_in_flight() : 0;
+    for (; pending.size() > unread; pending.pop_front()) total += pending.front().item<double>();
+  }
+
+  const auto padding = std::ranges::count(validation_.targets, Batch::kNoTarget);
+  Evaluation evaluation{step,
+                        total / static_cast<double>(std::ssize(validation_.targets) - padding)};
+  if (const std::int64_t bytes = tokenizer_ ? predicted_bytes(validation_, *tokenizer_) : 0) {
+    evaluation.bits_per_byte = total / std::numbers::ln2 / static_cast<double>(bytes);
+  }
+  return evaluation;
+}
+
+TrainSample Learner::sample(std::int64_t step) {
+  if (!generator_) generator_.emplace(model_, *tokenizer_, InferenceOptions{.context = context_});
+  std::vector<std::int32_t> ids = prompt_;
+  // A sample may be longer than the context. It then goes on from its last half context.
+  while (std::ssize(ids) < kSampleTokens) {
+    const std::int64_t kept = std::min<std::int64_t>(std::ssize(ids), context_ / 2);
+    const Generation more = generator_->generate(
+        std::span(ids).last(kept),
+        {.max_tokens = kSampleTokens - std::ssize(ids),
+         .temperature = 0.8F,
+         .top_k = 200,
+         .seed = key_of(seed_, Purpose::Sample, step * kSampleTokens + ids.size())});
+    ids.insert(ids.end(), more.ids.begin(), more.ids.end());
+    if (more.finish_reason != FinishReason::Length || more.ids.empty()) break;
+  }
+  return {step, utf8::replace_invalid(tokenizer_->decode(ids))};
+}
+
+Fit fit_of(const TrainSettings& settings) {
+  return {settings.micro_batch.value_or(0), settings.recompute.value_or(false)};
+}
+
+}  // namespace weft::train

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <weft/generate.h>
+#include <weft/transforms.h>
+
+#include <optional>
+
+#include "train/plan.h"
+#include "train/stepper.h"
+
+namespace weft::train {
+
+/// All that a run keeps on the device: the model, and the programs that train, evaluate and sample.
+class Learner {
+ public:
+  /// The state of the plan's checkpoint, or that before the first step.
+  Learner(const Plan& plan, const Fit& fit, const Device& device);
+
+  [[nodiscard]] const LanguageModel& model() const { return model_; }
+  [[nodiscard]] const Stepper& stepper() const { return stepper_; }
+
+  [[nodiscard]] bool can_evaluate() const { return validation_.rows > 0; }
+  [[nodiscard]] Evaluation evaluate(std::int64_t step) const;
+
+  [[nodiscard]] bool can_sample() const { return tokenizer_ && !prompt_.empty(); }
+  /// The start of the validation data, or else of the training data, as the model continues it.
+  [[nodiscard]] TrainSample sample(std::int64_t step);
+
+ private:
+  LanguageModel model_;
+  Stepper stepper_;
+  std::optional<Tokenizer> tokenizer_;
+  std::int64_t context_;
+  std::uint64_t seed_;
+  Batch validation_;
+  Compiled summed_loss_;
+  std::vector<std::int32_t> prompt_;
+  std::optional<Generator> generator_;
+};
+
+/// The fit that the settings ask for.
+[[nodiscard]] Fit fit_of(const TrainSettings& settings);
+
+}  // namespace weft::train

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <weft/tokenizer.h>
+#include <weft/train.h>
+
+#include <optional>
+#include <vector>
+
+#include "train/checkpoint.h"
+#include "train/token_stream.h"
+#include "train/windows.h"
+
+namespace weft::train {
+
+/// A run with its data read and every setting settled, but for a micro-batch left to be chosen.
+struct Plan {
+  RunRecord record;
+  std::optional<Tokenizer> tokenizer;
+  TokenStream training;
+  TokenStream validation;  ///< May be empty.
+  Path base;               ///< The model to start from, unless it is random or in the checkpoint.
+  std::vector<Path> inputs;
+  std::optional<Checkpoint> checkpoint;  ///< Of a run that is resumed.
+
+  [[nodiscard]] const TrainSettings& settings() const { return record.settings; }
+  [[nodiscard]] TrainingWindows windows() const;
+  [[nodiscard]] optim::Schedule schedule() const;
+  /// Whether it resumes on the device that it was saved on.
+  [[nodiscard]] bool stays_on_device() const;
+};
+
+/// Writes nothing but the token cache.
+[[nodiscard]] Plan make_plan(const TrainOptions& options, const Device& device);
+
+}  // namespace weft::train

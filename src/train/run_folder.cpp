@@ -1,0 +1,136 @@
+#include "train/run_folder.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "train/data_files.h"
+#include "train/run_layout.h"
+
+namespace weft::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kKeptPrefix = "best-";
+
+void remove_entry(const Path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error) fail(ErrorKind::Io, "cannot remove ", path, ": ", error.message());
+}
+
+/// Gives `to` the contents of `from`, all at once. Files here are replaced and never changed, so a
+/// second name does as well as a copy, where the file system allows one.
+void duplicate(const Path& from, const Path& to) {
+  if (is_same(from, to)) return;
+  const Path draft = to.parent_path() / ".link.tmp";
+  remove_entry(draft);
+  std::error_code error;
+  fs::create_hard_link(from, draft, error);
+  if (error) {
+    write_file(to, text_of(MappedFile(from).bytes()));
+  } else {
+    rename_durably(draft, to);
+  }
+}
+
+void require_run(const Path& folder) {
+  require(holds_run(folder), "there is no run to resume in ", folder,
+          "; check --out, or leave out --resume to start one");
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const TrainOptions& options)
+    : path_(options.out), resume_(options.resume), overwrite_(options.overwrite) {
+  require(!path_.empty(), "--out is needed: the folder for the model and its checkpoint");
+  require(!is_file(path_), "--out must name a folder, and ", path_, " is a file");
+  if (resume_) {
+    require_run(path_);
+    lock();
+    return;
+  }
+  const TrainSettings& settings = options.settings;
+  for (const auto& source : {settings.model, settings.tokenizer}) {
+    if (source) protect_inputs(path_, {*source});
+  }
+  if (is_file(path_ / kLockFile)) lock();
+  refuse_if_used();
+}
+
+void RunFolder::begin(const std::vector<Path>& inputs, const std::optional<Tokenizer>& tokenizer,
+                      const Progress& progress) {
+  const Path checkpoint = path_ / kCheckpointFolder;
+  if (!resume_) {
+    protect_inputs(path_, inputs);
+    create_folder(path_);
+    lock();
+    refuse_if_used();
+    for (const char* name : kRunEntries) remove_entry(path_ / name);
+    create_folder(checkpoint);
+    if (tokenizer) tokenizer->save(checkpoint.string());
+  }
+  if (tokenizer) tokenizer->save(path_.string());
+  if (progress.best) duplicate(kept_model(*progress.best), path_ / kWeightsFile);
+  keep_only(progress.best);
+}
+
+void RunFolder::save(const RunRecord& record, const Progress& progress, const LanguageModel& model,
+                     const optim::State& state) const {
+  // A later best may replace the folder's model before the next checkpoint, and resuming from this
+  // one needs this best back.
+  if (progress.best && !is_file(kept_model(*progress.best))) {
+    duplicate(path_ / kWeightsFile, kept_model(*progress.best));
+  }
+  Checkpoint::write(path_ / kCheckpointFolder / kStateFile, record, progress, model, state);
+  keep_only(progress.best);
+  write_file(path_ / kRunFile, record.to_json().dump(2) + '\n');
+}
+
+void RunFolder::lock() {
+  if (!lock_) lock_ = FileLock::try_acquire(path_ / kLockFile);
+  require(lock_.has_value(), "a run is in progress in ", path_,
+          "; wait for it or stop it, or choose another --out");
+}
+
+void RunFolder::refuse_if_used() const {
+  if (overwrite_ || !is_folder(path_)) return;
+  require(!holds_run(path_), path_,
+          " holds another run; pass --resume to continue it or --overwrite to replace it, or "
+          "choose another --out");
+  for (const Path& entry : list_folder(path_)) {
+    require(is_hidden(entry), path_, " is not empty (it holds ", entry.filename(),
+            "); choose another --out, or pass --overwrite to write into it");
+  }
+}
+
+Path RunFolder::kept_model(const Evaluation& best) const {
+  return path_ / kCheckpointFolder / concat(kKeptPrefix, best.step, ".safetensors");
+}
+
+void RunFolder::keep_only(const std::optional<Evaluation>& best) const {
+  for (const Path& entry : list_folder(path_ / kCheckpointFolder)) {
+    const bool is_needed = best && entry == kept_model(*best);
+    if (entry.filename().string().starts_with(kKeptPrefix) && !is_needed) remove_entry(entry);
+  }
+}
+
+Checkpoint open_checkpoint(const Path& folder) {
+  require_run(folder);
+  return Checkpoint(folder / kCheckpointFolder / kStateFile);
+}
+
+void protect_inputs(const Path& folder, const std::vector<Path>& inputs) {
+  for (const Path& input : inputs) {
+    bool is_replaced = is_same(input, folder) || std::ranges::any_of(kRunEntries, [&](auto name) {
+                         return is_same(input, folder / name);
+                       });
+    for (Path above = input; above.has_relative_path(); above = above.parent_path()) {
+      is_replaced |= is_same(above, folder / kCheckpointFolder);
+    }
+    require(!is_replaced, "a run in ", folder, " would overwrite its own input ", input,
+            "; choose another --out");
+  }
+}
+
+}  // namespace weft::train

@@ -1,0 +1,29 @@
+#pragma once
+
+// The names in a run's folder.
+
+#include <array>
+
+#include "base/file.h"
+
+namespace weft::train {
+
+inline constexpr const char* kLockFile = ".lock";
+inline constexpr const char* kRunFile = "run.json";
+inline constexpr const char* kMetricsFile = "metrics.jsonl";
+inline constexpr const char* kSamplesFile = "samples.jsonl";
+inline constexpr const char* kReportFile = "report.html";
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kCheckpointFolder = "checkpoint";
+inline constexpr const char* kStateFile = "state.safetensors";
+
+/// All that a run writes besides its lock.
+inline constexpr std::array kRunEntries = {
+    kCheckpointFolder, kRunFile,      kMetricsFile,     kSamplesFile,           kReportFile,
+    kWeightsFile,      "config.json", "tokenizer.json", "tokenizer_config.json"};
+
+[[nodiscard]] inline bool holds_run(const Path& folder) {
+  return is_file(folder / kCheckpointFolder / kStateFile);
+}
+
+}  // namespace weft::train

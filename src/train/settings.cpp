@@ -1,0 +1,292 @@
+#include "train/settings.h"
+
+#include <weft/language_model.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/file.h"
+
+namespace weft::train {
+namespace {
+
+using Kind = optim::Schedule::Kind;
+
+// Far beyond any run, and small enough that no count of steps, rows or tokens overflows.
+constexpr double kMostSteps = 2e9;
+constexpr double kMostRows = 1 << 20;
+constexpr double kMostBatchTokens = 1 << 28;
+constexpr double kHuge = 1e30;
+constexpr double kBelowOne = 0.999999;
+
+/// Whether a resumed run may take another value. The data may move, but its hash must stay.
+enum class OnResume : std::uint8_t { Fixed, Free };
+
+struct Rule {
+  std::string_view name;
+  OnResume on_resume = OnResume::Fixed;
+  double least = 0;  ///< With `most`, the range of a number.
+  double most = kHuge;
+};
+
+template <class Visit>
+void for_each_setting(const Visit& visit) {
+  using S = TrainSettings;
+  using enum OnResume;
+  visit(&S::preset, {"preset"});
+  visit(&S::model, {"model"});
+  visit(&S::tokenizer, {"tokenizer"});
+  visit(&S::layers, {"layers", Fixed, 1});
+  visit(&S::heads, {"heads", Fixed, 1});
+  visit(&S::width, {"width", Fixed, 1});
+  visit(&S::vocabulary, {"vocabulary", Fixed, 1});
+  visit(&S::context, {"context", Fixed, 1, kMostRows});
+  visit(&S::data, {"data", Free});
+  visit(&S::val_data, {"val_data", Free});
+  visit(&S::val_fraction, {"val_fraction", Fixed, 0, kBelowOne});
+  visit(&S::steps, {"steps", Free, 1, kMostSteps});
+  visit(&S::epochs, {"epochs", Free, 1e-9, kMostSteps});
+  visit(&S::time_limit, {"time_limit", Free});
+  visit(&S::early_stop, {"early_stop", Free});
+  visit(&S::batch, {"batch", Fixed, 1, kMostRows});
+  visit(&S::micro_batch, {"micro_batch", Free, 1});
+  visit(&S::recompute, {"recompute", Free});
+  visit(&S::precision, {"precision"});
+  visit(&S::lr, {"lr"});
+  visit(&S::min_lr, {"min_lr"});
+  visit(&S::schedule, {"schedule"});
+  visit(&S::warmup, {"warmup", Fixed, 0, kMostSteps});
+  visit(&S::betas, {"betas", Fixed, 0, kBelowOne});
+  visit(&S::weight_decay, {"weight_decay"});
+  visit(&S::clip, {"clip"});
+  visit(&S::dropout, {"dropout", Fixed, 0, kBelowOne});
+  visit(&S::seed, {"seed"});
+  visit(&S::eval_every, {"eval_every", Free});
+  visit(&S::save_every, {"save_every", Free});
+  visit(&S::sample_every, {"sample_every", Free});
+}
+
+std::string flag_of(std::string_view name) {
+  std::string flag = concat("--", name);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+constexpr auto names_of(Precision /*tag*/) { return std::array{"f32", "mixed"}; }
+constexpr auto names_of(Kind /*tag*/) { return std::array{"cosine", "constant", "wsd"}; }
+
+template <class T>
+Json json_of(const std::optional<T>& value) {
+  if (!value) return {};
+  if constexpr (std::is_enum_v<T>) {
+    return names_of(T{}).at(static_cast<std::size_t>(*value));
+  } else if constexpr (std::convertible_to<T, Json>) {
+    return *value;
+  } else {
+    return Json::array(*value);
+  }
+}
+
+template <class T>
+void read_value(const Json& json, std::optional<T>& value) {
+  if constexpr (std::is_enum_v<T>) {
+    constexpr auto kNames = names_of(T{});
+    const auto name = std::ranges::find(kNames, json.as<std::string_view>());
+    if (name == kNames.end()) json.reject(concat("a name such as ", kNames[0]));
+    value = static_cast<T>(name - kNames.begin());
+  } else {
+    value = json.as<T>();
+  }
+}
+
+template <class T>
+void check_range(const T& value, const Rule& rule) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    const auto number = static_cast<double>(value);
+    require(number >= rule.least, flag_of(rule.name), " must be at least ", rule.least, ", not ",
+            number);
+    require(number <= rule.most, flag_of(rule.name), " must be at most ", rule.most, ", not ",
+            number);
+  } else if constexpr (std::same_as<T, std::vector<double>>) {
+    for (const double number : value) check_range(number, rule);
+  }
+}
+
+void check_values(const TrainSettings& settings) {
+  for_each_setting([&](auto member, const Rule& rule) {
+    if (settings.*member) check_range(*(settings.*member), rule);
+  });
+  require(!settings.betas || settings.betas->size() == 2,
+          "--betas takes two numbers, as in 0.9,0.99");
+  if (settings.lr && settings.min_lr) {
+    require(*settings.min_lr <= *settings.lr, "--min-lr ", *settings.min_lr, " is above --lr ",
+            *settings.lr, "; lower the one or raise the other");
+  }
+}
+
+void fill(TrainSettings& settings, const TrainSettings& defaults) {
+  for_each_setting([&](auto member, const Rule&) {
+    if (!(settings.*member)) settings.*member = defaults.*member;
+  });
+}
+
+/// The character recipes are nanoGPT's. The others take the rates that the GPT-3 paper has for
+/// models of their sizes, with a batch that suits one GPU.
+TrainSettings recipe_of(const std::string& preset) {
+  if (preset == "char" || preset == "char-small") {
+    const bool small = preset == "char-small";
+    return {.steps = small ? 2000 : 5000,
+            .batch = small ? 12 : 64,
+            .lr = 1e-3,
+            .betas = {{0.9, 0.99}},
+            .weight_decay = 0.1,
+            .dropout = small ? 0.0 : 0.2,
+            .eval_every = 250};
+  }
+  const std::int64_t width = ModelConfig::preset(preset).width;
+  return {.steps = 20000,
+          .batch = 64,
+          .lr = width <= 768 ? 6e-4 : (width <= 1024 ? 3e-4 : 2e-4),
+          .betas = {{0.9, 0.95}},
+          .weight_decay = 0.1,
+          .dropout = 0.0,
+          .eval_every = 250};
+}
+
+TrainSettings fine_tuning_recipe() {
+  return {.epochs = 3.0,
+          .batch = 8,
+          .lr = 5e-5,
+          .betas = {{0.9, 0.999}},
+          .weight_decay = 0.01,
+          .dropout = 0.1};
+}
+
+void make_absolute(std::string& path) {
+  std::error_code error;
+  if (!is_file(path) && !is_folder(path)) return;
+  if (const Path full = std::filesystem::canonical(Path(path).parent_path() / ".", error); !error) {
+    // The last name stays, though it be a link: its extension tells what the file holds.
+    Path result = (full / Path(path).filename()).lexically_normal();
+    path = (result.has_filename() ? result : result.parent_path()).string();
+  }
+}
+
+}  // namespace
+
+void check(const TrainOptions& options) {
+  const TrainSettings& given = options.settings;
+  check_values(given);
+  require(!options.resume || !options.overwrite,
+          "--resume continues a run and --overwrite replaces it; give one of them");
+  require(options.resume || (given.data && !given.data->empty()),
+          "--data is needed: text files, JSON Lines, token files or folders");
+  require(!given.steps || !given.epochs, "--steps and --epochs both set the length; give one");
+  require(!given.val_data || !given.val_fraction,
+          "--val-data and --val-fraction both choose the validation data; give one");
+  if (!given.model) return;
+  const Json values = to_json(given);
+  for (const char* name : {"preset", "layers", "heads", "width", "vocabulary"}) {
+    require(values.find(name) == nullptr, "--model brings its own shape; leave out ",
+            flag_of(name));
+  }
+  require(given.tokenizer != kCharacters,
+          "--model was trained on its own tokens; leave out --tokenizer char");
+}
+
+TrainSettings with_absolute_paths(TrainSettings given) {
+  if (given.model) make_absolute(*given.model);
+  if (given.tokenizer && given.tokenizer != kCharacters) make_absolute(*given.tokenizer);
+  for (auto* paths : {&given.data, &given.val_data}) {
+    if (*paths) std::ranges::for_each(**paths, make_absolute);
+  }
+  return given;
+}
+
+TrainSettings with_recipe(TrainSettings given) {
+  if (!given.model && !given.preset) given.preset = "char-small";
+  TrainSettings recipe = given.model ? fine_tuning_recipe() : recipe_of(*given.preset);
+  if (given.steps) recipe.epochs.reset();
+  fill(given, recipe);
+  fill(given, {.time_limit = 0.0,
+               .early_stop = 0,
+               .min_lr = *given.lr / 10,
+               .schedule = Kind::Cosine,
+               .clip = 1.0,
+               .seed = 0U,
+               .save_every = 0,
+               .sample_every = 1000});
+  check_values(given);
+  return given;
+}
+
+void settle_length(TrainSettings& settings, std::int64_t windows) {
+  const auto batch = static_cast<double>(*settings.batch);
+  require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "a step of ",
+          *settings.batch, " sequences of ", *settings.context,
+          " tokens is too large; lower --batch");
+  if (settings.epochs) {
+    const double steps = std::ceil(*settings.epochs * static_cast<double>(windows) / batch);
+    require(steps <= kMostSteps, "--epochs ", *settings.epochs, " makes ", steps,
+            " steps, which is too many; lower it");
+    settings.steps = static_cast<std::int64_t>(steps);
+  }
+  const std::int64_t tenth = *settings.steps / 10;
+  const std::int64_t longest_warmup = settings.preset.value_or("").starts_with("gpt2") ? 700 : 100;
+  fill(settings, {.warmup = std::min(tenth, longest_warmup),
+                  .eval_every = std::clamp<std::int64_t>(tenth, 10, 250)});
+}
+
+TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {
+  if (given.steps) saved.epochs.reset();
+  for_each_setting([&](auto member, const Rule& rule) {
+    if (!(given.*member) || given.*member == saved.*member) return;
+    require(rule.on_resume == OnResume::Free, flag_of(rule.name), " is ",
+            setting_text(json_of(given.*member)), ", but the run began with ",
+            setting_text(json_of(saved.*member)),
+            "; leave it out to resume, or start a new run with another --out");
+    saved.*member = given.*member;
+  });
+  return saved;
+}
+
+std::vector<std::string> differences(const TrainSettings& before, const TrainSettings& after) {
+  std::vector<std::string> found;
+  for_each_setting([&](auto member, const Rule& rule) {
+    if (before.*member == after.*member) return;
+    found.push_back(concat(flag_of(rule.name), ' ', setting_text(json_of(before.*member)), " → ",
+                           setting_text(json_of(after.*member))));
+  });
+  return found;
+}
+
+Json to_json(const TrainSettings& settings) {
+  Json json = Json::object();
+  for_each_setting(
+      [&](auto member, const Rule& rule) { json.add(rule.name, json_of(settings.*member)); });
+  return json;
+}
+
+TrainSettings settings_from_json(const Json& json) {
+  TrainSettings settings;
+  for_each_setting([&](auto member, const Rule& rule) {
+    if (const Json* value = json.find(rule.name)) read_value(*value, settings.*member);
+  });
+  check_values(settings);
+  return settings;
+}
+
+std::string setting_text(const Json& value) {
+  if (value.is_null()) return "none";
+  if (value.is_string()) return value.as<std::string>();
+  if (!value.is_array()) return value.dump();
+  std::string text;
+  for (const Json& item : value.items()) {
+    text += concat(text.empty() ? "" : (item.is_string() ? " " : ","), setting_text(item));
+  }
+  return text;
+}
+
+}  // namespace weft::train
