@@ -29,3 +29,5 @@ add_subdirectory(models)
 add_subdirectory(generate)
 add_subdirectory(train)
 add_subdirectory(cli)
+
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

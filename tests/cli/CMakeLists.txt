@@ -1,0 +1,10 @@
+if(WEFT_BUILD_PROGRAM)
+  weft_test(cli
+    bench_test.cpp
+    inference_test.cpp
+    program.cpp
+    tokenize_test.cpp
+    usage_test.cpp
+  )
+  add_dependencies(cli_test weft_cli)
+endif()
