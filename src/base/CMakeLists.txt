@@ -1,8 +1,11 @@
 target_sources(weft PRIVATE
   fail.cpp
+  file.cpp
   half.cpp
+  sha256.cpp
   thread_pool.cpp
   types.cpp
+  utf8.cpp
 )
 
 find_package(hwy CONFIG REQUIRED)

@@ -1,0 +1,150 @@
+#include "base/utf8.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weft::utf8 {
+namespace {
+
+using namespace std::string_view_literals;
+using State = Character::State;
+
+constexpr std::size_t kLongestCharacter = 4;
+
+unsigned byte_at(std::string_view text, std::size_t i) {
+  return static_cast<unsigned char>(text[i]);
+}
+
+/// Those that a terminal may act on: C0, delete and C1.
+bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code <= 0x9F); }
+
+bool is_high_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDBFF; }
+bool is_low_surrogate(char32_t code) { return code >= 0xDC00 && code <= 0xDFFF; }
+
+/// UTF-16 or UTF-32, whose byte order mark is one unit long.
+struct WideEncoding {
+  std::string_view mark;
+  bool big_endian;
+
+  [[nodiscard]] char32_t take_unit(std::string_view& bytes) const {
+    const std::size_t size = std::min(mark.size(), bytes.size());
+    char32_t unit = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      unit = unit << 8U | byte_at(bytes, big_endian ? i : size - 1 - i);
+    }
+    bytes.remove_prefix(size);
+    return size == mark.size() ? unit : kReplacement;
+  }
+
+  [[nodiscard]] char32_t take_character(std::string_view& bytes) const {
+    const char32_t unit = take_unit(bytes);
+    if (!is_high_surrogate(unit)) {
+      return is_low_surrogate(unit) || unit > 0x10FFFF ? kReplacement : unit;
+    }
+    std::string_view rest = bytes;
+    const char32_t next = take_unit(rest);
+    if (!is_low_surrogate(next)) return kReplacement;
+    bytes = rest;
+    return 0x10000 + ((unit - 0xD800) << 10U) + (next - 0xDC00);
+  }
+};
+
+/// UTF-32 comes first, since its little-endian mark begins like UTF-16's.
+constexpr std::array<WideEncoding, 4> kWideEncodings{{{"\xFF\xFE\0\0"sv, false},
+                                                      {"\0\0\xFE\xFF"sv, true},
+                                                      {"\xFF\xFE"sv, false},
+                                                      {"\xFE\xFF"sv, true}}};
+
+}  // namespace
+
+Character first_character(std::string_view text) {
+  const unsigned lead = byte_at(text, 0);
+  if (lead < 0x80) return {lead, 1, State::Valid};
+  if (lead < 0xC2 || lead > 0xF4) return {kReplacement, 1, State::Invalid};
+
+  const std::size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte's range rules out overlong forms, surrogates and codes beyond U+10FFFF.
+  unsigned lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  char32_t code = lead & (0x7FU >> size);
+  for (std::size_t i = 1; i < size; ++i) {
+    if (i == text.size()) return {kReplacement, i, State::Incomplete};
+    const unsigned byte = byte_at(text, i);
+    if (byte < lowest || byte > highest) return {kReplacement, i, State::Invalid};
+    code = code << 6U | (byte & 0x3FU);
+    lowest = 0x80;
+    highest = 0xBF;
+  }
+  return {code, size, State::Valid};
+}
+
+void append(std::string& text, char32_t code) {
+  constexpr std::array<unsigned, kLongestCharacter> kLeadBits{0x00, 0xC0, 0xE0, 0xF0};
+  unsigned following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeadBits[following] | code >> (6 * following));
+  while (following-- > 0) text += static_cast<char>(0x80U | (code >> (6 * following) & 0x3FU));
+}
+
+std::size_t valid_prefix(std::string_view text) {
+  std::size_t size = 0;
+  while (size < text.size()) {
+    if (byte_at(text, size) < 0x80) {
+      ++size;
+      continue;
+    }
+    const Character character = first_character(text.substr(size));
+    if (!character.valid()) break;
+    size += character.size;
+  }
+  return size;
+}
+
+std::size_t complete_prefix(std::string_view text) {
+  for (std::size_t tail = 1; tail < kLongestCharacter && tail <= text.size(); ++tail) {
+    const std::size_t start = text.size() - tail;
+    if (first_character(text.substr(start)).state == State::Incomplete) return start;
+  }
+  return text.size();
+}
+
+std::string replace_invalid(std::string_view text) {
+  std::string result;
+  while (true) {
+    const std::size_t valid = valid_prefix(text);
+    result += text.substr(0, valid);
+    if (valid == text.size()) return result;
+    append(result, kReplacement);
+    text.remove_prefix(valid + first_character(text.substr(valid)).size);
+  }
+}
+
+std::string for_terminal(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result;
+  while (!text.empty()) {
+    if (text.starts_with("\r\n")) text.remove_prefix(1);
+    const auto [code, size, state] = first_character(text);
+    if (is_control(code) && code != '\n' && code != '\t') {
+      result += {'\\', 'x', kDigits[code / 16], kDigits[code % 16]};
+    } else {
+      append(result, code);
+    }
+    text.remove_prefix(size);
+  }
+  return result;
+}
+
+std::string from_saved_text(std::string bytes) {
+  for (const WideEncoding& encoding : kWideEncodings) {
+    if (!bytes.starts_with(encoding.mark)) continue;
+    std::string text;
+    std::string_view rest = std::string_view(bytes).substr(encoding.mark.size());
+    while (!rest.empty()) append(text, encoding.take_character(rest));
+    return text;
+  }
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  if (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
+  return bytes;
+}
+
+}  // namespace weft::utf8
