@@ -1,0 +1,30 @@
+target_sources(weft PRIVATE
+  diagnose.cpp
+  hub.cpp
+  hub_cache.cpp
+  hub_client.cpp
+  json.cpp
+  json_text.cpp
+  safetensors.cpp
+  stored_tensor.cpp
+  token_file.cpp
+  url.cpp
+)
+
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+if(WEFT_HUB)
+  find_package(httplib CONFIG REQUIRED COMPONENTS OpenSSL)
+  # A library of its own keeps httplib's definitions from the other files. It waits on the network,
+  # so optimising it would only make it slow to compile.
+  add_library(weft_http OBJECT http.cpp)
+  weft_target(weft_http)
+  target_compile_options(weft_http PRIVATE -O0)
+  target_include_directories(weft_http PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(weft_http PRIVATE httplib::httplib)
+  target_sources(weft PRIVATE $<TARGET_OBJECTS:weft_http>)
+  target_link_libraries(weft PRIVATE $<LINK_ONLY:httplib::httplib>)
+else()
+  target_sources(weft PRIVATE http_absent.cpp)
+endif()

@@ -64,6 +64,9 @@ class Safetensors {
   std::vector<MappedFile> files_;
 };
 
+/// Each tensor's shard, from a `model.safetensors.index.json`. No name leads out of its folder.
+[[nodiscard]] std::map<std::string, std::string> read_shard_index(const Path& path);
+
 /// Writes a file without holding its tensors: declare them all, `write` their bytes in that order
 /// and in pieces of any size, then `commit`. Until then an old file is as it was.
 class SafetensorsWriter {

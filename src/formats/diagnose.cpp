@@ -1,0 +1,54 @@
+#include "formats/diagnose.h"
+
+#include <string>
+
+#include "base/ascii.h"
+#include "base/fail.h"
+
+namespace weft {
+namespace {
+
+using namespace std::string_view_literals;
+
+bool is_web_page(std::string_view contents) {
+  const std::string start = ascii::lower(ascii::trim(contents.substr(0, 64)));
+  return start.starts_with("<!doctype") || start.starts_with("<html") || start.starts_with("<?xml");
+}
+
+/// torch.save writes a zip archive; before version 1.6 it pickled a magic number first.
+bool is_pytorch(std::string_view contents) {
+  return contents.starts_with("PK\x03\x04") || contents.starts_with("\x80\x02\x8A\x0A");
+}
+
+}  // namespace
+
+void refuse_lookalike(std::string_view contents, std::string_view source) {
+  if (contents.starts_with("version https://git-lfs")) {
+    fail(ErrorKind::InvalidFile, source,
+         " is a Git LFS pointer, not the file itself; run `git lfs pull` in its folder.");
+  }
+  if (is_web_page(contents)) {
+    fail(ErrorKind::InvalidFile, source,
+         " is an HTML page, saved in place of the file; download it again from its direct link.");
+  }
+  if (is_pytorch(contents)) refuse_pickle(source);
+  if (contents.starts_with("GGUF")) refuse_gguf(source);
+}
+
+void refuse_pickle(std::string_view source) {
+  fail(ErrorKind::Unsupported, source,
+       " is a PyTorch pickle, which only Python can read; convert it to safetensors by loading it "
+       "in transformers and calling save_pretrained.");
+}
+
+void refuse_gguf(std::string_view source) {
+  fail(ErrorKind::Unsupported, source,
+       " is a GGUF file, which is not supported; use the model's safetensors version.");
+}
+
+bool is_plain_file_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." &&
+         name.find_first_of("/\\:\0"sv) == std::string_view::npos;
+}
+
+}  // namespace weft

@@ -1,0 +1,131 @@
+#include "formats/hub.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/ascii.h"
+#include "base/environment.h"
+#include "base/fail.h"
+#include "formats/diagnose.h"
+#include "formats/hub_cache.h"
+#include "formats/safetensors.h"
+
+// Which files a model needs. Optional files are fetched before the required ones that they go
+// with, so a cache that has the required ones is complete.
+
+namespace weft {
+namespace {
+
+using hub::CachedModel;
+
+constexpr const char* kWeights = "model.safetensors";
+constexpr const char* kIndex = "model.safetensors.index.json";
+
+bool is_name_part(std::string_view part) {
+  constexpr std::size_t kLongest = 96;
+  return !part.empty() && part.size() <= kLongest && part.front() != '.' &&
+         part.find("--") == std::string_view::npos &&
+         std::all_of(part.begin(), part.end(), [](char c) {
+           return ascii::is_letter_or_digit(c) || c == '-' || c == '_' || c == '.';
+         });
+}
+
+bool is_repository(std::string_view name) {
+  const std::string_view owner = ascii::take_until(name, '/');
+  return is_name_part(owner) && is_name_part(name);
+}
+
+bool is_offline() {
+  const std::string value = ascii::lower(first_variable({"HF_HUB_OFFLINE"}));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+std::set<std::string> shards_of(const CachedModel& model) {
+  std::set<std::string> shards;
+  for (const auto& [tensor, file] : read_shard_index(model.folder() / kIndex)) shards.insert(file);
+  return shards;
+}
+
+bool has_tokenizer(const CachedModel& model) {
+  return model.has("tokenizer.json") || (model.has("vocab.json") && model.has("merges.txt"));
+}
+
+bool has_weights(const CachedModel& model) {
+  if (!model.has("config.json")) return false;
+  if (model.has(kWeights)) return true;
+  return model.has(kIndex) &&
+         std::ranges::all_of(shards_of(model), [&](const auto& shard) { return model.has(shard); });
+}
+
+/// Whether the cache has the least that is of use: a model can do without its tokenizer.
+bool is_usable(const CachedModel& model, ModelFiles files) {
+  return files == ModelFiles::Tokenizer ? has_tokenizer(model) : has_weights(model);
+}
+
+bool fetch_tokenizer(CachedModel& model, const ResolveOptions& options) {
+  if (has_tokenizer(model)) return true;
+  if (model.lacks("tokenizer.json") && model.lacks("vocab.json")) return false;
+  model.fetch("tokenizer_config.json", options);
+  if (model.fetch("tokenizer.json", options)) return true;
+  model.fetch("added_tokens.json", options);
+  return model.fetch("vocab.json", options) && model.fetch("merges.txt", options);
+}
+
+void fetch_weights(CachedModel& model, const std::string& name, const ResolveOptions& options) {
+  if (has_weights(model)) return;
+  model.fetch("generation_config.json", options);
+  if (model.fetch(kWeights, options)) return;
+  if (!model.fetch(kIndex, options)) {
+    for (const char* pickle : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+      if (model.exists(pickle)) refuse_pickle(concat(pickle, " of ", name));
+    }
+    fail(ErrorKind::Unsupported, name, " has no ", kWeights, "; choose a model that has one.");
+  }
+  for (const std::string& shard : shards_of(model)) {
+    if (!model.fetch(shard, options)) {
+      fail(ErrorKind::InvalidFile, name, " lacks the shard ", shard,
+           ", which its index lists; tell its publisher.");
+    }
+  }
+}
+
+void fetch_files(CachedModel& model, const std::string& name, const ResolveOptions& options) {
+  const auto not_found = [&](std::string_view what) {
+    fail(ErrorKind::Network, name, " is neither a local path nor a model with ", what,
+         " on the hub; check the name.");
+  };
+  if (options.files == ModelFiles::Tokenizer) {
+    if (!fetch_tokenizer(model, options)) not_found("a tokenizer.json or a vocab.json");
+    return;
+  }
+  if (!model.fetch("config.json", options)) not_found("a config.json");
+  fetch_tokenizer(model, options);
+  fetch_weights(model, name, options);
+}
+
+}  // namespace
+
+Path resolve_model(const std::string& model, const ResolveOptions& options) {
+  std::error_code ignored;
+  if (std::filesystem::exists(model, ignored)) return model;
+  if (model.ends_with(".gguf") && model.find(':') != std::string::npos) refuse_gguf(model);
+  if (!is_repository(model)) {
+    fail(ErrorKind::Io, "There is no folder or file \"", model,
+         "\"; give a path, or a name on the hub such as openai-community/gpt2.");
+  }
+
+  CachedModel cached(model);
+  if (is_offline()) {
+    if (is_usable(cached, options.files)) return cached.folder();
+    fail(ErrorKind::Network, model, " is neither a local path nor in the Hugging Face cache; ",
+         "check the name, or unset HF_HUB_OFFLINE to download it.");
+  }
+  try {
+    fetch_files(cached, model, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Network || !is_usable(cached, options.files)) throw;
+  }
+  return cached.folder();
+}
+
+}  // namespace weft

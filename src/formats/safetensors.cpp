@@ -1,0 +1,276 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <set>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "formats/diagnose.h"
+#include "formats/json.h"
+
+// A file is the length of its header in 8 bytes, the header in JSON, and the tensors' bytes, which
+// follow one another without gaps.
+
+namespace weft {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "Model files are little-endian.");
+
+constexpr std::size_t kLengthSize = sizeof(std::uint64_t);
+/// The format's own limit.
+constexpr std::uint64_t kLongestHeader = 100'000'000;
+constexpr std::string_view kMetadataKey = "__metadata__";
+
+struct StoredType {
+  std::string_view name;
+  std::uint64_t bits;
+};
+
+constexpr auto kStoredTypes = std::to_array<StoredType>(
+    {{"F32", 32},    {"F16", 16},    {"BF16", 16},       {"F64", 64},        {"C64", 64},
+     {"BOOL", 8},    {"U8", 8},      {"I8", 8},          {"U16", 16},        {"I16", 16},
+     {"U32", 32},    {"I32", 32},    {"U64", 64},        {"I64", 64},        {"F8_E4M3", 8},
+     {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F6_E2M3", 6},
+     {"F6_E3M2", 6}, {"F4", 4}});
+
+/// Empty for `Bool`, which takes four bytes in Weft and one in a file.
+std::string_view stored_type_of(DType dtype) {
+  switch (dtype) {
+    case DType::F16: return "F16";
+    case DType::F32: return "F32";
+    case DType::F64: return "F64";
+    case DType::I32: return "I32";
+    case DType::U32: return "U32";
+    case DType::Bool: break;
+  }
+  return "";
+}
+
+template <class... Parts>
+[[noreturn]] void damaged(std::string_view source, const Parts&... fault) {
+  fail(ErrorKind::InvalidFile, source, " is damaged (", fault..., "); get a fresh copy.");
+}
+
+[[noreturn]] void cut_off(std::string_view source, std::uint64_t size, std::uint64_t needed) {
+  fail(ErrorKind::InvalidFile, source, " is cut off: it has ", size, " bytes and needs at least ",
+       needed, "; download or copy it again.");
+}
+
+/// Nothing if an extent is negative, or if a product of extents could overflow.
+std::optional<std::uint64_t> bit_count(const Shape& shape, std::uint64_t element_bits) {
+  constexpr std::uint64_t kMostBits = std::numeric_limits<std::int64_t>::max();
+  std::uint64_t bits = element_bits;
+  for (const std::int64_t extent : shape) {
+    const std::uint64_t factor = extent == 0 ? 1 : static_cast<std::uint64_t>(extent);
+    if (factor > kMostBits / bits) return std::nullopt;
+    bits *= factor;
+  }
+  return element_count(shape) == 0 ? 0 : bits;
+}
+
+std::string_view header_of(Bytes file, std::string_view source) {
+  std::uint64_t length = 0;
+  if (file.size() > kLengthSize) std::memcpy(&length, file.data(), kLengthSize);
+  if (length == 0 || length > kLongestHeader) {
+    refuse_lookalike(text_of(file), source);
+    if (file.size() <= kLengthSize) cut_off(source, file.size(), kLengthSize + 2);
+    fail(ErrorKind::InvalidFile, source,
+         " is not a safetensors file; check the path, or get a fresh copy.");
+  }
+  if (text_of(file)[kLengthSize] != '{') refuse_lookalike(text_of(file), source);
+  if (length > file.size() - kLengthSize) cut_off(source, file.size(), kLengthSize + length);
+  return text_of(file).substr(kLengthSize, length);
+}
+
+/// A tensor, and where it claims to lie after the header.
+struct Placed {
+  StoredTensor tensor;
+  std::uint64_t begin;
+  std::uint64_t end;
+};
+
+Placed read_entry(const Json& entry, std::string_view source) {
+  StoredTensor tensor{entry.key(), entry.get<std::string>("dtype"), entry.get<Shape>("shape")};
+  const auto type = std::ranges::find(kStoredTypes, tensor.type, &StoredType::name);
+  if (type == kStoredTypes.end()) {
+    fail(ErrorKind::Unsupported, "The tensor ", tensor.name, " in ", source,
+         " has the unknown type ", tensor.type, "; use the model's f32, f16 or bf16 version.");
+  }
+  const auto offsets = entry.get<std::vector<std::uint64_t>>("data_offsets");
+  const auto bits = bit_count(tensor.shape, type->bits);
+  if (offsets.size() != 2 || offsets[1] < offsets[0] || !bits || *bits % 8 != 0 ||
+      *bits / 8 != offsets[1] - offsets[0]) {
+    damaged(source, "the shape ", tensor.shape, " of ", tensor.name, " does not match its offsets");
+  }
+  return {std::move(tensor), offsets[0], offsets[1]};
+}
+
+/// Gives each tensor its bytes, once it is certain that together they fill the rest of the file.
+std::vector<StoredTensor> locate(std::vector<Placed> entries, Bytes file, std::size_t data_start,
+                                 std::string_view source) {
+  std::ranges::sort(entries, {},
+                    [](const Placed& entry) { return std::pair(entry.begin, entry.end); });
+  std::uint64_t end = 0;
+  for (const Placed& entry : entries) {
+    if (entry.begin != end)
+      damaged(source, entry.tensor.name, " overlaps a tensor or follows a gap");
+    end = entry.end;
+  }
+  const Bytes data = file.subspan(data_start);
+  if (end > data.size()) cut_off(source, file.size(), data_start + end);
+  if (end < data.size()) damaged(source, data.size() - end, " stray bytes follow its last tensor");
+
+  std::vector<StoredTensor> tensors;
+  for (Placed& entry : entries) {
+    entry.tensor.bytes = data.subspan(entry.begin, entry.end - entry.begin);
+    tensors.push_back(std::move(entry.tensor));
+  }
+  return tensors;
+}
+
+void sort_by_name(std::vector<StoredTensor>& tensors, std::string_view source) {
+  std::ranges::sort(tensors, {}, &StoredTensor::name);
+  const auto repeated = std::ranges::adjacent_find(tensors, {}, &StoredTensor::name);
+  if (repeated != tensors.end()) damaged(source, "it lists ", repeated->name, " twice");
+}
+
+Path weights_in(const Path& folder) {
+  for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (is_file(folder / name)) return folder / name;
+  }
+  for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (is_file(folder / name)) refuse_pickle((folder / name).string());
+  }
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".gguf") refuse_gguf(entry.path().string());
+  }
+  fail(ErrorKind::Io, folder, " has neither model.safetensors nor model.safetensors.index.json; ",
+       "name the folder that holds the model's weights.");
+}
+
+}  // namespace
+
+bool StoredTensor::holds(DType dtype) const { return type == stored_type_of(dtype); }
+
+Safetensors Safetensors::open(const Path& path) {
+  const Path file = is_folder(path) ? weights_in(path) : path;
+  return file.extension() == ".json" ? open_shards(file) : open_file(file);
+}
+
+Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
+  Safetensors result;
+  const std::string_view header_text = header_of(bytes, source);
+  const Json header = Json::parse(header_text, "the header of " + source);
+  std::vector<Placed> entries;
+  for (const Json& entry : header.members()) {
+    if (entry.key() != kMetadataKey) entries.push_back(read_entry(entry, source));
+  }
+  if (const Json* metadata = header.find(kMetadataKey)) {
+    for (const Json& item : metadata->members())
+      result.metadata_[item.key()] = item.as<std::string>();
+  }
+  result.tensors_ = locate(std::move(entries), bytes, kLengthSize + header_text.size(), source);
+  sort_by_name(result.tensors_, source);
+  result.source_ = std::move(source);
+  return result;
+}
+
+Safetensors Safetensors::open_file(const Path& path) {
+  const MappedFile file(path);
+  Safetensors result = from_memory(file.bytes(), path.string());
+  result.files_.push_back(file);
+  return result;
+}
+
+Safetensors Safetensors::open_shards(const Path& index) {
+  Safetensors result;
+  result.source_ = index.string();
+  std::map<std::string, Safetensors> shards;
+  for (const auto& [tensor, file] : read_shard_index(index)) {
+    auto shard = shards.find(file);
+    if (shard == shards.end()) {
+      const Path path = index.parent_path() / file;
+      if (!is_file(path)) {
+        fail(ErrorKind::Io, "The shard ", file, ", which ", index,
+             " lists, is missing; download or copy it into that folder.");
+      }
+      shard = shards.emplace(file, open_file(path)).first;
+      result.files_.push_back(shard->second.files_.front());
+      result.metadata_.merge(shard->second.metadata_);
+    }
+    result.tensors_.push_back(shard->second.at(tensor));
+  }
+  return result;
+}
+
+const StoredTensor* Safetensors::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(tensors_, name, {}, &StoredTensor::name);
+  return found != tensors_.end() && found->name == name ? &*found : nullptr;
+}
+
+const StoredTensor& Safetensors::at(std::string_view name) const {
+  if (const StoredTensor* tensor = find(name)) return *tensor;
+  fail(ErrorKind::InvalidFile, source_, " has no tensor ", name,
+       "; check that it belongs to this model.");
+}
+
+std::map<std::string, std::string> read_shard_index(const Path& path) {
+  const Json index = Json::parse(read_text(path), path.string());
+  std::map<std::string, std::string> files;
+  for (const Json& entry : index.at("weight_map").members()) {
+    if (!is_plain_file_name(entry.as<std::string_view>())) {
+      entry.reject("the name of a file in the same folder");
+    }
+    files[entry.key()] = entry.as<std::string>();
+  }
+  return files;
+}
+
+SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const Entry> entries,
+                                     const Metadata& metadata)
+    : file_(path) {
+  Json notes = Json::object({{"format", "pt"}});
+  for (const auto& [key, value] : metadata) notes.set(key, value);
+  Json header = Json::object({{kMetadataKey, notes}});
+
+  std::set<std::string_view> names{kMetadataKey};
+  for (const auto& [name, dtype, shape] : entries) {
+    require(names.insert(name).second, "The name ", name, " is taken in ", path,
+            "; give each tensor its own.");
+    require(!stored_type_of(dtype).empty(), "Cannot save the ", dtype, " tensor ", name,
+            "; cast it to i32 first.");
+    const auto bits = bit_count(shape, 8 * size_of(dtype));
+    require(bits.has_value(), "Cannot save ", name, ", since no tensor has the shape ", shape, ".");
+    const std::uint64_t begin = std::exchange(bytes_left_, bytes_left_ + *bits / 8);
+    header.add(name, Json::object({{"dtype", stored_type_of(dtype)},
+                                   {"shape", Json::array(shape)},
+                                   {"data_offsets", Json::array({begin, bytes_left_})}}));
+  }
+
+  // Spaces pad the header, so that readers find the data aligned.
+  std::string text = header.dump();
+  text.resize(round_up(text.size(), kLengthSize), ' ');
+  const std::uint64_t length = text.size();
+  file_.write(std::as_bytes(std::span(&length, 1)));
+  file_.write(text);
+}
+
+void SafetensorsWriter::write(Bytes bytes) {
+  require(bytes.size() <= bytes_left_, "Cannot write ", bytes.size(),
+          " bytes where the declared tensors have room for ", bytes_left_, ".");
+  file_.write(bytes);
+  bytes_left_ -= bytes.size();
+}
+
+void SafetensorsWriter::commit() {
+  require(bytes_left_ == 0, "The declared tensors lack ", bytes_left_,
+          " bytes; write them before the commit.");
+  file_.commit();
+}
+
+}  // namespace weft
