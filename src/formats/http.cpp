@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <exception>
+#include <functional>
 
 #include "base/ascii.h"
 #include "base/environment.h"
@@ -61,15 +62,44 @@ void trust_system_certificates(httplib::Client& client) {
 #endif
 }
 
-/// httplib repeats the proxy's password inside the tunnel, where it would reach the server. Only
-/// the requests inside carry our user agent.
-ssize_t write_tunnel_headers(httplib::Stream& stream, httplib::Headers& headers) {
-  const auto agent = headers.find("User-Agent");
-  if (agent != headers.end() && agent->second == kUserAgent) headers.erase("Proxy-Authorization");
-  std::string text;
-  for (const auto& [name, value] : headers) text += concat(name, ": ", value, "\r\n");
-  return stream.write(text + "\r\n");
-}
+/// A client's way through a proxy.
+class ProxyRoute {
+ public:
+  ProxyRoute(httplib::Client& client, const Url& url) : proxy_(proxy_for(url)) {
+    if (!proxy_) return;
+    client.set_proxy(proxy_->host, proxy_->port);
+    client.set_proxy_basic_auth(proxy_->user, proxy_->password);
+    awaits_tunnel_ = url.secure;
+    if (url.secure) client.set_header_writer(std::bind_front(&ProxyRoute::write_headers, this));
+  }
+  ProxyRoute(const ProxyRoute&) = delete;
+  ProxyRoute& operator=(const ProxyRoute&) = delete;
+
+  /// httplib passes a proxy's refusal off as the server's answer.
+  void check(const Response& response, const Url& url) const {
+    if (proxy_ && (awaits_tunnel_ || response.status == httplib::ProxyAuthenticationRequired_407)) {
+      fail(ErrorKind::Network, "The proxy ", proxy_->origin(), " refuses to reach ", url.origin(),
+           " (HTTP status ", response.status, "); check its rules, and the login in its address.");
+    }
+  }
+
+ private:
+  /// httplib repeats the proxy's password inside the tunnel, where it would reach the server. Only
+  /// the requests inside carry our user agent.
+  ssize_t write_headers(httplib::Stream& stream, httplib::Headers& headers) {
+    const auto agent = headers.find("User-Agent");
+    if (agent != headers.end() && agent->second == kUserAgent) {
+      awaits_tunnel_ = false;
+      headers.erase("Proxy-Authorization");
+    }
+    std::string text;
+    for (const auto& [name, value] : headers) text += concat(name, ": ", value, "\r\n");
+    return stream.write(text + "\r\n");
+  }
+
+  std::optional<Url> proxy_;
+  bool awaits_tunnel_ = false;
+};
 
 void configure(httplib::Client& client, const Request& request) {
   client.set_path_encode(false);
@@ -77,11 +107,6 @@ void configure(httplib::Client& client, const Request& request) {
   client.set_connection_timeout(kConnectSeconds);
   client.set_read_timeout(request.timeout_seconds);
   if (request.url.secure) trust_system_certificates(client);
-  if (const std::optional<Url> proxy = proxy_for(request.url)) {
-    client.set_proxy(proxy->host, proxy->port);
-    client.set_proxy_basic_auth(proxy->user, proxy->password);
-    if (request.url.secure) client.set_header_writer(write_tunnel_headers);
-  }
 }
 
 Response convert(const httplib::Response& response) {
@@ -109,6 +134,7 @@ Response send(const Request& request) {
   const PipeSignalBlock block;
   httplib::Client client(request.url.origin());
   configure(client, request);
+  ProxyRoute route(client, request.url);
   httplib::Headers headers(request.headers.begin(), request.headers.end());
   headers.emplace("User-Agent", kUserAgent);
   headers.emplace("Accept-Encoding", "identity");
@@ -142,9 +168,10 @@ Response send(const Request& request) {
                                      ? client.Get(request.url.target, headers, on_response, on_data)
                                      : client.Head(request.url.target, headers);
   if (thrown) std::rethrow_exception(thrown);
-  if (declined) return *declined;
-  if (!result) fail_connection(request.url, result.error());
-  return convert(*result);
+  if (!declined && !result) fail_connection(request.url, result.error());
+  Response response = declined ? *declined : convert(*result);
+  route.check(response, request.url);
+  return response;
 }
 
 }  // namespace weft::http

@@ -1,0 +1,10 @@
+weft_test(formats
+  json_test.cpp
+  safetensors_test.cpp
+  token_file_test.cpp
+  url_test.cpp
+)
+
+if(WEFT_HUB)
+  target_sources(formats_test PRIVATE hub_test.cpp loopback_server.cpp)
+endif()

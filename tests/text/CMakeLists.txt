@@ -1,0 +1,4 @@
+weft_test(text
+  gpt2_test.cpp
+  tokenizer_test.cpp
+)

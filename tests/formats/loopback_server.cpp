@@ -1,0 +1,82 @@
+#include "formats/loopback_server.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <stdexcept>
+#include <utility>
+
+#include "base/ascii.h"
+#include "base/fail.h"
+
+namespace weft::test {
+namespace {
+
+LoopbackServer::Request receive(int connection) {
+  std::string text;
+  for (char c = 0; !text.ends_with("\r\n\r\n") && recv(connection, &c, 1, 0) == 1;) text += c;
+  std::string_view rest = ascii::trim(text);
+  std::string_view line = ascii::take_until(rest, '\n');
+  LoopbackServer::Request request;
+  request.method = ascii::take_until(line, ' ');
+  request.target = ascii::take_until(line, ' ');
+  while (!rest.empty()) {
+    line = ascii::take_until(rest, '\n');
+    const std::string name = ascii::lower(ascii::take_until(line, ':'));
+    request.headers[name] = ascii::trim(line);
+  }
+  return request;
+}
+
+}  // namespace
+
+LoopbackServer::LoopbackServer(std::function<Reply(const Request&)> answer)
+    : answer_(std::move(answer)), listener_(socket(AF_INET, SOCK_STREAM, 0)) {
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof(address);
+  if (bind(listener_, generic, size) != 0 || listen(listener_, SOMAXCONN) != 0 ||
+      getsockname(listener_, generic, &size) != 0) {
+    throw std::runtime_error("Cannot listen on the loopback interface.");
+  }
+  port_ = ntohs(address.sin_port);
+  thread_ = std::thread([this] {
+    constexpr int kMilliseconds = 10;
+    for (pollfd waiting{listener_, POLLIN, 0}; !stopping_;) {
+      if (poll(&waiting, 1, kMilliseconds) > 0) serve(accept(listener_, nullptr, nullptr));
+    }
+  });
+}
+
+LoopbackServer::~LoopbackServer() {
+  stopping_ = true;
+  thread_.join();
+  close(listener_);
+}
+
+std::vector<LoopbackServer::Request> LoopbackServer::take_requests() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(requests_, {});
+}
+
+void LoopbackServer::serve(int connection) {
+  const Request request = receive(connection);
+  Reply reply;
+  {
+    const std::lock_guard lock(mutex_);
+    requests_.push_back(request);
+    reply = answer_(request);
+  }
+  reply.headers.emplace("content-length", std::to_string(reply.body.size()));
+  std::string text = concat("HTTP/1.1 ", reply.status, " Status\r\nconnection: close\r\n");
+  for (const auto& [name, value] : reply.headers) text += concat(name, ": ", value, "\r\n");
+  text += "\r\n" + (request.method == "HEAD" ? "" : reply.body);
+  send(connection, text.data(), text.size(), MSG_NOSIGNAL);
+  close(connection);
+}
+
+}  // namespace weft::test
