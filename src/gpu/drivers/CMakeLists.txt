@@ -5,8 +5,12 @@ target_sources(weft PRIVATE
   queued_driver.cpp
   submissions.cpp
 )
+set_property(SOURCE drivers.cpp TARGET_DIRECTORY weft PROPERTY COMPILE_DEFINITIONS
+  $<$<BOOL:${WEFT_WEBGPU}>:WEFT_WEBGPU> $<$<BOOL:${WEFT_VULKAN}>:WEFT_VULKAN>)
 
 if(WEFT_WEBGPU)
   add_subdirectory(webgpu)
-  set_property(SOURCE drivers.cpp TARGET_DIRECTORY weft APPEND PROPERTY COMPILE_DEFINITIONS WEFT_WEBGPU)
+endif()
+if(WEFT_VULKAN)
+  add_subdirectory(vulkan)
 endif()

@@ -8,4 +8,8 @@ weft_test(drivers
   open_test.cpp
   work_test.cpp
 )
-target_compile_definitions(drivers_test PRIVATE $<$<BOOL:${WEFT_WEBGPU}>:WEFT_WEBGPU>)
+set_property(SOURCE fixture.cpp PROPERTY COMPILE_DEFINITIONS
+  $<$<BOOL:${WEFT_WEBGPU}>:WEFT_WEBGPU> $<$<BOOL:${WEFT_VULKAN}>:WEFT_VULKAN>)
+if(WEFT_VULKAN)
+  target_sources(drivers_test PRIVATE vulkan_test.cpp)
+endif()

@@ -1,0 +1,213 @@
+#include "gpu/drivers/vulkan/physical_device.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "gpu/drivers/native.h"
+
+namespace weft::gpu::vulkan {
+namespace {
+
+constexpr std::uint32_t kNotInCore = std::numeric_limits<std::uint32_t>::max();
+/// Taken where the hardware has several sizes, since most GPUs have only this one.
+constexpr std::uint32_t kUsualSubgroupSize = 32;
+constexpr VkSubgroupFeatureFlags kSubgroupOperations = VK_SUBGROUP_FEATURE_BASIC_BIT |
+                                                       VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+                                                       VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+
+bool includes_compute(VkShaderStageFlags stages) {
+  return (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
+}
+
+bool multiplies_halves_into_floats(const VkCooperativeMatrixPropertiesKHR& shape) {
+  return shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+         shape.BType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+         shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+         shape.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+         shape.saturatingAccumulation == VK_FALSE && shape.scope == VK_SCOPE_SUBGROUP_KHR;
+}
+
+}  // namespace
+
+std::vector<PhysicalDevice> PhysicalDevice::all(Instance& instance) {
+  const auto handles = enumerate<VkPhysicalDevice>(
+      [&](auto... out) { instance.vk().vkEnumeratePhysicalDevices(instance.handle(), out...); });
+  std::vector<PhysicalDevice> devices;
+  for (VkPhysicalDevice handle : handles) {
+    PhysicalDevice device(instance, handle);
+    if (device.version_ < VK_API_VERSION_1_1 || !device.find_queue_family()) continue;
+    device.find_capabilities();
+    devices.push_back(std::move(device));
+  }
+  return devices;
+}
+
+PhysicalDevice::PhysicalDevice(Instance& instance, VkPhysicalDevice handle)
+    : instance_(&instance), handle_(handle) {
+  instance.vk().vkGetPhysicalDeviceProperties(handle, &properties_);
+  const std::uint32_t version = std::min(properties_.apiVersion, instance.version());
+  version_ = version - VK_API_VERSION_PATCH(version);
+  extensions_ = enumerate<VkExtensionProperties>([&](auto... out) {
+    instance.vk().vkEnumerateDeviceExtensionProperties(handle, nullptr, out...);
+  });
+}
+
+bool PhysicalDevice::has_extension(std::string_view name) const {
+  return std::ranges::any_of(extensions_, [&](const VkExtensionProperties& extension) {
+    return extension.extensionName == name;
+  });
+}
+
+template <class Properties>
+Properties PhysicalDevice::query(VkStructureType type) const {
+  Properties properties{type};
+  VkPhysicalDeviceProperties2 head{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &properties};
+  instance_->vk().vkGetPhysicalDeviceProperties2(handle_, &head);
+  return properties;
+}
+
+void PhysicalDevice::choose_features(Features& features) const {
+  const auto ask = [&](auto& structure, const char* extension, std::uint32_t in_core_since) {
+    if (version_ < in_core_since) {
+      if (!has_extension(extension)) return;
+      features.extensions.push_back(extension);
+    }
+    chain(features.head, structure);
+  };
+  chain(features.head, features.storage16);
+  ask(features.float16, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME, VK_API_VERSION_1_2);
+  ask(features.subgroup_types, VK_KHR_SHADER_SUBGROUP_EXTENDED_TYPES_EXTENSION_NAME,
+      VK_API_VERSION_1_2);
+  ask(features.memory_model, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, VK_API_VERSION_1_2);
+  ask(features.size_control, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_API_VERSION_1_3);
+  ask(features.maintenance4, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, VK_API_VERSION_1_3);
+  ask(features.matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, kNotInCore);
+  instance_->vk().vkGetPhysicalDeviceFeatures2(handle_, &features.head);
+
+  features.head.features = {};  // Among them robustBufferAccess.
+  features.matrix.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+  // A driver that lists this one demands it.
+  constexpr const char* kPortability = "VK_KHR_portability_subset";
+  if (has_extension(kPortability)) features.extensions.push_back(kPortability);
+}
+
+bool PhysicalDevice::find_queue_family() {
+  const auto families = enumerate<VkQueueFamilyProperties>([&](auto... out) {
+    instance_->vk().vkGetPhysicalDeviceQueueFamilyProperties(handle_, out...);
+  });
+  const auto found = std::ranges::find_if(families, [](const VkQueueFamilyProperties& family) {
+    return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
+  });
+  if (found == families.end()) return false;
+  queue_family_ = found - families.begin();
+  capabilities_.timestamps = found->timestampValidBits > 0;
+  return true;
+}
+
+void PhysicalDevice::find_capabilities() {
+  Features features;
+  choose_features(features);
+  find_limits(features);
+  find_subgroup_size(features);
+  capabilities_.f16 = features.float16.shaderFloat16 && features.storage16.storageBuffer16BitAccess;
+  if (features.matrix.cooperativeMatrix && features.memory_model.vulkanMemoryModel &&
+      capabilities_.f16 && capabilities_.subgroup_size > 0) {
+    capabilities_.matrix_shapes = matrix_shapes();
+  }
+  capabilities_.memory_bytes = memory_bytes();
+  capabilities_.compute_units = compute_units();
+}
+
+void PhysicalDevice::find_limits(const Features& features) {
+  capabilities_.buffer_bytes = query<VkPhysicalDeviceMaintenance3Properties>(
+                                   VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES)
+                                   .maxMemoryAllocationSize;
+  if (features.maintenance4.maintenance4) {
+    const auto more = query<VkPhysicalDeviceMaintenance4Properties>(
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES);
+    capabilities_.buffer_bytes = std::min(capabilities_.buffer_bytes, more.maxBufferSize);
+  }
+  const VkPhysicalDeviceLimits& limits = properties_.limits;
+  capabilities_.binding_bytes = limits.maxStorageBufferRange;
+  capabilities_.bindings =
+      clamp_to_int(std::min({limits.maxPerStageDescriptorStorageBuffers,
+                             limits.maxDescriptorSetStorageBuffers, limits.maxPerStageResources}));
+  capabilities_.grid_extent =
+      std::min(limits.maxComputeWorkGroupCount[0], limits.maxComputeWorkGroupCount[1]);
+  capabilities_.threads = clamp_to_int(
+      std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
+  capabilities_.shared_bytes = clamp_to_int(limits.maxComputeSharedMemorySize);
+}
+
+/// Without size control, the size that a driver reports is not binding for its compiler.
+void PhysicalDevice::find_subgroup_size(const Features& features) {
+  if (!features.size_control.subgroupSizeControl || !features.size_control.computeFullSubgroups) {
+    return;
+  }
+  const auto subgroups = query<VkPhysicalDeviceSubgroupProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+  if (!includes_compute(subgroups.supportedStages) ||
+      (subgroups.supportedOperations & kSubgroupOperations) != kSubgroupOperations) {
+    return;
+  }
+  const auto sizes = query<VkPhysicalDeviceSubgroupSizeControlProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+  const std::uint32_t size =
+      std::clamp(kUsualSubgroupSize, sizes.minSubgroupSize, sizes.maxSubgroupSize);
+  subgroup_size_varies_ = sizes.minSubgroupSize < sizes.maxSubgroupSize;
+  if (subgroup_size_varies_) {
+    if (!includes_compute(sizes.requiredSubgroupSizeStages)) return;
+    capabilities_.threads = static_cast<int>(std::min<std::uint64_t>(
+        capabilities_.threads, std::uint64_t{sizes.maxComputeWorkgroupSubgroups} * size));
+  }
+  capabilities_.subgroup_size = static_cast<int>(size);
+}
+
+std::vector<MatrixShape> PhysicalDevice::matrix_shapes() const {
+  const auto list = instance_->vk().vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR;
+  const auto support = query<VkPhysicalDeviceCooperativeMatrixPropertiesKHR>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR);
+  if (list == nullptr || !includes_compute(support.cooperativeMatrixSupportedStages)) return {};
+  std::vector<MatrixShape> shapes;
+  for (const auto& shape : enumerate<VkCooperativeMatrixPropertiesKHR>(
+           [&](auto... out) { list(handle_, out...); },
+           {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR})) {
+    if (!multiplies_halves_into_floats(shape)) continue;
+    shapes.push_back(
+        {clamp_to_int(shape.MSize), clamp_to_int(shape.NSize), clamp_to_int(shape.KSize)});
+  }
+  return shapes;
+}
+
+/// The budget of a heap leaves out what other programs hold.
+std::uint64_t PhysicalDevice::memory_bytes() const {
+  VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  if (has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) chain(memory, budget);
+  instance_->vk().vkGetPhysicalDeviceMemoryProperties2(handle_, &memory);
+
+  std::uint64_t most = 0;
+  for (std::uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
+    const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
+    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
+    most = std::max(most, budget.heapBudget[i] > 0 ? budget.heapBudget[i] : heap.size);
+  }
+  return most;
+}
+
+int PhysicalDevice::compute_units() const {
+  if (has_extension(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
+    return clamp_to_int(query<VkPhysicalDeviceShaderSMBuiltinsPropertiesNV>(
+                            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV)
+                            .shaderSMCount);
+  }
+  if (has_extension(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) {
+    return clamp_to_int(query<VkPhysicalDeviceShaderCoreProperties2AMD>(
+                            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD)
+                            .activeComputeUnitCount);
+  }
+  return 0;
+}
+
+}  // namespace weft::gpu::vulkan

@@ -1,0 +1,2 @@
+#define VMA_IMPLEMENTATION
+#include "gpu/drivers/vulkan/vma.h"
