@@ -1,0 +1,111 @@
+"""Compiles every *.wgsl file of a folder in headless Chromium.
+
+Its compiler, Tint, is stricter than wgpu's: above all, it wants barriers and subgroup operations
+in uniform control flow.
+
+Chromium's software GPU has no f16, and Tint refuses `enable f16;` without it. Such a shader is
+compiled with f32 in the place of f16, which checks all but the halves' own types and layout.
+"""
+
+import argparse
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import Error as BrowserError
+from playwright.sync_api import Page, sync_playwright
+
+OPEN_DEVICE = """async () => {
+  const adapter = await navigator.gpu?.requestAdapter();
+  if (!adapter) return null;
+  const requiredFeatures = ["shader-f16", "subgroups"].filter(name => adapter.features.has(name));
+  globalThis.device = await adapter.requestDevice({requiredFeatures});
+  return requiredFeatures;
+}"""
+
+COMPILE = """async code => {
+  device.pushErrorScope("validation");
+  const {messages} = await device.createShaderModule({code}).getCompilationInfo();
+  const refusal = await device.popErrorScope();
+  const errors = messages.filter(message => message.type === "error")
+                         .map(error => `${error.lineNum}:${error.linePos}: ${error.message}`);
+  return errors.length === 0 && refusal ? [refusal.message] : errors;
+}"""
+
+# A browser whose GPU process has died finds no error in anything, so this one must fail.
+NON_UNIFORM_BARRIER = """@compute @workgroup_size(2)
+fn main(@builtin(local_invocation_index) i: u32) { if (i == 0) { workgroupBarrier(); } }"""
+
+ENABLE_F16 = re.compile(r"\benable\s+f16\s*;")
+
+
+def widen_halves(source: str) -> str:
+    """The shader with f32 for f16, line for line."""
+    source = ENABLE_F16.sub("", source)
+    source = re.sub(r"\bf16\b", "f32", source)
+    return re.sub(r"\b(vec[234]|\d[\d.]*(?:[eE][+-]?\d+)?)h\b", r"\1f", source)
+
+
+def compile_errors(page: Page, source: str) -> list[str]:
+    errors: list[str] = page.evaluate(COMPILE, source)
+    return errors
+
+
+def check(page: Page, shaders: list[Path]) -> bool:
+    """Prints each error and the totals, and returns whether every shader compiled."""
+    features = page.evaluate(OPEN_DEVICE)
+    if features is None:
+        sys.exit("Chromium offers no WebGPU adapter; install a build that has SwiftShader.")
+
+    failed = widened = 0
+    for path in shaders:
+        source = path.read_text(encoding="utf-8")
+        if "shader-f16" not in features and ENABLE_F16.search(source):
+            source = widen_halves(source)
+            widened += 1
+        errors = compile_errors(page, source)
+        failed += bool(errors)
+        for error in errors:
+            print(f"{path}:{error}")
+
+    if not compile_errors(page, NON_UNIFORM_BARRIER):
+        sys.exit("Chromium accepted a faulty shader, so its verdicts mean nothing; run this again.")
+    if widened:
+        print(
+            f"{widened} of {len(shaders)} were checked with f32 for f16, which Chromium lacks here"
+        )
+    print(f"{len(shaders) - failed} passed, {failed} failed")
+    return failed == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Compiles WGSL files in headless Chromium.")
+    parser.add_argument("folder", type=Path, help="where WEFT_DUMP_SHADERS put the shaders")
+    folder: Path = parser.parse_args().folder
+
+    shaders = sorted(folder.glob("*.wgsl"))
+    if not shaders:
+        sys.exit(f"There is no *.wgsl file in {folder}; run GPU tests with WEFT_DUMP_SHADERS set.")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        sys.exit("There is no chromium on PATH; install it.")
+
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        # WebGPU needs a secure context. A file is one, and a blank tab is not.
+        empty_page = Path(scratch) / "empty.html"
+        empty_page.write_text("<!doctype html>", encoding="utf-8")
+        try:
+            browser = playwright.chromium.launch(
+                executable_path=chromium, args=["--enable-unsafe-webgpu"]
+            )
+            page = browser.new_page()
+            page.goto(empty_page.as_uri())
+            return 0 if check(page, shaders) else 1
+        except BrowserError as error:
+            sys.exit(f"Chromium failed: {error.message}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
