@@ -39,12 +39,6 @@ struct Gpu {
   Adapter adapter;
 };
 
-/// Some drivers hang when threads create instances or devices at the same time.
-std::mutex& opening_mutex() {
-  static std::mutex mutex;
-  return mutex;
-}
-
 void trim_limits(Capabilities& capabilities) {
   const auto trimmed = [](std::uint64_t bytes, std::uint64_t most) {
     return std::min(bytes, most) / kBindingAlignment * kBindingAlignment;

@@ -7,6 +7,11 @@
 
 namespace weft::gpu {
 
+std::recursive_mutex& opening_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
+
 int clamp_to_int(std::uint32_t limit) {
   return static_cast<int>(std::min<std::uint32_t>(limit, std::numeric_limits<int>::max()));
 }

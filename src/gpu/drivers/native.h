@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 
@@ -68,6 +69,9 @@ struct Adapter {
   Capabilities capabilities;
   std::function<std::unique_ptr<NativeDevice>(const DriverOptions&)> open;
 };
+
+/// Held to list, open and close devices, since some drivers hang when threads do that at once.
+[[nodiscard]] std::recursive_mutex& opening_mutex();
 
 /// APIs report "no limit" as the largest unsigned number.
 [[nodiscard]] int clamp_to_int(std::uint32_t limit);

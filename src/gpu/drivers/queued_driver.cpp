@@ -140,8 +140,13 @@ QueuedDriver::QueuedDriver(DeviceInfo info, Capabilities capabilities,
                            std::unique_ptr<NativeDevice> device)
     : info_(std::move(info)),
       capabilities_(std::move(capabilities)),
-      device_(std::move(device)),
+      device_(device.release()),
       submissions_(*device_) {}
+
+void QueuedDriver::Closer::operator()(NativeDevice* device) const {
+  const std::scoped_lock lock(opening_mutex());
+  delete device;
+}
 
 DeviceStats QueuedDriver::stats() const {
   return {.objects = objects_, .submissions = submissions_.count()};

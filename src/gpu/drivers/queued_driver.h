@@ -38,6 +38,9 @@ class QueuedDriver final : public Driver {
 
  private:
   class ChunkedReadback;
+  struct Closer {
+    void operator()(NativeDevice* device) const;
+  };
 
   [[nodiscard]] std::shared_ptr<Buffer> allocate_native(std::uint64_t bytes, Memory memory);
   void run_native(const std::shared_ptr<Recording>& recording);
@@ -46,7 +49,7 @@ class QueuedDriver final : public Driver {
 
   DeviceInfo info_;
   Capabilities capabilities_;
-  std::unique_ptr<NativeDevice> device_;
+  std::unique_ptr<NativeDevice, Closer> device_;
   DownloadPool downloads_;
   Submissions submissions_;  // Last: its destructor waits for the GPU.
   std::atomic<std::uint64_t> objects_ = 0;

@@ -171,7 +171,8 @@ std::vector<MatrixShape> PhysicalDevice::matrix_shapes() const {
   std::vector<MatrixShape> shapes;
   for (const auto& shape : enumerate<VkCooperativeMatrixPropertiesKHR>(
            [&](auto... out) { list(handle_, out...); },
-           {VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR})) {
+           {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
+            .scope = VK_SCOPE_DEVICE_KHR})) {
     if (!multiplies_halves_into_floats(shape)) continue;
     shapes.push_back(
         {clamp_to_int(shape.MSize), clamp_to_int(shape.NSize), clamp_to_int(shape.KSize)});

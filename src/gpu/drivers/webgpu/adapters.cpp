@@ -71,7 +71,7 @@ std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
 }
 
 Adapter describe(WGPUAdapter handle) {
-  WGPUAdapterInfo info{};
+  WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(handle, &info);
   Adapter adapter{.name = text(info.device), .kind = kind_of(info.adapterType)};
   const int subgroup_size = fixed_subgroup_size(info.vendorID, adapter.name);

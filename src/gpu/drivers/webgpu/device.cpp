@@ -29,7 +29,8 @@ void note_status(WGPUMapAsyncStatus status, WGPUStringView /*message*/, void* re
 }
 
 /// wgpu-native aborts the process when submitting, polling or reading a mapping fails, so every
-/// such call comes after a check.
+/// such call comes after a check. That leaves a GPU which is reset during such a call, or between
+/// it and the check: wgpu-native has no way to wait that survives this.
 class WebDevice final : public NativeDevice {
  public:
   WebDevice(WGPUAdapter adapter, const std::vector<WGPUFeatureName>& features,
