@@ -48,13 +48,13 @@ TEST(Vulkan, ValidationReportsAMissingBarrier) {
   const char* validate = std::getenv("WEFT_VULKAN_VALIDATE");
   const bool validating = validate != nullptr && std::string(validate) == "1";
   Rig rig("vulkan");
-  Shader lying = rig.map_shader("y[i] + x[i]");
+  Shader lying = rig.map_shader("x[i]");
   lying.writable = {false, false};
   const auto pipeline = rig.driver().compile(lying);
   const auto x = rig.upload({1});
   const auto y = rig.upload({0});
-  const Dispatch dispatch{pipeline.get(), {{x.get(), 0, 4}, {y.get(), 0, 4}}};
-  const auto racing = rig.record({dispatch, dispatch});
+  const auto racing = rig.record({{pipeline.get(), {{x.get(), 0, 4}, {y.get(), 0, 4}}},
+                                  {pipeline.get(), {{y.get(), 0, 4}, {x.get(), 0, 4}}}});
   EXPECT_EQ(bool{fails([&] { rig.driver().wait(); }, ErrorKind::Device, {"hazard"})}, validating);
   EXPECT_EQ(rig.download(*x, 1), Words{1});
 }
