@@ -1,1 +1,42 @@
 add_subdirectory(drivers)
+
+target_sources(weft PRIVATE
+  backend.cpp
+  kernels/attention.cpp
+  kernels/attention_matrix.cpp
+  kernels/attention_registers.cpp
+  kernels/attention_tilings.cpp
+  kernels/cached_attention.cpp
+  kernels/cross_entropy.cpp
+  kernels/flash.cpp
+  kernels/formula.cpp
+  kernels/gemm.cpp
+  kernels/gemm_matrix.cpp
+  kernels/gemm_registers.cpp
+  kernels/gemm_tilings.cpp
+  kernels/gemv.cpp
+  kernels/lowering.cpp
+  kernels/norm.cpp
+  kernels/reduce.cpp
+  kernels/rows.cpp
+  kernels/sample.cpp
+  kernels/stage.cpp
+  kernels/tile_layout.cpp
+  kernels/work.cpp
+  linker.cpp
+  paged_buffer.cpp
+  shader/algebra.cpp
+  shader/bindings.cpp
+  shader/builder.cpp
+  shader/control.cpp
+  shader/glsl.cpp
+  shader/kernel.cpp
+  shader/math.cpp
+  shader/operand.cpp
+  shader/printer.cpp
+  shader/tile.cpp
+  shader/value.cpp
+  shader/wgsl.cpp
+  shader/workgroup.cpp
+  tuner.cpp
+)

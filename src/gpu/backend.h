@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "gpu/drivers/driver.h"
@@ -16,6 +16,8 @@ struct BackendOptions {
   std::string cache_folder;
   /// Where every generated shader is written; empty writes none.
   std::string dump_folder;
+  /// Smaller problems take their first variant untimed. By default that is all on a software GPU.
+  std::optional<double> least_tuned_flops;
 };
 
 [[nodiscard]] std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,

@@ -67,6 +67,10 @@ class Backend : public compiler::Target {
   [[nodiscard]] virtual std::unique_ptr<Download> download(const Buffer& buffer,
                                                            std::uint64_t bytes) = 0;
 
+  /// Shows all tasks of a program that is going to run, before they are lowered, so that the
+  /// variants of their kernels can be built together and timed.
+  virtual void prepare(const std::vector<compiler::Task>& /*tasks*/,
+                       const compiler::Slots& /*slots*/) {}
   /// The kernels that carry out `task`. Lowering is cheap; pipelines are built by `bind`.
   [[nodiscard]] virtual Kernels lower(const compiler::Task& task, compiler::Slots& slots) = 0;
   /// `buffers` is indexed by slot. Slots that one kernel uses never share a buffer.

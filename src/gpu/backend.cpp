@@ -1,0 +1,213 @@
+#include "gpu/backend.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <set>
+
+#include "base/sha256.h"
+#include "gpu/kernels/kernels.h"
+#include "gpu/linker.h"
+#include "gpu/paged_buffer.h"
+#include "gpu/tuner.h"
+#include "ops/attention.h"
+
+namespace weft::gpu {
+namespace {
+
+std::string tuning_file(const BackendOptions& options, const DeviceInfo& info) {
+  if (options.cache_folder.empty()) return {};
+  const std::string device = sha256(concat(info.name, options.capabilities.subgroup_size));
+  return concat(options.cache_folder, "/tuning/", info.driver, "-", device.substr(0, 12), ".txt");
+}
+
+class GpuBackend final : public runtime::Backend {
+ public:
+  GpuBackend(std::unique_ptr<Driver> driver, const BackendOptions& options)
+      : driver_(std::move(driver)),
+        device_(options.capabilities),
+        least_tuned_flops_(options.least_tuned_flops.value_or(
+            info().kind == DeviceKind::SoftwareGpu ? std::numeric_limits<double>::max() : 0x1p28)),
+        linker_(*driver_, options.dump_folder),
+        tuner_(tuning_file(options, info())) {}
+
+  [[nodiscard]] bool has_kernel(const graph::Op& op,
+                                const std::vector<graph::Type>& inputs) const override {
+    return gpu::has_kernel(op, inputs);
+  }
+  [[nodiscard]] bool takes_epilogue(const graph::Op& op) const override {
+    return gpu::takes_epilogue(op);
+  }
+  [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& /*b*/) const override {
+    return a.shape.size() == 2 && a.shape[0] <= kMostGemvRows && a.shape[1] <= kWidestNorm;
+  }
+  [[nodiscard]] int max_bindings() const override { return device_.bindings; }
+  [[nodiscard]] std::uint64_t binding_bytes() const override { return page_bytes(device_); }
+
+  [[nodiscard]] const DeviceInfo& info() const override { return driver_->info(); }
+  [[nodiscard]] std::uint64_t memory_bytes() const override { return device_.memory_bytes; }
+  [[nodiscard]] bool supports(DType dtype) const override { return dtype != DType::F64; }
+  [[nodiscard]] Precision fastest_precision() const override {
+    return tile_shape(device_) ? Precision::Mixed : Precision::F32;
+  }
+  [[nodiscard]] DeviceStats stats() const override { return driver_->stats(); }
+
+  [[nodiscard]] std::unique_ptr<runtime::Buffer> allocate(std::uint64_t bytes) override {
+    return std::make_unique<PagedBuffer>(*driver_, bytes, page_bytes(device_));
+  }
+  void write(runtime::Buffer& buffer, std::span<const std::byte> bytes) override {
+    paged(buffer).write(bytes);
+  }
+  void copy(const runtime::Buffer& from, runtime::Buffer& to, std::uint64_t bytes) override {
+    paged(from).copy_to(paged(to), bytes);
+  }
+  [[nodiscard]] std::unique_ptr<runtime::Download> download(const runtime::Buffer& buffer,
+                                                            std::uint64_t bytes) override {
+    return paged(buffer).download(bytes);
+  }
+
+  void prepare(const std::vector<Task>& tasks, const compiler::Slots& slots) override {
+    compiler::Slots trial_slots = slots;
+    const std::vector<Trial> trials = collect_trials(tasks, trial_slots);
+    runtime::Kernels all;
+    for (const Trial& trial : trials) {
+      for (const runtime::Kernels& own : trial.kernels)
+        all.insert(all.end(), own.begin(), own.end());
+    }
+    linker_.compile(all);
+    try {
+      for (const Trial& trial : trials) tuner_.decide(trial.problem, time(trial, trial_slots));
+    } catch (const Error& error) {
+      // Without room to time them, the best guesses will do.
+      if (error.kind() != ErrorKind::OutOfMemory) throw;
+    }
+    tuner_.save();
+  }
+
+  [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
+    probe_if_needed(task);
+    Lowering lowering(device_, tile_layout_, slots,
+                      [&](const Choice& choice) { return &tuner_.pick(choice); });
+    gpu::lower(lowering, task);
+    return lowering.take_kernels();
+  }
+
+  [[nodiscard]] std::unique_ptr<runtime::Executable> bind(
+      const runtime::Kernels& kernels, std::span<runtime::Buffer* const> buffers) override {
+    return linker_.link(kernels, buffers);
+  }
+  void run(const runtime::Executable& executable) override {
+    static_cast<const Recordings&>(executable).run(*driver_);
+  }
+  [[nodiscard]] std::vector<double> run_timed(const runtime::Executable& executable) override {
+    return static_cast<const Recordings&>(executable).run_timed(*driver_);
+  }
+  void submit() override { driver_->submit(); }
+  void wait() override { driver_->wait(); }
+
+  [[nodiscard]] std::string tuning() const override { return tuner_.choices_in_use(); }
+  void pin_tuning(std::string_view choices) override { tuner_.pin(choices); }
+
+ private:
+  /// The variants of one problem, each lowered.
+  struct Trial {
+    std::string problem;
+    std::vector<Tuner::Timing> timings;
+    std::vector<runtime::Kernels> kernels;
+  };
+
+  static const PagedBuffer& paged(const runtime::Buffer& buffer) {
+    return static_cast<const PagedBuffer&>(buffer);
+  }
+
+  std::vector<Trial> collect_trials(const std::vector<Task>& tasks, compiler::Slots& slots) {
+    std::vector<Trial> trials;
+    std::set<std::string> seen;
+    const auto collect = [&](const Choice& choice) -> const Variant* {
+      if (choice.flops < least_tuned_flops_ || !tuner_.is_open(choice)) return nullptr;
+      if (!seen.insert(choice.problem).second) return nullptr;
+      Trial& trial = trials.emplace_back(choice.problem);
+      for (const Variant& variant : choice.variants) {
+        Lowering own(device_, tile_layout_, slots, {});
+        variant.lower(own);
+        trial.timings.push_back({variant.name, std::numeric_limits<double>::max()});
+        trial.kernels.push_back(own.take_kernels());
+      }
+      return nullptr;
+    };
+    for (const Task& task : tasks) {
+      if (!has_choices(task)) continue;
+      probe_if_needed(task);
+      Lowering lowering(device_, tile_layout_, slots, collect);
+      gpu::lower(lowering, task);
+    }
+    return trials;
+  }
+
+  /// The variants take turns, so that a card that is still raising its clocks favours none.
+  std::vector<Tuner::Timing> time(const Trial& trial, const compiler::Slots& slots) {
+    constexpr int kRounds = 4;
+    constexpr double kEnoughSeconds = 0.25;
+    std::vector<std::unique_ptr<runtime::Buffer>> owned;
+    std::vector<runtime::Buffer*> buffers(slots.count());
+    std::vector<std::unique_ptr<Recordings>> recordings;
+    for (const runtime::Kernels& kernels : trial.kernels) {
+      for (const auto& kernel : kernels) {
+        for (const compiler::Slot slot : kernel->slots) {
+          if (!buffers[slot]) buffers[slot] = owned.emplace_back(allocate(slots.bytes(slot))).get();
+        }
+      }
+      recordings.push_back(linker_.link(kernels, buffers));
+    }
+
+    std::vector<Tuner::Timing> timings = trial.timings;
+    double spent = 0;
+    for (int round = 0; round < kRounds && (round < 2 || spent < kEnoughSeconds); ++round) {
+      for (std::size_t i = 0; i < recordings.size(); ++i) {
+        const std::vector<double> parts = recordings[i]->run_timed(*driver_);
+        const double seconds = std::accumulate(parts.begin(), parts.end(), 0.0);
+        timings[i].seconds = std::min(timings[i].seconds, seconds);
+        spent += seconds;
+      }
+    }
+    return timings;
+  }
+
+  /// Finds the layout of matrix tiles before the first attention over halves.
+  void probe_if_needed(const Task& task) {
+    const bool attends =
+        task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
+                    task.op->as<ops::CachedAttention>());
+    if (probed_ || !attends || task.inputs[0].dtype != DType::F16 || !tile_shape(device_)) return;
+
+    compiler::Slots slots;
+    const View found = slots.add(DType::F32, probe_shape(device_));
+    Lowering lowering(device_, tile_layout_, slots, {});
+    lowering.add("probe tiles", 0, [&](Kernel& k) { probe_tiles(k, found); });
+    PagedBuffer buffer(*driver_, slots.bytes(found.slot), page_bytes(device_));
+    const std::array<runtime::Buffer*, 1> buffers{&buffer};
+    linker_.link(lowering.take_kernels(), buffers)->run(*driver_);
+
+    std::vector<float> indices(found.count());
+    buffer.download(slots.bytes(found.slot))->finish(std::as_writable_bytes(std::span(indices)));
+    tile_layout_ = read_probe(indices, device_.subgroup_size, tile_shape(device_)->m);
+    probed_ = true;
+  }
+
+  std::unique_ptr<Driver> driver_;
+  Capabilities device_;
+  double least_tuned_flops_;
+  Linker linker_;
+  Tuner tuner_;
+  bool probed_ = false;
+  std::optional<TileLayout> tile_layout_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,
+                                               const BackendOptions& options) {
+  return std::make_unique<GpuBackend>(std::move(driver), options);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+
+#include "gpu/kernels/attention_engine.h"
+
+namespace weft::gpu {
+
+/// Scores are kept in units of log 2. A masked one lies far below where a running maximum starts,
+/// so its weight is exactly zero even before any key has been seen.
+inline constexpr float kMaskedScore = -3e38F;
+inline constexpr float kInitialPeak = -1e38F;
+
+struct Range {
+  U32 begin, end;
+
+  [[nodiscard]] Bool contains(U32 i) const { return begin <= i && i < end; }
+};
+
+/// Which keys a query sees, apart from packing. Query t stands at the position of key t + shift.
+struct Band {
+  bool causal = true;
+  std::int64_t window = 0;
+  U32 shift;
+  U32 queries, keys;
+
+  [[nodiscard]] Range keys_of(U32 query) const;
+  [[nodiscard]] Range queries_of(U32 key) const;
+};
+
+/// A workgroup's place: one block of the rows of one head.
+struct HeadBlock {
+  U32 batch, head, first;
+  AttentionTiling tiling;
+  std::unique_ptr<AttentionEngine> engine;
+
+  /// Launches a workgroup for each block of `own` [B, rows, heads, D]. With `last_first`, the
+  /// blocks that have the most to do under a causal mask start first.
+  HeadBlock(Kernel& k, const Lowering& lowering, const AttentionTiling& tiling, const View& own,
+            bool last_first);
+
+  /// The block's own rows of a [B, rows, heads, D] operand.
+  [[nodiscard]] RowSource own_rows(Kernel& k, const std::string& name, const View& view) const;
+  /// The rows that this thread sees.
+  [[nodiscard]] std::vector<U32> rows() const;
+  /// Streams two sources over all rows that `visible` gives for any own row, and calls
+  /// `step(the streamed rows that this thread sees, the step's place among the staged rows)`.
+  void stream(const std::function<Range(U32)>& visible, const std::array<RowSource, 2>& sources,
+              const std::function<void(const std::vector<U32>&, U32)>& step) const;
+};
+
+/// The rows of one head of an operand [rows, heads, D].
+[[nodiscard]] inline RowSource rows_of(const Operand& operand, U32 head) {
+  return [own = operand.at(1, head)](U32 row) { return own[row]; };
+}
+
+/// All that differs between attention over tensors and over a cache.
+struct FlashForward {
+  Band band;
+  float scale = 1;
+  RowSource queries, keys, values, results;
+  std::optional<Operand> sequence_ids;
+  float dropout = 0;
+  std::function<U32(U32 query)> dropout_key;
+  std::optional<Operand> log_sums;
+};
+
+void flash_forward(const HeadBlock& block, const FlashForward& problem);
+
+}  // namespace weft::gpu

@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "gpu/kernels/attention_engine.h"
+#include "gpu/shader/tile.h"
+
+namespace weft::gpu {
+namespace {
+
+int index_of(const std::vector<int>& values, int value) {
+  return static_cast<int>(std::find(values.begin(), values.end(), value) - values.begin());
+}
+
+/// A subgroup holds its own rows as left tiles. Since sum tiles and left tiles share a layout, the
+/// scores become the next product's operand within each thread's registers.
+class MatrixEngine final : public AttentionEngine {
+ public:
+  MatrixEngine(const AttentionTiling& tiling, int head_size, const Lowering& lowering)
+      : tiling_(tiling),
+        layout_(*lowering.tile_layout()),
+        shape_(*tile_shape(lowering.device())),
+        subgroup_size_(lowering.device().subgroup_size),
+        head_size_(head_size),
+        size_(shape_.m),
+        down_(tiling.part_rows / size_),
+        across_(tiling.step / size_),
+        deep_(head_size / size_),
+        first_(tile_pool(), 0, tiling.staged, head_size),
+        second_(tile_pool(), first_.end(), tiling.staged, head_size) {
+    use_tiles(shape_);
+  }
+
+  [[nodiscard]] std::vector<U32> rows() const override {
+    return coordinates(own_row() + lane_offset(&TileLayout::Offset::row), down_, layout_.rows);
+  }
+
+  [[nodiscard]] std::vector<U32> columns() const override {
+    return coordinates(lane_offset(&TileLayout::Offset::column), across_, layout_.columns);
+  }
+
+  [[nodiscard]] F32 across_columns(Code combine, F32 value) const override {
+    for (std::size_t bit = 0; bit < layout_.lane_bits.size(); ++bit) {
+      if (layout_.lane_bits[bit].column != 0) value = F32(Team{2, 1 << bit}.reduce(combine, value));
+    }
+    return value;
+  }
+
+  [[nodiscard]] Bool leads() const override {
+    return equal(lane_offset(&TileLayout::Offset::column), 0);
+  }
+
+  [[nodiscard]] Held hold(const RowSource& own) const override {
+    const HalfLines lines(tile_pool(), 0, tiling_.rows, head_size_);
+    const Stage stage = stage_rows(lines, own);
+    const std::vector<Expr> part = stage.fetch(0);
+    barrier();
+    stage.commit(part, 0);
+    barrier();
+    Held held;
+    for (int i = 0; i < down_ * deep_; ++i) {
+      held.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * size_,
+                                i % deep_ * size_, false));
+    }
+    return held;
+  }
+
+  [[nodiscard]] Stage stage(int place, const RowSource& streamed) const override {
+    return stage_rows(lines(place), streamed);
+  }
+
+  [[nodiscard]] Weights dot(const Held& held, int place, U32 first) const override {
+    Weights weights(down_ * layout_.rows.size(),
+                    std::vector<F32>(across_ * layout_.columns.size()));
+    for (int j = 0; j < across_; ++j) {
+      Totals scores = zero_tiles(down_);
+      for (int d = 0; d < deep_; ++d) {
+        const Expr other =
+            lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, true);
+        for (int i = 0; i < down_; ++i) multiply_add(scores[i], held[(i * deep_) + d], other);
+      }
+      for (int i = 0; i < down_; ++i) {
+        const Expr tile = scores[i];
+        for (int e = 0; e < elements(); ++e) {
+          weights[row_of(i, e)][column_of(j, e)] = tile_element(tile, e);
+        }
+      }
+    }
+    return weights;
+  }
+
+  [[nodiscard]] Totals zero_totals() const override { return zero_tiles(down_ * deep_); }
+
+  void accumulate(Totals& totals, const Weights& weights, int place, U32 first) const override {
+    for (int j = 0; j < across_; ++j) {
+      std::vector<Var<Expr>> left;
+      for (int i = 0; i < down_; ++i) {
+        left.emplace_back("weights", zero_tile(Element::LeftTile));
+        for (int e = 0; e < elements(); ++e) {
+          left[i].set_lane(e, weights[row_of(i, e)][column_of(j, e)]);
+        }
+      }
+      for (int d = 0; d < deep_; ++d) {
+        const Expr other =
+            lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, false);
+        for (int i = 0; i < down_; ++i) multiply_add(totals[(i * deep_) + d], left[i], other);
+      }
+    }
+  }
+
+  void scale(Totals& totals, const std::vector<F32>& by_row) const override {
+    for (int t = 0; t < down_ * deep_; ++t) {
+      for (int e = 0; e < elements(); ++e) {
+        totals[t].set_lane(e, tile_element(totals[t], e) * by_row[row_of(t / deep_, e)]);
+      }
+    }
+  }
+
+  void store(const Totals& totals, const RowSource& own) const override {
+    for (int i = 0; i < down_; ++i) {
+      const auto tiles = totals.begin() + (i * deep_);
+      drain_tiles({tiles, tiles + deep_}, shape_, subgroup_size_,
+                  [&](U32 row, U32 column, F32 four) {
+                    own(own_row() + i * size_ + row).store(column, four);
+                  });
+    }
+  }
+
+ private:
+  [[nodiscard]] const HalfLines& lines(int place) const { return place == 0 ? first_ : second_; }
+  [[nodiscard]] U32 own_row() const { return thread() / subgroup_size_ * tiling_.part_rows; }
+  [[nodiscard]] int elements() const { return static_cast<int>(layout_.elements.size()); }
+
+  /// Where an element of a tile stands in `Weights`.
+  [[nodiscard]] std::size_t row_of(int tile, int element) const {
+    return (tile * layout_.rows.size()) + index_of(layout_.rows, layout_.elements[element].row);
+  }
+  [[nodiscard]] std::size_t column_of(int tile, int element) const {
+    return (tile * layout_.columns.size()) +
+           index_of(layout_.columns, layout_.elements[element].column);
+  }
+
+  [[nodiscard]] U32 lane_offset(int TileLayout::Offset::* coordinate) const {
+    U32 offset = 0;
+    for (std::size_t bit = 0; bit < layout_.lane_bits.size(); ++bit) {
+      offset = offset + thread() / (1 << bit) % 2 * (layout_.lane_bits[bit].*coordinate);
+    }
+    return offset;
+  }
+
+  [[nodiscard]] std::vector<U32> coordinates(U32 first, int tiles,
+                                             const std::vector<int>& within) const {
+    std::vector<U32> result;
+    for (int tile = 0; tile < tiles; ++tile) {
+      for (const int offset : within) result.push_back(first + (tile * size_ + offset));
+    }
+    return result;
+  }
+
+  static Stage stage_rows(const HalfLines& lines, const RowSource& source) {
+    return lines.stage([=](U32 position, U32 line, U32 element) {
+      return source(position + line).load_halves(element);
+    });
+  }
+
+  static Totals zero_tiles(int count) {
+    Totals tiles;
+    for (int i = 0; i < count; ++i) tiles.emplace_back("total", zero_tile(Element::SumTile));
+    return tiles;
+  }
+
+  AttentionTiling tiling_;
+  TileLayout layout_;
+  MatrixShape shape_;
+  int subgroup_size_, head_size_, size_;
+  int down_, across_, deep_;  ///< Tiles over a subgroup's rows, over a step, and over a head.
+  HalfLines first_, second_;
+};
+
+}  // namespace
+
+std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling, int head_size,
+                                               const Lowering& lowering) {
+  return std::make_unique<MatrixEngine>(tiling, head_size, lowering);
+}
+
+int matrix_engine_bytes(const AttentionTiling& tiling, int head_size, const Capabilities& device) {
+  return std::max(HalfLines::bytes(std::max(2 * tiling.staged, tiling.rows), head_size),
+                  drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,172 @@
+#include "gpu/kernels/attention.h"
+#include "gpu/kernels/kernels.h"
+#include "gpu/kernels/work.h"
+#include "ops/attention.h"
+
+namespace weft::gpu {
+namespace {
+
+/// The cache as one sequence of the batch sees it.
+class Sequence {
+ public:
+  Sequence(Kernel& k, const Task& task, U32 batch)
+      : cache_(k.operand("cache", task.inputs[3], Reach::Sparse)),
+        blocks_(k.operand("blocks", task.inputs[5])[batch]) {
+    const Operand span = k.operand("spans", task.inputs[4])[batch];
+    const std::int64_t capacity = blocks_.size(0) * cache_.size(1);
+    start = min(span.load_bits(0), capacity).named("start");
+    length = min(U32::from(max(I32(span.load_any(1)), 0)), task.inputs[0].shape[1]);
+    length = min(length, capacity - start).named("length");
+    window = std::min(task.op->as<ops::CachedAttention>()->window, capacity);
+  }
+
+  /// The key (0) or the value (1) of one head at a position.
+  [[nodiscard]] Operand entry(U32 position, int which, U32 head) const {
+    const std::int64_t block_size = cache_.size(1);
+    return cache_[blocks_.load_bits(position / block_size)][position % block_size][which][head];
+  }
+  [[nodiscard]] Band band() const { return {true, window, start, length, start + length}; }
+
+  U32 start, length;
+  std::int64_t window = 0;
+
+ private:
+  Operand cache_;
+  Operand blocks_;
+};
+
+void store_kernel(Kernel& k, const Task& task) {
+  const Shape& shape = task.inputs[1].shape;
+  const int lanes = lanes_for(shape[3]);
+  const TeamItem item = launch_elements(k, task.inputs[1].count(), lanes);
+  const U32 row = item.index / (shape[2] * shape[3]);
+  const Sequence sequence(k, task, row / shape[1]);
+  const U32 token = row % shape[1];
+  for (int which = 0; which < 2; ++which) {
+    const Operand fresh = k.operand(which == 0 ? "k" : "v", task.inputs[1 + which], Reach::OwnRows);
+    sequence.entry(sequence.start + token, which, item.index / shape[3] % shape[2])
+        .only_if(item.live && token < sequence.length)
+        .store(item.index % shape[3], fresh.load(item.index, lanes));
+  }
+}
+
+void prefill_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& tiling,
+                    const Task& task) {
+  const HeadBlock block(k, lowering, tiling, task.inputs[0], true);
+  const Sequence sequence(k, task, block.batch);
+  const Band band = sequence.band();
+  const U32 head = block.head / (task.inputs[0].shape[2] / task.inputs[1].shape[2]);
+  // Positions outside the band may hold anything, and even a zero weight would spread a NaN.
+  const Range stored{band.keys_of(0).begin, band.keys};
+  const auto source = [&](int which) -> RowSource {
+    return [&, which](U32 position) {
+      return sequence.entry(position, which, head).only_if(stored.contains(position));
+    };
+  };
+  flash_forward(block, {.band = band,
+                        .scale = task.op->as<ops::CachedAttention>()->scale,
+                        .queries = block.own_rows(k, "q", task.inputs[0]),
+                        .keys = source(0),
+                        .values = source(1),
+                        .results = block.own_rows(k, "result", task.outputs[0])});
+}
+
+/// One new token per sequence, and a workgroup per head. Small teams each take every n-th position
+/// with an online softmax of their own, and merge at the end. The new key and value are used as
+/// they arrive, so this kernel can also store them, and a layer needs no dispatch for that.
+void decode_kernel(Kernel& k, const Task& task) {
+  constexpr int kRun = 8;     // Elements of the head per thread.
+  constexpr int kUnroll = 4;  // Positions in flight per team.
+  const std::int64_t heads = task.inputs[0].shape[2];
+  const std::int64_t heads_per_key = heads / task.inputs[1].shape[2];
+  const Team team{power_of_two(ceil_div<std::int64_t>(task.inputs[0].shape[3], kRun), 32)};
+  const int threads = std::min(most_threads(k.device()), 256);
+  const Team teams{threads / team.size, team.size};
+  const U32 group = k.launch(task.inputs[0].shape[0] * heads, threads);
+  const U32 batch = group / heads;
+  const U32 head = group % heads;
+  const U32 key_head = head / heads_per_key;
+  const Sequence sequence(k, task, batch);
+
+  using Slice = std::vector<F32>;
+  const U32 element = team.member() * kRun;
+  const auto fresh = [&](const char* name, int input, U32 which_head) {
+    return k.operand(name, task.inputs[input])[batch][0][which_head].load_run(element, kRun);
+  };
+  const Slice q = fresh("q", 0, head);
+  std::array<Slice, 2> own{fresh("k", 1, key_head), fresh("v", 2, key_head)};
+  for (Slice& slice : own) {
+    for (F32& four : slice) four = task.inputs[3].dtype == DType::F16 ? round_to_half(four) : four;
+  }
+  const float scale = task.op->as<ops::CachedAttention>()->scale * kLog2E;
+  const auto partial_score = [&](const Slice& key) {
+    return lane_sum(q[0] * key[0] + q[1] * key[1]) * scale;
+  };
+
+  comment("Every team starts from the new token's score, and the first also counts its weight.");
+  const Bool first_team = equal(teams.member(), 0);
+  Var<F32> peak("peak", team.sum(partial_score(own[0])));
+  Var<F32> mass("mass", F32::from(first_team));
+  std::array totals{Var<F32>("total", select(first_team, own[1][0], 0.0F)),
+                    Var<F32>("total", select(first_team, own[1][1], 0.0F))};
+
+  const U32 begin = sequence.band().keys_of(0).begin;
+  loop(begin, sequence.start, std::int64_t{teams.size} * kUnroll, [&](U32 first) {
+    std::vector<U32> positions(kUnroll);
+    std::vector<F32> partial(kUnroll);
+    std::vector<Slice> values(kUnroll);
+    for (int i = 0; i < kUnroll; ++i) {
+      positions[i] = first + teams.member() + i * teams.size;
+      const U32 stored = min(positions[i], sequence.start - 1);
+      partial[i] = partial_score(sequence.entry(stored, 0, key_head).load_run(element, kRun));
+      values[i] = sequence.entry(stored, 1, key_head).load_run(element, kRun);
+    }
+    const F32 scores =
+        select(U32::of(positions) < sequence.start, team.sum(F32::of(partial)), kMaskedScore);
+    const F32 higher = max(peak, F32(fold_lanes(Code::Max, scores)));
+    const F32 shrink = exp2(peak - higher);
+    const F32 weights = exp2(scores - higher);
+    peak = higher;
+    mass = mass * shrink + lane_sum(weights);
+    for (int half = 0; half < 2; ++half) {
+      F32 total = totals[half] * shrink;
+      for (int i = 0; i < kUnroll; ++i) total = total + weights[i] * values[i][half];
+      totals[half] = total;
+    }
+  });
+
+  const F32 shrink = exp2(peak - teams.max(peak));
+  const Bool live = sequence.length > 0;
+  const F32 factor = shrink / teams.sum(mass * shrink);
+  const Operand result = k.operand("result", task.outputs[0])[batch][0][head].only_if(first_team);
+  for (int half = 0; half < 2; ++half) {
+    result.store(element + 4 * half, select(live, teams.sum(totals[half] * factor), 0.0F));
+  }
+  when(live && first_team && equal(head % heads_per_key, 0), [&] {
+    for (int i = 0; i < 4; ++i) {
+      sequence.entry(sequence.start, i / 2, key_head).store(element + i % 2 * 4, own[i / 2][i % 2]);
+    }
+  });
+}
+
+}  // namespace
+
+void lower_cached_attention(Lowering& lowering, const Task& task) {
+  const View& q = task.inputs[0];
+  const bool attends = task.outputs[0].exists();
+  if (attends && q.shape[1] == 1) {
+    lowering.add(concat("decode attention ", q.shape), 0,
+                 [&](Kernel& k) { decode_kernel(k, task); });
+    return;
+  }
+  lowering.add(concat("store keys ", task.inputs[1].shape), 0,
+               [&](Kernel& k) { store_kernel(k, task); });
+  if (!attends) return;
+  // How much there is to do depends on the spans, so the tilings cannot be timed on empty buffers.
+  const AttentionTiling tiling = attention_tilings(lowering, AttentionPass::Forward, q).front();
+  lowering.add(concat("prefill attention ", q.shape, " ", q.dtype),
+               2.0 * static_cast<double>(q.count() * q.shape[1]),
+               [&](Kernel& k) { prefill_kernel(k, lowering, tiling, task); });
+}
+
+}  // namespace weft::gpu

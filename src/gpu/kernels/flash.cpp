@@ -1,0 +1,126 @@
+#include "gpu/kernels/attention.h"
+
+namespace weft::gpu {
+namespace {
+
+/// a - b, or zero if that is negative.
+U32 less_or_zero(U32 a, U32 b) { return max(a, b) - b; }
+
+}  // namespace
+
+Range Band::keys_of(U32 query) const {
+  if (!causal) return {0, keys};
+  const U32 end = min(query + shift + 1, keys);
+  return {window > 0 ? less_or_zero(end, window) : 0, end};
+}
+
+Range Band::queries_of(U32 key) const {
+  if (!causal) return {0, queries};
+  return {less_or_zero(key, shift),
+          window > 0 ? min(less_or_zero(key + window, shift), queries) : queries};
+}
+
+HeadBlock::HeadBlock(Kernel& k, const Lowering& lowering, const AttentionTiling& tiling,
+                     const View& own, bool last_first)
+    : tiling(tiling) {
+  const Rows batches = k.rows(own.shape[0]);
+  const std::int64_t blocks = ceil_div<std::int64_t>(own.shape[1], tiling.rows);
+  const std::int64_t heads = own.shape[2];
+  const U32 group = k.launch(batches.count() * heads * blocks, tiling.threads(k.device()));
+  const U32 block = last_first ? assume_below(blocks - 1 - group % blocks, blocks) : group % blocks;
+  batch = (group / (blocks * heads) + batches.begin).named("batch");
+  head = (group / blocks % heads).named("head");
+  first = (block * tiling.rows).named("first");
+  const auto head_size = static_cast<int>(own.shape[3]);
+  engine = tiling.team > 0 ? register_engine(tiling, head_size)
+                           : matrix_engine(tiling, head_size, lowering);
+}
+
+RowSource HeadBlock::own_rows(Kernel& k, const std::string& name, const View& view) const {
+  const RowSource all = rows_of(k.operand(name, view, Reach::OwnRows)[batch], head);
+  return [all, this](U32 row) { return all(first + row); };
+}
+
+std::vector<U32> HeadBlock::rows() const {
+  std::vector<U32> rows = engine->rows();
+  for (U32& row : rows) row = first + row;
+  return rows;
+}
+
+void HeadBlock::stream(const std::function<Range(U32)>& visible,
+                       const std::array<RowSource, 2>& sources,
+                       const std::function<void(const std::vector<U32>&, U32)>& step) const {
+  const U32 begin = visible(first).begin / tiling.staged * tiling.staged;
+  const U32 end = visible(first + (tiling.rows - 1)).end;
+  staged_loop(begin, end, tiling.staged, 1,
+              {engine->stage(0, sources[0]), engine->stage(1, sources[1])}, [&](U32 position, U32) {
+                loop(0, tiling.staged, tiling.step, [&](U32 place) {
+                  std::vector<U32> columns = engine->columns();
+                  for (U32& column : columns) column = position + place + column;
+                  step(columns, place);
+                });
+              });
+}
+
+// The online softmax: each query keeps its largest score so far, and the sums of weights and of
+// weighted values relative to that. Both shrink when a larger score arrives.
+void flash_forward(const HeadBlock& block, const FlashForward& problem) {
+  const AttentionEngine& engine = *block.engine;
+  const std::vector<U32> queries = block.rows();
+  const AttentionEngine::Held q = engine.hold(problem.queries);
+  AttentionEngine::Totals totals = engine.zero_totals();
+  std::vector<Var<F32>> peaks;
+  std::vector<Var<F32>> masses;
+  for (const U32 query : queries) {
+    peaks.emplace_back("peak", kInitialPeak);
+    masses.emplace_back("mass", 0.0F);
+    if (problem.dropout > 0) (void)problem.dropout_key(query).named("row_key");
+  }
+  const auto sees = [&](U32 query, U32 key) {
+    const Bool in_band = problem.band.keys_of(query).contains(key);
+    const std::optional<Operand>& ids = problem.sequence_ids;
+    return ids ? in_band && equal(ids->load_bits(query), ids->load_bits(key)) : in_band;
+  };
+
+  const auto step = [&](const std::vector<U32>& keys, U32 place) {
+    Weights weights = engine.dot(q, 0, place);
+    std::vector<F32> shrink(queries.size());
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      F32 peak = peaks[i];
+      for (std::size_t j = 0; j < keys.size(); ++j) {
+        weights[i][j] = select(sees(queries[i], keys[j]), weights[i][j] * (problem.scale * kLog2E),
+                               kMaskedScore);
+        peak = max(peak, weights[i][j]);
+      }
+      peak = engine.across_columns(Code::Max, peak);
+      shrink[i] = exp2(peaks[i] - peak);
+      F32 mass = masses[i] * shrink[i];
+      for (std::size_t j = 0; j < keys.size(); ++j) {
+        weights[i][j] = exp2(weights[i][j] - peak);
+        mass = mass + weights[i][j];
+        if (problem.dropout == 0) continue;
+        const U32 draw = hash(problem.dropout_key(queries[i]), keys[j]);
+        weights[i][j] = select(draw >= dropout_threshold(problem.dropout), weights[i][j], 0.0F);
+      }
+      peaks[i] = peak;
+      masses[i] = mass;
+    }
+    engine.scale(totals, shrink);
+    engine.accumulate(totals, weights, 1, place);
+  };
+  block.stream([&](U32 query) { return problem.band.keys_of(query); },
+               {problem.keys, problem.values}, step);
+
+  std::vector<F32> factors;
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    const F32 mass = engine.across_columns(Code::Add, masses[i]);
+    factors.push_back(
+        select(queries[i] < problem.band.queries, 1.0F / (mass * (1 - problem.dropout)), 0.0F));
+    if (!problem.log_sums) continue;
+    problem.log_sums->only_if(engine.leads()).store(queries[i], (peaks[i] + log2(mass)) * kLn2);
+  }
+  engine.scale(totals, factors);
+  engine.store(totals, problem.results);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,171 @@
+#include "gpu/kernels/formula.h"
+
+#include <algorithm>
+
+#include "gpu/kernels/kernels.h"
+#include "gpu/kernels/work.h"
+
+namespace weft::gpu {
+namespace {
+
+using compiler::Term;
+using ops::Scalar;
+
+Expr constant(DType dtype, double number) {
+  if (dtype == DType::F16) return round_to_half(F32(opaque(any_float(static_cast<float>(number)))));
+  if (is_floating(dtype)) return any_float(static_cast<float>(number));
+  return literal({element_of(dtype), 1},
+                 static_cast<std::uint32_t>(static_cast<std::int64_t>(number)));
+}
+
+/// A bool is a u32 of 0 or 1, in a formula as in memory.
+Expr truth(Expr condition) { return U32::from(condition); }
+
+Expr convert(Expr x, DType to) {
+  if (to == DType::Bool) return truth(apply(Code::NotEqual, x, literal(x.type(), 0)));
+  const Expr converted = emit(Code::Convert, {element_of(to), x.lanes()}, {x});
+  return to == DType::F16 ? round_to_half(F32(converted)) : converted;
+}
+
+/// GLSL leaves the division of an integer by zero undefined.
+Expr divide(Expr a, Expr b) {
+  if (b.type().element == Element::F32) return apply(Code::Divide, a, b);
+  const Expr is_zero = apply(Code::Equal, b, literal(b.type(), 0));
+  return apply(Code::Divide, a, choose(is_zero, literal(b.type(), 1), b));
+}
+
+Expr negate(Expr x) {
+  if (x.type().element == Element::F32) return -F32(x);
+  return apply(Code::Subtract, literal(x.type(), 0), x);
+}
+
+Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
+  switch (function) {
+    case Scalar::Cast: return convert(a, dtype);
+    case Scalar::Narrow: return a;
+    case Scalar::Negate: return negate(a);
+    case Scalar::Abs: return a.type().element == Element::U32 ? a : apply(Code::Abs, a);
+    case Scalar::Sqrt: return sqrt(F32(a));
+    case Scalar::Rsqrt: return rsqrt(F32(a));
+    case Scalar::Exp: return exp(F32(a));
+    case Scalar::Log: return log(F32(a));
+    case Scalar::Sin: return sin(F32(a));
+    case Scalar::Cos: return cos(F32(a));
+    case Scalar::Tanh: return tanh(F32(a));
+    case Scalar::Sigmoid: return sigmoid(F32(a));
+    case Scalar::Silu: return F32(a) * sigmoid(F32(a));
+    case Scalar::SiluSlope: return silu_slope(F32(a));
+    case Scalar::Gelu: return gelu(F32(a));
+    case Scalar::GeluSlope: return gelu_slope(F32(a));
+    case Scalar::IsFinite: return truth(is_finite(F32(a)));
+    case Scalar::Not: return U32(a) ^ 1U;
+    case Scalar::Add: return apply(Code::Add, a, b);
+    case Scalar::Subtract: return apply(Code::Subtract, a, b);
+    case Scalar::Multiply: return apply(Code::Multiply, a, b);
+    case Scalar::Divide: return divide(a, b);
+    case Scalar::Power: return pow(F32(a), F32(b));
+    case Scalar::Minimum: return apply(Code::Min, a, b);
+    case Scalar::Maximum: return apply(Code::Max, a, b);
+    case Scalar::Equal: return truth(apply(Code::Equal, a, b));
+    case Scalar::NotEqual: return truth(apply(Code::NotEqual, a, b));
+    case Scalar::Less: return truth(apply(Code::Less, a, b));
+    case Scalar::LessEqual: return truth(apply(Code::LessEqual, a, b));
+    case Scalar::And: return U32(a) & U32(b);
+    case Scalar::Or: return U32(a) | U32(b);
+    case Scalar::ShiftRight: return U32(a) >> U32(b);
+    case Scalar::Hash: return hash(U32(a), U32(b));
+    case Scalar::Where: return choose(not_equal(U32(a), 0), b, c);
+  }
+  return a;
+}
+
+/// Elements that a view repeats are loaded once, and all that follows from them stays scalar.
+bool is_repeated(const View& view, int lanes) {
+  const View flat = view.coalesced();
+  return flat.strides.back() == 0 && flat.shape.back() % lanes == 0;
+}
+
+Expr index_term(const Term& term, U32 index, int lanes) {
+  std::vector<U32> addresses(lanes);
+  for (int i = 0; i < lanes; ++i) {
+    addresses[i] = address_of(term.view.shape, term.view.strides, index + i) + term.view.offset;
+  }
+  return convert(U32::of(addresses), term.dtype);
+}
+
+}  // namespace
+
+FormulaCode::FormulaCode(Kernel& k, const compiler::Formula& formula, Reach reach)
+    : formula_(formula), loads_(formula.terms.size()) {
+  for (std::size_t i = 0; i < formula.terms.size(); ++i) {
+    const Term& term = formula.terms[i];
+    if (term.kind == Term::Kind::Load) loads_[i] = k.operand("source", term.view, reach);
+  }
+  for (const auto& store : formula.stores)
+    stores_.push_back(k.operand("result", store.view, reach));
+}
+
+std::vector<Expr> FormulaCode::terms(U32 index, int lanes, Expr result) const {
+  std::vector<Expr> values;
+  for (const Term& term : formula_.terms) {
+    const auto own_lanes = [&] { return is_repeated(term.view, lanes) ? 1 : lanes; };
+    switch (term.kind) {
+      case Term::Kind::Load:
+        values.push_back(loads_[values.size()]->load_any(index, own_lanes()));
+        break;
+      case Term::Kind::Constant: values.push_back(constant(term.dtype, term.constant)); break;
+      case Term::Kind::Index: values.push_back(index_term(term, index, own_lanes())); break;
+      case Term::Kind::Result: values.push_back(result); break;
+      case Term::Kind::Apply: {
+        std::array<Expr, 3> arguments;
+        bool all_constant = true;
+        for (int i = 0; i < ops::arity(term.function); ++i) {
+          arguments[i] = values[term.arguments[i]];
+          all_constant = all_constant && arguments[i].constant();
+        }
+        if (all_constant) arguments[0] = opaque(arguments[0]);
+        values.push_back(call(term.function, term.dtype, arguments[0], arguments[1], arguments[2]));
+      }
+    }
+  }
+  for (Expr& value : values) value = splat(value, lanes);
+  return values;
+}
+
+void FormulaCode::finish(U32 index, Expr result) const {
+  const std::vector<Expr> values = terms(index, result.lanes(), result);
+  for (std::size_t i = 0; i < stores_.size(); ++i) {
+    stores_[i].store(index, values[formula_.stores[i].term]);
+  }
+}
+
+void FormulaCode::prefetch(U32 index, int lanes) const {
+  for (const auto& operand : loads_) {
+    if (operand) (void)operand->load_any(index, lanes);
+  }
+}
+
+std::string describe_epilogue(const compiler::Formula& formula) {
+  constexpr std::size_t kMostShown = 4;
+  std::vector<Scalar> shown;
+  std::string text;
+  for (const Term& term : formula.terms) {
+    if (term.kind != Term::Kind::Apply || term.function <= Scalar::Narrow) continue;
+    if (std::find(shown.begin(), shown.end(), term.function) != shown.end()) continue;
+    if (shown.size() == kMostShown) return text + " …";
+    shown.push_back(term.function);
+    text += concat(" +", term.function);
+  }
+  return text;
+}
+
+void lower_map(Lowering& lowering, const compiler::Formula& formula) {
+  lowering.add(concat("map ", formula.count, describe_epilogue(formula)), 0, [&](Kernel& k) {
+    const int lanes = lanes_for(formula.count);
+    const TeamItem item = launch_elements(k, formula.count, lanes);
+    const FormulaCode code(k, formula);
+    when(item.live, [&] { code.finish(item.index, F32::zeros(lanes)); });
+  });
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,124 @@
+#include "gpu/kernels/gemm.h"
+
+#include "gpu/kernels/formula.h"
+#include "gpu/kernels/kernels.h"
+#include "gpu/kernels/work.h"
+
+namespace weft::gpu {
+namespace {
+
+/// With `partials` [splits, batch · m · n], the sums go there instead of through the epilogue.
+void gemm_kernel(Kernel& k, const Task& task, const Product& product, const GemmTiling& tiling,
+                 const View& partials) {
+  const bool batched = product.batch > 1;
+  const Rows rows = batched ? k.rows(product.batch) : k.rows(product.m, tiling.m);
+  const std::int64_t down = ceil_div<std::int64_t>(batched ? product.m : rows.count(), tiling.m);
+  const std::int64_t across = ceil_div<std::int64_t>(product.n, tiling.n);
+  const U32 group = k.launch(down * across * tiling.splits * (batched ? rows.count() : 1),
+                             tiling.parts() * (tiling.matrix_unit ? k.device().subgroup_size : 1));
+
+  // Neighbouring workgroups run along the shorter side, so that the larger operand is read from
+  // memory once while the smaller one stays in the cache.
+  const U32 block = group % (down * across);
+  const U32 block_row = down < across ? block % down : block / across;
+  const U32 block_column = down < across ? block / down : block % across;
+  const U32 split = group / (down * across) % tiling.splits;
+  const U32 batch = batched ? group / (down * across * tiling.splits) + rows.begin : U32(0);
+  const std::int64_t depth =
+      round_up<std::int64_t>(ceil_div<std::int64_t>(product.k, tiling.splits), tiling.k);
+
+  const Operand a = k.operand("a", product.a, Reach::OwnRows).within(product.batch_axes, batch);
+  const Operand b = k.operand("b", product.b, batched ? Reach::OwnRows : Reach::Whole)
+                        .within(product.batch_axes, batch);
+  std::optional<FormulaCode> epilogue;
+  std::optional<Operand> partial;
+  if (partials.exists()) {
+    partial = k.operand("partials", partials)[split];
+  } else {
+    epilogue.emplace(k, *task.epilogue);
+  }
+
+  const auto write = [&](U32 row, U32 column, F32 sums) {
+    const int lanes = lanes_for(product.n);
+    for (int i = 0; i < 4; i += lanes) {
+      when(row < product.m && column + i < product.n, [&] {
+        const U32 index = (batch * product.m + assume_below(row, product.m)) * product.n +
+                          assume_below(column + i, product.n);
+        const F32 value = lanes == 4 ? sums : sums[i];
+        partial ? partial->store(index, value) : epilogue->finish(index, value);
+      });
+    }
+  };
+  const GemmBlock work{a.transposed(),
+                       b,
+                       (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
+                       (block_column * tiling.n).named("column"),
+                       split * depth,
+                       min(split * depth + depth, product.k),
+                       write};
+  if (tiling.matrix_unit) {
+    multiply_on_matrix_unit(work, tiling, k.device());
+  } else {
+    multiply_in_registers(work, tiling);
+  }
+}
+
+void sum_splits(Kernel& k, const compiler::Formula& formula, const View& partials_view) {
+  const int lanes = lanes_for(formula.count);
+  const TeamItem item = launch_elements(k, formula.count, lanes);
+  const Operand partials = k.operand("partials", partials_view);
+  const FormulaCode epilogue(k, formula);
+  F32 sum = partials[0].load(item.index, lanes);
+  for (int split = 1; split < partials.size(0); ++split) {
+    sum = sum + partials[split].load(item.index, lanes);
+  }
+  when(item.live, [&] { epilogue.finish(item.index, sum); });
+}
+
+void lower_tiled(Lowering& lowering, const Task& task, const GemmTiling& tiling) {
+  const Product product(task);
+  const std::string name = concat(product.describe(), describe_epilogue(*task.epilogue));
+  const View partials = tiling.splits > 1
+                            ? lowering.scratch(DType::F32, {tiling.splits, task.epilogue->count})
+                            : View{};
+  lowering.add("gemm " + name, product.flops(),
+               [&](Kernel& k) { gemm_kernel(k, task, product, tiling, partials); });
+  if (!partials.exists()) return;
+  lowering.add("sum splits " + name, 0,
+               [&](Kernel& k) { sum_splits(k, *task.epilogue, partials); });
+}
+
+}  // namespace
+
+Product::Product(const Task& task)
+    : a(task.inputs[0]),
+      b(task.inputs[1]),
+      batch_axes(static_cast<int>(a.shape.size()) - 2),
+      batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
+      m(a.shape[batch_axes]),
+      n(b.shape.back()),
+      k(a.shape.back()) {}
+
+double Product::flops() const {
+  return 2.0 * static_cast<double>(batch * m) * static_cast<double>(n * k);
+}
+
+std::string Product::describe() const {
+  const auto operand = [](const View& view) {
+    return concat(view.dtype, view.strides.back() == 1 ? "" : "ᵀ");
+  };
+  return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", operand(a), "·",
+                operand(b));
+}
+
+void lower_gemm(Lowering& lowering, const Task& task) {
+  const Product product(task);
+  Choice choice{"gemm " + product.describe(), product.flops(), {}};
+  for (const GemmTiling& tiling : gemm_tilings(product, lowering.device())) {
+    choice.variants.push_back(
+        {tiling.describe(), [&task, tiling](Lowering& into) { lower_tiled(into, task, tiling); }});
+  }
+  lowering.choose(choice);
+}
+
+}  // namespace weft::gpu

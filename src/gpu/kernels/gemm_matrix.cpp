@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "gpu/kernels/gemm.h"
+#include "gpu/kernels/stage.h"
+#include "gpu/shader/tile.h"
+
+namespace weft::gpu {
+namespace {
+
+/// The widest stretch of sums that goes through shared memory at once.
+constexpr int kDrainColumns = 64;
+
+/// A tile of an operand [k, x] in shared memory. It lies as it does in global memory, since a
+/// matrix unit reads rows and columns alike.
+class HalfTile {
+ public:
+  HalfTile(Operand operand, int offset, int width, const GemmTiling& tiling)
+      : operand_(std::move(operand)),
+        along_k_(operand_.stride(0) == 1),
+        lines_(tile_pool(), offset, along_k_ ? width : tiling.k, along_k_ ? tiling.k : width,
+               tiling.buffers) {}
+
+  [[nodiscard]] int end() const { return lines_.end(); }
+
+  [[nodiscard]] Stage stage(U32 first) const {
+    return lines_.stage([=, this](U32 k, U32 line, U32 element) {
+      if (along_k_) return operand_.at(1, first + line).load_halves(k + element);
+      return operand_[k + line].load_halves(first + element);
+    });
+  }
+
+  [[nodiscard]] Expr tile(Element kind, U32 buffer, int k, U32 x) const {
+    const bool by_columns = along_k_ == (kind == Element::RightTile);
+    return lines_.tile(kind, buffer, along_k_ ? x : U32(k), along_k_ ? U32(k) : x, by_columns);
+  }
+
+ private:
+  Operand operand_;
+  bool along_k_;
+  HalfLines lines_;
+};
+
+}  // namespace
+
+int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const MatrixShape& shape) {
+  const auto bytes = [&](int width, std::int64_t k_stride) {
+    return k_stride == 1 ? HalfLines::bytes(width, tiling.k) : HalfLines::bytes(tiling.k, width);
+  };
+  const int staged = bytes(tiling.m, product.a.strides.back()) +
+                     bytes(tiling.n, product.b.strides[product.batch_axes]);
+  return std::max(tiling.buffers * staged,
+                  drain_bytes(std::min(tiling.part_n, kDrainColumns), shape, tiling.parts()));
+}
+
+void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
+                             const Capabilities& device) {
+  const MatrixShape shape = *tile_shape(device);
+  use_tiles(shape);
+  const HalfTile a(block.a, 0, tiling.m, tiling);
+  const HalfTile b(block.b, a.end(), tiling.n, tiling);
+  const U32 subgroup = thread() / device.subgroup_size;
+  const U32 own_row = subgroup / (tiling.n / tiling.part_n) * tiling.part_m;
+  const U32 own_column = subgroup % (tiling.n / tiling.part_n) * tiling.part_n;
+  const int down = tiling.part_m / shape.m;
+  const int across = tiling.part_n / shape.n;
+
+  std::vector<Var<Expr>> sums;
+  sums.reserve(down * across);
+  for (int i = 0; i < down * across; ++i) sums.emplace_back("sum", zero_tile(Element::SumTile));
+
+  staged_loop(block.k_begin, block.k_end, tiling.k, tiling.buffers,
+              {a.stage(block.row), b.stage(block.column)}, [&](U32, U32 buffer) {
+                for (int k = 0; k < tiling.k; k += shape.k) {
+                  std::vector<Expr> right(across);
+                  for (int j = 0; j < across; ++j) {
+                    right[j] = b.tile(Element::RightTile, buffer, k, own_column + j * shape.n);
+                  }
+                  for (int i = 0; i < down; ++i) {
+                    const Expr left = a.tile(Element::LeftTile, buffer, k, own_row + i * shape.m);
+                    for (int j = 0; j < across; ++j) {
+                      multiply_add(sums[(i * across) + j], left, right[j]);
+                    }
+                  }
+                }
+              });
+
+  const int batch = std::min(across, kDrainColumns / shape.n);
+  for (int first = 0; first < down * across; first += batch) {
+    drain_tiles({sums.begin() + first, sums.begin() + first + batch}, shape, device.subgroup_size,
+                [&](U32 row, U32 column, F32 four) {
+                  block.write(block.row + own_row + first / across * shape.m + row,
+                              block.column + own_column + first % across * shape.n + column, four);
+                });
+  }
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "gpu/kernels/gemm.h"
+
+namespace weft::gpu {
+namespace {
+
+/// Where the driver does not tell, the splits of k are tried for a middling and for a large GPU.
+constexpr std::array kGuessedUnits{48, 132};
+
+std::vector<GemmTiling> register_tilings(const Product& product) {
+  if (std::min(product.m, product.n) < 64 || product.flops() < 0x1p26) return {{32, 32, 8, 4, 4}};
+  if (std::getenv("WEFT_WIDE"))
+    return {{128, 128, 8, 16, 8, 2},  {128, 128, 8, 16, 8},    {128, 128, 16, 16, 8},
+            {128, 128, 16, 16, 8, 2}, {128, 128, 8, 8, 8, 2},  {128, 128, 16, 8, 8, 2},
+            {128, 128, 16, 8, 8},     {128, 128, 8, 8, 16, 2}, {128, 128, 16, 8, 16},
+            {256, 128, 8, 16, 8, 2},  {128, 64, 16, 8, 8},     {64, 64, 16, 8, 8}};
+  return {{128, 128, 8, 16, 8, 2}, {128, 128, 8, 8, 8}, {64, 64, 16, 8, 4}};
+}
+
+/// Sizes count the unit's own tiles, so a smaller unit gets smaller blocks.
+std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape& shape) {
+  std::vector<GemmTiling> tilings{
+      {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {4, 8, 4, 2, 4}, {4, 4, 4, 2, 2}};
+  if (std::getenv("WEFT_WIDE"))
+    tilings = {{8, 8, 4, 4, 4},     {8, 8, 2, 4, 4, 2}, {8, 8, 2, 4, 4},  {8, 8, 4, 4, 2},
+               {8, 8, 4, 2, 4},     {8, 8, 2, 4, 2, 2}, {8, 16, 2, 4, 4}, {16, 8, 2, 4, 4},
+               {8, 16, 3, 4, 4},    {16, 8, 3, 4, 4},   {8, 12, 4, 4, 6}, {12, 8, 4, 4, 4},
+               {8, 16, 1, 4, 4, 2}, {4, 8, 4, 2, 4},    {4, 4, 4, 2, 2}};
+  if (std::min(product.m, product.n) < 64 || product.flops() < 0x1p26) tilings = {{4, 4, 2, 2, 2}};
+  for (GemmTiling& tiling : tilings) {
+    tiling.m *= shape.m;
+    tiling.part_m *= shape.m;
+    tiling.n *= shape.n;
+    tiling.part_n *= shape.n;
+    tiling.k *= shape.k;
+    tiling.matrix_unit = true;
+  }
+  return tilings;
+}
+
+/// The time of a tiling in arbitrary units: the GPU runs waves of workgroups, each of which pays
+/// for its start and its end, and splitting k adds a pass over the partial sums.
+double estimate(const Product& product, const GemmTiling& tiling, int units) {
+  const double area = tiling.m * tiling.n;
+  const std::int64_t resident =
+      std::int64_t{units} * std::clamp(32768 / (tiling.m * tiling.n), 1, 6);
+  const std::int64_t groups = product.batch * ceil_div<std::int64_t>(product.m, tiling.m) *
+                              ceil_div<std::int64_t>(product.n, tiling.n) * tiling.splits;
+  // A lone wave that does not fill the units ends sooner.
+  const std::int64_t occupied =
+      groups < resident ? round_up<std::int64_t>(groups, units) : round_up(groups, resident);
+  const double depth = static_cast<double>(product.k) / tiling.splits;
+  const double overhead = tiling.matrix_unit ? 128 : 24;
+  const double loading = 1 + (32.0 * (tiling.m + tiling.n) / area);
+  const double work = static_cast<double>(occupied) * area * loading * (depth + overhead);
+  if (tiling.splits == 1) return work;
+  return work + (overhead * ((static_cast<double>(groups) * area) + (units * 32768.0)));
+}
+
+GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units) {
+  constexpr int kMostSplits = 64;
+  GemmTiling best = tiling;
+  const std::int64_t steps = ceil_div<std::int64_t>(product.k, tiling.k);
+  for (tiling.splits = 2; tiling.splits <= std::min<std::int64_t>(kMostSplits, product.k / 256);
+       ++tiling.splits) {
+    const bool leaves_one_idle =
+        ceil_div(steps, ceil_div<std::int64_t>(steps, tiling.splits)) < tiling.splits;
+    if (!leaves_one_idle && estimate(product, tiling, units) < estimate(product, best, units)) {
+      best = tiling;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::string GemmTiling::describe() const {
+  return concat(matrix_unit ? "matrix " : "", m, "×", n, "×", k, " parts ", part_m, "×", part_n,
+                " buffers ", buffers, " splits ", splits);
+}
+
+std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {
+  const bool halves = product.a.dtype == DType::F16 && product.b.dtype == DType::F16;
+  const std::optional<MatrixShape> shape = halves ? tile_shape(device) : std::nullopt;
+  std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
+  if (device.compute_units > 0) unit_counts = {device.compute_units};
+
+  std::vector<GemmTiling> tilings;
+  for (const GemmTiling& base :
+       shape ? matrix_tilings(product, *shape) : register_tilings(product)) {
+    const int bytes = shape ? matrix_gemm_bytes(base, product, *shape) : register_gemm_bytes(base);
+    const int threads = base.parts() * (shape ? device.subgroup_size : 1);
+    if (bytes > device.shared_bytes || threads > device.threads) continue;
+    for (const int units : unit_counts) {
+      const GemmTiling tiling = with_best_splits(product, base, units);
+      if (tilings.empty() || tilings.back().describe() != tiling.describe())
+        tilings.push_back(tiling);
+    }
+  }
+  std::stable_sort(tilings.begin(), tilings.end(), [&](const GemmTiling& a, const GemmTiling& b) {
+    return estimate(product, a, unit_counts[0]) < estimate(product, b, unit_counts[0]);
+  });
+  return tilings;
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gpu/kernels/lowering.h"
+#include "ops/reduce.h"
+
+// One function per op, each of which adds the dispatches of a task.
+
+namespace weft::gpu {
+
+/// A norm keeps its row in the registers of one workgroup.
+inline constexpr std::int64_t kWidestNorm = 16384;
+/// Attention keeps a head in the registers of a few threads.
+inline constexpr std::int64_t kWidestHead = 256;
+/// Up to this many rows, a product is bound by reading its right operand, and is done as a GEMV.
+inline constexpr std::int64_t kMostGemvRows = 8;
+
+void lower_map(Lowering& lowering, const compiler::Formula& formula);
+void lower_reduce(Lowering& lowering, const Task& task);
+/// Reduces `input` [outer, length, inner] to `output`.
+void reduce_view(Lowering& lowering, ops::Reduction reduction, const View& input,
+                 const View& output);
+void lower_gemm(Lowering& lowering, const Task& task);
+void lower_gemv(Lowering& lowering, const Task& task);
+void lower_take_rows(Lowering& lowering, const Task& task);
+void lower_sum_rows(Lowering& lowering, const Task& task);
+void lower_norm(Lowering& lowering, const Task& task);
+void lower_norm_gradient(Lowering& lowering, const Task& task);
+void lower_attention(Lowering& lowering, const Task& task);
+void lower_attention_gradient(Lowering& lowering, const Task& task);
+void lower_cached_attention(Lowering& lowering, const Task& task);
+void lower_cross_entropy(Lowering& lowering, const Task& task);
+void lower_sample(Lowering& lowering, const Task& task);
+
+}  // namespace weft::gpu

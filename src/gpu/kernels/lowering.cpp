@@ -1,0 +1,89 @@
+#include "gpu/kernels/lowering.h"
+
+#include "gpu/kernels/kernels.h"
+#include "ops/attention.h"
+#include "ops/loss.h"
+#include "ops/matmul.h"
+#include "ops/rows.h"
+#include "ops/sample.h"
+
+namespace weft::gpu {
+namespace {
+
+/// Up to this many rows, so many updates meet in each that a one-hot product beats summing them
+/// one after another.
+constexpr std::int64_t kMostOneHotRows = 256;
+
+bool has_few_rows(const Task& matmul) {
+  const Shape& a = matmul.inputs[0].shape;
+  return a[a.size() - 2] <= kMostGemvRows;
+}
+
+void lower_matmul(Lowering& lowering, const Task& task) {
+  (has_few_rows(task) ? lower_gemv : lower_gemm)(lowering, task);
+}
+
+using Lower = void (*)(Lowering&, const Task&);
+
+Lower find_kernel(const graph::Op& op) {
+  if (op.as<ops::Matmul>()) return lower_matmul;
+  if (op.as<ops::Reduce>()) return lower_reduce;
+  if (op.as<ops::TakeRows>()) return lower_take_rows;
+  if (op.as<ops::SumRows>()) return lower_sum_rows;
+  if (op.as<ops::Norm>()) return lower_norm;
+  if (op.as<ops::NormGradient>()) return lower_norm_gradient;
+  if (op.as<ops::Attention>()) return lower_attention;
+  if (op.as<ops::AttentionGradient>()) return lower_attention_gradient;
+  if (op.as<ops::CachedAttention>()) return lower_cached_attention;
+  if (op.as<ops::CrossEntropy>()) return lower_cross_entropy;
+  if (op.as<ops::Sample>()) return lower_sample;
+  return nullptr;
+}
+
+}  // namespace
+
+void Lowering::add(const std::string& name, double flops, const Kernel::Function& function) {
+  for (Launch& launch : Kernel::build(name, function, device_)) {
+    const auto step = std::make_shared<Step>();
+    step->name = name;
+    step->flops = flops * launch.share;
+    step->bytes = launch.bytes;
+    for (const Binding& binding : launch.bindings) step->slots.push_back(binding.slot);
+    step->launch = std::move(launch);
+    kernels_.push_back(step);
+  }
+}
+
+void Lowering::choose(const Choice& choice) {
+  if (const Variant* variant = chooser_(choice)) variant->lower(*this);
+}
+
+bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
+  if (const auto* sum = op.as<ops::SumRows>()) return sum->rows > kMostOneHotRows;
+  if (op.as<ops::Norm>() || op.as<ops::NormGradient>()) return inputs[0].shape[1] <= kWidestNorm;
+  if (op.as<ops::Attention>() || op.as<ops::AttentionGradient>() || op.as<ops::CachedAttention>()) {
+    return inputs[0].shape[3] <= kWidestHead;
+  }
+  return find_kernel(op) != nullptr;
+}
+
+bool takes_epilogue(const graph::Op& op) {
+  return op.as<ops::Matmul>() || op.as<ops::TakeRows>() || op.as<ops::SumRows>() ||
+         op.as<ops::Norm>() || op.as<ops::NormGradient>();
+}
+
+bool has_choices(const Task& task) {
+  if (!task.op) return false;
+  if (task.op->as<ops::Matmul>()) return !has_few_rows(task);
+  return task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>();
+}
+
+void lower(Lowering& lowering, const Task& task) {
+  if (task.op) {
+    find_kernel (*task.op)(lowering, task);
+  } else {
+    lower_map(lowering, *task.epilogue);
+  }
+}
+
+}  // namespace weft::gpu

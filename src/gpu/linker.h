@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "gpu/drivers/driver.h"
+#include "runtime/backend.h"
+
+namespace weft::gpu {
+
+/// Recorded dispatches, cut into parts that are each short enough to submit without tripping a
+/// display's watchdog.
+struct Recordings final : runtime::Executable {
+  std::vector<std::unique_ptr<Recording>> parts;
+
+  void run(Driver& driver) const;
+  [[nodiscard]] std::vector<double> run_timed(Driver& driver) const;
+};
+
+/// Turns lowered kernels into pipelines, which it keeps, and ties those to buffers.
+class Linker {
+ public:
+  Linker(Driver& driver, std::string dump_folder)
+      : driver_(driver), dump_folder_(std::move(dump_folder)) {}
+
+  /// Builds the missing pipelines, on all cores.
+  void compile(const runtime::Kernels& kernels);
+  [[nodiscard]] std::unique_ptr<Recordings> link(const runtime::Kernels& kernels,
+                                                 std::span<runtime::Buffer* const> buffers);
+
+ private:
+  void dump(const Shader& shader) const;
+
+  Driver& driver_;
+  std::string dump_folder_;
+  std::unordered_map<std::string, std::unique_ptr<Pipeline>> pipelines_;  ///< By source.
+};
+
+}  // namespace weft::gpu

@@ -1,0 +1,151 @@
+#include "base/fail.h"
+#include "gpu/shader/printer.h"
+
+namespace weft::gpu::shader {
+namespace {
+
+// A GPU may round towards zero, and so turn a float beyond f16's range into the largest half,
+// which would hide an overflow from loss scaling. An infinity always stays one.
+constexpr std::string_view kPackHalves = R"(
+uint pack_halves(vec2 x) {
+  uvec2 sign_bit = floatBitsToUint(x) & 0x80000000u;
+  bvec2 beyond = greaterThanEqual(abs(x), vec2(65520.0f));
+  return packHalf2x16(mix(x, uintBitsToFloat(sign_bit | 0x7F800000u), beyond));
+}
+)";
+
+constexpr std::string_view kTileExtensions = R"(#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+)";
+
+class GlslPrinter final : public Printer {
+ public:
+  using Printer::Printer;
+
+  std::string print() {
+    std::string source = concat("#version 450\n// ", module().name, "\n");
+    if (module().uses(Code::ShuffleXor)) {
+      source += "#extension GL_KHR_shader_subgroup_shuffle : require\n";
+    }
+    if (const auto [m, n, k] = module().tile; m > 0) {
+      source += concat(kTileExtensions, tile_type("LeftTile", "float16_t", m, k, "A"),
+                       tile_type("RightTile", "float16_t", k, n, "B"),
+                       tile_type("SumTile", "float", m, n, "Accumulator"));
+    }
+    source += concat("layout(local_size_x = ", module().threads, ") in;\n");
+    int bindings = 0;
+    for (std::uint32_t i = 0; i < module().memories.size(); ++i) {
+      const Memory& memory = module().memories[i];
+      const std::string array = concat(type_name(memory.type), " ", memory_name(i));
+      if (memory.space == Memory::Space::Shared) {
+        source += concat("shared ", array, "[", memory.count, "];\n");
+        continue;
+      }
+      source += concat("layout(set = 0, binding = ", bindings++, ") restrict ",
+                       memory.space == Memory::Space::ReadOnly ? "readonly " : "", "buffer Block",
+                       i, " { ", array, "[]; };\n");
+    }
+    if (module().uses(Code::PackHalves)) source += kPackHalves;
+    return concat(source, "\nvoid main() {\n  uint thread = gl_LocalInvocationID.x;\n", body(),
+                  "}\n");
+  }
+
+ private:
+  static std::string tile_type(std::string_view name, std::string_view element, int rows,
+                               int columns, std::string_view use) {
+    return concat("#define ", name, " coopmat<", element, ", gl_ScopeSubgroup, ", rows, ", ",
+                  columns, ", gl_MatrixUse", use, ">\n");
+  }
+
+  [[nodiscard]] Type type_of(Id id) const { return module().code[id].type; }
+
+  [[nodiscard]] std::string declare(const std::string& name, Type type,
+                                    bool /*variable*/) const override {
+    return concat(type_name(type), " ", name);
+  }
+
+  [[nodiscard]] std::string type_name(Type type) const override {
+    constexpr std::array kScalars{"bool",     "uint",      "int",    "float",
+                                  "LeftTile", "RightTile", "SumTile"};
+    constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec"};
+    const int element = static_cast<int>(type.element);
+    return type.lanes == 1 ? kScalars[element] : concat(kVectors[element], type.lanes);
+  }
+
+  [[nodiscard]] std::string bitcast(const Instruction& instruction) const {
+    const Element from = type_of(instruction.arguments[0]).element;
+    const Element to = instruction.type.element;
+    if (from == Element::F32) {
+      return call(to == Element::U32 ? "floatBitsToUint" : "floatBitsToInt", instruction);
+    }
+    if (to == Element::F32) {
+      return call(from == Element::U32 ? "uintBitsToFloat" : "intBitsToFloat", instruction);
+    }
+    return call(type_name(instruction.type), instruction);
+  }
+
+  /// The last arguments of a tile's load or store.
+  [[nodiscard]] std::string tile_place(const Instruction& instruction, bool by_columns) const {
+    return concat(memory_name(instruction.immediate), ", ", text(instruction.arguments[0]), ", ",
+                  text(instruction.arguments[1]), ", gl_CooperativeMatrixLayout",
+                  by_columns ? "Column" : "Row", "Major");
+  }
+
+  [[nodiscard]] std::string special_value(const Instruction& instruction) const override {
+    const auto [a, b, c, unused] = instruction.arguments;
+    const auto if_vector = [&](std::string_view function) {
+      return instruction.type.lanes > 1 ? call(function, instruction) : "";
+    };
+    switch (instruction.code) {
+      case Code::Thread: return "thread";
+      case Code::Group: return instruction.immediate == 0 ? "gl_WorkGroupID.x" : "gl_WorkGroupID.y";
+      case Code::Less: return if_vector("lessThan");
+      case Code::LessEqual: return if_vector("lessThanEqual");
+      case Code::Equal: return if_vector("equal");
+      case Code::NotEqual: return if_vector("notEqual");
+      case Code::Rsqrt: return call("inversesqrt", instruction);
+      case Code::Select: return concat("mix(", text(c), ", ", text(b), ", ", text(a), ")");
+      case Code::Bitcast: return bitcast(instruction);
+      case Code::UnpackHalves: return call("unpackHalf2x16", instruction);
+      case Code::TileMultiplyAdd: return call("coopMatMulAdd", instruction);
+      case Code::Lane:
+        return type_of(a).is_tile() ? concat("float(", text(a), "[", text(b), "])") : "";
+      default: return {};
+    }
+  }
+
+  [[nodiscard]] std::string special_definition(const Instruction& instruction,
+                                               const std::string& name) const override {
+    const std::string declaration = declare(name, instruction.type, true);
+    if (instruction.code == Code::LoadUniform) {
+      return concat("barrier(); ", declaration, " = ", place(instruction), "; barrier();");
+    }
+    if (instruction.code != Code::TileLoad) return {};
+    const bool by_columns = module().code[instruction.arguments[2]].immediate != 0;
+    return concat(declaration, "; coopMatLoad(", name, ", ", tile_place(instruction, by_columns),
+                  ");");
+  }
+
+  [[nodiscard]] std::string special_statement(const Instruction& instruction) const override {
+    const auto [a, b, c, unused] = instruction.arguments;
+    switch (instruction.code) {
+      case Code::Barrier: return "barrier();";
+      case Code::AtomicAnd: return concat("atomicAnd(", place(instruction), ", ", text(b), ");");
+      case Code::AtomicOr: return concat("atomicOr(", place(instruction), ", ", text(b), ");");
+      case Code::AssignLane:
+        return concat(text(a), "[", text(b),
+                      "] = ", type_of(a).element == Element::SumTile ? "float" : "float16_t", "(",
+                      text(c), ");");
+      case Code::TileStore:
+        return concat("coopMatStore(", text(c), ", ", tile_place(instruction, false), ");");
+      default: return {};
+    }
+  }
+};
+
+}  // namespace
+
+std::string print_glsl(const Module& module) { return GlslPrinter(module).print(); }
+
+}  // namespace weft::gpu::shader

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "gpu/capabilities.h"
+
+namespace weft::gpu::shader {
+
+/// The last three are the tiles of a matrix unit: left · right + sum.
+enum class Element : std::uint8_t { Bool, U32, I32, F32, LeftTile, RightTile, SumTile };
+
+struct Type {
+  Element element = Element::U32;
+  int lanes = 1;  ///< 1 to 4.
+
+  [[nodiscard]] bool is_tile() const { return element >= Element::LeftTile; }
+  bool operator==(const Type&) const = default;
+};
+
+/// What an instruction does. `#` stands for its immediate, and a, b, c for its arguments.
+enum class Code : std::uint8_t {
+  // Pure values.
+  Constant,  ///< The bits #, in every lane.
+  Thread,
+  Group,   ///< Along the axis # of the grid.
+  Assume,  ///< a, which is known to be at most #.
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  Remainder,
+  BitAnd,
+  BitOr,
+  BitXor,
+  ShiftLeft,
+  ShiftRight,
+  And,
+  Or,
+  Less,
+  LessEqual,
+  Equal,
+  NotEqual,
+  Not,
+  Negate,
+  Min,
+  Max,
+  Abs,
+  Floor,
+  Sqrt,
+  Rsqrt,
+  Exp2,
+  Log2,
+  Sin,
+  Cos,
+  Tanh,
+  Select,  ///< b if a, else c.
+  Convert,
+  Bitcast,
+  Vector,  ///< Of its arguments, or of one in every lane.
+  Lane,    ///< a[b].
+  PackHalves,
+  UnpackHalves,
+  TileMultiplyAdd,
+  LoadConstant,  ///< Element a of the memory #, which the kernel never writes.
+
+  // Values that depend on when they are taken.
+  Read,  ///< Of the variable a.
+  Load,  ///< Element a of the memory #.
+  LoadUniform,
+  ShuffleXor,
+  TileLoad,  ///< From element a of the memory #, with lines b elements apart; by columns if c.
+
+  // Statements.
+  Declare,  ///< A variable that starts as a.
+  Assign,
+  AssignLane,  ///< a[b] = c.
+  Store,       ///< Element a of the memory # becomes b.
+  AtomicAnd,
+  AtomicOr,
+  TileStore,  ///< The tile c, by rows, as `TileLoad` has it.
+  Barrier,
+  Comment,
+  If,
+  For,  ///< A counter from a, below b, in steps of #.
+  End,
+  Break,
+  Return,
+};
+
+[[nodiscard]] constexpr bool is_pure(Code code) { return code < Code::Read; }
+[[nodiscard]] constexpr bool is_statement(Code code) { return code >= Code::Declare; }
+
+/// An instruction's position in its module.
+using Id = int;
+inline constexpr Id kNone = -1;
+
+struct Instruction {
+  Code code = Code::Constant;
+  Type type{};
+  std::array<Id, 4> arguments{kNone, kNone, kNone, kNone};
+  std::uint32_t immediate = 0;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+struct Memory {
+  enum class Space : std::uint8_t { ReadOnly, Writable, Atomic, Shared };
+
+  std::string name;
+  Space space = Space::Shared;
+  Type type{};
+  int count = 0;  ///< Of shared memory; a binding has no fixed size.
+};
+
+/// A compute shader in single-assignment form. Bindings are numbered in the order of `memories`.
+struct Module {
+  std::string name;
+  int threads = 1;
+  MatrixShape tile{};
+  std::vector<Memory> memories;
+  std::vector<Instruction> code;
+  std::vector<std::string> labels;  ///< Per instruction: a name for the reader, or a comment.
+
+  [[nodiscard]] bool uses(Code wanted) const {
+    for (const Instruction& instruction : code) {
+      if (instruction.code == wanted) return true;
+    }
+    return false;
+  }
+};
+
+}  // namespace weft::gpu::shader

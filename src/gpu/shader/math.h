@@ -1,0 +1,46 @@
+#pragma once
+
+#include <numbers>
+
+#include "gpu/shader/value.h"
+
+// Functions of floats that are right over their whole domain, which the built-in ones need not be.
+
+namespace weft::gpu::shader {
+
+inline constexpr float kLog2E = std::numbers::log2e_v<float>;
+inline constexpr float kLn2 = std::numbers::ln2_v<float>;
+/// Stands in for -∞, which WGSL rejects as a constant.
+inline constexpr float kLowest = -3.4028234e38F;
+
+/// `value`, hidden from the compiler's constant evaluation, which rejects infinite results.
+[[nodiscard]] Expr opaque(Expr value);
+/// Any float, even one that is not finite.
+[[nodiscard]] F32 any_float(float number);
+
+[[nodiscard]] inline F32 sqrt(F32 x) { return F32(apply(Code::Sqrt, x)); }
+[[nodiscard]] inline F32 rsqrt(F32 x) { return F32(apply(Code::Rsqrt, x)); }
+[[nodiscard]] inline F32 exp2(F32 x) { return F32(apply(Code::Exp2, x)); }
+[[nodiscard]] inline F32 log2(F32 x) { return F32(apply(Code::Log2, x)); }
+[[nodiscard]] inline F32 exp(F32 x) { return exp2(x * kLog2E); }
+[[nodiscard]] inline F32 log(F32 x) { return log2(x) * kLn2; }
+[[nodiscard]] inline F32 lane_sum(F32 x) { return F32(fold_lanes(Code::Add, x)); }
+
+[[nodiscard]] Bool is_finite(F32 x);
+[[nodiscard]] F32 sin(F32 x);
+[[nodiscard]] F32 cos(F32 x);
+[[nodiscard]] F32 tanh(F32 x);
+[[nodiscard]] F32 pow(F32 base, F32 exponent);
+[[nodiscard]] F32 sigmoid(F32 x);
+[[nodiscard]] F32 silu_slope(F32 x);
+[[nodiscard]] F32 gelu(F32 x);
+[[nodiscard]] F32 gelu_slope(F32 x);
+
+/// Two halves to a word, the first in the low bits; a lone float leaves the high bits zero. A float
+/// beyond f16's range becomes infinite.
+[[nodiscard]] U32 pack_halves(F32 x);
+/// The halves of one or two words.
+[[nodiscard]] F32 unpack_halves(U32 words);
+[[nodiscard]] F32 round_to_half(F32 x);
+
+}  // namespace weft::gpu::shader

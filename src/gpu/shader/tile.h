@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gpu/shader/control.h"
+#include "gpu/shader/workgroup.h"
+
+// Tiles of a matrix unit. The threads of a subgroup hold one together, and all of them take part in
+// every operation on it.
+
+namespace weft::gpu::shader {
+
+/// Sets the shape of this kernel's tiles.
+void use_tiles(const MatrixShape& shape);
+
+[[nodiscard]] inline Expr zero_tile(Element kind) { return literal({kind, 1}, 0); }
+
+/// Reads a tile from shared memory of any type. `first` and `stride` count that memory's elements;
+/// the lines that lie `stride` apart are the tile's rows, or else its columns.
+[[nodiscard]] Expr load_tile(Element kind, const Shared& memory, U32 first, int stride,
+                             bool by_columns);
+void store_tile(Expr tile, const Shared& memory, U32 first, int stride);
+
+/// sum += left · right.
+void multiply_add(Var<Expr>& sum, Expr left, Expr right);
+
+/// One of the elements that this thread holds; which ones those are differs between GPUs.
+[[nodiscard]] F32 tile_element(Expr tile, int index);
+
+}  // namespace weft::gpu::shader

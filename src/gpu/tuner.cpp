@@ -1,0 +1,85 @@
+#include "gpu/tuner.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+
+namespace weft::gpu {
+namespace {
+
+void parse(std::string_view text, std::map<std::string, std::string>& choices) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::size_t tab = line.find('\t');
+    if (tab != std::string_view::npos)
+      choices[std::string(line.substr(0, tab))] = line.substr(tab + 1);
+  }
+}
+
+std::string read_if_possible(const std::string& file) {
+  try {
+    return is_file(file) ? read_file(file) : "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+}  // namespace
+
+Tuner::Tuner(std::string file) : file_(std::move(file)) { parse(read_if_possible(file_), timed_); }
+
+const Variant* Tuner::find(const Choice& choice) const {
+  for (const Choices* choices : {&in_use_, &timed_}) {
+    const auto found = choices->find(choice.problem);
+    if (found == choices->end()) continue;
+    for (const Variant& variant : choice.variants) {
+      if (variant.name == found->second) return &variant;
+    }
+  }
+  return nullptr;
+}
+
+const Variant& Tuner::pick(const Choice& choice) {
+  const Variant* known = find(choice);
+  const Variant& variant = known ? *known : choice.variants.at(0);
+  if (choice.variants.size() > 1) in_use_[choice.problem] = variant.name;
+  return variant;
+}
+
+bool Tuner::is_open(const Choice& choice) const {
+  return choice.variants.size() > 1 && find(choice) == nullptr;
+}
+
+void Tuner::decide(const std::string& problem, const std::vector<Timing>& timings) {
+  const auto fastest =
+      std::min_element(timings.begin(), timings.end(),
+                       [](const Timing& a, const Timing& b) { return a.seconds < b.seconds; });
+  timed_[problem] = fastest->variant;
+  unsaved_ += concat(problem, "\t", fastest->variant, "\n");
+  for (const Timing& timing : timings) {
+    unsaved_ += concat("# ", timing.seconds * 1e6, " µs: ", timing.variant, "\n");
+  }
+}
+
+void Tuner::save() {
+  if (file_.empty() || unsaved_.empty()) return;
+  try {
+    create_folder(Path(file_).parent_path());
+    // Another process may have added choices since this one started, or left half a line.
+    write_file(file_, concat(read_if_possible(file_), "\n", unsaved_));
+    unsaved_.clear();
+  } catch (const Error&) {
+    file_.clear();
+  }
+}
+
+std::string Tuner::choices_in_use() const {
+  std::string text;
+  for (const auto& [problem, variant] : in_use_) text += concat(problem, "\t", variant, "\n");
+  return text;
+}
+
+void Tuner::pin(std::string_view choices) { parse(choices, in_use_); }
+
+}  // namespace weft::gpu

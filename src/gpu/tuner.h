@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpu/kernels/lowering.h"
+
+namespace weft::gpu {
+
+/// Remembers which variant to use for each problem. Once made or pinned, a choice stands.
+///
+/// As text, choices are lines of the problem and the variant with a tab between them. Whatever else
+/// is found there, and a variant that no longer exists, is ignored.
+class Tuner {
+ public:
+  /// Timed choices are kept in `file`, unless that is empty.
+  explicit Tuner(std::string file);
+
+  /// The variant that was pinned or timed, else the first.
+  [[nodiscard]] const Variant& pick(const Choice& choice);
+  [[nodiscard]] bool is_open(const Choice& choice) const;
+
+  struct Timing {
+    std::string variant;
+    double seconds = 0;
+  };
+  /// Chooses the fastest variant.
+  void decide(const std::string& problem, const std::vector<Timing>& timings);
+  /// A cache that cannot be written costs time, and is no error.
+  void save();
+
+  [[nodiscard]] std::string choices_in_use() const;
+  void pin(std::string_view choices);
+
+ private:
+  using Choices = std::map<std::string, std::string>;
+
+  [[nodiscard]] const Variant* find(const Choice& choice) const;
+
+  std::string file_;
+  std::string unsaved_;
+  Choices timed_;
+  Choices in_use_;
+};
+
+}  // namespace weft::gpu
