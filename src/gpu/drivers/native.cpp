@@ -29,7 +29,8 @@ void fail_out_of_memory() {
 
 void fail_shader(const Shader& shader, std::string_view compiler_message) {
   fail(ErrorKind::Device, "The shader \"", shader.name,
-       "\" did not compile; please report this, or use another device: ", compiler_message);
+       "\" did not compile; please report this, or use another device: ",
+       compiler_message.substr(0, compiler_message.find_last_not_of(" \n") + 1));
 }
 
 }  // namespace weft::gpu
