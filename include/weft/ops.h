@@ -56,7 +56,7 @@ namespace weft {
 /// An argument that is a tensor or a plain number. A number takes the other argument's type.
 class Operand {
  public:
-  Operand(Tensor tensor) : tensor_(std::move(tensor)) {}  // NOLINT(google-explicit-constructor)
+  Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
   template <class T>
     requires std::integral<T> || std::floating_point<T>
   Operand(T number)

@@ -1,0 +1,5 @@
+target_sources(weft PRIVATE
+  compile.cpp
+  device.cpp
+  trace.cpp
+)

@@ -1,0 +1,4 @@
+target_sources(weft PRIVATE
+  backward.cpp
+  transforms.cpp
+)

@@ -1,3 +1,12 @@
 target_sources(weft PRIVATE
+  expression.cpp
+  fold_norms.cpp
+  formula.cpp
+  fuse.cpp
+  in_place.cpp
+  memory_plan.cpp
+  schedule.cpp
+  simplify.cpp
+  task_list.cpp
   view.cpp
 )

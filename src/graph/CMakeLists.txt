@@ -1,0 +1,5 @@
+target_sources(weft PRIVATE
+  node.cpp
+  scope.cpp
+  tensor.cpp
+)

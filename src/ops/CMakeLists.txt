@@ -1,0 +1,16 @@
+target_sources(weft PRIVATE
+  attention.cpp
+  classifier.cpp
+  common.cpp
+  elementwise.cpp
+  loss.cpp
+  matmul.cpp
+  norm.cpp
+  random.cpp
+  reduce.cpp
+  rows.cpp
+  sample.cpp
+  source.cpp
+  variable.cpp
+  view.cpp
+)

@@ -1,0 +1,116 @@
+#include <weft/device.h>
+
+#include <cstdlib>
+
+#include "api/open.h"
+#include "base/fail.h"
+#include "cpu/backend.h"
+#include "gpu/backend.h"
+#include "gpu/drivers/drivers.h"
+#include "graph/node.h"
+#include "runtime/engine.h"
+
+namespace weft {
+
+using runtime::Engine;
+
+namespace api {
+namespace {
+
+/// Empty if it is not set.
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// Empty where the user has no cache.
+std::string cache_folder(const DeviceOptions& options) {
+  if (!options.cache_folder.empty()) return options.cache_folder;
+  if (const std::string cache = environment("XDG_CACHE_HOME"); !cache.empty())
+    return cache + "/weft";
+  const std::string home = environment("HOME");
+  return home.empty() ? home : home + "/.cache/weft";
+}
+
+/// Null if `name` is "auto" and there is no real GPU.
+std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
+  const std::string cache = cache_folder(options.device);
+  const bool baseline = options.baseline || environment("WEFT_GPU_BASELINE") == "1";
+  auto driver = gpu::open_driver(name, {.baseline = baseline, .cache_folder = cache});
+  if (!driver) return nullptr;
+  gpu::BackendOptions backend{.capabilities = driver->capabilities(),
+                              .cache_folder = cache,
+                              .dump_folder = environment("WEFT_DUMP_SHADERS")};
+  if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
+  return gpu::make_backend(std::move(driver), backend);
+}
+
+}  // namespace
+
+Device open_device(std::string_view name, const OpenOptions& options) {
+  require(options.device.threads >= 0, "A device cannot have ", options.device.threads,
+          " threads; 0 takes one per core.");
+  auto backend = name == "cpu" ? nullptr : open_gpu(name, options);
+  return make_device(backend ? std::move(backend) : cpu::make_backend(options.device.threads),
+                     options);
+}
+
+Device make_device(std::unique_ptr<runtime::Backend> backend, const OpenOptions& options) {
+  return graph::Access::device(std::make_shared<Engine>(
+      std::move(backend), runtime::EngineOptions{.memory_budget = options.device.memory_budget,
+                                                 .composites_only = options.composites_only,
+                                                 .poison = options.poison}));
+}
+
+}  // namespace api
+
+Device Device::open(std::string_view name, const DeviceOptions& options) {
+  return api::open_device(name, {.device = options});
+}
+
+std::vector<DeviceInfo> Device::list() {
+  std::vector<DeviceInfo> devices = gpu::list_gpus();
+  devices.insert(devices.begin(), cpu::describe_cpu());
+  return devices;
+}
+
+const DeviceInfo& Device::info() const { return context_->info(); }
+
+DeviceStats Device::stats() const {
+  const auto lock = context_->lock();
+  return Engine::of(*this).stats();
+}
+
+std::uint64_t Device::memory_limit() const { return Engine::of(*this).memory().limit(); }
+
+Precision Device::fastest_precision() const {
+  const auto lock = context_->lock();
+  return Engine::of(*this).backend().fastest_precision();
+}
+
+void Device::synchronize() const {
+  const auto lock = context_->lock();
+  Engine::of(*this).backend().wait();
+}
+
+void Device::start_profile() const {
+  const auto lock = context_->lock();
+  Engine::of(*this).start_profile();
+}
+
+std::vector<KernelProfile> Device::stop_profile() const {
+  const auto lock = context_->lock();
+  return Engine::of(*this).stop_profile();
+}
+
+std::string Device::tuning() const {
+  const auto lock = context_->lock();
+  return Engine::of(*this).backend().tuning();
+}
+
+void Device::pin_tuning(std::string_view choices) const {
+  const auto lock = context_->lock();
+  Engine::of(*this).pin_tuning(choices);
+}
+
+}  // namespace weft

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <weft/transforms.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "graph/scope.h"
+#include "runtime/runner.h"
+
+namespace weft::api {
+
+/// A function traced for one set of argument types, ready to be replayed.
+class Trace {
+ public:
+  Trace(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments);
+
+  /// Whether it was traced for such arguments, in this thread's precision.
+  [[nodiscard]] bool fits(const Tensors& arguments) const;
+  /// Whether one of its Variables has been packed since.
+  [[nodiscard]] bool is_outdated() const;
+  [[nodiscard]] std::uint64_t planned_bytes() const;
+  [[nodiscard]] Tensors replay(const Tensors& arguments);
+
+ private:
+  /// Where an input of the program comes from: an argument, a Variable, or else a constant.
+  struct Source {
+    int argument = -1;
+    std::shared_ptr<graph::State> state{};
+    int layout = 0;  ///< The state's, when it was traced.
+    bool is_updated = false;
+    Tensor constant{};
+
+    [[nodiscard]] const Tensor& tensor(const Tensors& arguments) const;
+  };
+
+  void compile(const graph::Scope& scope, const Tensors& results);
+  void prepare_inputs(const Tensors& arguments);
+
+  Precision precision_;
+  Tensors placeholders_;  ///< For the arguments.
+  std::vector<graph::Type> results_;
+  std::optional<Device> device_;  ///< None if the function has no result and no effect.
+  std::vector<Source> sources_;
+  std::unique_ptr<runtime::Runner> runner_;
+};
+
+}  // namespace weft::api

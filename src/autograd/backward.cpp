@@ -1,0 +1,119 @@
+#include "autograd/backward.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ops/common.h"
+
+namespace weft::autograd {
+namespace {
+
+using graph::Access;
+using graph::Node;
+
+/// One reverse pass. Nodes are visited newest first, so each has all its cotangents by its turn,
+/// and the gradients are made in the order in which they should run.
+class Pass {
+ public:
+  Pass(const Tensor& result, const Tensors& targets, const graph::Scope& scope) {
+    for (const Tensor& target : targets) active_.insert(&graph::node_of(target));
+    const graph::Subgraph forward = graph::subgraph({result}, [&](const Tensor& x) {
+      return scope.is_after(graph::node_of(x)) || active_.contains(&graph::node_of(x));
+    });
+    for (const auto& node : forward.nodes) {
+      if (passes_gradient(*node)) active_.insert(node.get());
+    }
+    add(result, full(result.shape(), 1, result.dtype(), result.device()));
+    std::for_each(forward.nodes.rbegin(), forward.nodes.rend(),
+                  [&](const auto& node) { visit(node); });
+  }
+
+  [[nodiscard]] Tensor gradient_of(const Tensor& target) const {
+    const auto found = cotangents_.find(graph::id_of(target));
+    if (found != cotangents_.end()) return found->second;
+    return zeros(target.shape(), target.dtype(), target.device());
+  }
+
+ private:
+  [[nodiscard]] bool is_active(const Tensor& x) const {
+    return is_floating(x.dtype()) && active_.contains(&graph::node_of(x));
+  }
+
+  [[nodiscard]] bool passes_gradient(const Node& node) const {
+    return node.op->as<ops::StopGradient>() == nullptr &&
+           std::any_of(node.inputs.begin(), node.inputs.end(),
+                       [&](const Tensor& input) { return is_active(input); });
+  }
+
+  void add(const Tensor& x, const Tensor& gradient) {
+    if (!gradient || !is_active(x)) return;
+    const Tensor share = ops::convert(gradient, x.dtype());
+    Tensor& total = cotangents_[graph::id_of(x)];
+    total = total ? total + share : share;
+  }
+
+  void visit(const std::shared_ptr<Node>& node) {
+    Tensors cotangents(node->types.size());
+    bool is_reached = false;
+    for (int i = 0; i < std::ssize(cotangents); ++i) {
+      if (auto entry = cotangents_.extract({node.get(), i})) {
+        cotangents[i] = std::move(entry.mapped());
+        is_reached = true;
+      }
+    }
+    if (!is_reached) return;
+    if (const auto* region = node->op->as<Recomputed>()) repeat(node->inputs[0], region->start);
+
+    const std::shared_ptr<Node> source = stand_in(node);
+    const Tensors gradients = node->op->gradient(source->inputs, outputs_of(source), cotangents);
+    for (std::size_t i = 0; i < gradients.size(); ++i) add(node->inputs[i], gradients[i]);
+  }
+
+  /// The node whose values the backward pass reads in place of this one's.
+  [[nodiscard]] std::shared_ptr<Node> stand_in(const std::shared_ptr<Node>& node) const {
+    const auto found = repeats_.find(node.get());
+    return found != repeats_.end() ? found->second : node;
+  }
+
+  [[nodiscard]] Tensor stand_in(const Tensor& x) const {
+    return Access::tensor(stand_in(Access::node(x)), Access::output(x));
+  }
+
+  /// Builds the region behind `result` again, from its inputs behind barriers.
+  void repeat(const Tensor& result, std::uint64_t start) {
+    const graph::Subgraph region = graph::subgraph(
+        {result}, [&](const Tensor& x) { return graph::node_of(x).sequence < start; });
+    graph::ValueMap<Tensor> entries;
+    for (const Tensor& input : region.inputs) {
+      entries[graph::id_of(input)] = graph::make<ops::Barrier>({stand_in(input)});
+    }
+    for (const auto& node : region.nodes) {
+      Tensors inputs = node->inputs;
+      for (Tensor& input : inputs) {
+        const auto entry = entries.find(graph::id_of(input));
+        input = entry != entries.end() ? entry->second : stand_in(input);
+      }
+      repeats_[node.get()] = Access::node(graph::apply(node->op, inputs, result.device())[0]);
+    }
+  }
+
+  std::unordered_set<const Node*> active_;  ///< The targets, and what depends on them.
+  graph::ValueMap<Tensor> cotangents_;
+  std::unordered_map<const Node*, std::shared_ptr<Node>> repeats_;
+};
+
+}  // namespace
+
+Tensors backward(const Tensor& result, const Tensors& targets, const graph::Scope& scope) {
+  require(result.count() == 1 && is_floating(result.dtype()),
+          "value_and_grad needs a function that returns one float, not ", graph::type_of(result),
+          "; take a sum or a mean.");
+  const auto lock = graph::node_of(result).context->lock();
+  const Pass pass(result, targets, scope);
+  Tensors gradients;
+  for (const Tensor& target : targets) gradients.push_back(pass.gradient_of(target));
+  return gradients;
+}
+
+}  // namespace weft::autograd

@@ -1,0 +1,104 @@
+#include "ops/common.h"
+
+#include <weft/transforms.h>
+
+#include <algorithm>
+
+#include "ops/elementwise.h"
+
+namespace weft {
+namespace {
+
+thread_local Precision ambient_precision = Precision::F32;
+
+}  // namespace
+
+PrecisionScope::PrecisionScope(Precision precision) : previous_(ambient_precision) {
+  ambient_precision = precision;
+}
+
+PrecisionScope::~PrecisionScope() { ambient_precision = previous_; }
+
+Precision PrecisionScope::current() { return ambient_precision; }
+
+namespace ops {
+
+int axis_of(const Tensor& x, int axis) {
+  static_cast<void>(x.size(axis));
+  return axis < 0 ? axis + x.rank() : axis;
+}
+
+Shape broadcast_shape(const Shape& a, const Shape& b, std::string_view op) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& other = a.size() >= b.size() ? b : a;
+  auto extent = result.end() - std::ssize(other);
+  for (const std::int64_t theirs : other) {
+    require(*extent == theirs || *extent == 1 || theirs == 1, op, " cannot broadcast the shapes ",
+            a, " and ", b, "; from the last axis on, extents must be equal or 1.");
+    if (*extent == 1) *extent = theirs;
+    ++extent;
+  }
+  return result;
+}
+
+Tensor as_rows(const Tensor& x) {
+  const std::int64_t width = x.size(-1);
+  return reshape(x, {element_count(with_last(x.shape(), 1)), width});
+}
+
+Shape with_last(Shape shape, std::int64_t extent) {
+  shape.back() = extent;
+  return shape;
+}
+
+Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device) {
+  Shape line(shape.size(), 1);
+  line[axis] = shape[axis];
+  return broadcast_to(reshape(arange(shape[axis], dtype, device), line), shape);
+}
+
+Tensor widen(const Tensor& x) { return cast(x, widened(x.dtype())); }
+
+Tensor convert(const Tensor& x, DType dtype) {
+  if (x.dtype() != DType::F32 || dtype != DType::F16) return cast(x, dtype);
+  return graph::make<Elementwise>({x}, Scalar::Narrow, dtype);
+}
+
+Tensor mixed_operand(const Tensor& x) {
+  const bool narrows = ambient_precision == Precision::Mixed && x.dtype() == DType::F32;
+  return narrows ? convert(x, DType::F16) : x;
+}
+
+Tensors in_one_family(const Tensors& tensors) {
+  const bool wide = std::any_of(tensors.begin(), tensors.end(),
+                                [](const Tensor& x) { return x && x.dtype() == DType::F64; });
+  Tensors result;
+  for (const Tensor& x : tensors) {
+    if (x) result.push_back(wide && is_floating(x.dtype()) ? cast(x, DType::F64) : x);
+  }
+  return result;
+}
+
+bool is_one_family(std::initializer_list<DType> dtypes) {
+  return std::all_of(dtypes.begin(), dtypes.end(), [&](DType dtype) {
+    return is_floating(dtype) && widened(dtype) == widened(*dtypes.begin());
+  });
+}
+
+void require_inputs(bool fit, std::string_view op, std::string_view takes, const Types& inputs) {
+  if (fit) return;
+  std::string got;
+  for (const Type& input : inputs) got += concat(got.empty() ? "" : ", ", input);
+  fail(ErrorKind::InvalidArgument, op, " takes ", takes, ", but got ", got, ".");
+}
+
+void require_first_order(const graph::Op& op, const Tensors& cotangents) {
+  if (std::any_of(cotangents.begin() + 1, cotangents.end(),
+                  [](const Tensor& cotangent) { return static_cast<bool>(cotangent); })) {
+    fail(ErrorKind::Unsupported, "The op ", op.describe(),
+         " has no second derivative; write it in simpler ops.");
+  }
+}
+
+}  // namespace ops
+}  // namespace weft

@@ -1,0 +1,100 @@
+#include "ops/matmul.h"
+
+#include <algorithm>
+
+#include "ops/common.h"
+#include "ops/elementwise.h"
+#include "ops/view.h"
+
+namespace weft {
+namespace ops {
+namespace {
+
+Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
+
+Tensor with_batch(const Tensor& x, Shape batch) {
+  batch.insert(batch.end(), {x.size(-2), x.size(-1)});
+  return broadcast_to(x, batch);
+}
+
+bool are_halves(const Tensor& a, const Tensor& b) {
+  return a.dtype() == DType::F16 && b.dtype() == DType::F16;
+}
+
+/// The f16 that `x` was widened from, or else `x` narrowed.
+Tensor as_half(const Tensor& x) {
+  if (is_conversion(x, DType::F16, DType::F32)) return graph::node_of(x).inputs[0];
+  return convert(x, DType::F16);
+}
+
+/// Whether `x` is the transpose of another matrix, perhaps narrowed since.
+bool is_transpose(const Tensor& x) {
+  const bool is_narrowed = is_conversion(x, DType::F32, DType::F16);
+  const auto* op = graph::made_by<Permute>(is_narrowed ? graph::node_of(x).inputs[0] : x);
+  return op != nullptr && op->axes.back() == x.rank() - 2;
+}
+
+/// a·b as the gradient of `operand`. For a transpose it is (bᵀaᵀ)ᵀ, so that the two transposes
+/// cancel, and the product is written in the layout of the matrix behind it.
+Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
+  return is_transpose(operand) ? transpose(product(transpose(b), transpose(a))) : product(a, b);
+}
+
+/// a·b + bias for operands whose leading axes are equal.
+Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
+  const Tensors operands = in_one_family({a, b, bias});
+  const Tensor left = mixed_operand(operands[0]);
+  const Tensor right = mixed_operand(operands[1]);
+  const Tensor sums = bias ? product(left, right) + operands[2] : product(left, right);
+  return are_halves(left, right) ? convert(sums, DType::F16) : sums;
+}
+
+}  // namespace
+
+Tensor product(const Tensor& a, const Tensor& b) { return graph::make<Matmul>({a, b}); }
+
+std::string Matmul::describe() const { return "matmul"; }
+
+Types Matmul::infer(const Types& inputs) const {
+  const Shape& a = inputs[0].shape;
+  const Shape& b = inputs[1].shape;
+  require_inputs(a.size() >= 2 && b.size() >= 2 && batch_of(a) == batch_of(b) &&
+                     a.back() == b[b.size() - 2] &&
+                     is_one_family({inputs[0].dtype, inputs[1].dtype}),
+                 "matmul", "floats [..., M, K] and [..., K, N]", inputs);
+  return {{with_last(a, b.back()), widened(inputs[0].dtype)}};
+}
+
+Tensors Matmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
+                         const Tensors& cotangents) const {
+  const Tensor& a = inputs[0];
+  const Tensor& b = inputs[1];
+  const Tensor g = are_halves(a, b) ? as_half(cotangents[0]) : cotangents[0];
+  const Tensor db = gradient_for(b, transpose(a), g);
+  return {gradient_for(a, g, transpose(b)), db};
+}
+
+}  // namespace ops
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  ops::require_inputs(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2), "matmul",
+                      "floats [..., M, K] and [..., K, N]", graph::types_of({a, b}));
+  if (b.rank() == 2) return linear(a, b);
+  const Shape batch =
+      ops::broadcast_shape(ops::batch_of(a.shape()), ops::batch_of(b.shape()), "matmul");
+  // Narrowing comes first, so that it stores no broadcast copies.
+  const Tensors operands = ops::in_one_family({a, b});
+  return ops::affine(ops::with_batch(ops::mixed_operand(operands[0]), batch),
+                     ops::with_batch(ops::mixed_operand(operands[1]), batch), {});
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  ops::require_inputs(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(0) &&
+                          (!bias || bias.shape() == Shape{weight.size(1)}),
+                      "linear", "x [..., in], a weight [in, out] and perhaps a bias [out]",
+                      graph::types_of(bias ? Tensors{x, weight, bias} : Tensors{x, weight}));
+  return reshape(ops::affine(ops::as_rows(x), weight, bias),
+                 ops::with_last(x.shape(), weight.size(1)));
+}
+
+}  // namespace weft

@@ -1,0 +1,77 @@
+#include "runtime/storage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "graph/node.h"
+#include "runtime/engine.h"
+
+namespace weft::runtime {
+
+Storage::Storage(Engine& engine, std::shared_ptr<Allocation> allocation)
+    : engine_(engine), bytes_(allocation->bytes), allocation_(std::move(allocation)) {}
+
+Storage::Storage(Engine& engine, std::span<const std::byte> bytes)
+    : engine_(engine), bytes_(bytes.size()), host_(bytes.begin(), bytes.end()) {}
+
+Storage::Storage(Engine& engine, std::unique_ptr<Download> download, std::uint64_t bytes)
+    : engine_(engine), bytes_(bytes), download_(std::move(download)) {}
+
+Storage::~Storage() {
+  if (!allocation_ && !download_) return;
+  const auto lock = engine_.lock();
+  allocation_.reset();
+  download_.reset();
+}
+
+Storage& Storage::of(const Tensor& tensor) {
+  return static_cast<Storage&>(*graph::data_of(tensor));
+}
+
+void Storage::move_to_device() {
+  if (allocation_ || bytes_ == 0) return;
+  auto allocation = engine_.memory().allocate(bytes_);
+  copy_to(*allocation->buffer);
+  allocation_ = std::move(allocation);
+  host_ = std::vector<std::byte>();
+}
+
+std::unique_ptr<Storage> Storage::yield_buffer() {
+  auto copy = engine_.memory().allocate(bytes_);
+  copy_to(*copy->buffer);
+  return std::make_unique<Storage>(engine_, std::exchange(allocation_, std::move(copy)));
+}
+
+void Storage::copy_to(Buffer& buffer) {
+  if (allocation_) {
+    engine_.backend().copy(*allocation_->buffer, buffer, bytes_);
+  } else {
+    engine_.backend().write(buffer, host_bytes());
+  }
+}
+
+void Storage::read(std::span<std::byte> bytes) {
+  if (!allocation_) {
+    const std::span<const std::byte> held = host_bytes();
+    std::copy(held.begin(), held.end(), bytes.begin());
+    return;
+  }
+  const auto download = engine_.backend().download(*allocation_->buffer, bytes_);
+  engine_.backend().submit();
+  download->finish(bytes);
+}
+
+std::span<const std::byte> Storage::host_bytes() {
+  if (const std::unique_ptr<Download> download = std::move(download_)) {
+    std::vector<std::byte> arrived(bytes_);
+    download->finish(arrived);
+    host_ = std::move(arrived);
+  }
+  if (host_.size() != bytes_) {
+    fail(ErrorKind::Device, "This result was lost when its device failed; compute it again.");
+  }
+  return host_;
+}
+
+}  // namespace weft::runtime
