@@ -1,8 +1,7 @@
 #include <weft/device.h>
 
-#include <cstdlib>
-
 #include "api/open.h"
+#include "base/environment.h"
 #include "base/fail.h"
 #include "cpu/backend.h"
 #include "gpu/backend.h"
@@ -17,31 +16,26 @@ using runtime::Engine;
 namespace api {
 namespace {
 
-/// Empty if it is not set.
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 /// Empty where the user has no cache.
 std::string cache_folder(const DeviceOptions& options) {
   if (!options.cache_folder.empty()) return options.cache_folder;
-  if (const std::string cache = environment("XDG_CACHE_HOME"); !cache.empty())
+  if (const std::string cache = first_variable({"XDG_CACHE_HOME"}); !cache.empty())
     return cache + "/weft";
-  const std::string home = environment("HOME");
+  const std::string home = first_variable({"HOME"});
   return home.empty() ? home : home + "/.cache/weft";
 }
 
 /// Null if `name` is "auto" and there is no real GPU.
 std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
   const std::string cache = cache_folder(options.device);
-  const bool baseline = options.baseline || environment("WEFT_GPU_BASELINE") == "1";
+  const bool baseline = options.baseline || first_variable({"WEFT_GPU_BASELINE"}) == "1";
   auto driver = gpu::open_driver(name, {.baseline = baseline, .cache_folder = cache});
   if (!driver) return nullptr;
   gpu::BackendOptions backend{.capabilities = driver->capabilities(),
                               .cache_folder = cache,
-                              .dump_folder = environment("WEFT_DUMP_SHADERS")};
+                              .dump_folder = first_variable({"WEFT_DUMP_SHADERS"})};
   if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
+  if (options.edit_backend) options.edit_backend(backend);
   return gpu::make_backend(std::move(driver), backend);
 }
 

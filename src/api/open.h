@@ -8,6 +8,10 @@
 
 #include "gpu/capabilities.h"
 
+namespace weft::gpu {
+struct BackendOptions;
+}
+
 namespace weft::runtime {
 class Backend;
 }
@@ -21,6 +25,8 @@ struct OpenOptions {
   bool baseline = false;
   /// Changes what a GPU's kernels may use, such as by shrinking a limit.
   std::function<void(gpu::Capabilities&)> edit_capabilities{};
+  /// Changes the other options of a GPU's backend.
+  std::function<void(gpu::BackendOptions&)> edit_backend{};
   /// Replaces every op that has a composite by it, even where the backend has a kernel.
   bool composites_only = false;
   /// Fills every planned temporary with NaN before each run.

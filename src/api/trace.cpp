@@ -39,10 +39,10 @@ Trace::Trace(const std::function<Tensors(const Tensors&)>& function, const Tenso
   }
   const Tensors results = function(placeholders_);
   results_ = graph::types_of(results);
-  compile(scope, results);
+  schedule(scope, results);
 }
 
-void Trace::compile(const graph::Scope& scope, const Tensors& results) {
+void Trace::schedule(const graph::Scope& scope, const Tensors& results) {
   compiler::Function function{.results = results};
   graph::ValueMap<Source> known;
   for (int i = 0; i < std::ssize(placeholders_); ++i) {
@@ -75,8 +75,7 @@ void Trace::compile(const graph::Scope& scope, const Tensors& results) {
     Source& source = sources_.emplace_back(known.at(graph::id_of(input)));
     if (source.state) source.layout = source.state->layout;
   }
-  runner_ = std::make_unique<runtime::Runner>(engine, engine.compile(function),
-                                              runtime::Runner::Use::Replay);
+  schedule_ = engine.schedule(function);
 }
 
 bool Trace::fits(const Tensors& arguments) const {
@@ -97,13 +96,22 @@ bool Trace::is_outdated() const {
 }
 
 std::uint64_t Trace::planned_bytes() const {
-  return runner_ ? runner_->program().planned_bytes() : 0;
+  if (!device_) return 0;
+  if (runner_) return runner_->program().planned_bytes();
+  Engine& engine = Engine::of(*device_);
+  const auto lock = engine.lock();
+  return runtime::Program(schedule_, engine.backend()).planned_bytes();
 }
 
 Tensors Trace::replay(const Tensors& arguments) {
   if (!device_) return {};
-  const auto lock = Engine::of(*device_).lock();
+  Engine& engine = Engine::of(*device_);
+  const auto lock = engine.lock();
   prepare_inputs(arguments);
+  if (!runner_) {
+    runner_ = std::make_unique<runtime::Runner>(engine, engine.compile(schedule_),
+                                                runtime::Runner::Use::Replay);
+  }
   std::vector<Storage*> inputs;
   inputs.reserve(sources_.size());
   for (const Source& source : sources_) inputs.push_back(&Storage::of(source.tensor(arguments)));

@@ -36,7 +36,7 @@ class Trace {
     [[nodiscard]] const Tensor& tensor(const Tensors& arguments) const;
   };
 
-  void compile(const graph::Scope& scope, const Tensors& results);
+  void schedule(const graph::Scope& scope, const Tensors& results);
   void prepare_inputs(const Tensors& arguments);
 
   Precision precision_;
@@ -44,7 +44,8 @@ class Trace {
   std::vector<graph::Type> results_;
   std::optional<Device> device_;  ///< None if the function has no result and no effect.
   std::vector<Source> sources_;
-  std::unique_ptr<runtime::Runner> runner_;
+  compiler::Schedule schedule_;
+  std::unique_ptr<runtime::Runner> runner_;  ///< Made by the first replay.
 };
 
 }  // namespace weft::api

@@ -81,7 +81,8 @@ class Fuser {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].count() > 0) copy_to(value_of(outputs[i]), homes[i]);
     }
-    return {std::move(slots_), std::move(tasks_).finish()};
+    return {static_cast<int>(function_.inputs.size()), static_cast<int>(function_.results.size()),
+            std::move(slots_), std::move(tasks_).finish()};
   }
 
  private:

@@ -29,6 +29,8 @@ struct Function {
 /// A function as tasks. Its first slots hold the inputs and the next ones the results, in order and
 /// each densely. All others are temporaries.
 struct Schedule {
+  int inputs = 0;
+  int results = 0;
   Slots slots;
   std::vector<Task> tasks;
 };

@@ -79,16 +79,21 @@ DeviceStats Engine::stats() const {
   return stats;
 }
 
-std::shared_ptr<const Program> Engine::compile(const compiler::Function& function) {
-  if (!options_.composites_only) return std::make_shared<Program>(function, *backend_, *backend_);
-  return std::make_shared<Program>(function, CompositesOnly(*backend_), *backend_);
+compiler::Schedule Engine::schedule(const compiler::Function& function) const {
+  if (options_.composites_only) return compiler::schedule(function, CompositesOnly(*backend_));
+  return compiler::schedule(function, *backend_);
+}
+
+std::shared_ptr<const Program> Engine::compile(const compiler::Schedule& schedule) {
+  backend_->prepare(schedule.tasks, schedule.slots);
+  return std::make_shared<Program>(schedule, *backend_);
 }
 
 std::shared_ptr<const Program> Engine::cached(std::string key, const compiler::Function& function) {
   if (const auto known = program_index_.find(key); known != program_index_.end()) {
     programs_.splice(programs_.begin(), programs_, known->second);
   } else {
-    programs_.emplace_front(std::move(key), compile(function));
+    programs_.emplace_front(std::move(key), compile(schedule(function)));
     program_index_[programs_.front().first] = programs_.begin();
   }
   if (programs_.size() > kProgramsKept) {

@@ -42,7 +42,9 @@ class Engine final : public graph::Context {
   [[nodiscard]] Workspace& workspace() { return workspace_; }
   [[nodiscard]] DeviceStats stats() const;
 
-  [[nodiscard]] std::shared_ptr<const Program> compile(const compiler::Function& function);
+  [[nodiscard]] compiler::Schedule schedule(const compiler::Function& function) const;
+  /// A program that is meant to run: the backend may first time variants of its kernels.
+  [[nodiscard]] std::shared_ptr<const Program> compile(const compiler::Schedule& schedule);
   [[nodiscard]] std::uint64_t next_run() { return ++runs_; }
   /// Called for each buffer that a run is about to fill.
   void prepare(Allocation& allocation);

@@ -6,12 +6,8 @@
 
 namespace weft::runtime {
 
-Program::Program(const compiler::Function& function, const compiler::Target& target,
-                 Backend& backend)
-    : inputs(static_cast<int>(function.inputs.size())),
-      results(static_cast<int>(function.results.size())) {
-  compiler::Schedule schedule = compiler::schedule(function, target);
-  slots = std::move(schedule.slots);
+Program::Program(const compiler::Schedule& schedule, Backend& backend)
+    : inputs(schedule.inputs), results(schedule.results), slots(schedule.slots) {
   for (const compiler::Task& task : schedule.tasks) {
     const Kernels lowered = backend.lower(task, slots);
     kernels.insert(kernels.end(), lowered.begin(), lowered.end());

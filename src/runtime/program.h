@@ -11,8 +11,7 @@ namespace weft::runtime {
 /// A compiled function: a flat list of kernels, and a plan for their memory. It holds no buffer and
 /// no tensor. Its first slots are the inputs, and the next ones the results.
 struct Program {
-  /// Schedules `function` for `target`, and has `backend` lower it.
-  Program(const compiler::Function& function, const compiler::Target& target, Backend& backend);
+  Program(const compiler::Schedule& schedule, Backend& backend);
 
   /// The memory of the temporaries and the results.
   [[nodiscard]] std::uint64_t planned_bytes() const;
