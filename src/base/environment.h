@@ -15,4 +15,11 @@ namespace weft {
   return "";
 }
 
+/// The same for a path. A leading "~" is the user's home, since not every setter expands it.
+[[nodiscard]] inline std::string path_variable(std::initializer_list<const char*> names) {
+  std::string path = first_variable(names);
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, first_variable({"HOME"}));
+  return path;
+}
+
 }  // namespace weft

@@ -6,8 +6,7 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <exception>
-#include <functional>
+#include <limits>
 
 #include "base/ascii.h"
 #include "base/environment.h"
@@ -17,7 +16,7 @@
 namespace weft::http {
 namespace {
 
-constexpr std::string_view kUserAgent = "weft";
+constexpr std::size_t kPieceSize = std::size_t{1} << 16U;
 constexpr int kConnectSeconds = 15;
 
 /// Writing to a connection that the other side has closed raises SIGPIPE, which ends a process.
@@ -62,115 +61,75 @@ void trust_system_certificates(httplib::Client& client) {
 #endif
 }
 
-/// A client's way through a proxy.
-class ProxyRoute {
- public:
-  ProxyRoute(httplib::Client& client, const Url& url) : proxy_(proxy_for(url)) {
-    if (!proxy_) return;
-    client.set_proxy(proxy_->host, proxy_->port);
-    client.set_proxy_basic_auth(proxy_->user, proxy_->password);
-    awaits_tunnel_ = url.secure;
-    if (url.secure) client.set_header_writer(std::bind_front(&ProxyRoute::write_headers, this));
-  }
-  ProxyRoute(const ProxyRoute&) = delete;
-  ProxyRoute& operator=(const ProxyRoute&) = delete;
-
-  /// httplib passes a proxy's refusal off as the server's answer.
-  void check(const Response& response, const Url& url) const {
-    if (proxy_ && (awaits_tunnel_ || response.status == httplib::ProxyAuthenticationRequired_407)) {
-      fail(ErrorKind::Network, "The proxy ", proxy_->origin(), " refuses to reach ", url.origin(),
-           " (HTTP status ", response.status, "); check its rules, and the login in its address.");
-    }
-  }
-
- private:
-  /// httplib repeats the proxy's password inside the tunnel, where it would reach the server. Only
-  /// the requests inside carry our user agent.
-  ssize_t write_headers(httplib::Stream& stream, httplib::Headers& headers) {
-    const auto agent = headers.find("User-Agent");
-    if (agent != headers.end() && agent->second == kUserAgent) {
-      awaits_tunnel_ = false;
-      headers.erase("Proxy-Authorization");
-    }
-    std::string text;
-    for (const auto& [name, value] : headers) text += concat(name, ": ", value, "\r\n");
-    return stream.write(text + "\r\n");
-  }
-
-  std::optional<Url> proxy_;
-  bool awaits_tunnel_ = false;
-};
-
-void configure(httplib::Client& client, const Request& request) {
-  client.set_path_encode(false);
-  client.set_decompress(false);
-  client.set_connection_timeout(kConnectSeconds);
-  client.set_read_timeout(request.timeout_seconds);
-  if (request.url.secure) trust_system_certificates(client);
-}
-
-Response convert(const httplib::Response& response) {
-  Response result{response.status};
-  for (const auto& [name, value] : response.headers) result.headers[ascii::lower(name)] = value;
-  return result;
-}
-
-[[noreturn]] void fail_connection(const Url& url, httplib::Error error) {
+[[noreturn]] void fail_connection(const Url& url, const std::optional<Url>& proxy,
+                                  httplib::Error error) {
   using enum httplib::Error;
   if (error == SSLLoadingCerts || error == SSLServerVerification ||
       error == SSLServerHostnameVerification) {
     fail(ErrorKind::Network, "Cannot verify the certificate of ", url.origin(),
          "; set SSL_CERT_FILE to a file with the certificates that you trust.");
   }
-  const std::optional<Url> proxy = proxy_for(url);
+  if (proxy && error == ProxyConnection) {
+    fail(ErrorKind::Network, "The proxy ", proxy->origin(), " does not lead to ", url.origin(),
+         "; check that it runs and allows that host, and the login in its address.");
+  }
   fail(ErrorKind::Network, "The connection to ", url.origin(),
        proxy ? " through " + proxy->origin() : "", " failed (",
        ascii::lower(httplib::to_string(error)), "); check the network and try again.");
+}
+
+// Of httplib's calls only `open_stream` sends the query as it is given. The others encode it anew,
+// which can void the signature of a download's address.
+httplib::ClientImpl::StreamHandle open(httplib::Client& client, const Request& request,
+                                       const std::optional<Url>& proxy) {
+  client.set_connection_timeout(kConnectSeconds);
+  client.set_read_timeout(request.timeout_seconds);
+  client.set_payload_max_length(std::numeric_limits<std::size_t>::max());
+  if (request.url.secure) trust_system_certificates(client);
+
+  std::string target = request.url.target;
+  httplib::Headers headers(request.headers.begin(), request.headers.end());
+  headers.emplace("User-Agent", "weft");
+  headers.emplace("Accept-Encoding", "identity");
+  if (proxy) {
+    client.set_proxy(proxy->host, proxy->port);
+    if (request.url.secure) {
+      client.set_proxy_basic_auth(proxy->user, proxy->password);
+    } else {
+      // Without a tunnel, the request itself is addressed to the proxy.
+      target.insert(0, request.url.origin());
+      if (!proxy->user.empty()) {
+        headers.insert(
+            httplib::make_basic_authentication_header(proxy->user, proxy->password, true));
+      }
+    }
+  }
+  return client.open_stream(request.on_response ? "GET" : "HEAD", target, {}, headers);
 }
 
 }  // namespace
 
 Response send(const Request& request) {
   const PipeSignalBlock block;
+  const std::optional<Url> proxy = proxy_for(request.url);
   httplib::Client client(request.url.origin());
-  configure(client, request);
-  ProxyRoute route(client, request.url);
-  httplib::Headers headers(request.headers.begin(), request.headers.end());
-  headers.emplace("User-Agent", kUserAgent);
-  headers.emplace("Accept-Encoding", "identity");
+  auto stream = open(client, request, proxy);
+  if (!stream.is_valid()) fail_connection(request.url, proxy, stream.error);
 
-  // An exception must not unwind through httplib, which would leave its socket open.
-  std::exception_ptr thrown;
-  const auto guarded = [&](const auto& action) {
-    try {
-      return action();
-    } catch (...) {
-      thrown = std::current_exception();
-      return false;
-    }
-  };
-  std::optional<Response> declined;
-  const auto on_response = [&](const httplib::Response& response) {
-    return guarded([&] {
-      Response converted = convert(response);
-      if (!request.on_response(converted)) declined = std::move(converted);
-      return !declined;
-    });
-  };
-  const auto on_data = [&](const char* data, std::size_t size) {
-    return guarded([&] {
-      request.on_data({data, size});
-      return true;
-    });
-  };
+  Response response{stream.response->status};
+  if (proxy && response.status == httplib::ProxyAuthenticationRequired_407) {
+    fail_connection(request.url, proxy, httplib::Error::ProxyConnection);
+  }
+  for (const auto& [name, value] : stream.response->headers) {
+    response.headers[ascii::lower(name)] = value;
+  }
+  if (!request.on_response || !request.on_response(response)) return response;
 
-  const httplib::Result result = request.on_response
-                                     ? client.Get(request.url.target, headers, on_response, on_data)
-                                     : client.Head(request.url.target, headers);
-  if (thrown) std::rethrow_exception(thrown);
-  if (!declined && !result) fail_connection(request.url, result.error());
-  Response response = declined ? *declined : convert(*result);
-  route.check(response, request.url);
+  std::string piece(kPieceSize, '\0');
+  while (const auto size = stream.read(piece.data(), piece.size())) {
+    if (size < 0) fail_connection(request.url, proxy, stream.get_read_error());
+    request.on_data({piece.data(), static_cast<std::size_t>(size)});
+  }
   return response;
 }
 

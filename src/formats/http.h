@@ -30,7 +30,7 @@ struct Request {
 
   /// Says whether the body is wanted. Without it, the request is a HEAD.
   std::function<bool(const Response&)> on_response;
-  /// Takes the body in pieces.
+  /// Takes the body in pieces. It may end early, so count them.
   std::function<void(std::string_view)> on_data;
 };
 

@@ -13,7 +13,7 @@ namespace {
 constexpr auto kPauseForLock = std::chrono::milliseconds(200);
 
 Path folder_of(std::string repository) {
-  const std::string cache = first_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  const std::string cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   repository.replace(repository.find('/'), 1, "--");
   return (cache.empty() ? home() / "hub" : Path(cache)) / ("models--" + repository);
 }

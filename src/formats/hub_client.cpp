@@ -42,7 +42,7 @@ http::Url read_endpoint() {
 std::string read_token() {
   std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    const std::string named = first_variable({"HF_TOKEN_PATH"});
+    const std::string named = path_variable({"HF_TOKEN_PATH"});
     const Path file = named.empty() ? home() / "token" : Path(named);
     if (is_file(file)) token = read_text(file);
   }
@@ -70,8 +70,8 @@ std::string clean_etag(std::string_view etag) {
 }  // namespace
 
 Path home() {
-  if (const std::string named = first_variable({"HF_HOME"}); !named.empty()) return named;
-  const std::string cache = first_variable({"XDG_CACHE_HOME"});
+  if (const std::string named = path_variable({"HF_HOME"}); !named.empty()) return named;
+  const std::string cache = path_variable({"XDG_CACHE_HOME"});
   return (cache.empty() ? Path(first_variable({"HOME"})) / ".cache" : Path(cache)) / "huggingface";
 }
 

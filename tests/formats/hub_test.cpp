@@ -177,6 +177,16 @@ TEST_F(Hub, SendsTheTokenToTheHubAlone) {
   expect_token("from_variable");
 }
 
+TEST_F(Hub, SendsASignedAddressAsItWasGiven) {
+  const std::string query = "?name=a%3B+b%2A%27%20c&signature=x%2fy~_";
+  alter_hub = [&](const Request&, Reply& reply) {
+    if (reply.status == 302) reply.headers["location"] += query;
+  };
+  alter_storage = [&](Reply& reply) { reply.body = weights; };
+  expect_weights();
+  EXPECT_EQ(storage.take_requests().at(0).target, concat("/", kWeights, query));
+}
+
 TEST_F(Hub, FollowsARenamedModel) {
   const LoopbackServer old_home([&](const Request& request) {
     const std::string rest = request.target.substr(request.target.find("/resolve/"));
@@ -270,7 +280,8 @@ TEST_F(Hub, CachedWeightsOpenWhileTheHubIsDown) {
 }
 
 TEST_F(Hub, HonoursTheCacheFolder) {
-  const ScopedVariable cache("HF_HUB_CACHE", (home / "other").string());
+  const ScopedVariable user_home("HOME", home.path().string());
+  const ScopedVariable cache("HF_HUB_CACHE", "~/other");
   EXPECT_EQ(resolve(), home / "other/models--owner--model/snapshots" / kCommit);
 }
 
