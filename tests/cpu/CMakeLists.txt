@@ -1,0 +1,4 @@
+weft_test(cpu
+  backend_test.cpp
+  maps_test.cpp
+)

@@ -1,0 +1,14 @@
+weft_test(ops
+  attention_cases.cpp
+  definitions_test.cpp
+  elementwise_cases.cpp
+  layer_cases.cpp
+  limits_test.cpp
+  matmul_cases.cpp
+  numerics_test.cpp
+  reduction_cases.cpp
+  sample_test.cpp
+  table.cpp
+  table_test.cpp
+  view_cases.cpp
+)

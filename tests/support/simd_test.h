@@ -10,10 +10,18 @@
 
 namespace weft::test {
 
+/// Makes Highway choose this instruction set while it lives.
+class SimdTarget {
+ public:
+  explicit SimdTarget(std::int64_t target) { hwy::SetSupportedTargetsForTest(target); }
+  ~SimdTarget() { hwy::SetSupportedTargetsForTest(0); }
+  SimdTarget(const SimdTarget&) = delete;
+  SimdTarget& operator=(const SimdTarget&) = delete;
+};
+
 /// A suite whose tests run on each instruction set that this processor has and Weft is built for.
 class SimdTest : public testing::TestWithParam<std::int64_t> {
-  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  SimdTarget target_{GetParam()};
 };
 
 inline auto simd_targets() { return testing::ValuesIn(hwy::SupportedAndGeneratedTargets()); }

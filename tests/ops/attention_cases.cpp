@@ -1,0 +1,164 @@
+#include "ops/table.h"
+
+namespace weft::test {
+namespace {
+
+struct Setup {
+  std::int64_t batch = 1;
+  std::int64_t queries = 0;
+  std::int64_t keys = queries;
+  std::int64_t heads = 2;
+  std::int64_t groups = heads;
+  std::int64_t width = 8;
+  bool causal = true;
+  std::int64_t window = 0;
+  float scale = 0;
+  bool packed = false;
+  float dropout = 0;
+  DType dtype = DType::F32;
+
+  /// Wide enough that the weights are far from uniform.
+  [[nodiscard]] std::vector<Input> operands() const {
+    return {{{batch, queries, heads, width}, dtype, -2, 2},
+            {{batch, keys, groups, width}, dtype, -2, 2},
+            {{batch, keys, groups, width}, dtype}};
+  }
+};
+
+/// Sequences of growing lengths, which differ from row to row.
+Input sequence_ids(const Setup& setup) {
+  std::vector<float> ids;
+  for (std::int64_t row = 0; row < setup.batch; ++row) {
+    const std::size_t end = ids.size() + setup.queries;
+    for (std::int64_t length = row + 1; ids.size() < end; length *= 3) {
+      ids.insert(ids.end(), length, static_cast<float>(length));
+    }
+    ids.resize(end);
+  }
+  return integers({setup.batch, setup.queries}, ids);
+}
+
+Case& add(Table& table, const std::string& name, const Setup& setup) {
+  std::vector<Input> inputs = setup.operands();
+  if (setup.packed) inputs.push_back(sequence_ids(setup));
+  if (setup.dropout > 0) inputs.push_back(keys());
+  return table.add("attention_" + name, inputs, [setup](const Tensors& x) {
+    return Tensors{attention(x[0], x[1], x[2],
+                             {.causal = setup.causal,
+                              .window = setup.window,
+                              .scale = setup.scale,
+                              .sequence_ids = setup.packed ? x[3] : Tensor(),
+                              .dropout = setup.dropout,
+                              .dropout_key = setup.dropout > 0 ? x.back() : Tensor()})};
+  });
+}
+
+/// q, k and v as parts of one projection, as GPT-2 has them.
+Tensors from_projection(const Tensors& x) {
+  const Tensors qkv = split(x[0], 2, {2, 2, 2});
+  return {attention(qkv[0], qkv[1], qkv[2])};
+}
+
+void add_plain(Table& table) {
+  add(table, "causal", {.batch = 2, .queries = 13});
+  add(table, "causal_70", {.queries = 70, .width = 64});
+  add(table, "causal_128", {.batch = 2, .queries = 128, .heads = 1, .width = 32});
+  add(table, "causal_150", {.queries = 150, .heads = 1, .width = 128});
+  add(table, "odd_width", {.queries = 70, .heads = 3, .width = 7, .scale = 0.3F});
+  add(table, "full", {.batch = 2, .queries = 70, .causal = false});
+  add(table, "full_fewer_keys", {.queries = 70, .keys = 19, .causal = false});
+  add(table, "causal_more_keys", {.queries = 37, .keys = 150});
+  add(table, "one_query", {.batch = 2, .queries = 1, .keys = 70});
+  add(table, "window", {.queries = 150, .window = 37});
+  add(table, "window_more_keys", {.queries = 19, .keys = 150, .window = 5});
+  add(table, "packed", {.batch = 2, .queries = 150, .heads = 1, .packed = true});
+  add(table, "packed_full", {.batch = 2, .queries = 70, .causal = false, .packed = true});
+  add(table, "grouped", {.batch = 2, .queries = 70, .heads = 6, .groups = 2});
+  add(table, "dropout", {.batch = 2, .queries = 70, .dropout = 0.25F});
+  add(table, "f16", {.queries = 13, .heads = 3, .width = 7, .dtype = DType::F16});
+  add(table, "long", {.queries = 1100, .heads = 1, .width = 4}).forward_only();
+  add(table, "paged", {.batch = 10, .queries = 16, .width = 16, .dropout = 0.25F}).paged();
+  table.add("attention_of_projection", {floats({2, 37, 6, 16}, -2, 2)}, from_projection);
+
+  const Setup all{.batch = 2,
+                  .queries = 70,
+                  .heads = 4,
+                  .groups = 2,
+                  .width = 16,
+                  .window = 33,
+                  .packed = true,
+                  .dropout = 0.25F};
+  add(table, "all_options", all);
+  add(table, "mixed_all_options", all).mixed();
+  add(table, "mixed_70", {.queries = 70, .width = 64}).mixed();
+  add(table, "mixed_128", {.batch = 2, .queries = 128, .width = 64, .dropout = 0.25F}).mixed();
+  add(table, "mixed_150", {.queries = 150, .heads = 1, .width = 128}).mixed();
+  add(table, "mixed_full", {.queries = 37, .keys = 70, .width = 32, .causal = false}).mixed();
+  add(table, "mixed_odd_width", {.queries = 37, .width = 7}).mixed();
+  table.add("attention_mixed_of_projection", {halves({2, 70, 6, 32}, -2, 2)}, from_projection)
+      .mixed();
+}
+
+struct Cache {
+  std::int64_t block_size = 16;
+  std::int64_t blocks_per_row = 0;
+  std::vector<float> spans;
+  DType dtype = DType::F32;
+};
+
+/// The cache starts out full of random values, and its blocks are handed out in a shuffled order.
+Case& add_cached(Table& table, const std::string& name, const Setup& setup, const Cache& cache) {
+  const std::int64_t used = setup.batch * cache.blocks_per_row;
+  const std::int64_t blocks = used + 1;
+  constexpr std::int64_t kPrime = 101;
+  std::vector<float> order(used);
+  for (std::int64_t i = 0; i < used; ++i) order[i] = static_cast<float>((i + 1) * kPrime % blocks);
+
+  std::vector<Input> inputs = setup.operands();
+  inputs.push_back({{blocks, cache.block_size, 2, setup.groups, setup.width}, cache.dtype, -2, 2});
+  inputs.push_back(integers({setup.batch, 2}, cache.spans));
+  inputs.push_back(integers({setup.batch, cache.blocks_per_row}, order));
+  const auto function = [setup](const Tensors& x) {
+    const Variable state(x[3]);
+    const Tensor out =
+        cached_attention(x[0], x[1], x[2], state, {x[4], x[5]}, setup.window, setup.scale);
+    return Tensors{out, state.value()};
+  };
+  return table.add("cached_attention_" + name, inputs, function).forward_only();
+}
+
+void add_decoding(Table& table) {
+  constexpr DType kHalf = DType::F16;
+  add_cached(table, "decode", {.batch = 3, .queries = 1}, {4, 3, {0, 1, 11, 1, 4, 1}});
+  add_cached(table, "decode_idle_row", {.batch = 2, .queries = 1}, {4, 3, {5, 0, 7, 1}});
+  add_cached(table, "decode_64", {.queries = 1, .width = 64}, {16, 40, {600, 1}});
+  add_cached(table, "decode_128", {.queries = 1, .heads = 1, .width = 128}, {16, 10, {150, 1}});
+  add_cached(table, "decode_f16", {.batch = 2, .queries = 1, .width = 64},
+             {16, 10, {150, 1, 63, 1}, kHalf});
+  add_cached(table, "decode_f16_odd", {.queries = 1, .heads = 3, .width = 7},
+             {5, 15, {70, 1}, kHalf});
+  add_cached(table, "decode_window",
+             {.batch = 2, .queries = 1, .heads = 4, .groups = 2, .window = 37, .scale = 0.5F},
+             {16, 10, {150, 1, 9, 1}});
+  add_cached(table, "decode_paged", {.batch = 2, .queries = 1}, {8, 6, {47, 1, 20, 1}}).paged();
+
+  add_cached(table, "prefill", {.batch = 2, .queries = 7}, {4, 3, {0, 7, 3, 5}});
+  add_cached(table, "prefill_64", {.queries = 128, .width = 64}, {16, 8, {0, 128}});
+  add_cached(table, "prefill_padded", {.batch = 3, .queries = 70, .heads = 4, .groups = 2},
+             {16, 10, {81, 70, 5, 1, 9, 0}});
+  add_cached(table, "prefill_f16_odd", {.queries = 37, .heads = 3, .width = 7},
+             {5, 15, {21, 33}, kHalf});
+  add_cached(table, "prefill_window", {.queries = 70, .window = 19}, {16, 10, {75, 70}});
+  add_cached(table, "prefill_mixed", {.queries = 128, .width = 64}, {16, 10, {19, 101}, kHalf})
+      .mixed();
+  add_cached(table, "prefill_paged", {.batch = 2, .queries = 20}, {8, 6, {27, 20, 0, 13}}).paged();
+}
+
+}  // namespace
+
+void add_attention_cases(Table& table) {
+  add_plain(table);
+  add_decoding(table);
+}
+
+}  // namespace weft::test

@@ -1,0 +1,103 @@
+// Values at which GPUs and their compilers are known to go wrong.
+
+#include <weft/ops.h>
+#include <weft/transforms.h>
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "support/devices.h"
+
+namespace weft::test {
+namespace {
+
+class Numerics : public DeviceTest {
+ protected:
+  static Tensor row(const std::vector<float>& values) {
+    return tensor(values, {std::ssize(values)}, device());
+  }
+  static Tensor slope(Tensor (*function)(const Tensor&), const Tensor& x) {
+    return value_and_grad([&](const Tensor& v) { return sum(function(v)); })(x).second;
+  }
+};
+
+TEST_P(Numerics, ActivationsSaturateWithoutNan) {
+  const Tensor x = row({-100, -13.24F, 10.1F, 100});
+  EXPECT_TRUE(all_close(gelu(x), {0, 0, 10.1, 100}));
+  EXPECT_TRUE(all_close(slope(gelu, x), {0, 0, 1, 1}));
+
+  const Tensor far = row({-100, -44, 44, 100});
+  EXPECT_TRUE(all_close(tanh(far), {-1, -1, 1, 1}));
+  EXPECT_TRUE(all_close(sigmoid(far), {0, 0, 1, 1}));
+  EXPECT_TRUE(all_close(silu(far), {0, 0, 44, 100}));
+  EXPECT_TRUE(all_close(slope(silu, far), {0, 0, 1, 1}));
+}
+
+TEST_P(Numerics, PowerTakesANegativeBase) {
+  EXPECT_TRUE(all_close(pow(row({-3, -2, -2, 0, 0}), row({2, 3, -1, 0, 2})), {9, -8, -0.5, 1, 0}));
+  EXPECT_TRUE(all_close(pow(row({-3, -2}), 3), {-27, -8}));
+}
+
+TEST_P(Numerics, NanAndInfinityAreNoticed) {
+  for (const std::uint32_t last : {0x7FC00000U, 0x7F800000U, 0x7F7FFFFFU}) {
+    std::vector<std::uint32_t> bits(1025, 0x3F800000U);
+    bits.back() = last;
+    const Tensor x = from_bytes(std::as_bytes(std::span(bits)), {1025}, DType::F32, device());
+    const bool finite = last < 0x7F800000U;
+    EXPECT_EQ(sum(is_finite(x)).item<std::int32_t>(), finite ? 1025 : 1024);
+    EXPECT_EQ(is_finite(sum(x * 0.5)).item<std::int32_t>(), finite ? 1 : 0);
+  }
+}
+
+TEST_P(Numerics, NormsSquareHalvesInF32) {
+  const Tensor x = cast(row({800, -800, 0, 0}), DType::F16);
+  evaluate({x});
+  const Tensor gain = row({1, 1, 1, 1});
+  const std::vector<double> expected{std::numbers::sqrt2, -std::numbers::sqrt2, 0, 0};
+  EXPECT_TRUE(all_close(layer_norm(x, gain, {}), expected));
+  EXPECT_TRUE(all_close(rms_norm(x, gain), expected));
+}
+
+TEST_P(Numerics, NarrowingOverflowsToInfinity) {
+  const Tensor x = row({70000, -70000, 65504, 65519, 65520});
+  EXPECT_TRUE(all_close(is_finite(cast(x, DType::F16)), {0, 0, 1, 1, 0}));
+  EXPECT_TRUE(all_close(cast(x, DType::F16), {HUGE_VAL, -HUGE_VAL, 65504, 65504, HUGE_VAL}, 0));
+}
+
+TEST_P(Numerics, AnOverflowInAMixedGradientIsNoticed) {
+  const PrecisionScope mixed(Precision::Mixed);
+  const Tensor ones = tensor(std::vector<float>(256, 1), {16, 16}, device());
+  const auto loss = [&](const Tensor& w) { return sum(matmul(ones, w)) * 70000; };
+  EXPECT_EQ(sum(is_finite(value_and_grad(loss)(ones).second)).item<std::int32_t>(), 0);
+}
+
+TEST_P(Numerics, SoftmaxTakesExtremeScores) {
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  EXPECT_TRUE(all_close(softmax(row({1000, 1000})), {0.5, 0.5}));
+  EXPECT_TRUE(all_close(softmax(row({kLowest, kLowest})), {0.5, 0.5}));
+}
+
+TEST_P(Numerics, AMaskedScoreHasNoWeightAndNoGradient) {
+  const Tensor scores = row({1, 2, 1});
+  const Tensor is_seen = row({1, 0, 1}) > 0;
+  const auto weights = [&](const Tensor& x) { return softmax(where(is_seen, x, -HUGE_VAL)); };
+  const auto loss = [&](const Tensor& x) { return sum(weights(x) * row({1, 5, 3})); };
+  const Tensor gradient = value_and_grad(loss)(scores).second;
+  EXPECT_TRUE(all_close(weights(scores), {0.5, 0, 0.5}));
+  EXPECT_TRUE(all_close(gradient, {-0.5, 0, 0.5}));
+  EXPECT_EQ(weights(scores).to_vector<float>()[1], 0);
+  EXPECT_EQ(gradient.to_vector<float>()[1], 0);
+}
+
+TEST_P(Numerics, CrossEntropyTakesExtremeLogits) {
+  const Tensor logits = tensor({1000, 1000, -1000, 1000, 1000, -1000}, {2, 3}, device());
+  const Tensor targets = tensor(std::vector<std::int32_t>{0, 2}, {2}, device());
+  EXPECT_TRUE(
+      all_close(cross_entropy(logits, targets), {std::numbers::ln2, 2000 + std::numbers::ln2}));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Numerics, testing::ValuesIn(all_devices()), device_name);
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,148 @@
+#include "ops/table.h"
+
+#include <weft/transforms.h>
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "base/half.h"
+#include "support/devices.h"
+
+namespace weft::test {
+namespace {
+
+constexpr std::uint32_t kFirstWeightSeed = 100;
+
+template <class T>
+Tensor converted(const std::vector<float>& values, const Shape& shape, const Device& device) {
+  return tensor(std::vector<T>(values.begin(), values.end()), shape, device);
+}
+
+/// Converts on the host, so that no kernel runs before the one under test.
+Tensor upload(const Input& input, std::uint32_t seed, bool wide, const Device& device) {
+  std::vector<float> values = input.values;
+  if (values.empty())
+    values = random_values(element_count(input.shape), seed, input.low, input.high);
+  if (!is_floating(input.dtype)) {
+    for (float& value : values) value = std::floor(value);
+    return input.dtype == DType::I32 ? converted<std::int32_t>(values, input.shape, device)
+                                     : converted<std::uint32_t>(values, input.shape, device);
+  }
+  if (input.dtype == DType::F16) {
+    std::vector<std::uint16_t> bits(values.size());
+    f32_to_f16(values, bits);
+    if (!wide) return from_bytes(std::as_bytes(std::span(bits)), input.shape, DType::F16, device);
+    f16_to_f32(bits, values);
+  }
+  return wide ? converted<double>(values, input.shape, device)
+              : tensor(values, input.shape, device);
+}
+
+}  // namespace
+
+Input floats(const Shape& shape, float low, float high) { return {shape, DType::F32, low, high}; }
+
+Input halves(const Shape& shape, float low, float high) { return {shape, DType::F16, low, high}; }
+
+Input integers(const Shape& shape, int low, int high) {
+  return {shape, DType::I32, static_cast<float>(low), static_cast<float>(high)};
+}
+
+Input integers(const Shape& shape, const std::vector<float>& values) {
+  return {.shape = shape, .dtype = DType::I32, .values = values};
+}
+
+Input keys(const Shape& shape) { return {shape, DType::U32, 0, 4e9}; }
+
+Input settings(const Shape& shape, const std::vector<float>& values) {
+  return {.shape = shape, .values = values, .is_setting = true};
+}
+
+Input weights(const Shape& shape, std::int64_t depth, DType dtype) {
+  const float bound = 3 / std::sqrt(static_cast<float>(depth));
+  return {shape, dtype, -bound, bound};
+}
+
+Case& Case::mixed() {
+  precision = Precision::Mixed;
+  return *this;
+}
+
+Case& Case::forward_only() {
+  has_gradient = false;
+  return *this;
+}
+
+Case& Case::paged() {
+  is_paged = true;
+  return *this;
+}
+
+bool Case::uses_halves() const {
+  const auto is_half = [](const Input& input) { return input.dtype == DType::F16; };
+  return precision == Precision::Mixed || std::any_of(inputs.begin(), inputs.end(), is_half);
+}
+
+bool Case::fits_tiny_limits() const {
+  return is_paged || std::all_of(inputs.begin(), inputs.end(), [](const Input& input) {
+           return element_count(input.shape) <= kTinyBindingBytes / 4;
+         });
+}
+
+bool Case::is_differentiated(std::size_t input) const {
+  return has_gradient && is_floating(inputs[input].dtype) && !inputs[input].is_setting;
+}
+
+Tensors Case::arguments(const Device& device, bool wide) const {
+  Tensors result;
+  for (const Input& input : inputs) {
+    result.push_back(upload(input, result.size(), wide && !input.is_setting, device));
+  }
+  return result;
+}
+
+Tensors Case::outputs(const Tensors& arguments) const {
+  const PrecisionScope scope(precision);
+  return function(arguments);
+}
+
+Tensor Case::loss(const Tensors& arguments) const {
+  Tensor total;
+  std::uint32_t seed = kFirstWeightSeed;
+  for (const Tensor& output : outputs(arguments)) {
+    if (!is_floating(output.dtype())) continue;
+    const Tensor term = sum(output * random_tensor(output.shape(), seed++, output.device()));
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+Tensors Case::gradients(const Tensors& arguments) const {
+  const Tensors all = value_and_grad([&](const Tensors& x) { return loss(x); }, arguments).second;
+  Tensors wanted;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (is_differentiated(i)) wanted.push_back(all[i]);
+  }
+  return wanted;
+}
+
+Case& Table::add(std::string name, std::vector<Input> inputs, Case::Function function) {
+  return cases_.emplace_back(Case{std::move(name), std::move(inputs), std::move(function)});
+}
+
+const std::vector<Case>& Table::cases() {
+  static const Table table = [] {
+    Table result;
+    add_elementwise_cases(result);
+    add_view_cases(result);
+    add_reduction_cases(result);
+    add_matmul_cases(result);
+    add_layer_cases(result);
+    add_attention_cases(result);
+    return result;
+  }();
+  return table.cases_;
+}
+
+}  // namespace weft::test
