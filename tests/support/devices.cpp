@@ -74,7 +74,7 @@ Shape coordinates(std::int64_t index, const Shape& shape) {
 
 }  // namespace
 
-const Device& device(const std::string& name) { return open_devices->get(name); }
+const Device& device(std::string_view name) { return open_devices->get(std::string(name)); }
 
 std::vector<std::string> all_devices() {
   std::vector<std::string> names{"cpu"};

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace weft::test {
@@ -20,7 +21,7 @@ inline constexpr std::int64_t kTinyBindingBytes = 8192;
 ///     tiny_limits  baseline with `kTinyBindingBytes` to a buffer and 5 workgroups to a grid axis
 ///     vulkan
 ///     composites   the cpu, with each op that has a composite replaced by it; in no list below
-[[nodiscard]] const Device& device(const std::string& name = "cpu");
+[[nodiscard]] const Device& device(std::string_view name = "cpu");
 
 /// The names of the devices that this build has drivers for.
 [[nodiscard]] std::vector<std::string> all_devices();
