@@ -65,6 +65,7 @@ void add_plain(Table& table) {
   add(table, "causal_128", {.batch = 2, .queries = 128, .heads = 1, .width = 32});
   add(table, "causal_150", {.queries = 150, .heads = 1, .width = 128});
   add(table, "odd_width", {.queries = 70, .heads = 3, .width = 7, .scale = 0.3F});
+  add(table, "beyond_registers", {.queries = 5, .heads = 1, .width = 264});
   add(table, "full", {.batch = 2, .queries = 70, .causal = false});
   add(table, "full_fewer_keys", {.queries = 70, .keys = 19, .causal = false});
   add(table, "causal_more_keys", {.queries = 37, .keys = 150});

@@ -28,6 +28,7 @@ void add_norms(Table& table) {
   }
   add_norm(table, "layer_norm_wide", floats({3, 1600}, -1, 3), true);
   add_norm(table, "layer_norm_wide_odd", floats({2, 4099}, -1, 3), true);
+  add_norm(table, "layer_norm_beyond_registers", floats({2, 16400}, -1, 3), true);
   add_norm(table, "layer_norm_far_from_zero", floats({4, 64}, 49, 51), true);
   add_norm(table, "layer_norm_paged", floats({75, 48}, -1, 3), true).paged();
   table.add("layer_norm_of_view", {floats({20, 7}), floats({20})},
