@@ -29,6 +29,10 @@ if(WEFT_BUILD_PROGRAM)
   add_subdirectory(apps/cli)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
+
 if(WEFT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

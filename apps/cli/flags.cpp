@@ -1,27 +1,25 @@
 #include "flags.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
+
+#include "base/ascii.h"
 
 namespace weft::cli {
 namespace {
 
 template <class Number>
 std::optional<Number> read_number(const std::string& text) {
-  const char* const end = text.c_str() + text.size();
   if constexpr (std::is_integral_v<Number>) {
-    Number number = 0;
-    const auto [stop, error] = std::from_chars(text.c_str(), end, number);
-    if (error == std::errc() && stop == end) return number;
+    return ascii::parse<Number>(text);
   } else {
-    char* stop = nullptr;
-    const double number = std::strtod(text.c_str(), &stop);
+    char* end = nullptr;
+    const double number = std::strtod(text.c_str(), &end);
     const bool fits = std::abs(number) <= std::numeric_limits<Number>::max();
-    if (!text.empty() && stop == end && fits) return static_cast<Number>(number);
+    if (text.empty() || *end != '\0' || !fits) return std::nullopt;
+    return static_cast<Number>(number);
   }
-  return std::nullopt;
 }
 
 std::string range_text(Range range) {

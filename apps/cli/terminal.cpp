@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
+#include "base/environment.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 
@@ -19,12 +19,9 @@ constexpr double kSecondsBetweenRedraws = 0.1;
 /// What the last row of the terminal shows. A terminal is global, and so is this.
 std::string live_text;
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
+bool obeys_escapes(Stream stream) {
+  return is_terminal(stream) && first_variable({"TERM"}) != "dumb";
 }
-
-bool obeys_escapes(Stream stream) { return is_terminal(stream) && environment("TERM") != "dumb"; }
 
 /// Returns 0, or the errno of the failure.
 int write_all(Stream stream, std::string_view bytes) {
@@ -58,7 +55,9 @@ std::string bar(double fraction) {
 
 bool is_terminal(Stream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
 
-bool has_color(Stream stream) { return obeys_escapes(stream) && environment("NO_COLOR").empty(); }
+bool has_color(Stream stream) {
+  return obeys_escapes(stream) && first_variable({"NO_COLOR"}).empty();
+}
 
 void write_result(std::string_view bytes) {
   if (is_terminal(Stream::Results)) {

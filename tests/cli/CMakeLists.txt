@@ -3,6 +3,7 @@ if(WEFT_BUILD_PROGRAM)
     bench_test.cpp
     inference_test.cpp
     program.cpp
+    round_trip_test.cpp
     tokenize_test.cpp
     usage_test.cpp
   )
