@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(support)
+add_subdirectory(oracle)
 
 # One test program per folder. Test code gains nothing from the optimiser, and compiles three times
 # as fast without it.

@@ -1,0 +1,8 @@
+weft_test(generate
+  decoder_test.cpp
+  generator_test.cpp
+  published_gpt2_test.cpp
+  score_test.cpp
+  stop_filter_test.cpp
+)
+target_link_libraries(generate_test PRIVATE weft_oracle)

@@ -1,0 +1,1 @@
+weft_test(nn layers_test.cpp)

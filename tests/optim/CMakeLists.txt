@@ -1,0 +1,1 @@
+weft_test(optim adamw_test.cpp schedule_test.cpp)

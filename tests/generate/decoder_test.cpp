@@ -1,0 +1,73 @@
+#include "generate/decoder.h"
+
+#include "models/architecture.h"
+#include "oracle/tiny_gpt2.h"
+#include "support/devices.h"
+
+namespace weft::test {
+namespace {
+
+/// The logits after `prompt`, through the KV cache.
+Tensor cached_logits(const LanguageModel& model, const Ids& prompt,
+                     const InferenceOptions& options) {
+  const inference::Decoder decoder(model, 31, options);
+  return model.architecture().logits(decoder.prefill(prompt), 31);
+}
+
+std::vector<double> logits_after(std::int64_t tokens) {
+  const std::vector<double> all = tiny_answer("logits");
+  return {all.begin() + (tokens - 1) * 31, all.begin() + tokens * 31};
+}
+
+using Decoder = DeviceTest;
+
+TEST_P(Decoder, CachedLogitsAreTransformersUncachedOnes) {
+  const LanguageModel model = tiny_model(device());
+  for (const int tokens : {1, 5, 8}) {
+    const Ids prompt(tiny_ids.begin(), tiny_ids.begin() + tokens);
+    EXPECT_TRUE(all_close(cached_logits(model, prompt, {}), logits_after(tokens))) << tokens;
+  }
+}
+
+TEST_P(Decoder, F16WeightsAndCacheStayClose) {
+  const LanguageModel model = tiny_model(device(), {.dtype = DType::F16});
+  EXPECT_TRUE(all_close(cached_logits(model, tiny_ids, {.chunk = 1}), logits_after(8), 1e-2));
+  EXPECT_TRUE(all_close(cached_logits(model, tiny_ids, {.precision = Precision::Mixed}),
+                        logits_after(8), 2e-2));
+}
+
+TEST_P(Decoder, ChunksOfAnySizeGiveTheSameLogits) {
+  ModelConfig config = tiny_config();
+  config.context = 1024;
+  const Ids prompt = tiny_tokens(1024, 3);
+  const Tensor uncached =
+      tiny_model(test::device(), {}, config).logits(row(prompt, test::device()));
+  const std::vector<double> expected = slice(uncached, 1, 1023, 1024).to_vector<double>();
+  const LanguageModel model = tiny_model(device(), {}, config);
+  for (const int chunk : {1, 7, 1024}) {
+    EXPECT_TRUE(all_close(cached_logits(model, prompt, {.chunk = chunk}), expected)) << chunk;
+  }
+}
+
+TEST_P(Decoder, AStepIsFewDispatchesInOneSubmissionAndCreatesNothing) {
+  ModelConfig config = tiny_config();
+  config.layers = 12;
+  inference::Decoder decoder(tiny_model(device(), {.dtype = DType::F16}, config), 31, {});
+  std::ignore = decoder.begin(Ids{1}, {.top_k = 5}, {29, 30}).item<std::int32_t>();
+  const auto take_steps = [&](int count) {
+    for (int i = 0; i < count; ++i) std::ignore = decoder.step().item<std::int32_t>();
+    return device().stats();
+  };
+  const DeviceStats before = take_steps(3);
+  const DeviceStats after = take_steps(10);
+  EXPECT_EQ(after.objects, before.objects);
+  EXPECT_EQ(after.bytes, before.bytes);
+  if (GetParam() == "cpu") return;
+  EXPECT_LE(after.dispatches - before.dispatches, 10 * 66);
+  EXPECT_EQ(after.submissions - before.submissions, 10);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Decoder, testing::ValuesIn(full_size_devices()), device_name);
+
+}  // namespace
+}  // namespace weft::test

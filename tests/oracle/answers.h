@@ -1,0 +1,11 @@
+#pragma once
+
+#include "formats/json.h"
+
+namespace weft::test {
+
+/// What tiny_gpt2.py and gpt2.py wrote.
+[[nodiscard]] const Json& tiny_gpt2_answers();
+[[nodiscard]] const Json& gpt2_answers();
+
+}  // namespace weft::test
