@@ -23,13 +23,21 @@ Tensor span_of(std::int64_t position, std::int64_t length, const Device& device)
 
 Tensor first_lane(const Variable& variable) { return slice(variable.value(), 1, 0, 1); }
 
-/// Gives a Variable its value, and makes it the first time.
-void set(Variable& variable, const Tensor& value) {
-  if (variable) {
-    variable.assign(value);
-  } else {
-    variable = Variable(value);
+/// The arguments of a generation's first step. The last two come only with a repeat penalty.
+enum Argument : std::uint8_t { Stream, Span, Seed, Settings, Penalty, Seen };
+
+Tensor settings_of(const GenerateOptions& options, std::int64_t classes, const Device& device) {
+  const float temperature = options.temperature < kGreedyBelow ? 0 : options.temperature;
+  const auto top_k = static_cast<float>(options.top_k < classes ? options.top_k : 0);
+  return tensor({temperature, top_k, options.top_p, options.min_p}, {1, 4}, device);
+}
+
+Tensor seen_in(std::span<const std::int32_t> ids, std::int64_t classes, const Device& device) {
+  std::vector<float> seen(classes);
+  for (const std::int32_t id : ids) {
+    if (id < classes) seen[id] = 1;
   }
+  return tensor(seen, {1, classes}, device);
 }
 
 }  // namespace
@@ -40,7 +48,15 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       context_(choose_context(model, options.context)),
       chunk_(std::min(options.chunk, context_)),
       precision_(choose_precision(model, options.precision)),
-      cache_(model.architecture().cache_dimensions(), 1, context_, model.dtype(), model.device()) {
+      cache_(model.architecture().cache_dimensions(), 1, context_, model.dtype(), model.device()),
+      span_(lanes(0, 0, model.device())),
+      live_(lanes(0, 0, model.device())),
+      token_(lanes(0, 0, model.device())),
+      key_(lanes(0U, 0U, model.device())),
+      seed_(random_key(0, model.device())),
+      settings_(settings_of({}, classes, model.device())),
+      penalty_(tensor({1}, {}, model.device())),
+      seen_(seen_in({}, classes, model.device())) {
   require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
   prefill_chunk_ = compile([this](const Tensors& arguments) {
     const Tensor& ids = arguments[0];
@@ -65,42 +81,41 @@ Tensor Decoder::prefill(std::span<const std::int32_t> prompt) const {
 Tensor Decoder::begin(std::span<const std::int32_t> prompt, const GenerateOptions& options,
                       const std::vector<std::int32_t>& eos_ids) {
   compile_variant({eos_ids, options.repeat_penalty != 1});
-  const Tensor stream = prefill(prompt);
-  reset(prompt, options);
-  return first_step_({stream})[0];
+  const Device& device = model_.device();
+  Tensors arguments{prefill(prompt), span_of(std::ssize(prompt) - 1, 1, device),
+                    random_key(options.seed, device), settings_of(options, classes_, device)};
+  if (variant_->penalized) {
+    arguments.push_back(tensor({options.repeat_penalty}, {}, device));
+    arguments.push_back(seen_in(prompt, classes_, device));
+  }
+  return first_step_(arguments)[0];
 }
 
 Tensor Decoder::step() const { return step_()[0]; }
 
-/// Sets the state as if a step had just fed the prompt's last token.
-void Decoder::reset(std::span<const std::int32_t> prompt, const GenerateOptions& options) {
-  const Device& device = model_.device();
-  set(span_, span_of(std::ssize(prompt) - 1, 1, device));
-  set(live_, lanes(1, 1, device));
-  set(token_, lanes(prompt.back(), prompt.back(), device));
-  set(seed_, random_key(options.seed, device));
-  set(key_, fold_key(seed_.value(), span_.value()));
-
-  const float temperature = options.temperature < kGreedyBelow ? 0 : options.temperature;
-  const auto top_k = static_cast<float>(options.top_k < classes_ ? options.top_k : 0);
-  set(settings_, tensor({temperature, top_k, options.top_p, options.min_p}, {1, 4}, device));
-
-  if (!variant_->penalized) return;
-  std::vector<float> seen(classes_);
-  for (const std::int32_t id : prompt) {
-    if (id < classes_) seen[id] = 1;
-  }
-  set(seen_, tensor(seen, {1, classes_}, device));
-  set(penalty_, tensor(std::vector{options.repeat_penalty}, {}, device));
-}
-
 void Decoder::compile_variant(const Variant& variant) {
   if (variant_ == variant) return;
   variant_ = variant;
-  first_step_ = compile([this](const Tensors& stream) { return Tensors{draw(stream[0])}; });
+  first_step_ = compile([this](const Tensors& arguments) {
+    reset(arguments);
+    return Tensors{draw(arguments[Stream])};
+  });
   step_ = compile([this](const Tensors&) {
     return Tensors{draw(feed(first_lane(token_), span_.value(), Precision::F32))};
   });
+}
+
+/// Sets the state as if a step had just fed the prompt's last token. Inside a program this happens
+/// in place, so the step's recording stays valid from one prompt to the next.
+void Decoder::reset(const Tensors& arguments) const {
+  span_.assign(arguments[Span]);
+  live_.assign(full({1, 2}, 1, DType::I32, model_.device()));
+  seed_.assign(arguments[Seed]);
+  key_.assign(fold_key(arguments[Seed], arguments[Span]));
+  settings_.assign(arguments[Settings]);
+  if (!variant_->penalized) return;
+  penalty_.assign(arguments[Penalty]);
+  seen_.assign(arguments[Seen]);
 }
 
 /// The stream [T, C] of `ids` [1, T], which join the cache.

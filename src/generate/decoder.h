@@ -33,10 +33,10 @@ class Decoder {
     bool operator==(const Variant&) const = default;
   };
 
-  void reset(std::span<const std::int32_t> prompt, const GenerateOptions& options);
   void compile_variant(const Variant& variant);
 
   // These are traced.
+  void reset(const Tensors& arguments) const;
   [[nodiscard]] Tensor feed(const Tensor& ids, const Tensor& span, Precision precision) const;
   [[nodiscard]] Tensor draw(const Tensor& stream) const;
   void advance(const Tensor& token) const;

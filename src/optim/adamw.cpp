@@ -16,7 +16,7 @@ void validate(const AdamWOptions& options) {
   for (const double beta : {options.beta1, options.beta2}) {
     require(beta >= 0 && beta < 1, "AdamW's betas must be at least 0 and below 1, not ", beta, '.');
   }
-  // The gaps of a flat Variable have no gradient, and must not divide zero by zero.
+  // Without it, a weight that has had no gradient would divide zero by zero.
   require(std::isnormal(static_cast<float>(options.epsilon)) && options.epsilon > 0,
           "AdamW's epsilon must be a positive f32, not ", options.epsilon, '.');
   require(std::isfinite(options.weight_decay) && options.weight_decay >= 0,

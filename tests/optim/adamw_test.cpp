@@ -110,7 +110,7 @@ TEST_P(AdamW, NoticesAScaledGradientBeyondF16) {
   const StepReport second = step({{x}}, 0.125).report();
   EXPECT_TRUE(second.applied);
   EXPECT_EQ(second.loss_scale, 35000);
-  EXPECT_NEAR(weight.value().item<float>(), 0.875, 1e-5);
+  EXPECT_NEAR(weight.value().item<float>(), 1 - 0.125 * 0.01 - 0.125, 1e-5);
 }
 
 TEST_P(AdamW, AnOverflowDoesNotLingerInTheSums) {
