@@ -70,7 +70,7 @@ std::string clean_etag(std::string_view etag) {
 }  // namespace
 
 Path home() {
-  if (const std::string named = path_variable({"HF_HOME"}); !named.empty()) return named;
+  if (std::string named = path_variable({"HF_HOME"}); !named.empty()) return named;
   const std::string cache = path_variable({"XDG_CACHE_HOME"});
   return (cache.empty() ? Path(first_variable({"HOME"})) / ".cache" : Path(cache)) / "huggingface";
 }
