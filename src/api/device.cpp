@@ -3,6 +3,7 @@
 #include "api/open.h"
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/user_cache.h"
 #include "cpu/backend.h"
 #include "gpu/backend.h"
 #include "gpu/drivers/drivers.h"
@@ -16,18 +17,9 @@ using runtime::Engine;
 namespace api {
 namespace {
 
-/// Empty where the user has no cache.
-std::string cache_folder(const DeviceOptions& options) {
-  if (!options.cache_folder.empty()) return options.cache_folder;
-  if (const std::string cache = first_variable({"XDG_CACHE_HOME"}); !cache.empty())
-    return cache + "/weft";
-  const std::string home = first_variable({"HOME"});
-  return home.empty() ? home : home + "/.cache/weft";
-}
-
 /// Null if `name` is "auto" and there is no real GPU.
 std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
-  const std::string cache = cache_folder(options.device);
+  const std::string cache = cache_folder(options.device.cache_folder);
   const bool baseline = options.baseline || first_variable({"WEFT_GPU_BASELINE"}) == "1";
   auto driver = gpu::open_driver(name, {.baseline = baseline, .cache_folder = cache});
   if (!driver) return nullptr;

@@ -1,9 +1,9 @@
 #include "train/data_files.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/sha256.h"
 #include "base/thread_pool.h"
 #include "base/utf8.h"
@@ -15,8 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 FileKind kind_of(const Path& path) {
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string extension = ascii::lower(path.extension().string());
   if (extension == ".bin") return FileKind::Tokens;
   return extension == ".jsonl" || extension == ".ndjson" ? FileKind::JsonLines : FileKind::Text;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 #include "formats/json.h"
 
@@ -50,9 +51,8 @@ class Reader {
  private:
   void read_lines(std::string_view text, const Path& file) {
     for (std::int64_t number = 1; !text.empty(); ++number) {
-      const std::string_view line = text.substr(0, text.find('\n'));
-      text.remove_prefix(std::min(line.size() + 1, text.size()));
-      if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+      const std::string_view line = ascii::take_until(text, '\n');
+      if (ascii::trim(line).empty()) continue;
       const std::string source = concat("line ", number, " of ", file);
       const Json record = Json::parse(line, source);
       const Json* document = record.is_object() ? record.find("text") : nullptr;

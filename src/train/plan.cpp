@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/user_cache.h"
 #include "formats/hub.h"
 #include "models/config_file.h"
 #include "train/corpus.h"
@@ -16,12 +17,6 @@ namespace {
 constexpr const char* kGpt2 = "openai-community/gpt2";
 constexpr double kValidationShare = 0.1;
 constexpr double kMostHeldOutTokens = 1 << 22;
-
-Path user_cache_folder() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  return (cache && *cache ? Path(cache) : Path(home ? home : "") / ".cache") / "weft";
-}
 
 class Planner {
  public:
@@ -172,9 +167,9 @@ class Planner {
       return map_tokens(corpus.files,
                         plan_.tokenizer ? plan_.tokenizer->size() : config_.vocabulary, listener_);
     }
-    const Path cache =
-        options_.cache_folder.empty() ? user_cache_folder() : Path(options_.cache_folder);
-    return tokenise(corpus, *plan_.tokenizer, {cache / "tokens"}, listener_);
+    const Path cache = cache_folder(options_.cache_folder);
+    return tokenise(corpus, *plan_.tokenizer,
+                    {(cache.empty() ? Path(".weft-cache") : cache) / "tokens"}, listener_);
   }
 
   void read_tokens() {
