@@ -1,0 +1,122 @@
+#include <gmock/gmock.h>
+#include <weft/ops.h>
+#include <weft/transforms.h>
+
+#include <map>
+#include <sstream>
+
+#include "api/open.h"
+#include "base/file.h"
+#include "gpu/backend.h"
+#include "support/devices.h"
+#include "support/files.h"
+
+namespace weft::test {
+namespace {
+
+using Work = std::function<Tensors(const Device&)>;
+
+Tensors product(const Device& device) {
+  return {matmul(random_tensor({136, 1040}, 1, device, -0.1F, 0.1F),
+                 transpose(random_tensor({264, 1040}, 2, device)))};
+}
+
+Tensors attention_gradients(const Device& device) {
+  const Shape shape{1, 140, 1, 32};
+  const Tensor mix = random_tensor(shape, 4, device);
+  const auto loss = [&](const Tensors& x) { return sum(attention(x[0], x[1], x[2]) * mix); };
+  return value_and_grad(loss, {random_tensor(shape, 1, device), random_tensor(shape, 2, device),
+                               random_tensor(shape, 3, device)})
+      .second;
+}
+
+class Tuning : public DeviceTest {
+ protected:
+  /// A device that times every problem, and keeps its choices in this test's folder.
+  Device open() {
+    api::OpenOptions options{.device = {.cache_folder = folder_.path()}};
+    options.edit_backend = [](gpu::BackendOptions& backend) { backend.least_tuned_flops = 0; };
+    return api::open_device(GetParam(), options);
+  }
+
+  [[nodiscard]] Path cache_file() const {
+    return std::filesystem::directory_iterator(folder_.path() / "tuning")->path();
+  }
+
+  /// The variants that the cache lists as timed, by problem.
+  [[nodiscard]] std::map<std::string, std::vector<std::string>> timed_variants() const {
+    std::map<std::string, std::vector<std::string>> variants;
+    std::istringstream lines(read_file(cache_file()));
+    std::string problem;
+    for (std::string line; std::getline(lines, line);) {
+      if (line.starts_with('#')) {
+        variants[problem].push_back(line.substr(line.find(": ") + 2));
+      } else {
+        problem = line.substr(0, line.find('\t'));
+      }
+    }
+    return variants;
+  }
+
+  void expect_every_variant_right(const Work& work) {
+    const Precision precision = device().fastest_precision();
+    const PrecisionScope scope(precision);
+    const Tensors expected = work(test::device("cpu"));
+    evaluate(work(open()));
+
+    const auto variants = timed_variants();
+    std::size_t most = 0;
+    for (const auto& [problem, names] : variants) most = std::max(most, names.size());
+    ASSERT_GT(most, 1);
+    for (std::size_t i = 0; i < most; ++i) {
+      std::string pins;
+      for (const auto& [problem, names] : variants) {
+        pins += problem + "\t" + names[i % names.size()] + "\n";
+      }
+      const Device pinned = open();
+      pinned.pin_tuning(pins);
+      const Tensors actual = work(pinned);
+      evaluate(actual);
+      for (std::size_t j = 0; j < actual.size(); ++j) {
+        // f16 rounds to 2^-11, and a result passes through a few roundings.
+        EXPECT_TRUE(all_close(actual[j], expected[j], precision == Precision::F32 ? 1e-4 : 2e-3))
+            << pins;
+      }
+      EXPECT_EQ(pinned.tuning(), pins);
+    }
+  }
+
+ private:
+  TempFolder folder_;
+};
+
+TEST_P(Tuning, EveryVariantOfAProductIsRight) { expect_every_variant_right(product); }
+
+TEST_P(Tuning, EveryVariantOfAttentionIsRight) { expect_every_variant_right(attention_gradients); }
+
+TEST_P(Tuning, ChoicesAreKeptAndADamagedCacheIsIgnored) {
+  const Device first = open();
+  const std::vector<float> values = product(first)[0].to_vector<float>();
+  const std::string saved = read_file(cache_file());
+
+  const Device second = open();
+  EXPECT_EQ(product(second)[0].to_vector<float>(), values);
+  EXPECT_EQ(second.tuning(), first.tuning());
+  EXPECT_EQ(read_file(cache_file()), saved) << "nothing was timed again";
+
+  write_file(cache_file(), saved.substr(0, saved.find('\t') + 4) + "\xFF\xFE");
+  EXPECT_TRUE(all_close(product(open())[0], {values.begin(), values.end()}));
+  EXPECT_FALSE(timed_variants().empty());
+}
+
+std::vector<std::string> driver_devices() {
+  std::vector<std::string> names = gpu_devices();
+  std::erase_if(names,
+                [](const std::string& name) { return name != "webgpu" && name != "vulkan"; });
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Tuning, testing::ValuesIn(driver_devices()), device_name);
+
+}  // namespace
+}  // namespace weft::test
