@@ -8,12 +8,29 @@
 namespace weft::cli {
 namespace {
 
+/// CLI11 reads meanings into values such as "[INST]", "{}" and the nothing after "--text=". A NUL
+/// in front, which no real argument can contain, makes it leave them alone.
+std::string shield(std::string argument) {
+  const std::size_t equals = argument.find('=');
+  if (argument.starts_with("--") && equals != std::string::npos) {
+    argument.insert(equals + 1, 1, '\0');
+  } else if (argument.find_first_of("[{%+") == 0) {
+    argument.insert(0, 1, '\0');
+  }
+  return argument;
+}
+
+std::string unshield(std::string text) {
+  std::erase(text, '\0');
+  return text;
+}
+
 CLI::Option* add_option(CLI::App& app, const Flag& flag) {
   if (flag.takes == Flag::Takes::Nothing) {
     return app.add_flag_callback(flag.name, [accept = flag.accept] { accept(""); }, flag.help);
   }
   CLI::callback_t accept_all = [accept = flag.accept](const CLI::results_t& values) {
-    for (const std::string& value : values) accept(value);
+    for (const std::string& value : values) accept(unshield(value));
     return true;
   };
   CLI::Option* option = app.add_option(flag.name, std::move(accept_all), flag.help);
@@ -49,6 +66,7 @@ Command* parse_command_line(int argc, const char* const* argv, const Commands& c
   program.get_formatter()->column_width(30);
   program.get_formatter()->right_column_width(70);
   program.get_formatter()->enable_footer_formatting(false);
+  program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.set_version_flag("--version", "weft " WEFT_VERSION, "Print the version");
   program.footer("EXAMPLE:\n  weft generate --model openai-community/gpt2 --prompt \"The loom\"");
   program.require_subcommand(1);
@@ -61,14 +79,16 @@ Command* parse_command_line(int argc, const char* const* argv, const Commands& c
   }
 
   try {
-    program.parse(argc, argv);
+    std::vector<std::string> last_first;
+    for (int i = argc - 1; i > 0; --i) last_first.push_back(shield(argv[i]));
+    program.parse(last_first);
     return by_name.at(program.get_subcommands().front()->get_name());
   } catch (const CLI::CallForVersion&) {
     write_result(program.version() + "\n");
   } catch (const CLI::Success&) {
     write_result(program.help());
   } catch (const CLI::ParseError& error) {
-    throw UsageError(complaint(program, error));
+    throw UsageError(unshield(complaint(program, error)));
   }
   return nullptr;
 }

@@ -40,6 +40,17 @@ TEST(WrongUsage, NamesTheFlagAndTheValue) {
   }
 }
 
+TEST(Values, ArriveExactlyAsTyped) {
+  const TinyModel model("[]{}%+-=,a");
+  for (const std::string text : {"[a,a]", "[]", "{}", "%%", "++", "-a", "--a=a"}) {
+    const Arguments flags{"--prompt", text, "--stop", "[]", "--max-tokens", "1"};
+    EXPECT_TRUE(run_weft(model.on_cpu("generate", flags)).out.starts_with(text)) << text;
+  }
+  EXPECT_EQ(run_json({"tokenize", "--text=", "--model", model.path()}).at("ids"), Json::array());
+  EXPECT_TRUE(
+      refuses({"train", "--data", "[absent]", "--dry-run", "--device", "cpu"}, 1, {"[absent]"}));
+}
+
 TEST(Output, AClosedPipeEndsTheProgramQuietly) {
   const TinyModel model;
   const Outcome outcome =
