@@ -46,7 +46,7 @@ def number(value: float) -> str:
 
 
 class Bench:
-    """Its public methods are the rows. Each runs Weft first, so a failing peer loses little."""
+    """Its public methods are the rows."""
 
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options

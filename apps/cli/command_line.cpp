@@ -35,7 +35,7 @@ CLI::Option* add_option(CLI::App& app, const Flag& flag) {
   };
   CLI::Option* option = app.add_option(flag.name, std::move(accept_all), flag.help);
   option->type_name(flag.value_name);
-  if (flag.takes == Flag::Takes::ManyValues) return option->expected(1, -1)->take_all();
+  if (flag.takes == Flag::Takes::ManyValues) return option->allow_extra_args()->take_all();
   return option->take_last();
 }
 

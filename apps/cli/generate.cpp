@@ -62,7 +62,8 @@ class Generate final : public Command {
     const Generation& result = generator.result();
     const double rate = timeline.tokens_per_second(result.ids.size());
     const std::string_view reason = to_string(result.finish_reason.value());
-    note(concat(result.ids.size(), " tokens, ", fixed(rate, 1), " tokens/s, ended by ", reason));
+    note(concat(result.ids.size(), result.ids.size() == 1 ? " token at " : " tokens at ",
+                fixed(rate, 1), " tokens/s, ended by ", reason));
     return Json::object({{"text", result.text},
                          {"ids", Json::array(result.ids)},
                          {"finish_reason", reason},

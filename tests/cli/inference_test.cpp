@@ -37,8 +37,9 @@ TEST(Generate, ObeysTheSamplingFlags) {
   EXPECT_NE(text({"--temperature", "0", "--repeat-penalty", "100"}), greedy);
 
   const std::string stop = sampled.substr(4, 2);
-  EXPECT_EQ(text({"--seed", "1", "--stop", stop, "--stop", "never"}),
-            sampled.substr(0, sampled.find(stop)));
+  const std::string before_stop = sampled.substr(0, sampled.find(stop));
+  EXPECT_EQ(text({"--seed", "1", "--stop", stop, "--stop", "never"}), before_stop);
+  EXPECT_EQ(text({"--seed", "1", "--stop", "never", stop}), before_stop);
 }
 
 TEST(Generate, StaysWithinTheContext) {
