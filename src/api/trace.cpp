@@ -17,10 +17,30 @@ bool is_changed(const graph::Scope::Binding& binding) {
   return graph::id_of(binding.current) != graph::id_of(binding.first);
 }
 
+bool is_sole_holder(const graph::State& state) {
+  return Access::node(state.value).use_count() == 1;
+}
+
+/// Puts a Variable on the device. A small one that was assigned between calls returns to the buffer
+/// that it had, so that setting a rate or a position makes no program bind anew.
+void bring_home(graph::State& state) {
+  Storage& storage = Storage::of(state.value);
+  const auto* home = static_cast<const Storage*>(state.home.get());
+  if (home != nullptr && home->allocation() == storage.allocation()) return;
+  const bool may_move = storage.allocation() == nullptr || is_sole_holder(state);
+  if (home != nullptr && !home->shares_buffer() && may_move) {
+    storage.move_into(*home);
+    return;
+  }
+  storage.move_to_device();
+  const runtime::Allocation* allocation = storage.allocation();
+  if (allocation && allocation->bytes <= runtime::kHostTensorBytes) state.home = storage.alias();
+}
+
 /// Makes sure that nothing but the Variable can see its buffer change.
 void make_exclusive(graph::State& state) {
   Storage& storage = Storage::of(state.value);
-  if (Access::node(state.value).use_count() == 1 || storage.allocation() == nullptr) return;
+  if (is_sole_holder(state) || storage.allocation() == nullptr) return;
   state.value = graph::leaf(state.type, state.device, storage.yield_buffer());
 }
 
@@ -136,7 +156,8 @@ void Trace::prepare_inputs(const Tensors& arguments) {
   pending.clear();
 
   for (const Source& source : sources_) {
-    if (source.argument < 0) Storage::of(source.tensor(arguments)).move_to_device();
+    if (source.constant) Storage::of(source.constant).move_to_device();
+    if (source.state) bring_home(*source.state);
     if (source.is_updated) make_exclusive(*source.state);
   }
 }

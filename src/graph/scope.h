@@ -23,6 +23,8 @@ struct State {
 
   /// Changes when packing moves it or one of its members, which outdates every trace of it.
   int layout = 0;
+  /// The buffer through which compiled functions last saw it, if it is small.
+  std::unique_ptr<Data> home{};
 };
 
 /// A transform that is open on this thread. It stands between Variables and their values: a trace

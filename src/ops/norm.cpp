@@ -60,7 +60,9 @@ Tensors Norm::composite(const Tensors& inputs) const {
   return {inputs.size() > 2 ? y + inputs[2] : y};
 }
 
-std::string NormGradient::describe() const { return Norm(spec).describe() + "_gradient"; }
+std::string NormGradient::describe() const {
+  return concat(name_of(spec), "_gradient(", graph::exact_text(spec.epsilon), ")");
+}
 
 Types NormGradient::infer(const Types& inputs) const {
   const Type dx = Norm(spec).infer({inputs[0], inputs[1]})[0];

@@ -131,6 +131,7 @@ Variable Variable::pack(const std::vector<Variable>& members) {
     State& member = *states[part];
     ++ops::holder_of(states[part])->layout;
     member.value = {};
+    member.home.reset();
     member.flat = flat.state_;
     member.part = part;
     flat.state_->part_sizes.push_back(parts[part].count());

@@ -8,8 +8,6 @@
 namespace weft::runtime {
 namespace {
 
-/// A tensor up to this size stays on the host, and is written into each program that reads it.
-constexpr std::uint64_t kHostTensorBytes = 1U << 20U;
 constexpr std::size_t kProgramsKept = 256;
 
 /// A target that denies having kernels, so that only those of primitive ops are used.

@@ -12,7 +12,7 @@ struct Allocation {
   std::unique_ptr<Buffer> buffer;
   std::uint64_t bytes = 0;
   std::uint64_t id = 0;        ///< Never used again, unlike an address.
-  std::uint64_t last_run = 0;  ///< The latest run that bound it as an input.
+  std::uint64_t last_run = 0;  ///< The latest run that bound it as an input or a result.
 };
 
 /// Hands out a device's memory, within a limit.

@@ -37,8 +37,9 @@ std::vector<std::unique_ptr<Storage>> Runner::run(std::span<Storage* const> inpu
     }
     require_room();
     const Allocations temporaries = set_temporaries();
-    Allocations outputs = set_results();
-    set_inputs(inputs);
+    const std::uint64_t run = engine_.next_run();
+    set_inputs(inputs, run);
+    Allocations outputs = set_results(run);
     engine_.launch(program_->kernels, executable());
 
     std::vector<std::unique_ptr<Storage>> results;
@@ -82,8 +83,7 @@ void Runner::set(compiler::Slot slot, const Allocation& allocation) {
 }
 
 // An input is bound where it lies, unless that is on the host, or is bound for another input too.
-void Runner::set_inputs(std::span<Storage* const> inputs) {
-  const std::uint64_t run = engine_.next_run();
+void Runner::set_inputs(std::span<Storage* const> inputs, std::uint64_t run) {
   for (compiler::Slot slot = 0; slot < program_->inputs; ++slot) {
     if (!program_->is_used[slot]) continue;
     Allocation* allocation = inputs[slot]->allocation();
@@ -96,12 +96,13 @@ void Runner::set_inputs(std::span<Storage* const> inputs) {
   }
 }
 
-Runner::Allocations Runner::set_results() {
+Runner::Allocations Runner::set_results(std::uint64_t run) {
   Allocations results(program_->results);
   for (int i = 0; i < program_->results; ++i) {
     const compiler::Slot slot = program_->inputs + i;
     if (program_->slots.bytes(slot) == 0) continue;
     results[i] = own_buffer(slot);
+    results[i]->last_run = run;
     engine_.prepare(*results[i]);
     set(slot, *results[i]);
   }
@@ -136,8 +137,7 @@ std::unique_ptr<Storage> Runner::result(std::shared_ptr<Allocation> allocation) 
     return std::make_unique<Storage>(engine_, std::move(allocation));
   }
   return std::make_unique<Storage>(
-      engine_, engine_.backend().download(*allocation->buffer, allocation->bytes),
-      allocation->bytes);
+      engine_, engine_.backend().download(*allocation->buffer, allocation->bytes), allocation);
 }
 
 void Runner::release() {

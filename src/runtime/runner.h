@@ -42,8 +42,8 @@ class Runner {
   [[nodiscard]] std::shared_ptr<Allocation> spare(compiler::Slot slot) const;
   [[nodiscard]] std::shared_ptr<Allocation> own_buffer(compiler::Slot slot);
   void set(compiler::Slot slot, const Allocation& allocation);
-  void set_inputs(std::span<Storage* const> inputs);
-  [[nodiscard]] Allocations set_results();
+  void set_inputs(std::span<Storage* const> inputs, std::uint64_t run);
+  [[nodiscard]] Allocations set_results(std::uint64_t run);
   [[nodiscard]] Allocations set_temporaries();
   [[nodiscard]] const Executable& executable();
   [[nodiscard]] std::unique_ptr<Storage> result(std::shared_ptr<Allocation> allocation);

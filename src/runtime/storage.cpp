@@ -15,8 +15,13 @@ Storage::Storage(Engine& engine, std::shared_ptr<Allocation> allocation)
 Storage::Storage(Engine& engine, std::span<const std::byte> bytes)
     : engine_(engine), bytes_(bytes.size()), host_(bytes.begin(), bytes.end()) {}
 
-Storage::Storage(Engine& engine, std::unique_ptr<Download> download, std::uint64_t bytes)
-    : engine_(engine), bytes_(bytes), download_(std::move(download)) {}
+Storage::Storage(Engine& engine, std::unique_ptr<Download> download,
+                 const std::shared_ptr<Allocation>& origin)
+    : engine_(engine),
+      bytes_(origin->bytes),
+      download_(std::move(download)),
+      origin_(origin),
+      origin_run_(origin->last_run) {}
 
 Storage::~Storage() {
   if (!allocation_ && !download_) return;
@@ -30,11 +35,20 @@ Storage& Storage::of(const Tensor& tensor) {
 }
 
 void Storage::move_to_device() {
-  if (allocation_ || bytes_ == 0) return;
-  auto allocation = engine_.memory().allocate(bytes_);
+  if (!allocation_ && bytes_ > 0) move_into(engine_.memory().allocate(bytes_));
+}
+
+void Storage::move_into(const Storage& other) { move_into(other.allocation_); }
+
+void Storage::move_into(std::shared_ptr<Allocation> allocation) {
   copy_to(*allocation->buffer);
   allocation_ = std::move(allocation);
+  download_.reset();
   host_ = std::vector<std::byte>();
+}
+
+std::unique_ptr<Storage> Storage::alias() const {
+  return std::make_unique<Storage>(engine_, allocation_);
 }
 
 std::unique_ptr<Storage> Storage::yield_buffer() {
@@ -46,6 +60,8 @@ std::unique_ptr<Storage> Storage::yield_buffer() {
 void Storage::copy_to(Buffer& buffer) {
   if (allocation_) {
     engine_.backend().copy(*allocation_->buffer, buffer, bytes_);
+  } else if (const auto origin = origin_.lock(); origin && origin->last_run == origin_run_) {
+    engine_.backend().copy(*origin->buffer, buffer, bytes_);  // The download would have to wait.
   } else {
     engine_.backend().write(buffer, host_bytes());
   }

@@ -14,6 +14,10 @@ namespace weft::runtime {
 
 class Engine;
 
+/// A tensor up to this size that comes from the host stays there, and is written into each program
+/// that reads it.
+inline constexpr std::uint64_t kHostTensorBytes = 1U << 20U;
+
 /// The elements of an evaluated tensor: on the device, on the host, or on their way there. Small
 /// tensors that pass between the host and a replay thus need no buffer of their own.
 ///
@@ -22,7 +26,9 @@ class Storage final : public graph::Data {
  public:
   Storage(Engine& engine, std::shared_ptr<Allocation> allocation);
   Storage(Engine& engine, std::span<const std::byte> bytes);
-  Storage(Engine& engine, std::unique_ptr<Download> download, std::uint64_t bytes);
+  /// What `download` fetches from `origin`, whose next run will overwrite it.
+  Storage(Engine& engine, std::unique_ptr<Download> download,
+          const std::shared_ptr<Allocation>& origin);
   ~Storage() override;
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -33,6 +39,11 @@ class Storage final : public graph::Data {
   /// Null unless it is on the device.
   [[nodiscard]] Allocation* allocation() const { return allocation_.get(); }
   void move_to_device();
+  /// Moves into the buffer of `other`, whose elements are lost.
+  void move_into(const Storage& other);
+  [[nodiscard]] bool shares_buffer() const { return allocation_.use_count() > 1; }
+  /// Another holder of its buffer.
+  [[nodiscard]] std::unique_ptr<Storage> alias() const;
   /// Gives its buffer away for overwriting, and keeps a copy in a new one. Programs that are bound
   /// to the buffer stay valid this way.
   [[nodiscard]] std::unique_ptr<Storage> yield_buffer();
@@ -41,12 +52,15 @@ class Storage final : public graph::Data {
   void read(std::span<std::byte> bytes);
 
  private:
+  void move_into(std::shared_ptr<Allocation> allocation);
   std::span<const std::byte> host_bytes();
 
   Engine& engine_;
   std::uint64_t bytes_;
   std::shared_ptr<Allocation> allocation_;
   std::unique_ptr<Download> download_;
+  std::weak_ptr<Allocation> origin_;
+  std::uint64_t origin_run_ = 0;
   std::vector<std::byte> host_;
 };
 

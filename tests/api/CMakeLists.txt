@@ -1,0 +1,3 @@
+weft_test(api
+  compile_test.cpp
+)

@@ -1,0 +1,3 @@
+weft_test(autograd
+  gradient_test.cpp
+)

@@ -1,0 +1,6 @@
+weft_test(compiler
+  fusion_test.cpp
+  gpt2_test.cpp
+  memory_plan_test.cpp
+  random_graph_test.cpp
+)

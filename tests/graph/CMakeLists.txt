@@ -1,0 +1,4 @@
+weft_test(graph
+  tensor_test.cpp
+  variable_test.cpp
+)

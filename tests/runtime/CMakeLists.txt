@@ -1,0 +1,3 @@
+weft_test(runtime
+  memory_test.cpp
+)
