@@ -1,6 +1,7 @@
 #include "models/weights.h"
 
 #include "base/fail.h"
+#include "ops/variable_reader.h"
 
 namespace weft::models {
 namespace {
@@ -66,13 +67,14 @@ void write_parameters(const Path& path, const nn::Parameters& parameters) {
     entries.push_back({spec.name, file_type(variable.value().dtype()), spec.shape});
   }
   SafetensorsWriter writer(path, entries);
-  std::vector<std::byte> bytes;
+  ops::VariableReader reader;
   for (const auto& [spec, variable] : parameters.list()) {
     const Tensor held = variable.value();
-    const Tensor value = cast(spec.transposed ? transpose(held) : held, file_type(held.dtype()));
-    bytes.resize(value.count() * size_of(value.dtype()));
-    value.read(bytes);
-    writer.write(bytes);
+    const DType dtype = file_type(held.dtype());
+    const Variable stored = spec.transposed || dtype != held.dtype()
+                                ? Variable(cast(spec.transposed ? transpose(held) : held, dtype))
+                                : variable;
+    writer.write(reader.read(stored));
   }
   writer.commit();
 }

@@ -12,5 +12,6 @@ target_sources(weft PRIVATE
   sample.cpp
   source.cpp
   variable.cpp
+  variable_reader.cpp
   view.cpp
 )

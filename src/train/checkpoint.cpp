@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include "base/fail.h"
+#include "ops/variable_reader.h"
 #include "train/history.h"
 #include "train/settings.h"
 
@@ -75,13 +76,8 @@ void Checkpoint::write(const Path& path, const RunRecord& record, const Progress
   const Json header = Json::object(
       {{"version", kVersion}, {"run", record.to_json()}, {"progress", progress_json(progress)}});
   SafetensorsWriter writer(path, entries, {{kHeaderKey, header.dump()}});
-  std::vector<std::byte> bytes;
-  for (const Variable& variable : variables) {
-    const Tensor value = variable.value();
-    bytes.resize(value.count() * size_of(value.dtype()));
-    value.read(bytes);
-    writer.write(bytes);
-  }
+  ops::VariableReader reader;
+  for (const Variable& variable : variables) writer.write(reader.read(variable));
   writer.commit();
 }
 

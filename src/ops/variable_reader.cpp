@@ -1,0 +1,37 @@
+#include "ops/variable_reader.h"
+
+#include <numeric>
+
+#include "graph/node.h"
+#include "ops/variable.h"
+
+namespace weft::ops {
+namespace {
+
+void read_whole(const Variable& variable, std::vector<std::byte>& bytes) {
+  const Tensor value = variable.value();
+  bytes.resize(value.count() * size_of(value.dtype()));
+  value.read(bytes);
+}
+
+}  // namespace
+
+std::span<const std::byte> VariableReader::read(const Variable& variable) {
+  const std::shared_ptr<graph::State>& state = state_of(variable);
+  const std::shared_ptr<graph::State> holder = holder_of(state);
+  if (holder == state) {
+    read_whole(variable, loose_);
+    return loose_;
+  }
+  std::vector<std::byte>& flat = flats_[holder];
+  if (flat.empty()) read_whole(graph::Access::variable(holder), flat);
+  std::int64_t first = 0;
+  for (const graph::State* member = state.get(); member->flat; member = member->flat.get()) {
+    const auto sizes = member->flat->part_sizes.begin();
+    first = std::accumulate(sizes, sizes + member->part, first);
+  }
+  const std::size_t size = size_of(state->type.dtype);
+  return std::span(flat).subspan(first * size, element_count(state->type.shape) * size);
+}
+
+}  // namespace weft::ops
