@@ -5,6 +5,7 @@ if(WEFT_BUILD_PROGRAM)
     program.cpp
     round_trip_test.cpp
     tokenize_test.cpp
+    train_run_test.cpp
     usage_test.cpp
   )
   add_dependencies(cli_test weft_cli)

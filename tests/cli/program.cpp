@@ -77,6 +77,7 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   const Channel channel = open_channel(options.output, out);
   const pid_t process = start(arguments, folder.write("in", options.input), channel.writer, err);
   ::close(channel.writer);
+  if (options.meanwhile) options.meanwhile(process);
   const std::string shown = channel.reader >= 0 ? read_to_end(channel.reader) : "";
   int status = 0;
   ::waitpid(process, &status, 0);

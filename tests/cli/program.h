@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ enum class Output : std::uint8_t { File, Terminal, ClosedPipe };
 struct RunOptions {
   std::string input{};
   Output output = Output::File;  ///< Where stdout goes.
+  /// Called with the id of the process once it has started.
+  std::function<void(int)> meanwhile{};
 };
 
 struct Outcome {

@@ -1,0 +1,10 @@
+weft_test(train
+  corpus_test.cpp
+  resume_test.cpp
+  run_folder_test.cpp
+  settings_test.cpp
+  stepper_test.cpp
+  trainer_test.cpp
+  windows_test.cpp
+  workspace.cpp
+)

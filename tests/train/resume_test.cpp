@@ -1,0 +1,172 @@
+#include <filesystem>
+
+#include "base/fail.h"
+#include "formats/safetensors.h"
+#include "workspace.h"
+
+namespace weft::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Resume : public testing::Test {
+ protected:
+  /// A run that uses every kind of state.
+  TrainOptions demanding(std::string_view out) {
+    TrainOptions options = folder.options(out);
+    options.settings.dropout = 0.2;
+    options.settings.warmup = 12;
+    options.settings.micro_batch = 3;
+    options.settings.eval_every = 4;
+    return options;
+  }
+
+  void expect_same_as_whole() const {
+    EXPECT_TRUE(folder.metrics("step") == folder.metrics("step", "whole"));
+    EXPECT_TRUE(read_file(folder / "run/model.safetensors") ==
+                read_file(folder / "whole/model.safetensors"));
+    const Safetensors state = Safetensors::open(folder / "run/checkpoint/state.safetensors");
+    const Safetensors whole = Safetensors::open(folder / "whole/checkpoint/state.safetensors");
+    ASSERT_FALSE(whole.tensors().empty());
+    for (const StoredTensor& tensor : whole.tensors()) {
+      EXPECT_TRUE(text_of(tensor.bytes) == text_of(state.at(tensor.name).bytes)) << tensor.name;
+    }
+  }
+
+  /// As a killed process leaves a run: with nothing saved at the end.
+  static void abandon_after(std::int64_t steps, const TrainOptions& options) {
+    Trainer trainer(device(), options);
+    for (std::int64_t step = 0; step < steps; ++step) trainer.step();
+  }
+
+  Workspace folder;
+};
+
+class ResumeOnDevice : public Resume, public testing::WithParamInterface<std::string> {
+ protected:
+  void expect_exact(Precision precision) {
+    const Device& on = device(GetParam());
+    TrainOptions options = demanding("whole");
+    options.settings.precision = precision;
+    train_to_end(options, on);
+    options.out = (folder / "run").string();
+    EXPECT_EQ(train_until(10, options, on).end, TrainEnd::Cancelled);
+    EXPECT_EQ(folder.checkpoint_step(), 10);
+    EXPECT_EQ(train_to_end(folder.resuming(), on).step, 20);
+    expect_same_as_whole();
+  }
+};
+
+TEST_P(ResumeOnDevice, IsExactInF32) { expect_exact(Precision::F32); }
+TEST_P(ResumeOnDevice, IsExactInMixedPrecision) { expect_exact(Precision::Mixed); }
+
+TEST_P(ResumeOnDevice, ContinuesARunFromTheCpu) {
+  train_to_end(demanding("whole"));
+  train_until(10, demanding("run"));
+  TrainOptions options = folder.resuming();
+  options.settings.micro_batch = 3;
+  EXPECT_NEAR(*train_to_end(options, device(GetParam())).loss,
+              folder.metrics("loss", "whole").back().get<double>("loss"), 1e-3);
+  EXPECT_EQ(folder.was_told("Changed: --device cpu"), GetParam() != "cpu");
+}
+
+INSTANTIATE_TEST_SUITE_P(, ResumeOnDevice, testing::ValuesIn(drivers()), device_name);
+
+TEST_F(Resume, WorksFromTheSmallCheckpointBeforeTheFirstStep) {
+  train_to_end(demanding("whole"));
+  abandon_after(5, demanding("run"));
+  EXPECT_TRUE(Safetensors::open(folder / "run/checkpoint/state.safetensors").tensors().empty());
+  train_to_end(folder.resuming());
+  expect_same_as_whole();
+}
+
+TEST_F(Resume, TakesMetricsAndBestModelBackToTheCheckpoint) {
+  train_until(10, demanding("whole"));
+  TrainOptions options = demanding("run");
+  options.settings.save_every = 10;
+  abandon_after(17, options);
+  Appender(folder / "run/metrics.jsonl").write(R"({"step": 18, "lo)");
+  ASSERT_FALSE(read_file(folder / "run/model.safetensors") ==
+               read_file(folder / "whole/model.safetensors"));
+  const Trainer trainer(device(), folder.resuming());
+  EXPECT_EQ(trainer.status().best->step, 8);
+  expect_same_as_whole();
+}
+
+TEST_F(Resume, FullDiskLeavesThePreviousCheckpoint) {
+  train_to_end(demanding("whole"));
+  train_until(10, demanding("run"));
+  {
+    const FullDisk full(fs::file_size(folder / "run/checkpoint/state.safetensors") - 1000);
+    EXPECT_TRUE(
+        fails([&] { train_to_end(folder.resuming()); }, ErrorKind::Io, {"state.safetensors"}));
+  }
+  EXPECT_EQ(folder.checkpoint_step(), 10);
+  train_to_end(folder.resuming());
+  expect_same_as_whole();
+}
+
+TEST_F(Resume, AllowedChangesAreAnnouncedAndKept) {
+  train_to_end(folder.options());
+  EXPECT_EQ(train_to_end(folder.resuming()).step, 20);
+  EXPECT_EQ(folder.metrics("step").size(), 21U);
+
+  fs::rename(folder / "words.txt", folder / "moved.txt");
+  TrainOptions options = folder.resuming();
+  options.settings = {.data = Paths{(folder / "moved.txt").string()},
+                      .steps = 30,
+                      .micro_batch = 2,
+                      .lr = 1e-2,
+                      .eval_every = 5};
+  abandon_after(2, options);
+  for (const char* change : {"--steps 20 → 30", "--micro-batch 4 → 2", "--eval-every", "--data"}) {
+    EXPECT_TRUE(folder.was_told(concat("Changed: ", change))) << change;
+  }
+  EXPECT_EQ(train_to_end(folder.resuming()).step, 30);
+}
+
+TEST_F(Resume, OtherChangesAreRefusedByName) {
+  train_until(10, folder.options());
+  const auto with = [&](const TrainSettings& settings) {
+    TrainOptions options = folder.resuming();
+    options.settings = settings;
+    return options;
+  };
+  EXPECT_TRUE(is_refused(with({.lr = 0.5}), {"--lr", "0.5", "0.01"}));
+  EXPECT_TRUE(is_refused(with({.batch = 8}), {"--batch"}));
+  EXPECT_TRUE(is_refused(with({.width = 32}), {"--width"}));
+  EXPECT_TRUE(is_refused(with({.seed = 1}), {"--seed"}));
+  EXPECT_TRUE(is_refused(with({.precision = Precision::Mixed}), {"--precision", "f32"}));
+  EXPECT_TRUE(is_refused(with({.steps = 9}), {"step 10"}));
+  EXPECT_TRUE(is_refused(with({.val_data = folder.file("v.txt", "warp")}), {"--val-data"}));
+  folder.write("words.txt", words(1000, 1));
+  EXPECT_TRUE(is_refused(with({}), {"--data"}));
+  EXPECT_EQ(folder.metrics("loss").size(), 10U);
+}
+
+TEST_F(Resume, NeedsTheBaseModelOnlyBeforeItsFirstSave) {
+  train_to_end(folder.options("base"));
+  TrainOptions options = folder.options();
+  options.settings = {.model = (folder / "base").string(), .data = options.settings.data};
+  abandon_after(0, options);
+  train_until(2, folder.resuming());
+  fs::remove_all(folder / "base");
+  EXPECT_EQ(train_to_end(folder.resuming()).end, TrainEnd::Completed);
+}
+
+TEST_F(Resume, DamagedOrForeignCheckpointsAreExplained) {
+  EXPECT_TRUE(is_refused(folder.resuming(), {"no run to resume"}));
+  train_until(1, folder.options());
+  const Path path = folder / "run/checkpoint/state.safetensors";
+  std::string bytes = read_file(path);
+  write_file(path, bytes.substr(0, bytes.size() - 1));
+  EXPECT_TRUE(is_refused(folder.resuming(), {"state.safetensors"}, ErrorKind::InvalidFile));
+  write_file(path, read_file(folder / "run/model.safetensors"));
+  EXPECT_TRUE(is_refused(folder.resuming(), {"not a checkpoint"}, ErrorKind::InvalidFile));
+  bytes[bytes.find('1', bytes.find("version"))] = '7';
+  write_file(path, bytes);
+  EXPECT_TRUE(is_refused(folder.resuming(), {"version 7"}, ErrorKind::Unsupported));
+}
+
+}  // namespace
+}  // namespace weft::test
