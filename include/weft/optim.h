@@ -152,8 +152,8 @@ class TrainingStep {
   /// The device memory, beyond the parameters and `state`, for steps of `count` micro-batches like
   /// this one. A single micro-batch needs no memory for sums. Nothing is allocated.
   [[nodiscard]] std::uint64_t planned_bytes(const Tensors& micro_batch, std::int64_t count) const;
-  /// All that resuming needs besides the parameters. Names from "loss_scale." on exist only in
-  /// mixed precision.
+  /// All that resuming needs besides the parameters. The names that start with "loss_scale."
+  /// exist only in mixed precision.
   [[nodiscard]] State state() const;
 
  private:

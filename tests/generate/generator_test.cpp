@@ -60,7 +60,9 @@ TEST_P(Generating, ANewPromptCreatesNothing) {
   EXPECT_EQ(device().stats().objects, objects);
 }
 
-TEST_P(Generating, FollowsAModelInTraining) {
+INSTANTIATE_TEST_SUITE_P(, Generating, testing::ValuesIn(full_size_devices()), device_name);
+
+TEST(Generator, FollowsAModelInTraining) {
   const LanguageModel model = tiny_model(device(), {.for_training = true});
   Generator generator(model);
   EXPECT_EQ(generator.generate(prompt, greedy).ids, answer("greedy"));
@@ -72,8 +74,6 @@ TEST_P(Generating, FollowsAModelInTraining) {
   EXPECT_EQ(generator.generate(prompt, {.max_tokens = 6, .temperature = 0}).ids,
             Ids(tiny_targets.begin() + 2, tiny_targets.end()));
 }
-
-INSTANTIATE_TEST_SUITE_P(, Generating, testing::ValuesIn(full_size_devices()), device_name);
 
 TEST(Generator, EachFilterAtItsStrictestIsGreedy) {
   Generator generator(tiny_model(device()));

@@ -74,16 +74,17 @@ TEST_F(ModelFolder, AnUntiedHeadMustBeStoredAndIsUsed) {
 
 TEST_F(ModelFolder, OnlyTheIndexDecidesAmongShards) {
   Json places = Json::object();
-  for (std::size_t i = 0; i < weights.size(); ++i) places.set(weights[i].name, i < 5 ? "a" : "b");
+  for (std::size_t i = 0; i < weights.size(); ++i)
+    places.set(weights[i].name, i < 5 ? "first.safetensors" : "second.safetensors");
   folder.write("model.safetensors.index.json", Json::object({{"weight_map", places}}).dump());
-  folder.write("a", safetensors_of({weights.begin(), weights.begin() + 5}));
+  folder.write("first.safetensors", safetensors_of({weights.begin(), weights.begin() + 5}));
   const std::string second = safetensors_of({weights.begin() + 5, weights.end()});
   std::ranges::fill(weights.front().values, 0);
   folder.write("stale.safetensors", safetensors_of(weights));
   weights.clear();
 
-  EXPECT_THROW(std::ignore = load(), Error);
-  folder.write("b", second);
+  EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"second.safetensors"}));
+  folder.write("second.safetensors", second);
   EXPECT_TRUE(is_tiny_gpt2(load()));
 }
 

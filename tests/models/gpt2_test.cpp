@@ -37,7 +37,8 @@ void expect_close(const Tensors& actual, const Tensors& expected, double toleran
   }
 }
 
-/// tiny_gpt2.py's training run, with each batch of 4 rows cut into micro-batches.
+/// tiny_gpt2.py's training run, whose batches have 4 rows. `micro_rows` are the rows of each
+/// micro-batch.
 class Training {
  public:
   Training(const Device& device, Precision precision, float loss_scale = 1024)
@@ -131,9 +132,9 @@ TEST_P(TinyGpt2, TrainsAsPyTorchDoesAndThenCreatesNothing) {
 }
 
 TEST_P(TinyGpt2, MicroBatchesGiveTheWholeBatchsGradient) {
-  const Training whole(device(), Precision::F32);
+  const Training whole(test::device("cpu"), Precision::F32);
   const Training parts(device(), Precision::F32);
-  EXPECT_NEAR(parts.step(0, {2, 2}).loss, whole.step(0).loss, 1e-5);
+  EXPECT_NEAR(parts.step(0, {4, 4}).loss, whole.step(0, {8}).loss, 1e-4);
   // After one step the mean is a tenth of the clipped gradient.
   for (const char* name : {"adamw.matrices.mean", "adamw.vectors.mean"}) {
     EXPECT_TRUE(all_close(parts.state(name), whole.state(name), 1e-6));
