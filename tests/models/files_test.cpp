@@ -83,7 +83,7 @@ TEST_F(ModelFolder, OnlyTheIndexDecidesAmongShards) {
   folder.write("stale.safetensors", safetensors_of(weights));
   weights.clear();
 
-  EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"second.safetensors"}));
+  EXPECT_TRUE(is_refused(ErrorKind::Io, {"second.safetensors"}));
   folder.write("second.safetensors", second);
   EXPECT_TRUE(is_tiny_gpt2(load()));
 }
