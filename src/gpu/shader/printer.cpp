@@ -103,21 +103,23 @@ std::string Printer::body() {
   for (Id id = 0; id < static_cast<Id>(module_.code.size()); ++id) {
     const Instruction& instruction = module_.code[id];
     if (is_statement(instruction.code)) {
-      text_[id] = name(id);
+      text_[id] = next_name(id);
       named_[id] = true;
+      if (instruction.code == Code::Declare || instruction.code == Code::For) ++names_;
       if (instruction.code == Code::End) --depth;
       line(statement(id));
       if (instruction.code == Code::If || instruction.code == Code::For) ++depth;
     } else if (uses_[id] > 0) {
-      std::string definition = special_definition(instruction, name(id));
+      std::string definition = special_definition(instruction, next_name(id));
       if (definition.empty()) {
         text_[id] = value(instruction);
         if (stays_inline(id)) continue;
-        definition = concat(declare(name(id), instruction.type, false), " = ", text_[id], ";");
+        definition = concat(declare(next_name(id), instruction.type, false), " = ", text_[id], ";");
       }
       line(definition);
-      text_[id] = name(id);
+      text_[id] = next_name(id);
       named_[id] = true;
+      ++names_;
     }
   }
   return lines;
@@ -145,10 +147,11 @@ bool Printer::stays_inline(Id id) const {
          text_[id].size() <= kLongestInline;
 }
 
-// The number keeps names apart from each other and from the languages' many reserved words.
-std::string Printer::name(Id id) const {
+// The number keeps names apart from each other and from the languages' many reserved words. It
+// counts only what is printed, so kernels that differ in unused values share a pipeline.
+std::string Printer::next_name(Id id) const {
   const std::string& label = module_.labels[id];
-  return label.empty() ? concat("v", id) : concat(label, "_", id);
+  return label.empty() ? concat("v", names_) : concat(label, "_", names_);
 }
 
 std::string Printer::memory_name(std::uint32_t memory) const {

@@ -48,13 +48,14 @@ class Printer {
   [[nodiscard]] std::string value(const Instruction& instruction) const;
   [[nodiscard]] std::string statement(Id id) const;
   [[nodiscard]] bool stays_inline(Id id) const;
-  [[nodiscard]] std::string name(Id id) const;
+  [[nodiscard]] std::string next_name(Id id) const;
 
   const Module& module_;
   std::vector<int> uses_;
   std::vector<bool> used_later_;  ///< After a statement that follows the definition.
   std::vector<bool> named_;
   std::vector<std::string> text_;
+  int names_ = 0;
 };
 
 }  // namespace weft::gpu::shader
