@@ -53,7 +53,6 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       live_(lanes(0, 0, model.device())),
       token_(lanes(0, 0, model.device())),
       key_(lanes(0U, 0U, model.device())),
-      seed_(random_key(0, model.device())),
       settings_(settings_of({}, classes, model.device())),
       penalty_(tensor({1}, {}, model.device())),
       seen_(seen_in({}, classes, model.device())) {
@@ -91,6 +90,12 @@ Tensor Decoder::begin(std::span<const std::int32_t> prompt, const GenerateOption
   return first_step_(arguments)[0];
 }
 
+std::int32_t Decoder::read(const Tensor& drawn) {
+  const std::int32_t token = drawn.to_vector<std::int32_t>().front();
+  if (token < 0) fail_not_finite();
+  return token;
+}
+
 Tensor Decoder::step() const { return step_()[0]; }
 
 void Decoder::compile_variant(const Variant& variant) {
@@ -110,7 +115,6 @@ void Decoder::compile_variant(const Variant& variant) {
 void Decoder::reset(const Tensors& arguments) const {
   span_.assign(arguments[Span]);
   live_.assign(full({1, 2}, 1, DType::I32, model_.device()));
-  seed_.assign(arguments[Seed]);
   key_.assign(fold_key(arguments[Seed], arguments[Span]));
   settings_.assign(arguments[Settings]);
   if (!variant_->penalized) return;
@@ -133,24 +137,27 @@ Tensor Decoder::draw(const Tensor& stream) const {
     const Tensor penalty = where(seen_.value() > 0, penalty_.value(), 1);
     logits = where(logits > 0, logits / penalty, logits * penalty);
   }
-  Tensor token = sample(logits, settings_.value(), reshape(first_lane(key_), {1}));
+  const Tensor token = sample(logits, settings_.value(), reshape(first_lane(key_), {1}));
   if (variant_->penalized) {
     const Tensor drawn = equal(arange(classes_, DType::I32, model_.device()), token);
     seen_.assign(where(drawn, 1, seen_.value()));
   }
-  advance(broadcast_to(token, {1, 2}));
-  return token;
+  // A NaN in the stream reaches every logit, so one of them tells.
+  Tensor checked = where(is_finite(broadcast_to(slice(logits, 1, 0, 1), {1, 2})), token, -1);
+  advance(checked);
+  return checked;
 }
 
 void Decoder::advance(const Tensor& token) const {
   Tensor live = live_.value();
   for (const std::int32_t id : variant_->eos_ids) live = where(equal(token, id), 0, live);
   // (position, length) becomes (position + 1, 1), or (position, 0) once the text has ended.
-  const Tensor span = span_.value() * lanes(1, 0, model_.device()) + live;
+  const Tensor is_position = equal(arange(2, DType::I32, model_.device()), 0);
+  const Tensor span = where(is_position, span_.value(), 0) + live;
   live_.assign(live);
   span_.assign(span);
   token_.assign(token * live);
-  key_.assign(fold_key(seed_.value(), span));
+  key_.assign(fold_key(key_.value(), span));
 }
 
 }  // namespace weft::inference

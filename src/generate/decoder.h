@@ -6,7 +6,7 @@
 namespace weft::inference {
 
 /// The device's half of generation: a KV cache, the programs that fill it, and the state from which
-/// each step knows what to do. No method waits for the device.
+/// each step knows what to do. Only `read` waits for the device.
 class Decoder {
  public:
   /// Only the first `classes` tokens are ever drawn.
@@ -18,12 +18,14 @@ class Decoder {
 
   /// Stores `prompt` in the cache from position 0, and returns its last token's stream [1, C].
   [[nodiscard]] Tensor prefill(std::span<const std::int32_t> prompt) const;
-  /// Prefills, and draws the first new token [1].
+  /// Prefills, and draws the first new token.
   [[nodiscard]] Tensor begin(std::span<const std::int32_t> prompt, const GenerateOptions& options,
                              const std::vector<std::int32_t>& eos_ids);
   /// Feeds the token drawn last, and draws the next. After one of `eos_ids` it leaves the cache
   /// alone, and its result means nothing.
   [[nodiscard]] Tensor step() const;
+  /// The token that `begin` or `step` drew. Throws if the logits were not finite.
+  [[nodiscard]] static std::int32_t read(const Tensor& drawn);
 
  private:
   /// What differs between generations and is part of the programs rather than of their data.
@@ -53,9 +55,8 @@ class Decoder {
   Variable span_;   ///< The position of the token to feed, and 1, or 0 after the end of the text.
   Variable live_;   ///< 1 until the end of the text, then 0.
   Variable token_;  ///< The token to feed.
-  Variable key_;    ///< For the next draw: the seed folded with the position.
+  Variable key_;    ///< For the next draw: the seed, folded with each position in turn.
 
-  Variable seed_;
   Variable settings_;  ///< As `sample` takes them.
   Variable penalty_;
   Variable seen_;  ///< [1, classes]: positive for each token so far. Kept only under a penalty.

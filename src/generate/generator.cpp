@@ -22,6 +22,12 @@ std::int64_t steps_in_flight(const Device& device) {
   return kind == DeviceKind::SoftwareGpu ? 2 : 8;
 }
 
+/// A model's vocabulary may be padded beyond its tokenizer's.
+std::int64_t classes_of(const LanguageModel& model, const std::optional<Tokenizer>& tokenizer) {
+  const std::int64_t vocabulary = model.config().vocabulary;
+  return tokenizer ? std::min<std::int64_t>(tokenizer->size(), vocabulary) : vocabulary;
+}
+
 void validate(const GenerateOptions& options) {
   require(options.max_tokens >= 0, "The number of new tokens must be 0 or more, not ",
           options.max_tokens, '.');
@@ -63,9 +69,7 @@ struct Generator::Session {
           const InferenceOptions& options)
       : model(model),
         tokenizer(std::move(text_tokenizer)),
-        classes(tokenizer ? std::min<std::int64_t>(tokenizer->size(), model.config().vocabulary)
-                          : model.config().vocabulary),
-        decoder(model, classes, options) {}
+        decoder(model, classes_of(model, tokenizer), options) {}
 
   /// A copy of the prompt, which may lie in the last result, or the BOS token if it is empty.
   [[nodiscard]] std::vector<std::int32_t> checked(std::span<const std::int32_t> prompt) const {
@@ -87,8 +91,7 @@ struct Generator::Session {
     while (taken > 0 && std::ssize(run->in_flight) < wanted) {
       run->in_flight.push_back(decoder.step());
     }
-    const auto token = run->in_flight.front().item<std::int32_t>();
-    if (token < 0 || token >= classes) inference::fail_not_finite();
+    const std::int32_t token = inference::Decoder::read(run->in_flight.front());
     run->in_flight.pop_front();
     return token;
   }
@@ -122,7 +125,6 @@ struct Generator::Session {
 
   LanguageModel model;
   std::optional<Tokenizer> tokenizer;
-  std::int64_t classes;
   inference::Decoder decoder;
   std::optional<Run> run;
   std::atomic<bool> cancelled = false;

@@ -53,9 +53,9 @@ TEST_P(Decoder, AStepIsFewDispatchesInOneSubmissionAndCreatesNothing) {
   ModelConfig config = tiny_config();
   config.layers = 12;
   inference::Decoder decoder(tiny_model(device(), {.dtype = DType::F16}, config), 31, {});
-  std::ignore = decoder.begin(Ids{1}, {.top_k = 5}, {29, 30}).item<std::int32_t>();
+  std::ignore = decoder.begin(Ids{1}, {.top_k = 5}, {29, 30});
   const auto take_steps = [&](int count) {
-    for (int i = 0; i < count; ++i) std::ignore = decoder.step().item<std::int32_t>();
+    for (int i = 0; i < count; ++i) std::ignore = inference::Decoder::read(decoder.step());
     return device().stats();
   };
   const DeviceStats before = take_steps(3);
@@ -63,7 +63,9 @@ TEST_P(Decoder, AStepIsFewDispatchesInOneSubmissionAndCreatesNothing) {
   EXPECT_EQ(after.objects, before.objects);
   EXPECT_EQ(after.bytes, before.bytes);
   if (GetParam() == "cpu") return;
-  EXPECT_LE(after.dispatches - before.dispatches, 10 * 66);
+  // Five to a layer, two embeddings, the head, the draw and the bookkeeping, which takes a second
+  // kernel where bindings are few.
+  EXPECT_LE(after.dispatches - before.dispatches, 10 * (GetParam() == "baseline" ? 66 : 65));
   EXPECT_EQ(after.submissions - before.submissions, 10);
 }
 

@@ -60,6 +60,14 @@ TEST_P(Generating, ANewPromptCreatesNothing) {
   EXPECT_EQ(device().stats().objects, objects);
 }
 
+TEST_P(Generating, ReportsWeightsThatAreNotNumbers) {
+  std::vector<Weight> weights = formula_weights();
+  weights.back().values.back() = NAN;
+  Generator generator(
+      LanguageModel::from_memory(tiny_config(), bytes_of(safetensors_of(weights)), device()));
+  EXPECT_TRUE(fails([&] { generator.generate(prompt); }, ErrorKind::Numeric));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Generating, testing::ValuesIn(full_size_devices()), device_name);
 
 TEST(Generator, FollowsAModelInTraining) {
