@@ -91,12 +91,6 @@ TEST_P(TinyGpt2, HasTransformersLogits) {
       all_close(tiny_model(device()).logits(row(tiny_ids, device())), tiny_answer("logits")));
 }
 
-TEST_P(TinyGpt2, RunsWithF16Weights) {
-  const Tensor logits = tiny_model(device(), {.dtype = DType::F16}).logits(row(tiny_ids, device()));
-  EXPECT_EQ(logits.dtype(), DType::F32);
-  EXPECT_TRUE(all_close(logits, tiny_answer("logits"), 1e-2));
-}
-
 TEST_P(TinyGpt2, StartsNearUniformAndAlikeOnEveryDevice) {
   const auto first_loss = [](const Device& where, const ModelOptions& options) {
     return mean_loss(LanguageModel::random(tiny_config(), 1, where, options)).item<float>();
@@ -161,6 +155,12 @@ TEST_P(TinyGpt2, AnOverflowSkipsTheStepAndHalvesTheScale) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TinyGpt2, testing::ValuesIn(full_size_devices()), device_name);
+
+TEST(Gpt2, RunsWithF16Weights) {
+  const Tensor logits = tiny_model(device(), {.dtype = DType::F16}).logits(row(tiny_ids, device()));
+  EXPECT_EQ(logits.dtype(), DType::F32);
+  EXPECT_TRUE(all_close(logits, tiny_answer("logits"), 1e-2));
+}
 
 TEST(Gpt2, UnevenMicroBatchesTrainAsPyTorchDoes) {
   Training(device(), Precision::F32).expect_pytorchs_run(1e-3, {1, 2, 1});
