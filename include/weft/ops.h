@@ -17,7 +17,7 @@ namespace weft {
 /// Converts the elements. A float beyond f16's range becomes infinite; a float becomes an integer
 /// by truncation.
 [[nodiscard]] Tensor cast(const Tensor& x, DType dtype);
-/// A copy of the value on another device.
+/// A copy of the value on another device. No gradient flows through it.
 [[nodiscard]] Tensor to_device(const Tensor& x, const Device& device);
 
 // Random numbers. They are a pure function of a key, a u32 scalar, and of the element's index, so
@@ -59,8 +59,8 @@ class Operand {
   Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
   template <class T>
     requires std::integral<T> || std::floating_point<T>
-  Operand(T number)
-      : number_(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
+  Operand(T number)  // NOLINT(google-explicit-constructor)
+      : number_(static_cast<double>(number)) {}
 
   /// No tensor if this is a number.
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }

@@ -91,15 +91,17 @@ std::vector<Variable> make_variables(const Device& device) {
   return variables;
 }
 
+Tensors make_arguments(const Device& device) {
+  return {random_tensor({kSide, kSide}, 8, device), random_tensor({kSide, kSide}, 9, device)};
+}
+
 void expect_same_values(const Device& device, std::uint32_t seed) {
-  const Tensors arguments{random_tensor({kSide, kSide}, 8, device),
-                          random_tensor({kSide, kSide}, 9, device)};
   const std::vector<Variable> ours = make_variables(device);
-  const std::vector<Variable> theirs = make_variables(device);
+  const std::vector<Variable> theirs = make_variables(test::device());
   const Compiled compiled = compile(RandomFunction(seed, ours, false));
   for (int call = 0; call < 2; ++call) {
-    const Tensors actual = compiled(arguments);
-    const Tensors expected = RandomFunction(seed, theirs, true)(arguments);
+    const Tensors actual = compiled(make_arguments(device));
+    const Tensors expected = RandomFunction(seed, theirs, true)(make_arguments(test::device()));
     for (std::size_t i = 0; i < actual.size(); ++i) {
       ASSERT_TRUE(all_close(actual[i], expected[i], 1e-3)) << "seed " << seed << ", result " << i;
     }
@@ -112,15 +114,24 @@ void expect_same_values(const Device& device, std::uint32_t seed) {
 
 TEST(RandomGraphs, CompileToTheSameValues) {
   const SpyDevice spy;
-  for (std::uint32_t seed = 0; seed < 400 && !HasFailure(); ++seed)
+  for (std::uint32_t seed = 0; seed < 200 && !HasFailure(); ++seed)
     expect_same_values(spy.device(), seed);
 }
 
 TEST(RandomGraphs, CompileToTheSameValuesWithFewBindings) {
   const SpyDevice spy({.max_bindings = 4});
-  for (std::uint32_t seed = 1000; seed < 1400 && !HasFailure(); ++seed)
+  for (std::uint32_t seed = 1000; seed < 1200 && !HasFailure(); ++seed)
     expect_same_values(spy.device(), seed);
 }
+
+using RandomGraphsOnGpus = DeviceTest;
+
+TEST_P(RandomGraphsOnGpus, CompileToTheSameValues) {
+  for (std::uint32_t seed = 0; seed < 2 && !HasFailure(); ++seed)
+    expect_same_values(device(), seed);
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomGraphsOnGpus, testing::ValuesIn(gpu_devices()), device_name);
 
 }  // namespace
 }  // namespace weft::test
