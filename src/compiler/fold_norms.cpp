@@ -41,21 +41,21 @@ bool absorb(Task& product, const Task& norm, const View& rows, const Target& tar
 void fold_norms(Schedule& schedule, const Function& function, const Target& target) {
   // Folding moves reads, so the walk goes backwards: a norm's readers are final by its turn.
   std::vector<std::vector<Task*>> readers(schedule.slots.count());
-  for (auto task = schedule.tasks.rbegin(); task != schedule.tasks.rend(); ++task) {
-    Task* reader = &*task;
+  std::for_each(schedule.tasks.rbegin(), schedule.tasks.rend(), [&](Task& task) {
+    Task* reader = &task;
     bool is_folded = false;
-    if (task->op && task->op->as<ops::Norm>() != nullptr) {
-      const std::optional<View> rows = plain_output(*task);
+    if (task.op && task.op->as<ops::Norm>() != nullptr) {
+      const std::optional<View> rows = plain_output(task);
       is_folded = rows && rows->slot >= first_temporary(function) &&
                   readers[rows->slot].size() == 1 && !readers[rows->slot][0]->norm &&
-                  absorb(*readers[rows->slot][0], *task, *rows, target);
+                  absorb(*readers[rows->slot][0], task, *rows, target);
       if (is_folded) reader = readers[rows->slot][0];
     }
-    for_each_view(*task, [&](const View& view, Role role) {
+    for_each_view(task, [&](const View& view, Role role) {
       if (!is_write(role)) readers[view.slot].push_back(reader);
     });
-    if (is_folded) *task = {};
-  }
+    if (is_folded) task = {};
+  });
   std::erase_if(schedule.tasks, [](const Task& task) { return !task.op && !task.epilogue; });
 }
 

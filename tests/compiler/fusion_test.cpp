@@ -143,6 +143,42 @@ TEST_F(Fusion, GivesABackendNothingEmpty) {
   EXPECT_EQ(names({matmul(input({0, 16}), w) + bias}), Names{});
 }
 
+/// A cache of two positions with one head of size 1, so that it reads k₀, v₀, k₁, v₁.
+class CacheWrites : public testing::Test {
+ protected:
+  /// Stores `value` as k and v. All queries are zero, so this returns the mean of the values so
+  /// far.
+  [[nodiscard]] Tensor feed(std::int32_t position, float value) const {
+    const auto number = [&](float x) { return tensor(std::vector{x}, {1, 1, 1, 1}, spy.device()); };
+    return cached_attention(number(0), number(value), number(value), cache,
+                            {tensor(std::vector{position, 1}, {1, 2}, spy.device()),
+                             tensor(std::vector{0}, {1, 1}, spy.device())});
+  }
+
+  SpyDevice spy;
+  Variable cache{tensor(std::vector(4, 0.0F), {1, 2, 2, 1, 1}, spy.device())};
+};
+
+TEST_F(CacheWrites, FollowEachOtherInPlace) {
+  const Tensors means = compile([&](const Tensors&) { return Tensors{feed(0, 2), feed(1, 4)}; })();
+  EXPECT_EQ(spy.take_names(), (Names{"cached_attention", "cached_attention"}));
+  EXPECT_TRUE(all_close(means[1], {3}));
+  EXPECT_TRUE(all_close(cache.value(), {2, 2, 4, 4}));
+}
+
+TEST_F(CacheWrites, SpareAnOldValueThatIsStillNeeded) {
+  const Tensors results = compile([&](const Tensors&) {
+    const Tensor before = cache.value();
+    const Tensor first = feed(0, 2);
+    const Tensor between = cache.value();
+    return Tensors{first, feed(1, 4), before + 1, between};
+  })();
+  EXPECT_TRUE(all_close(results[1], {3}));
+  EXPECT_TRUE(all_close(results[2], {1, 1, 1, 1}));
+  EXPECT_TRUE(all_close(results[3], {2, 2, 0, 0}));
+  EXPECT_TRUE(all_close(cache.value(), {2, 2, 4, 4}));
+}
+
 TEST(Bindings, SplitASumOfTwentyTensors) {
   const SpyDevice spy({.max_bindings = 8});  // It fails the test for a task with more.
   Tensor total = zeros({2}, DType::F32, spy.device());

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <random>
+#include "base/arithmetic.h"
 
 namespace weft::compiler {
 namespace {
@@ -16,7 +16,7 @@ TEST(MemoryPlan, AlternatesTwoBuffersAlongAChain) {
 }
 
 TEST(MemoryPlan, NeverSharesABufferBetweenLivingTemporaries) {
-  std::mt19937 random(1);
+  auto random = [counter = 0U]() mutable { return hash(1U, counter++); };
   std::vector<Lifetime> lives(200);
   for (Lifetime& life : lives) {
     life = {1 + random() % 1000, static_cast<int>(random() % 100)};

@@ -84,9 +84,11 @@ class RandomFunction {
 
 /// Two Variables of their own, and two that are packed.
 std::vector<Variable> make_variables(const Device& device) {
-  std::vector<Variable> variables;
-  for (std::uint32_t i = 0; i < 4; ++i)
-    variables.emplace_back(random_tensor({kSide, kSide}, i, device));
+  std::vector<Variable> variables(4);
+  std::uint32_t seed = 0;
+  for (Variable& variable : variables) {
+    variable = Variable(random_tensor({kSide, kSide}, seed++, device));
+  }
   static_cast<void>(Variable::pack({variables[2], variables[3]}));
   return variables;
 }
