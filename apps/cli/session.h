@@ -23,6 +23,8 @@ class Session {
   void prefer_device(const std::string& id);
   /// Opens the device at the first call, and says which one "auto" took.
   [[nodiscard]] const Device& device();
+  /// What --threads asks for: 0 for one per core.
+  [[nodiscard]] int threads() const { return device_options_.threads; }
   /// What --precision asks for: nothing for "auto".
   [[nodiscard]] std::optional<Precision> asked_precision() const { return precision_; }
   /// What --precision asks for, else the device's fastest.

@@ -175,6 +175,7 @@ class Train final : public Command {
   void complete_options(const Session& session) {
     if (!preset_.empty()) settings_.preset = preset_;
     if (recompute_) settings_.recompute = true;
+    options_.threads = session.threads();
     settings_.precision = session.asked_precision();
     try {
       train::check(options_);

@@ -40,12 +40,13 @@ void TrainDisplay::show(const TrainStatus& status) {
     note(concat("step ", sampled_step_, "  sample:\n\n", status.sample->text, '\n'));
   }
   if (std::exchange(step_, status.step) == status.step) return;
+  const bool is_first = means_.empty();  // Its time is mostly that of compiling.
   remember(*status.loss);
   line_.show(concat("step ", status.step, '/', status.steps, "  loss ", fixed(*status.loss, 3),
-                    is_terminal(Stream::Progress) ? curve() : "", "  ",
-                    grouped(status.tokens_per_second), " tok/s  ",
-                    bytes_text(device_.stats().bytes), "  ", duration_text(status.seconds_left),
-                    " left"));
+                    is_terminal(Stream::Progress) ? curve() : "",
+                    is_first ? "" : concat("  ", grouped(status.tokens_per_second), " tok/s"), "  ",
+                    bytes_text(device_.stats().bytes),
+                    is_first ? "" : concat("  ", duration_text(status.seconds_left), " left")));
 }
 
 /// The curve covers all steps so far: when it is full, neighbouring spans merge.

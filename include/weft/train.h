@@ -63,6 +63,7 @@ struct TrainOptions {
   bool resume = false;
   bool overwrite = false;
   std::string cache_folder{};  ///< Keeps the tokens of large texts; empty takes the user's cache.
+  int threads = 0;             ///< For reading the data; 0 takes one per core.
   /// Gets a sentence for each thing that the user should know, such as a skipped file.
   std::function<void(std::string_view)> notice{};
   /// Gets the name and the done share of slow work before the first step. It may throw to cancel.

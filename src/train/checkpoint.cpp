@@ -84,12 +84,12 @@ void Checkpoint::write(const Path& path, const RunRecord& record, const Progress
 Checkpoint::Checkpoint(const Path& path) : file_(Safetensors::open(path)) {
   const auto text = file_.metadata().find(kHeaderKey);
   if (text == file_.metadata().end()) {
-    fail(ErrorKind::InvalidFile, path, " is not a checkpoint of weft train; start a new run");
+    fail(ErrorKind::InvalidFile, path, " is not a checkpoint of weft train; start a new run.");
   }
   const Json header = Json::parse(text->second, path.string());
   if (const int version = header.get<int>("version"); version != kVersion) {
     fail(ErrorKind::Unsupported, path, " has format version ", version, ", and this Weft reads ",
-         kVersion, "; resume with the Weft that wrote it");
+         kVersion, "; resume with the Weft that wrote it.");
   }
   record_ = record_from_json(header.at("run"));
   progress_ = progress_from_json(header.at("progress"));
@@ -97,7 +97,7 @@ Checkpoint::Checkpoint(const Path& path) : file_(Safetensors::open(path)) {
   std::uint64_t stored = 0;
   for (const StoredTensor& tensor : file_.tensors()) stored += tensor.bytes.size();
   if (progress_.step > 0 && stored < record_.config.parameter_count() * sizeof(float)) {
-    fail(ErrorKind::InvalidFile, path, " is too small for its model; start a new run");
+    fail(ErrorKind::InvalidFile, path, " is too small for its model; start a new run.");
   }
 }
 
@@ -119,7 +119,7 @@ void Checkpoint::restore(const std::string& name, const Variable& variable) cons
   const Tensor current = variable.value();
   if (stored.shape != current.shape() || !stored.holds(current.dtype())) {
     fail(ErrorKind::InvalidFile, name, " in ", file_.source(), " is ", stored.type, ' ',
-         stored.shape, ", not ", current.dtype(), ' ', current.shape(), "; start a new run");
+         stored.shape, ", not ", current.dtype(), ' ', current.shape(), "; start a new run.");
   }
   variable.assign(from_bytes(stored.bytes, stored.shape, current.dtype(), current.device()));
 }

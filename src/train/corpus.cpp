@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "base/sha256.h"
-#include "base/thread_pool.h"
 #include "base/utf8.h"
 #include "formats/json.h"
 #include "train/documents.h"
@@ -36,11 +35,14 @@ std::optional<TokenStream> open_cached(const Path& folder, std::int64_t vocabula
   return std::nullopt;
 }
 
-/// Encodes pieces on all cores, a round at a time, and moves the tokens to disk as they pile up.
+/// Encodes pieces side by side, a round at a time, and moves the tokens to disk as they pile up.
 class Encoder {
  public:
-  Encoder(const Tokenizer& tokenizer, Path folder, std::int64_t shard_tokens)
-      : tokenizer_(tokenizer), folder_(std::move(folder)), shard_tokens_(shard_tokens) {}
+  Encoder(const Tokenizer& tokenizer, Path folder, std::int64_t shard_tokens, ThreadPool& pool)
+      : tokenizer_(tokenizer),
+        folder_(std::move(folder)),
+        shard_tokens_(shard_tokens),
+        pool_(pool) {}
 
   void add(Piece piece) {
     waiting_bytes_ += std::ssize(piece.text);
@@ -63,7 +65,7 @@ class Encoder {
     try {
       return tokenizer_.encode(piece.text, SpecialTokens::Parse);
     } catch (const Error& error) {
-      fail(error.kind(), "in ", *piece.file, ", ", error.what());
+      fail(error.kind(), *piece.file, ": ", error.what());
     }
   }
 
@@ -93,7 +95,7 @@ class Encoder {
   const Tokenizer& tokenizer_;
   Path folder_;
   std::int64_t shard_tokens_;
-  ThreadPool pool_;
+  ThreadPool& pool_;
   std::vector<Piece> waiting_;
   std::int64_t waiting_bytes_ = 0;
   std::vector<std::int32_t> ids_;
@@ -103,13 +105,13 @@ class Encoder {
 }  // namespace
 
 Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Path>& excluded,
-                    const Listener& listener) {
+                    ThreadPool& pool, const Listener& listener) {
   if (paths.empty()) return {};
   DataFiles files = list_data(paths, excluded, listener);
   // The same bytes are other documents as JSON Lines than as text.
   Sha256 hash;
   for (const DataFile& file : files) hash.add(concat(static_cast<int>(file.kind)));
-  hash.add(hash_files(paths_of(files), listener));
+  hash.add(hash_files(paths_of(files), pool, listener));
   return {std::move(files), hash.hex()};
 }
 
@@ -133,16 +135,16 @@ Tokenizer character_tokenizer(const std::vector<Corpus>& corpora, const Listener
                    });
     needs_separator |= documents > 1;
   }
-  require(!characters.empty(), "the data is empty; give --data some text");
+  require(!characters.empty(), "The data is empty; give --data some text.");
   return Tokenizer::characters(characters, needs_separator);
 }
 
 TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer, const TokenCache& cache,
-                     const Listener& listener) {
+                     ThreadPool& pool, const Listener& listener) {
   const Path folder =
       cache.folder / sha256(concat(kCacheVersion, ' ', corpus.hash, ' ', tokenizer.fingerprint()));
   if (auto cached = open_cached(folder, tokenizer.size(), listener)) return *std::move(cached);
-  Encoder encoder(tokenizer, folder, cache.shard_tokens);
+  Encoder encoder(tokenizer, folder, cache.shard_tokens, pool);
   read_documents(corpus.files, listener, "Tokenising",
                  [&](Piece piece) { encoder.add(std::move(piece)); });
   return encoder.finish();

@@ -17,7 +17,8 @@ struct Corpus {
   std::string hash;
 
   [[nodiscard]] static Corpus open(const std::vector<std::string>& paths,
-                                   const std::vector<Path>& excluded, const Listener& listener);
+                                   const std::vector<Path>& excluded, ThreadPool& pool,
+                                   const Listener& listener);
   [[nodiscard]] bool is_text() const { return !files.empty() && files[0].kind != FileKind::Tokens; }
 };
 
@@ -34,7 +35,8 @@ struct TokenCache {
 /// The tokens of text, with an end of text between documents if the tokenizer has one. They are
 /// cached under the hashes of the corpus and the tokenizer; a damaged cache is made again.
 [[nodiscard]] TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer,
-                                   const TokenCache& cache, const Listener& listener);
+                                   const TokenCache& cache, ThreadPool& pool,
+                                   const Listener& listener);
 
 /// The tokens of token files. An id that is not below `vocabulary` is refused.
 [[nodiscard]] TokenStream map_tokens(const DataFiles& files, std::int64_t vocabulary,

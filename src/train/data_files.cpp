@@ -5,7 +5,6 @@
 
 #include "base/ascii.h"
 #include "base/sha256.h"
-#include "base/thread_pool.h"
 #include "base/utf8.h"
 #include "train/run_layout.h"
 
@@ -37,13 +36,13 @@ class Lister {
       visited_.clear();
       add_folder(path);
     } else if (!is_file(path)) {
-      fail(ErrorKind::Io, "there is no file or folder ", path, "; check the path of the data");
+      fail(ErrorKind::Io, "There is no file or folder ", path, "; check the path of the data.");
     } else if (DataFile file{path, kind_of(path)}; !is_binary(file)) {
       files.push_back(std::move(file));
     } else {
       fail(ErrorKind::InvalidFile, path,
            " is not text; give text, JSON Lines (.jsonl) or token files (.bin), and unpack "
-           "archives first");
+           "archives first.");
     }
   }
 
@@ -80,8 +79,8 @@ void refuse_mixture(const DataFiles& files) {
   const auto tokens = std::ranges::find_if(files, holds_tokens);
   const auto text = std::ranges::find_if_not(files, holds_tokens);
   if (tokens == files.end() || text == files.end()) return;
-  fail(ErrorKind::InvalidArgument, "the data mixes token files (", tokens->path, ") with text (",
-       text->path, "); name files of one kind only");
+  fail(ErrorKind::InvalidArgument, "The data mixes token files (", tokens->path, ") with text (",
+       text->path, "); name files of one kind only.");
 }
 
 }  // namespace
@@ -92,8 +91,8 @@ DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Pat
   for (const std::string& path : paths) {
     const std::size_t before = lister.files.size();
     lister.add(path);
-    require(lister.files.size() > before, "the folder ", path,
-            " holds no text, JSON Lines or token files; check the path of the data");
+    require(lister.files.size() > before, "The folder ", path,
+            " holds no text, JSON Lines or token files; check the path of the data.");
   }
   if (const std::size_t count = lister.skipped.size(); count > 0) {
     listener.notice("Skipping ", lister.skipped[0],
@@ -103,9 +102,8 @@ DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Pat
   return std::move(lister.files);
 }
 
-std::string hash_files(const std::vector<Path>& files, const Listener& listener) {
+std::string hash_files(const std::vector<Path>& files, ThreadPool& pool, const Listener& listener) {
   constexpr std::int64_t kPieceBytes = 8 << 20;
-  ThreadPool pool;
   Sha256 total;
   for (const Path& path : files) {
     const MappedFile file(path);
@@ -142,7 +140,7 @@ std::vector<Path> list_folder(const Path& folder) {
        entry.increment(error)) {
     entries.push_back(entry->path());
   }
-  if (error) fail(ErrorKind::Io, "cannot list ", folder, ": ", error.message());
+  if (error) fail(ErrorKind::Io, "Cannot list ", folder, ": ", error.message(), '.');
   std::ranges::sort(entries);
   return entries;
 }

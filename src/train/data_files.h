@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/thread_pool.h"
 #include "train/listener.h"
 
 namespace weft::train {
@@ -26,7 +27,8 @@ using DataFiles = std::vector<DataFile>;
 
 /// A hash of the files' contents and order, and not of their names. It is the SHA-256 of the
 /// SHA-256s of large pieces, which threads can compute side by side.
-[[nodiscard]] std::string hash_files(const std::vector<Path>& files, const Listener& listener);
+[[nodiscard]] std::string hash_files(const std::vector<Path>& files, ThreadPool& pool,
+                                     const Listener& listener);
 
 [[nodiscard]] std::vector<Path> paths_of(const DataFiles& files);
 

@@ -58,7 +58,7 @@ class Reader {
       const Json* document = record.is_object() ? record.find("text") : nullptr;
       if (document == nullptr) {
         fail(ErrorKind::InvalidFile, source,
-             R"( has no "text"; each line must be an object such as {"text": "a document"})");
+             R"( has no "text"; each line must be an object such as {"text": "a document"}.)");
       }
       read_document(document->as<std::string_view>(), file);
     }

@@ -21,7 +21,10 @@ constexpr double kMostHeldOutTokens = 1 << 22;
 class Planner {
  public:
   Planner(const TrainOptions& options, const Device& device)
-      : options_(options), device_(device), listener_{options.notice, options.progress} {
+      : options_(options),
+        device_(device),
+        listener_{options.notice, options.progress},
+        pool_(options.threads) {
     plan_.record.device_id = device.info().id;
     plan_.record.device_name = device.info().name;
   }
@@ -55,8 +58,8 @@ class Planner {
     }
     refuse_changed_inputs(saved.hashes);
     read_tokens();
-    require(*settings_.steps >= step, "the run is at step ", step, " already, beyond a length of ",
-            *settings_.steps, "; ask for more steps");
+    require(*settings_.steps >= step, "The run is at step ", step, " already, beyond a length of ",
+            *settings_.steps, "; ask for more steps.");
     return std::move(plan_);
   }
 
@@ -77,7 +80,7 @@ class Planner {
         files.push_back(path);
       }
     }
-    hashes_.model = hash_files(files, listener_);
+    hashes_.model = hash_files(files, pool_, listener_);
     plan_.inputs.push_back(plan_.base);
   }
 
@@ -85,11 +88,11 @@ class Planner {
     const std::vector<std::string> val_paths =
         settings_.val_data.value_or(std::vector<std::string>());
     std::vector<Path> excluded{options_.out};
-    validation_ = Corpus::open(val_paths, excluded, listener_);
+    validation_ = Corpus::open(val_paths, excluded, pool_, listener_);
     excluded.insert(excluded.end(), val_paths.begin(), val_paths.end());
-    training_ = Corpus::open(*settings_.data, excluded, listener_);
+    training_ = Corpus::open(*settings_.data, excluded, pool_, listener_);
     require(validation_.files.empty() || validation_.is_text() == training_.is_text(),
-            "--data and --val-data mix token files with text; give both of one kind");
+            "--data and --val-data mix token files with text; give both of one kind.");
     hashes_.data = training_.hash;
     hashes_.val_data = validation_.hash;
     for (const Corpus* corpus : {&training_, &validation_}) {
@@ -107,12 +110,12 @@ class Planner {
     if (!name && settings_.model) {
       if (Tokenizer::is_in(plan_.base.string())) name = settings_.model;
       require(name || !training_.is_text(), *settings_.model,
-              " has no tokenizer; name one with --tokenizer, or train on token files");
+              " has no tokenizer; name one with --tokenizer, or train on token files.");
     } else if (!name && training_.is_text()) {
       name = settings_.preset->starts_with("char") ? kCharacters : kGpt2;
     }
     if (name == kCharacters) {
-      require(training_.is_text(), "--tokenizer char needs text, and --data names token files");
+      require(training_.is_text(), "--tokenizer char needs text, and --data names token files.");
       set_tokenizer(character_tokenizer({training_, validation_}, listener_));
     } else if (name) {
       set_tokenizer(Tokenizer::load(fetch(*name, ModelFiles::Tokenizer).string()));
@@ -144,49 +147,49 @@ class Planner {
     settings_.vocabulary = config_.vocabulary;
     settings_.context = settings_.context.value_or(config_.context);
     require(*settings_.context <= config_.context, "--context ", *settings_.context,
-            " is beyond the model's ", config_.context, " positions; lower it");
+            " is beyond the model's ", config_.context, " positions; lower it.");
     if (!plan_.tokenizer) return;
-    require(plan_.tokenizer->size() <= config_.vocabulary, "the tokenizer has ",
+    require(plan_.tokenizer->size() <= config_.vocabulary, "The tokenizer has ",
             plan_.tokenizer->size(), " tokens and the model only ", config_.vocabulary,
-            "; take the model's own tokenizer, or a larger --vocabulary");
+            "; take the model's own tokenizer, or a larger --vocabulary.");
   }
 
   void refuse_changed_inputs(const Hashes& saved) const {
     const auto refuse = [](bool same, std::string_view what) {
       require(same, what, " is not what the run began with; restore it, or start a new run with ",
-              "another --out");
+              "another --out.");
     };
-    refuse(hashes_.data == saved.data, "the content of --data");
-    refuse(hashes_.val_data == saved.val_data, "the content of --val-data");
-    refuse(hashes_.tokenizer == saved.tokenizer, "the checkpoint's tokenizer");
-    refuse(hashes_.model == saved.model, "the content of --model");
+    refuse(hashes_.data == saved.data, "The content of --data");
+    refuse(hashes_.val_data == saved.val_data, "The content of --val-data");
+    refuse(hashes_.tokenizer == saved.tokenizer, "The checkpoint's tokenizer");
+    refuse(hashes_.model == saved.model, "The content of --model");
   }
 
-  [[nodiscard]] TokenStream tokens_of(const Corpus& corpus) const {
+  [[nodiscard]] TokenStream tokens_of(const Corpus& corpus) {
     if (!corpus.is_text()) {
       return map_tokens(corpus.files,
                         plan_.tokenizer ? plan_.tokenizer->size() : config_.vocabulary, listener_);
     }
     const Path cache = cache_folder(options_.cache_folder);
     return tokenise(corpus, *plan_.tokenizer,
-                    {(cache.empty() ? Path(".weft-cache") : cache) / "tokens"}, listener_);
+                    {(cache.empty() ? Path(".weft-cache") : cache) / "tokens"}, pool_, listener_);
   }
 
   void read_tokens() {
     plan_.training = tokens_of(training_);
     const std::int64_t context = *settings_.context;
-    require(plan_.training.size() > context, "the data has ", plan_.training.size(),
+    require(plan_.training.size() > context, "The data has ", plan_.training.size(),
             " tokens, and a context of ", context, " needs at least ", context + 1,
-            "; give more data or a smaller --context");
+            "; give more data or a smaller --context.");
     if (validation_.files.empty()) {
       hold_out();
     } else {
       plan_.validation = tokens_of(validation_);
       require(plan_.validation.size() >= 2, "--val-data has ", plan_.validation.size(),
-              " tokens, and a prediction needs 2; give more");
+              " tokens, and a prediction needs 2; give more.");
     }
     require(*settings_.early_stop == 0 || plan_.validation.size() > 0,
-            "--early-stop needs validation data; give --val-data or --val-fraction");
+            "--early-stop needs validation data; give --val-data or --val-fraction.");
     settle_length(settings_, plan_.windows().per_epoch());
   }
 
@@ -200,7 +203,7 @@ class Planner {
     if (share > 0 && !suffices) {
       require(!settings_.val_fraction, "--val-fraction ", share, " leaves ", kept,
               " tokens for training and ", all.size() - kept, " for validation, which need ",
-              *settings_.context + 1, " and 2; give more data or another fraction");
+              *settings_.context + 1, " and 2; give more data or another fraction.");
       listener_.notice("The data is too short to hold a part out, so there is no validation");
     }
     settings_.val_fraction = suffices ? share : 0;
@@ -212,6 +215,7 @@ class Planner {
   const TrainOptions& options_;
   const Device& device_;
   Listener listener_;
+  ThreadPool pool_;
   Plan plan_;
   TrainSettings& settings_ = plan_.record.settings;
   ModelConfig& config_ = plan_.record.config;

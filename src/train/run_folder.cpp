@@ -16,7 +16,7 @@ constexpr const char* kKeptPrefix = "best-";
 void remove_entry(const Path& path) {
   std::error_code error;
   fs::remove_all(path, error);
-  if (error) fail(ErrorKind::Io, "cannot remove ", path, ": ", error.message());
+  if (error) fail(ErrorKind::Io, "Cannot remove ", path, ": ", error.message(), '.');
 }
 
 /// Gives `to` the contents of `from`, all at once. Files here are replaced and never changed, so a
@@ -35,16 +35,16 @@ void duplicate(const Path& from, const Path& to) {
 }
 
 void require_run(const Path& folder) {
-  require(holds_run(folder), "there is no run to resume in ", folder,
-          "; check --out, or leave out --resume to start one");
+  require(holds_run(folder), "There is no run to resume in ", folder,
+          "; check --out, or leave out --resume to start one.");
 }
 
 }  // namespace
 
 RunFolder::RunFolder(const TrainOptions& options)
     : path_(options.out), resume_(options.resume), overwrite_(options.overwrite) {
-  require(!path_.empty(), "--out is needed: the folder for the model and its checkpoint");
-  require(!is_file(path_), "--out must name a folder, and ", path_, " is a file");
+  require(!path_.empty(), "--out is needed: the folder for the model and its checkpoint.");
+  require(!is_file(path_), "--out must name a folder, and ", path_, " is a file.");
   if (resume_) {
     require_run(path_);
     lock();
@@ -53,6 +53,9 @@ RunFolder::RunFolder(const TrainOptions& options)
   const TrainSettings& settings = options.settings;
   for (const auto& source : {settings.model, settings.tokenizer}) {
     if (source) protect_inputs(path_, {*source});
+  }
+  for (const auto& paths : {settings.data, settings.val_data}) {
+    if (paths) protect_inputs(path_, {paths->begin(), paths->end()});
   }
   if (is_file(path_ / kLockFile)) lock();
   refuse_if_used();
@@ -89,18 +92,18 @@ void RunFolder::save(const RunRecord& record, const Progress& progress, const La
 
 void RunFolder::lock() {
   if (!lock_) lock_ = FileLock::try_acquire(path_ / kLockFile);
-  require(lock_.has_value(), "a run is in progress in ", path_,
-          "; wait for it or stop it, or choose another --out");
+  require(lock_.has_value(), "A run is in progress in ", path_,
+          "; wait for it or stop it, or choose another --out.");
 }
 
 void RunFolder::refuse_if_used() const {
   if (overwrite_ || !is_folder(path_)) return;
   require(!holds_run(path_), path_,
           " holds another run; pass --resume to continue it or --overwrite to replace it, or "
-          "choose another --out");
+          "choose another --out.");
   for (const Path& entry : list_folder(path_)) {
     require(is_hidden(entry), path_, " is not empty (it holds ", entry.filename(),
-            "); choose another --out, or pass --overwrite to write into it");
+            "); choose another --out, or pass --overwrite to write into it.");
   }
 }
 
@@ -128,8 +131,8 @@ void protect_inputs(const Path& folder, const std::vector<Path>& inputs) {
     for (Path above = input; above.has_relative_path(); above = above.parent_path()) {
       is_replaced |= is_same(above, folder / kCheckpointFolder);
     }
-    require(!is_replaced, "a run in ", folder, " would overwrite its own input ", input,
-            "; choose another --out");
+    require(!is_replaced, "A run in ", folder, " would overwrite its own input ", input,
+            "; choose another --out.");
   }
 }
 

@@ -106,9 +106,9 @@ void check_range(const T& value, const Rule& rule) {
   if constexpr (std::is_arithmetic_v<T>) {
     const auto number = static_cast<double>(value);
     require(number >= rule.least, flag_of(rule.name), " must be at least ", rule.least, ", not ",
-            number);
+            number, '.');
     require(number <= rule.most, flag_of(rule.name), " must be at most ", rule.most, ", not ",
-            number);
+            number, '.');
   } else if constexpr (std::same_as<T, std::vector<double>>) {
     for (const double number : value) check_range(number, rule);
   }
@@ -119,10 +119,10 @@ void check_values(const TrainSettings& settings) {
     if (settings.*member) check_range(*(settings.*member), rule);
   });
   require(!settings.betas || settings.betas->size() == 2,
-          "--betas takes two numbers, as in 0.9,0.99");
+          "--betas takes two numbers, as in 0.9,0.99.");
   if (settings.lr && settings.min_lr) {
     require(*settings.min_lr <= *settings.lr, "--min-lr ", *settings.min_lr, " is above --lr ",
-            *settings.lr, "; lower the one or raise the other");
+            *settings.lr, "; lower the one or raise the other.");
   }
 }
 
@@ -180,20 +180,20 @@ void check(const TrainOptions& options) {
   const TrainSettings& given = options.settings;
   check_values(given);
   require(!options.resume || !options.overwrite,
-          "--resume continues a run and --overwrite replaces it; give one of them");
+          "--resume continues a run and --overwrite replaces it; give one of them.");
   require(options.resume || (given.data && !given.data->empty()),
-          "--data is needed: text files, JSON Lines, token files or folders");
-  require(!given.steps || !given.epochs, "--steps and --epochs both set the length; give one");
+          "--data is needed: text files, JSON Lines, token files or folders.");
+  require(!given.steps || !given.epochs, "--steps and --epochs both set the length; give one.");
   require(!given.val_data || !given.val_fraction,
-          "--val-data and --val-fraction both choose the validation data; give one");
+          "--val-data and --val-fraction both choose the validation data; give one.");
   if (!given.model) return;
   const Json values = to_json(given);
   for (const char* name : {"preset", "layers", "heads", "width", "vocabulary"}) {
-    require(values.find(name) == nullptr, "--model brings its own shape; leave out ",
-            flag_of(name));
+    require(values.find(name) == nullptr, "--model brings its own shape; leave out ", flag_of(name),
+            '.');
   }
   require(given.tokenizer != kCharacters,
-          "--model was trained on its own tokens; leave out --tokenizer char");
+          "--model was trained on its own tokens; leave out --tokenizer char.");
 }
 
 TrainSettings with_absolute_paths(TrainSettings given) {
@@ -224,13 +224,13 @@ TrainSettings with_recipe(TrainSettings given) {
 
 void settle_length(TrainSettings& settings, std::int64_t windows) {
   const auto batch = static_cast<double>(*settings.batch);
-  require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "a step of ",
+  require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "A step of ",
           *settings.batch, " sequences of ", *settings.context,
-          " tokens is too large; lower --batch");
+          " tokens is too large; lower --batch.");
   if (settings.epochs) {
     const double steps = std::ceil(*settings.epochs * static_cast<double>(windows) / batch);
     require(steps <= kMostSteps, "--epochs ", *settings.epochs, " makes ", steps,
-            " steps, which is too many; lower it");
+            " steps, which is too many; lower it.");
     settings.steps = static_cast<std::int64_t>(steps);
   }
   const std::int64_t tenth = *settings.steps / 10;
@@ -246,7 +246,7 @@ TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {
     require(rule.on_resume == OnResume::Free, flag_of(rule.name), " is ",
             setting_text(json_of(given.*member)), ", but the run began with ",
             setting_text(json_of(saved.*member)),
-            "; leave it out to resume, or start a new run with another --out");
+            "; leave it out to resume, or start a new run with another --out.");
     saved.*member = given.*member;
   });
   return saved;

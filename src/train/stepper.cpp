@@ -123,9 +123,9 @@ Fit Stepper::choose_fit() const {
   }
   const Fit fit{std::max<std::int64_t>(largest_micro_batch(true, room), 1), true};
   if (const std::uint64_t needed = held + planned_bytes(fit); needed > limit) {
-    fail(ErrorKind::OutOfMemory, "training this model needs ", bytes_text(needed),
+    fail(ErrorKind::OutOfMemory, "Training this model needs ", bytes_text(needed),
          " even for one sequence at a time, and ", device.info().id, " has ", bytes_text(limit),
-         "; take a smaller model, a shorter --context or another --device");
+         "; take a smaller model, a shorter --context or another --device.");
   }
   return fit;
 }

@@ -25,8 +25,8 @@ TokenStream TokenStream::slice(std::int64_t begin, std::int64_t end) const {
 }
 
 void TokenStream::read(std::int64_t first, std::span<std::int32_t> ids) const {
-  require(first >= 0 && first + std::ssize(ids) <= size(), "cannot read ", ids.size(),
-          " tokens from position ", first, " of ", size());
+  require(first >= 0 && first + std::ssize(ids) <= size(), "Cannot read ", ids.size(),
+          " tokens from position ", first, " of ", size(), '.');
   std::int64_t position = begin_ + first;
   while (!ids.empty()) {
     const auto part = std::ranges::upper_bound(*parts_, position, {}, &Part::end);

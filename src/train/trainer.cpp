@@ -71,7 +71,7 @@ class Trainer::Run {
 
   bool step() {
     if (status_.end) return false;
-    require(!is_spent_, "this Trainer has failed; make a new one with `resume` to go on");
+    require(!is_spent_, "This Trainer has failed; make a new one with `resume` to go on.");
     is_spent_ = true;
     if (!reason_to_end()) advance();
     if (const std::optional<TrainEnd> end = reason_to_end()) finish(*end);
@@ -156,9 +156,9 @@ class Trainer::Run {
         tighter_fit(learner_->stepper().fit(), *settings().batch, *settings().context);
     if (!fit) throw error;
     if (!may_refit_) {
-      fail(ErrorKind::OutOfMemory, "a micro-batch of ", *settings().micro_batch, " needs ",
+      fail(ErrorKind::OutOfMemory, "A micro-batch of ", *settings().micro_batch, " needs ",
            bytes_text(learner_->stepper().needed_bytes()), ", which ", plan_.record.device_id,
-           " cannot give; run again with --resume and a smaller --micro-batch, or --recompute");
+           " cannot give; run again with --resume and a smaller --micro-batch, or --recompute.");
     }
     listener_.notice("Out of memory; trying micro-batches of ", fit->micro_batch,
                      fit->recompute ? " with recomputation" : "");
@@ -181,7 +181,7 @@ class Trainer::Run {
     for (; in_flight_.size() > unread; in_flight_.pop_front()) {
       const auto& [step, rate, pending] = in_flight_.front();
       const optim::StepReport report = pending.report();
-      if (report.failed_step != 0) stop_diverged("the gradient of step ", step);
+      if (report.failed_step != 0) stop_diverged("The gradient of step ", step);
       time_step(step);
       progress_.step = step;
       progress_.loss = report.loss;
@@ -205,7 +205,7 @@ class Trainer::Run {
     write_report();
     fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and kept the ",
          "checkpoint of step ", saved_, "; train again with a lower --lr or a longer --warmup",
-         settings().precision == Precision::Mixed ? ", or with --precision f32" : "");
+         settings().precision == Precision::Mixed ? ", or with --precision f32." : ".");
   }
 
   void evaluate() {
@@ -213,7 +213,7 @@ class Trainer::Run {
     const bool is_done = progress_.evaluation && progress_.evaluation->step == started_;
     if (is_done || !learner_->can_evaluate()) return;
     const Evaluation evaluation = learner_->evaluate(started_);
-    if (!std::isfinite(evaluation.loss)) stop_diverged("the validation loss after step ", started_);
+    if (!std::isfinite(evaluation.loss)) stop_diverged("The validation loss after step ", started_);
     history_->add(evaluation);
     progress_.evaluation = evaluation;
     ++progress_.evaluations_since_best;
@@ -238,6 +238,8 @@ class Trainer::Run {
   void save() {
     collect(0);
     if (saved_ == started_ && !has_unsaved_evaluation_) return;
+    // A loss scale lets a ruined model go on for some steps, which must not replace a good one.
+    if (!std::isfinite(progress_.loss.value_or(0))) stop_diverged("The loss of step ", started_);
     if (!progress_.best) learner_->model().save(folder_.path().string());
     write_checkpoint();
   }

@@ -14,11 +14,11 @@ using test::Paths;
 
 class CorpusTest : public testing::Test {
  protected:
-  Corpus open(const Paths& paths) const { return Corpus::open(paths, {}, listener); }
+  Corpus open(const Paths& paths) const { return Corpus::open(paths, {}, pool, listener); }
 
   std::vector<std::int32_t> ids(const Corpus& corpus, const Tokenizer& tokenizer,
                                 std::int64_t shard_tokens = 1 << 20) const {
-    const TokenStream tokens = tokenise(corpus, tokenizer, {cache, shard_tokens}, listener);
+    const TokenStream tokens = tokenise(corpus, tokenizer, {cache, shard_tokens}, pool, listener);
     return tokens.read(0, tokens.size());
   }
 
@@ -30,6 +30,7 @@ class CorpusTest : public testing::Test {
   }
 
   test::Workspace folder;
+  mutable ThreadPool pool{2};
   Listener listener{folder.options().notice};
   Path cache = folder / "cache";
 };

@@ -70,6 +70,8 @@ TEST_F(RunFolder, InputsAreNeverOverwritten) {
   EXPECT_TRUE(is_refused(tuning, {"own input", "another --out"}));
   options.settings.data = Paths{(folder / "run/report.html").string()};
   EXPECT_TRUE(is_refused(options, {"own input", "report.html"}));
+  options.settings.data = Paths{options.out};
+  EXPECT_TRUE(is_refused(options, {"own input"}));
   options.settings.data = folder.file("run/checkpoint/mine/text.txt", words(100));
   EXPECT_TRUE(is_refused(options, {"own input", "text.txt"}));
   EXPECT_EQ(folder.checkpoint_step(), 20);
