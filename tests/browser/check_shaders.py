@@ -62,6 +62,8 @@ def check(page: Page, shaders: list[Path]) -> bool:
     failed = widened = 0
     for path in shaders:
         source = path.read_text(encoding="utf-8")
+        if re.search(r"\bsubgroup[A-Z]", source) and "enable subgroups;" not in source:
+            source = "enable subgroups; " + source  # wgpu refuses this, so its shaders lack it.
         if "shader-f16" not in features and ENABLE_F16.search(source):
             source = widen_halves(source)
             widened += 1
