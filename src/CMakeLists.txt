@@ -1,5 +1,6 @@
 # In the order of the layers: a folder uses only those before it.
 add_subdirectory(base)
+add_subdirectory(quant)
 add_subdirectory(graph)
 add_subdirectory(ops)
 add_subdirectory(autograd)

@@ -14,6 +14,7 @@ function(weft_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(quant)
 add_subdirectory(graph)
 add_subdirectory(ops)
 add_subdirectory(autograd)
