@@ -59,7 +59,7 @@ TEST(Settings, SurviveJson) {
 
 TEST(Settings, NonsenseIsRefusedByNameAndLeavesNoFolder) {
   test::Workspace folder;
-  const auto with = [&](auto member, auto value) {
+  const auto with = [&](auto member, const auto& value) {
     TrainOptions options = folder.options();
     options.settings.*member = value;
     return options;

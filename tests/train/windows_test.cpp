@@ -20,6 +20,7 @@ TokenStream counting(std::int32_t size) {
 
 std::vector<std::int64_t> starts(const TrainingWindows& windows, std::int64_t epoch) {
   std::vector<std::int64_t> all;
+  all.reserve(windows.per_epoch());
   for (std::int64_t i = 0; i < windows.per_epoch(); ++i) {
     all.push_back(windows.start(epoch * windows.per_epoch() + i));
   }
