@@ -2,6 +2,7 @@
 
 // All of Weft's public API.
 
+#include <weft/block_type.h>
 #include <weft/device.h>
 #include <weft/error.h>
 #include <weft/generate.h>
@@ -9,6 +10,7 @@
 #include <weft/nn.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
+#include <weft/quantized.h>
 #include <weft/tensor.h>
 #include <weft/tokenizer.h>
 #include <weft/train.h>

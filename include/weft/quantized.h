@@ -1,0 +1,46 @@
+#pragma once
+
+#include <weft/block_type.h>
+#include <weft/tensor.h>
+
+#include <cstdint>
+
+namespace weft {
+
+/// A matrix [out, in] whose rows stay quantised on their device, and are decoded as they are used.
+/// It has no gradient. Copies are cheap.
+class QuantizedMatrix {
+ public:
+  /// No matrix.
+  QuantizedMatrix() = default;
+  /// Wraps the `packed()` rows of matrices with this type and width, in any order or number.
+  QuantizedMatrix(Tensor packed, BlockType type, std::int64_t width);
+  explicit operator bool() const { return static_cast<bool>(packed_); }
+
+  /// One row of u32 words for each row of weights, in a layout of Weft's own.
+  [[nodiscard]] const Tensor& packed() const { return packed_; }
+  [[nodiscard]] BlockType type() const { return type_; }
+  [[nodiscard]] std::int64_t rows() const { return packed_.size(0); }
+  [[nodiscard]] std::int64_t width() const { return width_; }
+
+ private:
+  Tensor packed_;
+  BlockType type_ = BlockType::Q8_0;
+  std::int64_t width_ = 0;
+};
+
+/// Reads `weights` [out, in] and quantises them on the host, to Q4_0, Q5_0, Q8_0, Q4_K or Q6_K.
+/// A row must be a whole number of blocks.
+[[nodiscard]] QuantizedMatrix quantize(const Tensor& weights, BlockType type);
+/// The f32 weights [out, in].
+[[nodiscard]] Tensor dequantize(const QuantizedMatrix& matrix);
+
+/// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. The result
+/// is f32, or f16 under `Precision::Mixed`.
+[[nodiscard]] Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
+                            const Tensor& bias = {});
+/// The rows of `table` [V, C] at the i32 `ids` [...], as f32 [..., C]. An id outside the table
+/// gives zeros.
+[[nodiscard]] Tensor take_rows(const QuantizedMatrix& table, const Tensor& ids);
+
+}  // namespace weft
