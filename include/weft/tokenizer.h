@@ -11,10 +11,26 @@
 
 namespace weft {
 
+namespace text {
+struct Definition;
+}  // namespace text
+
 /// What `Tokenizer::encode` makes of text that spells a special token, such as "<|endoftext|>".
 enum class SpecialTokens : std::uint8_t {
   AsText,  ///< It is ordinary text, so pasted input cannot steer a model.
   Parse,   ///< It is that token.
+};
+
+/// The bytes of a text from `begin` up to, but not including, `end`.
+struct TextRange {
+  std::size_t begin;
+  std::size_t end;
+};
+
+/// A token with a role, under the name by which a chat template knows it.
+struct NamedToken {
+  std::string name;  ///< "bos_token", "eos_token", "unk_token" or "pad_token".
+  std::string text;
 };
 
 /// Turns text into token ids and back. It never changes; copies are cheap, and threads may share
@@ -22,7 +38,7 @@ enum class SpecialTokens : std::uint8_t {
 class Tokenizer {
  public:
   /// From a folder with `tokenizer.json` or with `vocab.json` and `merges.txt`, from one of those
-  /// files, or from `owner/name` on the Hugging Face hub.
+  /// files, from a GGUF file, or from `owner/name` on the Hugging Face hub.
   [[nodiscard]] static Tokenizer load(const std::string& source);
 
   /// Whether a local folder has the files that `load` needs.
@@ -39,6 +55,10 @@ class Tokenizer {
   /// "<|endoftext|>" if asked for.
   [[nodiscard]] static Tokenizer characters(std::string_view text, bool end_of_text = false);
 
+  /// For the library's readers and writers of other formats.
+  explicit Tokenizer(text::Definition definition);
+  [[nodiscard]] const text::Definition& definition() const;
+
   /// Writes `tokenizer.json` and `tokenizer_config.json`, which transformers loads too.
   void save(const std::string& folder) const;
 
@@ -47,7 +67,18 @@ class Tokenizer {
   [[nodiscard]] std::vector<std::int32_t> encode(
       std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
 
-  /// The tokens' exact bytes, which need not be valid UTF-8.
+  /// Parses a special token only where all of it lies within `trusted`, which is in order. If no
+  /// other part of the text spells one, the ids are those of `SpecialTokens::Parse`.
+  [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text,
+                                                 std::span<const TextRange> trusted) const;
+
+  /// A whole input for a model: as `encode`, after the begin-of-text token if this tokenizer adds
+  /// one and the text does not start with it already.
+  [[nodiscard]] std::vector<std::int32_t> encode_prompt(
+      std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
+
+  /// The tokens' exact bytes, which need not be valid UTF-8, less the space that a SentencePiece
+  /// tokenizer puts before a text. For tokens that continue a text, use `TextStream`.
   [[nodiscard]] std::string decode(std::span<const std::int32_t> ids) const;
 
   /// The bytes of one token. Throws if there is no such id.
@@ -56,7 +87,20 @@ class Tokenizer {
   /// One more than the largest id. A model's embedding may have more rows.
   [[nodiscard]] std::int32_t size() const;
 
+  [[nodiscard]] std::optional<std::int32_t> begin_of_text() const;
   [[nodiscard]] std::optional<std::int32_t> end_of_text() const;
+
+  /// Whether the model expects `begin_of_text()` at the start of every input.
+  [[nodiscard]] bool adds_begin_of_text() const;
+
+  /// Every token that ends a reply: `end_of_text()`, and those that end a turn of a chat.
+  [[nodiscard]] std::vector<std::int32_t> end_ids() const;
+
+  /// Those that this tokenizer has.
+  [[nodiscard]] std::vector<NamedToken> named_tokens() const;
+
+  /// The Jinja source of the chat template that came with the tokenizer, or nothing.
+  [[nodiscard]] const std::string& chat_template() const;
 
   /// A SHA-256 of all that decides the ids, whichever files they came from.
   [[nodiscard]] std::string fingerprint() const;
@@ -70,6 +114,7 @@ class Tokenizer {
 };
 
 /// Decodes a token at a time into valid UTF-8, holding back a character until its last byte comes.
+/// The tokens continue a text, so the first keeps its leading space.
 class TextStream {
  public:
   explicit TextStream(Tokenizer tokenizer);
