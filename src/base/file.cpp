@@ -212,6 +212,14 @@ MappedFile::MappedFile(const Path& path) {
               [size = size_](std::byte* data) { ::munmap(data, size); });
 }
 
+void MappedFile::evict(Bytes part) const {
+  const auto address = [](const std::byte* at) { return reinterpret_cast<std::uintptr_t>(at); };
+  const std::size_t offset = address(part.data()) - address(data_.get());
+  if (offset >= size_ || part.size() > size_ - offset) return;
+  const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  ::madvise(const_cast<std::byte*>(part.data() - lead), lead + part.size(), MADV_DONTNEED);
+}
+
 Appender::Appender(Path path)
     : path_(std::move(path)), file_(open_to("write", path_, O_WRONLY | O_CREAT | O_APPEND)) {}
 

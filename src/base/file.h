@@ -51,6 +51,9 @@ class MappedFile {
 
   [[nodiscard]] Bytes bytes() const { return {data_.get(), size_}; }
 
+  /// Lets the system take back the pages of `part`, if it is within `bytes()`. It stays readable.
+  void evict(Bytes part) const;
+
  private:
   std::shared_ptr<const std::byte> data_;
   std::size_t size_ = 0;

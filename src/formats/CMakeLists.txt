@@ -1,5 +1,7 @@
 target_sources(weft PRIVATE
   diagnose.cpp
+  gguf.cpp
+  gguf_metadata.cpp
   hub.cpp
   hub_cache.cpp
   hub_client.cpp

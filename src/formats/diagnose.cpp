@@ -32,7 +32,9 @@ void refuse_lookalike(std::string_view contents, std::string_view source) {
          " is an HTML page, saved in place of the file; download it again from its direct link.");
   }
   if (is_pytorch(contents)) refuse_pickle(source);
-  if (contents.starts_with("GGUF")) refuse_gguf(source);
+  if (contents.starts_with("GGUF")) {
+    fail(ErrorKind::InvalidFile, source, " is a GGUF file; name it, by itself, as the model.");
+  }
 }
 
 void refuse_pickle(std::string_view source) {
@@ -41,9 +43,9 @@ void refuse_pickle(std::string_view source) {
        "in transformers and calling save_pretrained.");
 }
 
-void refuse_gguf(std::string_view source) {
-  fail(ErrorKind::Unsupported, source,
-       " is a GGUF file, which is not supported; use the model's safetensors version.");
+void refuse_cut_off(std::string_view source, std::uint64_t size, std::uint64_t needed) {
+  fail(ErrorKind::InvalidFile, source, " is cut off: it has ", size, " bytes and needs at least ",
+       needed, "; download or copy it again.");
 }
 
 bool is_plain_file_name(std::string_view name) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
+
+#include "base/fail.h"
 
 namespace weft {
 
@@ -11,8 +14,12 @@ void refuse_lookalike(std::string_view contents, std::string_view source);
 /// Throws the error for weights that exist only in PyTorch's format.
 [[noreturn]] void refuse_pickle(std::string_view source);
 
-/// Throws the error for a GGUF file.
-[[noreturn]] void refuse_gguf(std::string_view source);
+template <class... Parts>
+[[noreturn]] void refuse_damaged(std::string_view source, const Parts&... fault) {
+  fail(ErrorKind::InvalidFile, source, " is damaged (", fault..., "); get a fresh copy.");
+}
+
+[[noreturn]] void refuse_cut_off(std::string_view source, std::uint64_t size, std::uint64_t needed);
 
 /// Whether `name`, read from a file or a server, can only mean a file directly within a folder.
 [[nodiscard]] bool is_plain_file_name(std::string_view name);

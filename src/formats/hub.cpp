@@ -108,7 +108,6 @@ void fetch_files(CachedModel& model, const std::string& name, const ResolveOptio
 Path resolve_model(const std::string& model, const ResolveOptions& options) {
   std::error_code ignored;
   if (std::filesystem::exists(model, ignored)) return model;
-  if (model.ends_with(".gguf") && model.find(':') != std::string::npos) refuse_gguf(model);
   if (!is_repository(model)) {
     fail(ErrorKind::Io, "There is no folder or file \"", model,
          "\"; give a path, or a name on the hub such as openai-community/gpt2.");

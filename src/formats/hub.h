@@ -26,8 +26,9 @@ struct ResolveOptions {
 };
 
 /// The local path that a `--model` string means. An existing folder or file is itself. Otherwise
-/// `owner/name` is a folder in Hugging Face's cache, downloaded if it is not there; a cached model
-/// costs no request. Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.
+/// `owner/name` is a folder in Hugging Face's cache, and `owner/name:FILE.gguf` a file there. They
+/// are downloaded if need be, with all parts of a split file; a cached model costs no request.
+/// Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.
 [[nodiscard]] Path resolve_model(const std::string& model, const ResolveOptions& options = {});
 
 }  // namespace weft

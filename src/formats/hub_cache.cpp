@@ -28,7 +28,7 @@ void link(const Path& blob, const Path& path) {
   create_folder(path.parent_path());
   std::error_code error;
   std::filesystem::remove(path, error);  // A link whose blob was deleted.
-  std::filesystem::create_symlink("../../blobs" / blob.filename(), path, error);
+  std::filesystem::create_symlink(blob.lexically_relative(path.parent_path()), path, error);
   if (error && !is_file(path)) rename_durably(blob, path);
 }
 

@@ -215,7 +215,8 @@ void Client::download(const RemoteFile& file, const Path& path, const Progress& 
 
 http::Url Client::url_of(std::string_view name, std::string_view revision) const {
   http::Url url = endpoint_;
-  url.target += concat(repository_, "/resolve/", revision, "/", http::escape(name));
+  url.target += concat(repository_, "/resolve/", revision);
+  while (!name.empty()) url.target += concat('/', http::escape(ascii::take_until(name, '/')));
   return url;
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <limits>
 #include <set>
 
 #include "base/arithmetic.h"
@@ -50,50 +49,21 @@ std::string_view stored_type_of(DType dtype) {
   return "";
 }
 
-template <class... Parts>
-[[noreturn]] void damaged(std::string_view source, const Parts&... fault) {
-  fail(ErrorKind::InvalidFile, source, " is damaged (", fault..., "); get a fresh copy.");
-}
-
-[[noreturn]] void cut_off(std::string_view source, std::uint64_t size, std::uint64_t needed) {
-  fail(ErrorKind::InvalidFile, source, " is cut off: it has ", size, " bytes and needs at least ",
-       needed, "; download or copy it again.");
-}
-
-/// Nothing if an extent is negative, or if a product of extents could overflow.
-std::optional<std::uint64_t> bit_count(const Shape& shape, std::uint64_t element_bits) {
-  constexpr std::uint64_t kMostBits = std::numeric_limits<std::int64_t>::max();
-  std::uint64_t bits = element_bits;
-  for (const std::int64_t extent : shape) {
-    const std::uint64_t factor = extent == 0 ? 1 : static_cast<std::uint64_t>(extent);
-    if (factor > kMostBits / bits) return std::nullopt;
-    bits *= factor;
-  }
-  return element_count(shape) == 0 ? 0 : bits;
-}
-
 std::string_view header_of(Bytes file, std::string_view source) {
   std::uint64_t length = 0;
   if (file.size() > kLengthSize) std::memcpy(&length, file.data(), kLengthSize);
   if (length == 0 || length > kLongestHeader) {
     refuse_lookalike(text_of(file), source);
-    if (file.size() <= kLengthSize) cut_off(source, file.size(), kLengthSize + 2);
+    if (file.size() <= kLengthSize) refuse_cut_off(source, file.size(), kLengthSize + 2);
     fail(ErrorKind::InvalidFile, source,
          " is not a safetensors file; check the path, or get a fresh copy.");
   }
   if (text_of(file)[kLengthSize] != '{') refuse_lookalike(text_of(file), source);
-  if (length > file.size() - kLengthSize) cut_off(source, file.size(), kLengthSize + length);
+  if (length > file.size() - kLengthSize) refuse_cut_off(source, file.size(), kLengthSize + length);
   return text_of(file).substr(kLengthSize, length);
 }
 
-/// A tensor, and where it claims to lie after the header.
-struct Placed {
-  StoredTensor tensor;
-  std::uint64_t begin;
-  std::uint64_t end;
-};
-
-Placed read_entry(const Json& entry, std::string_view source) {
+PlacedTensor read_entry(const Json& entry, std::string_view source) {
   StoredTensor tensor{entry.key(), entry.get<std::string>("dtype"), entry.get<Shape>("shape")};
   const auto type = std::ranges::find(kStoredTypes, tensor.type, &StoredType::name);
   if (type == kStoredTypes.end()) {
@@ -104,38 +74,33 @@ Placed read_entry(const Json& entry, std::string_view source) {
   const auto bits = bit_count(tensor.shape, type->bits);
   if (offsets.size() != 2 || offsets[1] < offsets[0] || !bits || *bits % 8 != 0 ||
       *bits / 8 != offsets[1] - offsets[0]) {
-    damaged(source, "the shape ", tensor.shape, " of ", tensor.name, " does not match its offsets");
+    refuse_damaged(source, "the shape ", tensor.shape, " of ", tensor.name,
+                   " does not match its offsets");
   }
   return {std::move(tensor), offsets[0], offsets[1]};
 }
 
 /// Gives each tensor its bytes, once it is certain that together they fill the rest of the file.
-std::vector<StoredTensor> locate(std::vector<Placed> entries, Bytes file, std::size_t data_start,
-                                 std::string_view source) {
-  std::ranges::sort(entries, {},
-                    [](const Placed& entry) { return std::pair(entry.begin, entry.end); });
+std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, Bytes file,
+                                 std::size_t data_start, std::string_view source) {
+  sort_by_place(entries);
   std::uint64_t end = 0;
-  for (const Placed& entry : entries) {
+  for (const PlacedTensor& entry : entries) {
     if (entry.begin != end)
-      damaged(source, entry.tensor.name, " overlaps a tensor or follows a gap");
+      refuse_damaged(source, entry.tensor.name, " overlaps a tensor or follows a gap");
     end = entry.end;
   }
   const Bytes data = file.subspan(data_start);
-  if (end > data.size()) cut_off(source, file.size(), data_start + end);
-  if (end < data.size()) damaged(source, data.size() - end, " stray bytes follow its last tensor");
+  if (end > data.size()) refuse_cut_off(source, file.size(), data_start + end);
+  if (end < data.size())
+    refuse_damaged(source, data.size() - end, " stray bytes follow its last tensor");
 
   std::vector<StoredTensor> tensors;
-  for (Placed& entry : entries) {
+  for (PlacedTensor& entry : entries) {
     entry.tensor.bytes = data.subspan(entry.begin, entry.end - entry.begin);
     tensors.push_back(std::move(entry.tensor));
   }
   return tensors;
-}
-
-void sort_by_name(std::vector<StoredTensor>& tensors, std::string_view source) {
-  std::ranges::sort(tensors, {}, &StoredTensor::name);
-  const auto repeated = std::ranges::adjacent_find(tensors, {}, &StoredTensor::name);
-  if (repeated != tensors.end()) damaged(source, "it lists ", repeated->name, " twice");
 }
 
 Path weights_in(const Path& folder) {
@@ -147,7 +112,9 @@ Path weights_in(const Path& folder) {
   }
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == ".gguf") refuse_gguf(entry.path().string());
+    if (entry.path().extension() != ".gguf") continue;
+    fail(ErrorKind::Io, folder, " holds GGUF instead of safetensors; name the file, such as ",
+         entry.path(), '.');
   }
   fail(ErrorKind::Io, folder, " has neither model.safetensors nor model.safetensors.index.json; ",
        "name the folder that holds the model's weights.");
@@ -166,7 +133,7 @@ Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
   Safetensors result;
   const std::string_view header_text = header_of(bytes, source);
   const Json header = Json::parse(header_text, "the header of " + source);
-  std::vector<Placed> entries;
+  std::vector<PlacedTensor> entries;
   for (const Json& entry : header.members()) {
     if (entry.key() != kMetadataKey) entries.push_back(read_entry(entry, source));
   }
@@ -175,8 +142,8 @@ Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
       result.metadata_[item.key()] = item.as<std::string>();
   }
   result.tensors_ = locate(std::move(entries), bytes, kLengthSize + header_text.size(), source);
-  sort_by_name(result.tensors_, source);
   result.source_ = std::move(source);
+  result.sort_by_name();
   return result;
 }
 
@@ -206,17 +173,6 @@ Safetensors Safetensors::open_shards(const Path& index) {
     result.tensors_.push_back(shard->second.at(tensor));
   }
   return result;
-}
-
-const StoredTensor* Safetensors::find(std::string_view name) const {
-  const auto found = std::ranges::lower_bound(tensors_, name, {}, &StoredTensor::name);
-  return found != tensors_.end() && found->name == name ? &*found : nullptr;
-}
-
-const StoredTensor& Safetensors::at(std::string_view name) const {
-  if (const StoredTensor* tensor = find(name)) return *tensor;
-  fail(ErrorKind::InvalidFile, source_, " has no tensor ", name,
-       "; check that it belongs to this model.");
 }
 
 std::map<std::string, std::string> read_shard_index(const Path& path) {

@@ -9,34 +9,14 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/stored_tensor.h"
 
 namespace weft {
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
 
-/// How a stored matrix is read.
-enum class Orientation : std::uint8_t { AsStored, Transposed };
-
-/// A tensor as it lies in a file. It is valid while its `Safetensors`, or a copy of that, lives.
-struct StoredTensor {
-  std::string name;
-  std::string type;  ///< The format's own word: "F32", "BF16", "I64", …
-  Shape shape;
-  Bytes bytes;  ///< Not aligned.
-
-  /// Whether `bytes` already are elements of `dtype`, so that they can be used without `read`.
-  [[nodiscard]] bool holds(DType dtype) const;
-
-  /// Fills `out` with the elements as `dtype`. F32, F16 and BF16 become f32 or f16; any other type
-  /// must be the one asked for. A finite value too large for f16 is an error.
-  void read(DType dtype, std::span<std::byte> out,
-            Orientation orientation = Orientation::AsStored) const;
-  [[nodiscard]] std::vector<std::byte> read(DType dtype,
-                                            Orientation orientation = Orientation::AsStored) const;
-};
-
 /// The tensors of a safetensors file, or of a set of shards. Opening reads and checks only headers.
-class Safetensors {
+class Safetensors : public TensorFile {
  public:
   /// Maps a file, an index of shards (`*.json`), or a folder's `model.safetensors` or
   /// `model.safetensors.index.json`. If it is something else, the error says what.
@@ -45,23 +25,13 @@ class Safetensors {
   /// The caller keeps `bytes` alive. `source` names them in errors.
   [[nodiscard]] static Safetensors from_memory(Bytes bytes, std::string source = "the model");
 
-  /// Sorted by name.
-  [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
-  [[nodiscard]] const StoredTensor* find(std::string_view name) const;
-  /// Throws an `InvalidFile` error that names a missing tensor.
-  [[nodiscard]] const StoredTensor& at(std::string_view name) const;
-
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
-  [[nodiscard]] const std::string& source() const { return source_; }
 
  private:
   [[nodiscard]] static Safetensors open_file(const Path& path);
   [[nodiscard]] static Safetensors open_shards(const Path& index);
 
-  std::string source_;
-  std::vector<StoredTensor> tensors_;
   Metadata metadata_;
-  std::vector<MappedFile> files_;
 };
 
 /// Each tensor's shard, from a `model.safetensors.index.json`. No name leads out of its folder.

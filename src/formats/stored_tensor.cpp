@@ -1,16 +1,19 @@
 // Converting a stored tensor's elements. Stored bytes may lie at any address, so they pass through
 // small aligned buffers that stay in the cache.
 
+#include "formats/stored_tensor.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/half.h"
 #include "base/thread_pool.h"
-#include "formats/safetensors.h"
+#include "formats/diagnose.h"
 
 namespace weft {
 namespace {
@@ -154,6 +157,43 @@ std::vector<std::byte> StoredTensor::read(DType dtype, Orientation orientation) 
   std::vector<std::byte> out(static_cast<std::size_t>(element_count(shape)) * size_of(dtype));
   read(dtype, out, orientation);
   return out;
+}
+
+const StoredTensor* TensorFile::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(tensors_, name, {}, &StoredTensor::name);
+  return found != tensors_.end() && found->name == name ? &*found : nullptr;
+}
+
+const StoredTensor& TensorFile::at(std::string_view name) const {
+  if (const StoredTensor* tensor = find(name)) return *tensor;
+  fail(ErrorKind::InvalidFile, source_, " has no tensor ", name,
+       "; check that it belongs to this model.");
+}
+
+void TensorFile::evict(Bytes bytes) const {
+  for (const MappedFile& file : files_) file.evict(bytes);
+}
+
+void TensorFile::sort_by_name() {
+  std::ranges::sort(tensors_, {}, &StoredTensor::name);
+  const auto repeated = std::ranges::adjacent_find(tensors_, {}, &StoredTensor::name);
+  if (repeated != tensors_.end()) refuse_damaged(source_, "it lists ", repeated->name, " twice");
+}
+
+void sort_by_place(std::vector<PlacedTensor>& tensors) {
+  std::ranges::sort(tensors, {},
+                    [](const PlacedTensor& tensor) { return std::pair(tensor.begin, tensor.end); });
+}
+
+std::optional<std::uint64_t> bit_count(const Shape& shape, std::uint64_t element_bits) {
+  constexpr std::uint64_t kMostBits = std::numeric_limits<std::int64_t>::max();
+  std::uint64_t bits = element_bits;
+  for (const std::int64_t extent : shape) {
+    const std::uint64_t factor = extent == 0 ? 1 : static_cast<std::uint64_t>(extent);
+    if (factor > kMostBits / bits) return std::nullopt;
+    bits *= factor;
+  }
+  return element_count(shape) == 0 ? 0 : bits;
 }
 
 }  // namespace weft

@@ -336,7 +336,7 @@ TEST_F(Hub, PathsNeverReachTheNetwork) {
     EXPECT_TRUE(fails([&] { (void)resolve_model(path); }, ErrorKind::Io, {"no folder or file"}))
         << path;
   }
-  EXPECT_TRUE(fails([] { (void)resolve_model("a/b:c.gguf"); }, ErrorKind::Unsupported, {"GGUF"}));
+  EXPECT_TRUE(fails([] { (void)resolve_model("a/b:../c.gguf"); }, ErrorKind::Io, {"c.gguf"}));
   EXPECT_TRUE(hub.take_requests().empty());
 }
 

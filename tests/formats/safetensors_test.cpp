@@ -156,7 +156,7 @@ TEST(Safetensors, SaysWhatAFileIsInstead) {
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\noid sha256:", "git lfs pull"));
   EXPECT_TRUE(refuses("\n<!DOCTYPE html><html>", "HTML"));
   EXPECT_TRUE(refuses("PK\x03\x04\0\0\0\0\0\0\0\0"s, "PyTorch", ErrorKind::Unsupported));
-  EXPECT_TRUE(refuses("GGUF\x03\0\0\0\0\0\0\0"s, "GGUF", ErrorKind::Unsupported));
+  EXPECT_TRUE(refuses("GGUF\x03\0\0\0\0\0\0\0"s, "GGUF", ErrorKind::InvalidFile));
   EXPECT_TRUE(refuses("First Citizen: Before we proceed", "not a safetensors file"));
 
   const TempFolder folder;
