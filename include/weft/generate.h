@@ -39,6 +39,9 @@ struct GenerateOptions {
   std::vector<std::string> stop{};
   /// The tokens that end the text, by default the model's. An empty list never ends it.
   std::optional<std::vector<std::int32_t>> eos_ids{};
+
+  /// These defaults, with the sampling that the model's `generation_config.json` suggests.
+  [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
 };
 
 enum class FinishReason : std::uint8_t {
@@ -75,7 +78,8 @@ class Generator {
 
   /// Drops any earlier generation and begins one. The prompt and the new tokens together never
   /// exceed the context, and a prompt that does so alone is refused. An empty prompt stands for
-  /// the model's BOS token.
+  /// the model's BOS token. Tokens that begin both this prompt and the last generation, prompt and
+  /// reply, are taken from the cache.
   void start(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
   /// Waits for one more token, and returns the text that became certain with it. That is empty
   /// within a character or a possible stop string. Returns nothing once the generation has ended.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,8 +18,47 @@ namespace models {
 class Architecture;
 }  // namespace models
 
+/// The frequencies of rotary position embedding. Unscaled, pair i of a head of size D has
+/// theta^(-2i/D).
+struct RopeConfig {
+  enum class Scaling : std::uint8_t { None, Linear, Llama3, Yarn };
+
+  double theta = 10000;
+  Scaling scaling = Scaling::None;
+  double factor = 1;                  ///< How far the scaling stretches the context.
+  std::int64_t original_context = 0;  ///< Before Llama 3's scaling or YaRN.
+  double low_frequency_factor = 1;    ///< Llama 3's.
+  double high_frequency_factor = 4;   ///< Llama 3's.
+  double beta_fast = 32;              ///< YaRN's.
+  double beta_slow = 1;               ///< YaRN's.
+  bool truncate = true;               ///< Whether YaRN's ramp begins and ends at whole pairs.
+  /// Multiplies queries and keys. 0 takes YaRN's 1 + 0.1 ln(factor), or else 1.
+  double attention_factor = 0;
+  /// If any, one for each frequency, which it divides further: GGUF's `rope_freqs`.
+  std::vector<float> divisors{};
+
+  /// In radians per position.
+  [[nodiscard]] std::vector<double> frequencies(std::int64_t head_size) const;
+  /// `attention_factor`, or its default.
+  [[nodiscard]] double magnitude() const;
+
+  bool operator==(const RopeConfig&) const = default;
+};
+
+/// How a model's authors suggest that its tokens be drawn. See `GenerateOptions`.
+struct SamplingDefaults {
+  float temperature = 1;
+  std::int64_t top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repeat_penalty = 1;
+
+  bool operator==(const SamplingDefaults&) const = default;
+};
+
 /// The shape of a language model, and its special tokens.
 struct ModelConfig {
+  /// "gpt2", or one of the Llama family: "llama", "mistral", "qwen2" or "qwen3".
   std::string architecture = "gpt2";
   std::int64_t layers = 0;
   std::int64_t heads = 0;
@@ -30,6 +70,16 @@ struct ModelConfig {
   bool tied_head = true;     ///< Whether the token embedding also gives the logits.
   std::int32_t bos_id = -1;  ///< Negative for none.
   std::vector<std::int32_t> eos_ids{};
+  SamplingDefaults sampling{};
+
+  // Only the Llama family has these.
+  std::int64_t kv_heads = 0;   ///< Of keys and values; 0 takes `heads`.
+  std::int64_t head_size = 0;  ///< 0 takes `width / heads`.
+  /// Whether the attention's four projections have biases. Qwen2's first three always do.
+  bool attention_bias = false;
+  std::int64_t window = 0;  ///< If positive, a token sees only this many, itself included.
+  std::int64_t first_windowed_layer = 0;  ///< Earlier layers see all tokens.
+  RopeConfig rope{};
 
   /// One of `preset_names`. The character models have 65 tokens; set your tokenizer's number.
   [[nodiscard]] static ModelConfig preset(std::string_view name);
@@ -43,16 +93,24 @@ struct ModelConfig {
   /// Throws unless a model of this shape can exist.
   void validate() const;
   [[nodiscard]] std::int64_t mlp_width() const { return hidden > 0 ? hidden : 4 * width; }
+  [[nodiscard]] std::int64_t kv_head_count() const { return kv_heads > 0 ? kv_heads : heads; }
+  [[nodiscard]] std::int64_t head_width() const {
+    return head_size > 0 ? head_size : width / heads;
+  }
+  [[nodiscard]] bool has_qkv_bias() const { return attention_bias || architecture == "qwen2"; }
+  /// Whether each head of the queries and the keys is normalised.
+  [[nodiscard]] bool has_qk_norm() const { return architecture == "qwen3"; }
   [[nodiscard]] std::int64_t parameter_count() const;
 
   bool operator==(const ModelConfig&) const = default;
 };
 
 struct ModelOptions {
-  /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32.
-  DType dtype = DType::F32;
+  /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32. By default it is F32,
+  /// except that a GPU holds a file's 16-bit weights as F16 unless they are for training.
+  std::optional<DType> dtype{};
   /// Holds each matrix as the model's files do, rather than in the layout that decodes fastest.
-  /// Either kind of model can both train and generate.
+  /// Either kind of model can both train and generate, unless it is quantised.
   bool for_training = false;
 };
 
@@ -65,6 +123,11 @@ struct LossOptions {
 /// A causal language model on a device. Copies share the parameters.
 class LanguageModel {
  public:
+  /// Takes each parameter from `source`, by its name in transformers, and holds it as it is given.
+  /// Unless the model is `for_training`, any matrix may be quantised.
+  LanguageModel(const ModelConfig& config, const nn::ParameterSource& source, const Device& device,
+                bool for_training = false);
+
   /// Loads a Hugging Face folder, or `owner/name` from the hub.
   [[nodiscard]] static LanguageModel load(const std::string& source, const Device& device,
                                           const ModelOptions& options = {});
@@ -78,11 +141,13 @@ class LanguageModel {
                                             const Device& device, const ModelOptions& options = {});
 
   /// Writes `config.json` and `model.safetensors`, each atomically, into `folder`, which
-  /// transformers can then load. It makes the folder if need be, and replaces those two files.
+  /// transformers can then load. It makes the folder if need be, and replaces those files.
+  /// Quantised matrices are decoded to f16, and sampling defaults go to `generation_config.json`.
   void save(const std::string& folder) const;
 
   [[nodiscard]] const ModelConfig& config() const;
   [[nodiscard]] const Device& device() const;
+  /// F16 if any matrix is f16 or quantised, else the parameters' type. A KV cache has it too.
   [[nodiscard]] DType dtype() const;
   /// Named as transformers names them, such as "transformer.h.0.ln_1.weight".
   [[nodiscard]] const nn::Parameters& parameters() const;
@@ -99,9 +164,6 @@ class LanguageModel {
 
  private:
   struct Contents;
-  LanguageModel(const ModelConfig& config, const nn::ParameterSource& source, const Device& device,
-                const ModelOptions& options);
-
   std::shared_ptr<const Contents> contents_;
 };
 

@@ -1,13 +1,16 @@
 #pragma once
 
 #include <weft/ops.h>
+#include <weft/quantized.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace weft::nn {
@@ -21,15 +24,56 @@ struct ParameterSpec {
   /// The normal distribution that a fresh value is drawn from.
   float mean = 0;
   float deviation = 0;
+
+  /// `shape`, reversed if `transposed`.
+  [[nodiscard]] Shape held_shape() const;
+};
+
+/// The value of a parameter: a tensor, or a quantised matrix. Products and lookups take either.
+class Weight {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): either is a weight.
+  Weight(Tensor dense) : dense_(std::move(dense)) {}
+  Weight(QuantizedMatrix matrix) : quantized_(std::move(matrix)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// The tensor, or the matrix's packed rows.
+  [[nodiscard]] const Tensor& data() const { return quantized_ ? quantized_.packed() : dense_; }
+  /// None for a tensor.
+  [[nodiscard]] std::optional<BlockType> block_type() const;
+  [[nodiscard]] Shape shape() const;
+  /// The tensor, or the matrix decoded to f32.
+  [[nodiscard]] Tensor dense() const;
+  /// The rows from `begin` up to `end`.
+  [[nodiscard]] Weight rows(std::int64_t begin, std::int64_t end) const;
+
+  /// x [..., in] times the transpose of this matrix [out, in], plus an optional bias [out].
+  [[nodiscard]] Tensor project(const Tensor& x, const Tensor& bias = {}) const;
+  /// The rows at the i32 `ids` [...], as [..., in].
+  [[nodiscard]] Tensor take(const Tensor& ids) const;
+
+ private:
+  // Exactly one of them is set.
+  Tensor dense_;
+  QuantizedMatrix quantized_;
 };
 
 struct Parameter {
   ParameterSpec spec;
+  /// Holds the weight's `data`. Parameters that are joined share one, and lie one below the other.
   Variable variable;
+  std::int64_t first_row = 0;
+  std::optional<BlockType> block_type{};
+
+  /// The current value, transposed if the spec says so.
+  [[nodiscard]] Weight value() const;
+  /// The same for the whole variable: with the rows of all parameters that it is joined to.
+  [[nodiscard]] Weight whole() const;
 };
 
-/// Gives each parameter its first value: a random one, or one from a file.
-using ParameterSource = std::function<Tensor(const ParameterSpec&)>;
+/// Gives each parameter its first value, in its `held_shape`: a random one, or one from a file. It
+/// is asked once for each, so it need never hold more than one on the host.
+using ParameterSource = std::function<Weight(const ParameterSpec&)>;
 
 /// Draws f32 parameters on `device`. A value depends only on the seed, the name and the shape.
 [[nodiscard]] ParameterSource random_parameters(std::uint64_t seed, const Device& device);
@@ -42,23 +86,29 @@ class Parameters {
 
   /// The same list, where `name` and a dot go before each new name.
   [[nodiscard]] Parameters scope(std::string_view name) const;
-  /// Declares a parameter. Its name must be new.
+  /// Declares a parameter. Its name must be new, and its source must not quantise it.
   [[nodiscard]] Variable add(ParameterSpec spec) const;
+  /// Declares parameters that may be quantised. Neighbours of one type and width are joined in one
+  /// variable, so that one kernel can read them all. Returns one entry for each spec.
+  [[nodiscard]] std::vector<Parameter> add_joined(std::vector<ParameterSpec> specs) const;
   /// Lets go of the source, and of any file that it reads. Nothing can be declared afterwards.
   void close();
 
   /// All parameters, of every scope, in the order of their declaration.
   [[nodiscard]] const std::vector<Parameter>& list() const;
+  /// Their variables, each once.
   [[nodiscard]] std::vector<Variable> variables() const;
 
  private:
   struct Shared;
+  [[nodiscard]] Weight first_value(const ParameterSpec& spec) const;
+
   std::shared_ptr<Shared> shared_;
   std::string prefix_;
 };
 
 /// How a Linear holds its weight. Neither costs a copy; a product with a single row is faster with
-/// `OutIn`.
+/// `OutIn`, and only that can be quantised.
 enum class WeightLayout : std::uint8_t { InOut, OutIn };
 
 struct LinearOptions {
@@ -75,9 +125,43 @@ class Linear {
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
  private:
-  Variable weight_;
+  Parameter weight_;
   Variable bias_;
-  WeightLayout layout_;
+};
+
+/// Linear maps of one input, each with a weight [out, in] as PyTorch defines it.
+class Projections {
+ public:
+  struct Output {
+    std::string name;  ///< The scope of its weight and its bias.
+    std::int64_t size = 0;
+  };
+
+  struct Options {
+    bool bias = false;
+    /// Holds the weights as one matrix, as far as their types agree, for one product in all.
+    bool joined = false;
+    float deviation = 0.02F;
+  };
+
+  Projections(const Parameters& parameters, std::int64_t in, const std::vector<Output>& outputs,
+              const Options& options);
+  /// One result [..., size] for each output.
+  [[nodiscard]] Tensors operator()(const Tensor& x) const;
+
+ private:
+  std::vector<Parameter> weights_;
+  std::vector<Parameter> biases_;
+};
+
+class RmsNorm {
+ public:
+  RmsNorm(const Parameters& parameters, std::int64_t width, float epsilon = 1e-5F);
+  [[nodiscard]] Tensor operator()(const Tensor& x) const;
+
+ private:
+  Variable gain_;
+  float epsilon_;
 };
 
 class LayerNorm {
@@ -97,10 +181,10 @@ class Embedding {
             float deviation = 0.02F);
   /// The rows at the i32 `ids` [...], as [..., width].
   [[nodiscard]] Tensor operator()(const Tensor& ids) const;
-  [[nodiscard]] Tensor table() const { return table_.value(); }
+  [[nodiscard]] Weight table() const { return table_.whole(); }
 
  private:
-  Variable table_;
+  Parameter table_;
 };
 
 /// A dropout rate and the key that decides the masks. Give it a new key at each step, and each use
@@ -132,6 +216,8 @@ class KvCache {
   [[nodiscard]] const Variable& layer(std::size_t index) const { return layers_.at(index); }
   /// The layout of new tokens with these `spans`, where row b belongs to sequence b.
   [[nodiscard]] CacheLayout layout(const Tensor& spans) const { return {spans, blocks_}; }
+  /// The blocks [1, N] of one sequence, for a layout of that sequence alone.
+  [[nodiscard]] Tensor blocks_of(std::int64_t sequence) const;
 
  private:
   std::vector<Variable> layers_;

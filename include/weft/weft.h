@@ -11,6 +11,7 @@
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/quantized.h>
+#include <weft/rope.h>
 #include <weft/tensor.h>
 #include <weft/tokenizer.h>
 #include <weft/train.h>

@@ -61,15 +61,16 @@ struct NormPrologue {
 struct Task {
   /// Null if the task is only its epilogue.
   std::shared_ptr<const graph::Op> op;
-  /// For `ops::Reduce` the one input gives only the shape and the type; see `prologue`.
+  /// Where there is a `prologue`, the first has no slot and gives only the shape and the type.
   std::vector<View> inputs;
   /// One per output of the op. An output that nobody needs has its shape and type but no slot.
   /// Where there is an epilogue the first has no slot either: the epilogue's stores write it.
   std::vector<View> outputs;
 
-  /// For `ops::Reduce`, always: the last term is the value of each input element. It has no stores.
+  /// Its last term is the value of each element of the first input, and it has no stores.
+  /// `ops::Reduce` always has one. A product, `ops::Matmul` or `ops::PackedMatmul`, may have this
+  /// or `norm` if the target takes it, but never both.
   std::optional<Formula> prologue;
-  /// For `ops::Matmul`, if the target takes it.
   std::optional<NormPrologue> norm;
   /// Runs over the elements of the op's first output. A task has one exactly if it has no op, or if
   /// the target takes one for its op and the first output is needed; it may be a bare store.
@@ -85,8 +86,11 @@ class Target {
   [[nodiscard]] virtual bool has_kernel(const graph::Op& op,
                                         const std::vector<graph::Type>& inputs) const = 0;
   [[nodiscard]] virtual bool takes_epilogue(const graph::Op& op) const = 0;
-  /// Whether the product of these operands can normalise the rows of the left one itself.
+  /// Whether the product of these operands can normalise the rows of the left one itself. For
+  /// `ops::PackedMatmul`, `b` is the u32 rows.
   [[nodiscard]] virtual bool takes_norm(const graph::Type& a, const graph::Type& b) const = 0;
+  /// Whether that product can compute its left operand from an elementwise formula.
+  [[nodiscard]] virtual bool takes_prologue(const graph::Type& a, const graph::Type& b) const = 0;
   /// The most bindings that one task may need.
   [[nodiscard]] virtual int max_bindings() const = 0;
   /// The size of one binding. A slot costs a task without an op one binding; it costs any other

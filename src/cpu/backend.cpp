@@ -56,6 +56,9 @@ class Backend final : public runtime::Backend {
   bool takes_norm(const graph::Type& /*a*/, const graph::Type& /*b*/) const override {
     return false;
   }
+  bool takes_prologue(const graph::Type& /*a*/, const graph::Type& /*b*/) const override {
+    return false;
+  }
   /// Prefetchers follow only so many streams.
   int max_bindings() const override { return 32; }
   std::uint64_t binding_bytes() const override { return std::uint64_t{1} << 62U; }

@@ -87,6 +87,8 @@ void add_traffic(const std::optional<compiler::Formula>& formula, Kernel& kernel
 }  // namespace
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
+  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation)
+    return false;
   const Entry* entry = find_entry(op);
   const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
   return entry != nullptr &&

@@ -45,6 +45,15 @@ void validate(const GenerateOptions& options) {
 
 }  // namespace
 
+GenerateOptions GenerateOptions::suggested(const ModelConfig& config) {
+  const SamplingDefaults& sampling = config.sampling;
+  return {.temperature = sampling.temperature,
+          .top_k = sampling.top_k,
+          .top_p = sampling.top_p,
+          .min_p = sampling.min_p,
+          .repeat_penalty = sampling.repeat_penalty};
+}
+
 std::string_view to_string(FinishReason reason) {
   switch (reason) {
     case FinishReason::Stop: return "stop";

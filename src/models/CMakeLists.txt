@@ -4,5 +4,7 @@ target_sources(weft PRIVATE
   config_file.cpp
   gpt2.cpp
   language_model.cpp
+  llama.cpp
+  rope_config.cpp
   weights.cpp
 )

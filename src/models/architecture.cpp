@@ -1,14 +1,38 @@
 #include "models/architecture.h"
 
+#include "models/gpt2.h"
+#include "models/llama.h"
+
 namespace weft::models {
 
-Tensor Pass::positions(std::int64_t tokens) const {
+Tensor Pass::positions(const Tensor& ids) const {
+  const std::int64_t tokens = ids.size(1);
+  if (cache == nullptr) return reshape(arange(tokens, DType::I32, ids.device()), {1, tokens});
   const Tensor first = slice(layout.spans, 1, 0, 1);
   return tokens == 1 ? first : first + arange(tokens, DType::I32, first.device());
 }
 
 Tensor Architecture::logits(const Tensor& stream, std::int64_t classes) const {
-  return linear(normalize(stream), transpose(slice(classifier(), 0, 0, classes)));
+  return classifier().rows(0, classes).project(normalize(stream));
+}
+
+std::unique_ptr<Architecture> build(const ModelConfig& config, const nn::Parameters& parameters,
+                                    bool for_training) {
+  config.validate();
+  if (config.architecture != "gpt2") return llama(config, parameters, !for_training);
+  return gpt2(config, parameters, for_training ? nn::WeightLayout::InOut : nn::WeightLayout::OutIn);
+}
+
+std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config) {
+  const Device device = Device::open("cpu");
+  std::vector<nn::ParameterSpec> specs;
+  const nn::Parameters parameters([&](const nn::ParameterSpec& spec) {
+    specs.push_back(spec);
+    return zeros(spec.held_shape(), DType::F32, device);
+  });
+  // Joining would compute the zeros, and changes no spec.
+  (void)build(config, parameters, config.architecture != "gpt2");
+  return specs;
 }
 
 }  // namespace weft::models

@@ -13,8 +13,8 @@ struct Pass {
   const nn::KvCache* cache = nullptr;
   CacheLayout layout{};
 
-  /// The i32 positions [B, T] of T cached tokens per row.
-  [[nodiscard]] Tensor positions(std::int64_t tokens) const;
+  /// The i32 positions of `ids` [B, T]: [B, T] with a cache, and else [1, T].
+  [[nodiscard]] Tensor positions(const Tensor& ids) const;
 };
 
 /// A decoder-only transformer, as training and generation see it.
@@ -27,11 +27,19 @@ class Architecture {
   /// The final norm. It is apart so that a caller can first pick the rows that it needs.
   [[nodiscard]] virtual Tensor normalize(const Tensor& stream) const = 0;
   /// The matrix [V, C] whose rows turn the normalised stream into logits.
-  [[nodiscard]] virtual Tensor classifier() const = 0;
+  [[nodiscard]] virtual nn::Weight classifier() const = 0;
   [[nodiscard]] virtual nn::KvCache::Dimensions cache_dimensions() const = 0;
 
   /// The logits [..., classes] of the first `classes` tokens, from a stream [..., C].
   [[nodiscard]] Tensor logits(const Tensor& stream, std::int64_t classes) const;
 };
+
+/// Builds the network that `config` describes, which declares its parameters.
+[[nodiscard]] std::unique_ptr<Architecture> build(const ModelConfig& config,
+                                                  const nn::Parameters& parameters,
+                                                  bool for_training);
+
+/// What a model for inference asks of its source, in order. It takes no memory for the weights.
+[[nodiscard]] std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config);
 
 }  // namespace weft::models

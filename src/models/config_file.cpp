@@ -97,6 +97,10 @@ std::string ModelConfig::to_json(DType dtype) const {
   return json.dump(2) + '\n';
 }
 
+void models::write_config(const Path& folder, const ModelConfig& config, DType dtype) {
+  write_file(folder / "config.json", config.to_json(dtype));
+}
+
 ModelConfig models::read_config(const Path& folder) {
   if (!is_folder(folder)) {
     fail(ErrorKind::InvalidFile, folder,

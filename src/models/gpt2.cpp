@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "ops/common.h"
 
 namespace weft::models {
 namespace {
@@ -57,9 +58,6 @@ class Block {
   nn::Linear contract_;
 };
 
-/// The residual stream is never narrower than f32, whatever the weights are.
-Tensor widen(const Tensor& x) { return x.dtype() == DType::F16 ? cast(x, DType::F32) : x; }
-
 class Gpt2 final : public Architecture {
  public:
   Gpt2(const ModelConfig& config, const nn::Parameters& root, nn::WeightLayout layout)
@@ -74,9 +72,10 @@ class Gpt2 final : public Architecture {
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
-    const Tensor places = pass.cache ? positions_(pass.positions(ids.size(1)))
-                                     : slice(positions_.table(), 0, 0, ids.size(1));
-    Tensor x = pass.dropout.site(0)(widen(tokens_(ids)) + widen(places));
+    const Tensor places = pass.cache ? positions_(pass.positions(ids))
+                                     : positions_.table().rows(0, ids.size(1)).dense();
+    // The residual stream is never narrower than f32, whatever the weights are.
+    Tensor x = pass.dropout.site(0)(ops::widen(tokens_(ids)) + ops::widen(places));
     for (const Block& block : blocks_) {
       const auto apply = [&](const Tensor& input) { return block(input, pass); };
       x = pass.recompute ? recompute(apply, x) : apply(x);
@@ -87,7 +86,7 @@ class Gpt2 final : public Architecture {
   [[nodiscard]] Tensor normalize(const Tensor& stream) const override {
     return final_norm_(stream);
   }
-  [[nodiscard]] Tensor classifier() const override { return head_.value_or(tokens_).table(); }
+  [[nodiscard]] nn::Weight classifier() const override { return head_.value_or(tokens_).table(); }
   [[nodiscard]] nn::KvCache::Dimensions cache_dimensions() const override { return dimensions_; }
 
  private:

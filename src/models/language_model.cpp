@@ -2,8 +2,8 @@
 
 #include "base/fail.h"
 #include "formats/hub.h"
+#include "models/architecture.h"
 #include "models/config_file.h"
-#include "models/gpt2.h"
 #include "models/weights.h"
 
 namespace weft {
@@ -17,6 +17,21 @@ void require_ids(const Tensor& ids, const ModelConfig& config) {
           " tokens exceed the model's context of ", config.context, "; pass fewer.");
 }
 
+DType dtype_of(const nn::Parameters& parameters) {
+  for (const nn::Parameter& parameter : parameters.list()) {
+    if (parameter.block_type || parameter.variable.value().dtype() == DType::F16) return DType::F16;
+  }
+  return parameters.list().front().variable.value().dtype();
+}
+
+LanguageModel from_file(const ModelConfig& config, const Safetensors& file, const Device& device,
+                        const ModelOptions& options) {
+  const DType dtype = options.dtype.value_or(
+      options.for_training ? DType::F32 : models::default_type(file, device));
+  return {config, models::stored_parameters(file, config, dtype, device), device,
+          options.for_training};
+}
+
 }  // namespace
 
 struct LanguageModel::Contents {
@@ -28,47 +43,41 @@ struct LanguageModel::Contents {
 };
 
 LanguageModel::LanguageModel(const ModelConfig& config, const nn::ParameterSource& source,
-                             const Device& device, const ModelOptions& options) {
-  config.validate();
-  require(is_floating(options.dtype), "Weights are held as f32, f16 or f64, not ", options.dtype,
-          '.');
+                             const Device& device, bool for_training) {
   nn::Parameters parameters(source);
-  const auto layout = options.for_training ? nn::WeightLayout::InOut : nn::WeightLayout::OutIn;
-  auto architecture = models::gpt2(config, parameters, layout);
+  auto architecture = models::build(config, parameters, for_training);
   parameters.close();
   contents_ = std::make_shared<Contents>(
-      Contents{config, device, options.dtype, parameters, std::move(architecture)});
+      Contents{config, device, dtype_of(parameters), parameters, std::move(architecture)});
 }
 
 LanguageModel LanguageModel::load(const std::string& source, const Device& device,
                                   const ModelOptions& options) {
   const Path folder = resolve_model(source);
   const ModelConfig config = models::read_config(folder);
-  const Safetensors file = Safetensors::open(folder);
-  return {config, models::stored_parameters(file, config, options.dtype, device), device, options};
+  return from_file(config, Safetensors::open(folder), device, options);
 }
 
 LanguageModel LanguageModel::from_memory(const ModelConfig& config,
                                          std::span<const std::byte> safetensors,
                                          const Device& device, const ModelOptions& options) {
-  const Safetensors file = Safetensors::from_memory(safetensors);
-  return {config, models::stored_parameters(file, config, options.dtype, device), device, options};
+  return from_file(config, Safetensors::from_memory(safetensors), device, options);
 }
 
 LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t seed,
                                     const Device& device, const ModelOptions& options) {
   const auto source = [draw = nn::random_parameters(seed, device),
-                       dtype = options.dtype](const nn::ParameterSpec& spec) {
-    return cast(draw(spec), models::held_type(spec, dtype));
+                       dtype = options.dtype.value_or(DType::F32)](const nn::ParameterSpec& spec) {
+    return cast(draw(spec).dense(), models::held_type(spec, dtype));
   };
-  return {config, source, device, options};
+  return {config, source, device, options.for_training};
 }
 
 void LanguageModel::save(const std::string& folder) const {
   create_folder(folder);
   // The weights go first: if the disk fills, an earlier model in the folder stays whole.
   models::write_parameters(Path(folder) / "model.safetensors", parameters());
-  write_file(Path(folder) / "config.json", config().to_json(dtype()));
+  models::write_config(folder, config(), dtype());
 }
 
 const ModelConfig& LanguageModel::config() const { return contents_->config; }
@@ -88,7 +97,7 @@ Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
   const models::Architecture& network = architecture();
   const Tensor stream =
       network.stream(ids, {.dropout = options.dropout, .recompute = options.recompute});
-  return classifier_loss(network.normalize(stream), network.classifier(), targets);
+  return classifier_loss(network.normalize(stream), network.classifier().dense(), targets);
 }
 
 }  // namespace weft

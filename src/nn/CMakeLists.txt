@@ -2,4 +2,5 @@ target_sources(weft PRIVATE
   attention.cpp
   layers.cpp
   parameters.cpp
+  weight.cpp
 )

@@ -22,6 +22,10 @@ KvCache::KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int6
   blocks_ = tensor(blocks, {sequences, blocks_each}, device);
 }
 
+Tensor KvCache::blocks_of(std::int64_t sequence) const {
+  return slice(blocks_, 0, sequence, sequence + 1);
+}
+
 SelfAttention::SelfAttention(Linear qkv, Linear output, std::int64_t heads)
     : qkv_(std::move(qkv)), output_(std::move(output)), heads_(heads) {
   require(heads > 0, "Attention needs at least one head, not ", heads, '.');

@@ -4,20 +4,78 @@
 
 namespace weft::nn {
 
+namespace {
+
+std::vector<Parameter> declare(const Parameters& parameters,
+                               const std::vector<ParameterSpec>& specs, bool joined) {
+  if (joined) return parameters.add_joined(specs);
+  std::vector<Parameter> declared;
+  declared.reserve(specs.size());
+  for (const ParameterSpec& spec : specs) declared.push_back(parameters.add_joined({spec})[0]);
+  return declared;
+}
+
+}  // namespace
+
 Linear::Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
                const LinearOptions& options)
-    : weight_(parameters.add({.name = "weight",
-                              .shape = {in, out},
-                              .transposed = options.layout == WeightLayout::OutIn,
-                              .deviation = options.deviation})),
-      bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()),
-      layout_(options.layout) {}
+    : weight_(parameters.add_joined({{.name = "weight",
+                                      .shape = {in, out},
+                                      .transposed = options.layout == WeightLayout::OutIn,
+                                      .deviation = options.deviation}})[0]),
+      bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()) {
+  require(weight_.spec.transposed || !weight_.block_type, "The parameter ", weight_.spec.name,
+          " is held for training, so it cannot be quantised; hold it as f32.");
+}
 
 Tensor Linear::operator()(const Tensor& x) const {
-  const Tensor weight = weight_.value();
-  return linear(x, layout_ == WeightLayout::OutIn ? transpose(weight) : weight,
-                bias_ ? bias_.value() : Tensor());
+  const Tensor bias = bias_ ? bias_.value() : Tensor();
+  return weight_.spec.transposed ? weight_.whole().project(x, bias)
+                                 : linear(x, weight_.variable.value(), bias);
 }
+
+Projections::Projections(const Parameters& parameters, std::int64_t in,
+                         const std::vector<Output>& outputs, const Options& options) {
+  std::vector<ParameterSpec> weights;
+  std::vector<ParameterSpec> biases;
+  for (const auto& [name, size] : outputs) {
+    weights.push_back(
+        {.name = name + ".weight", .shape = {size, in}, .deviation = options.deviation});
+    if (options.bias) biases.push_back({.name = name + ".bias", .shape = {size}});
+  }
+  weights_ = declare(parameters, weights, options.joined);
+  biases_ = declare(parameters, biases, options.joined);
+  for (const Parameter& bias : biases_) {
+    require(bias.whole().data().dtype() == biases_[0].whole().data().dtype(), "The bias ",
+            bias.spec.name, " has another type than ", biases_[0].spec.name, "; hold both as f32.");
+  }
+}
+
+Tensors Projections::operator()(const Tensor& x) const {
+  Tensors results;
+  while (results.size() < weights_.size()) {
+    const std::size_t first = results.size();
+    std::vector<std::int64_t> sizes;
+    for (const Parameter& weight : std::span(weights_).subspan(first)) {
+      if (weight.variable == weights_[first].variable) sizes.push_back(weight.spec.shape[0]);
+    }
+    const Weight matrix = weights_[first].whole();
+    Tensor bias;
+    if (!biases_.empty()) {
+      const std::int64_t row = biases_[first].first_row;
+      bias = biases_[first].whole().rows(row, row + matrix.shape()[0]).data();
+    }
+    const Tensor product = matrix.project(x, bias);
+    const Tensors parts = sizes.size() == 1 ? Tensors{product} : split(product, -1, sizes);
+    results.insert(results.end(), parts.begin(), parts.end());
+  }
+  return results;
+}
+
+RmsNorm::RmsNorm(const Parameters& parameters, std::int64_t width, float epsilon)
+    : gain_(parameters.add({.name = "weight", .shape = {width}, .mean = 1})), epsilon_(epsilon) {}
+
+Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, gain_.value(), epsilon_); }
 
 LayerNorm::LayerNorm(const Parameters& parameters, std::int64_t width, float epsilon)
     : gain_(parameters.add({.name = "weight", .shape = {width}, .mean = 1})),
@@ -30,9 +88,10 @@ Tensor LayerNorm::operator()(const Tensor& x) const {
 
 Embedding::Embedding(const Parameters& parameters, std::int64_t rows, std::int64_t width,
                      float deviation)
-    : table_(parameters.add({.name = "weight", .shape = {rows, width}, .deviation = deviation})) {}
+    : table_(parameters.add_joined(
+          {{.name = "weight", .shape = {rows, width}, .deviation = deviation}})[0]) {}
 
-Tensor Embedding::operator()(const Tensor& ids) const { return take_rows(table(), ids); }
+Tensor Embedding::operator()(const Tensor& ids) const { return table().take(ids); }
 
 Dropout Dropout::site(std::uint32_t index) const {
   if (rate == 0) return {};

@@ -8,6 +8,7 @@ target_sources(weft PRIVATE
   norm.cpp
   random.cpp
   reduce.cpp
+  rope.cpp
   rows.cpp
   sample.cpp
   source.cpp

@@ -1,5 +1,7 @@
 #include "ops/attention.h"
 
+#include <weft/rope.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -210,10 +212,21 @@ Types CachedAttention::infer(const Types& inputs) const {
                  "q [B, T, H, D], k and v [B, T, G, D], a cache [blocks, block size, 2, G, D], i32 "
                  "spans [B, 2] and i32 blocks [B, N]",
                  inputs);
+  if (inputs.size() > kRotation) {
+    require_inputs(
+        k[3] % 2 == 0 && inputs[kRotation] == Type{{k[0], k[1], 2, k[3] / 2}, DType::F32},
+        "cached_attention", "k [B, T, G, D] with an even D, and an f32 rotation [B, T, 2, D/2]",
+        {inputs[1], inputs[kRotation]});
+  }
   return {inputs[0], inputs[3]};
 }
 
 Tensors CachedAttention::composite(const Tensors& inputs) const {
+  if (inputs.size() > kRotation) {
+    Tensors plain(inputs.begin(), inputs.begin() + kRotation);
+    for (const int turned : {0, 1}) plain[turned] = rope(inputs[turned], inputs[kRotation]);
+    return graph::apply(std::make_shared<CachedAttention>(window, scale), std::move(plain));
+  }
   const Tensor& q = inputs[0];
   const Tensor& cache = inputs[3];
   const Device device = q.device();
@@ -273,8 +286,15 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
 
 Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Variable& cache,
                         const CacheLayout& layout, std::int64_t window, float scale) {
+  return cached_attention(q, k, v, Tensor(), cache, layout, window, scale);
+}
+
+Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& rotation,
+                        const Variable& cache, const CacheLayout& layout, std::int64_t window,
+                        float scale) {
   Tensors inputs = ops::operands(q, k, v);
   inputs.insert(inputs.end(), {cache.value(), layout.spans, layout.blocks});
+  if (rotation) inputs.push_back(rotation);
   const Tensors outputs =
       graph::apply(std::make_shared<ops::CachedAttention>(ops::resolved_window(window),
                                                           ops::resolved_scale(scale, q)),

@@ -47,12 +47,16 @@ struct AttentionGradient final : graph::Op {
 };
 
 /// q [B, T, H, D], k and v [B, T, G, D], all of one type; cache [blocks, block size, 2, G, D] of
-/// any floating type; i32 spans [B, 2]; i32 blocks [B, N]
+/// any floating type; i32 spans [B, 2]; i32 blocks [B, N]; perhaps an f32 rotation [B, T, 2, D/2],
+/// cosines and then sines, by which q and k are first turned, element i with element i + D/2
 /// → out [B, T, H, D] of q's type, and the cache with k and v stored. See `weft::cached_attention`.
 struct CachedAttention final : graph::Op {
   CachedAttention(std::int64_t window, float scale) : window(window), scale(scale) {}
   std::int64_t window;
   float scale;
+
+  /// The index of the rotation among the inputs.
+  static constexpr std::size_t kRotation = 6;
 
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::vector<graph::Type> infer(

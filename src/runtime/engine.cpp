@@ -25,6 +25,9 @@ class CompositesOnly final : public compiler::Target {
   [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& b) const override {
     return target_.takes_norm(a, b);
   }
+  [[nodiscard]] bool takes_prologue(const graph::Type& a, const graph::Type& b) const override {
+    return target_.takes_prologue(a, b);
+  }
   [[nodiscard]] int max_bindings() const override { return target_.max_bindings(); }
   [[nodiscard]] std::uint64_t binding_bytes() const override { return target_.binding_bytes(); }
 

@@ -73,6 +73,9 @@ class SpyBackend final : public runtime::Backend {
   [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& b) const override {
     return options_.computes ? cpu_->takes_norm(a, b) : a.shape[0] == 1;
   }
+  [[nodiscard]] bool takes_prologue(const graph::Type& a, const graph::Type& b) const override {
+    return options_.computes ? cpu_->takes_prologue(a, b) : a.shape[0] == 1;
+  }
   [[nodiscard]] int max_bindings() const override { return options_.max_bindings; }
   [[nodiscard]] std::uint64_t binding_bytes() const override { return options_.binding_bytes; }
 

@@ -59,6 +59,8 @@ void Lowering::choose(const Choice& choice) {
 }
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
+  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation)
+    return false;
   if (const auto* sum = op.as<ops::SumRows>()) return sum->rows > kMostOneHotRows;
   if (op.as<ops::Norm>() || op.as<ops::NormGradient>()) return inputs[0].shape[1] <= kWidestNorm;
   if (op.as<ops::Attention>() || op.as<ops::AttentionGradient>() || op.as<ops::CachedAttention>()) {

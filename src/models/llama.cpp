@@ -1,0 +1,147 @@
+#include "models/llama.h"
+
+#include <weft/rope.h>
+#include <weft/transforms.h>
+
+#include <optional>
+
+#include "base/fail.h"
+#include "ops/common.h"
+
+namespace weft::models {
+namespace {
+
+/// Grouped-query attention with rotary positions.
+class Attention {
+ public:
+  Attention(const ModelConfig& config, const nn::Parameters& scope, bool joined,
+            std::uint32_t layer)
+      : layer_(layer),
+        head_size_(config.head_width()),
+        window_(layer >= config.first_windowed_layer ? config.window : 0),
+        qkv_(scope, config.width,
+             {{"q_proj", config.heads * head_size_},
+              {"k_proj", config.kv_head_count() * head_size_},
+              {"v_proj", config.kv_head_count() * head_size_}},
+             {.bias = config.has_qkv_bias(), .joined = joined}),
+        output_(scope, config.heads * head_size_, {{"o_proj", config.width}},
+                {.bias = config.attention_bias}) {
+    if (!config.has_qk_norm()) return;
+    for (const char* name : {"q_norm", "k_norm"}) {
+      head_norms_.emplace_back(scope.scope(name), head_size_, config.norm_epsilon);
+    }
+  }
+
+  Tensor operator()(const Tensor& x, const Tensor& rotation, const Pass& pass,
+                    const nn::Dropout& dropout) const {
+    Tensors qkv = qkv_(x);
+    for (Tensor& part : qkv) part = reshape(part, {x.size(0), x.size(1), -1, head_size_});
+    for (std::size_t i = 0; i < head_norms_.size(); ++i) qkv[i] = head_norms_[i](qkv[i]);
+    const Tensor heads =
+        pass.cache
+            ? cached_attention(qkv[0], qkv[1], qkv[2], rotation, pass.cache->layer(layer_),
+                               pass.layout, window_)
+            : attention(rope(qkv[0], rotation), rope(qkv[1], rotation), qkv[2],
+                        {.window = window_, .dropout = dropout.rate, .dropout_key = dropout.key});
+    return output_(reshape(heads, {x.size(0), x.size(1), -1}))[0];
+  }
+
+ private:
+  std::uint32_t layer_;
+  std::int64_t head_size_;
+  std::int64_t window_;
+  nn::Projections qkv_;
+  nn::Projections output_;
+  std::vector<nn::RmsNorm> head_norms_;  ///< For the queries and the keys, or none.
+};
+
+/// down(silu(gate x) · up x), from "GLU Variants Improve Transformer" (Shazeer, 2020).
+class SwiGlu {
+ public:
+  SwiGlu(const ModelConfig& config, const nn::Parameters& scope, bool joined)
+      : expand_(scope, config.width,
+                {{"gate_proj", config.mlp_width()}, {"up_proj", config.mlp_width()}},
+                {.joined = joined}),
+        contract_(scope, config.mlp_width(), {{"down_proj", config.width}}, {}) {}
+
+  Tensor operator()(const Tensor& x) const {
+    const Tensors gate_and_up = expand_(x);
+    return contract_(silu(gate_and_up[0]) * gate_and_up[1])[0];
+  }
+
+ private:
+  nn::Projections expand_;
+  nn::Projections contract_;
+};
+
+class Block {
+ public:
+  Block(const ModelConfig& config, const nn::Parameters& scope, bool joined, std::uint32_t layer)
+      : layer_(layer),
+        attention_norm_(scope.scope("input_layernorm"), config.width, config.norm_epsilon),
+        attention_(config, scope.scope("self_attn"), joined, layer),
+        mlp_norm_(scope.scope("post_attention_layernorm"), config.width, config.norm_epsilon),
+        mlp_(config, scope.scope("mlp"), joined) {}
+
+  Tensor operator()(Tensor x, const Tensor& rotation, const Pass& pass) const {
+    const auto dropout = [&](std::uint32_t use) { return pass.dropout.site(3 * layer_ + use); };
+    x = x + dropout(2)(attention_(attention_norm_(x), rotation, pass, dropout(1)));
+    return x + dropout(3)(mlp_(mlp_norm_(x)));
+  }
+
+ private:
+  std::uint32_t layer_;
+  nn::RmsNorm attention_norm_;
+  Attention attention_;
+  nn::RmsNorm mlp_norm_;
+  SwiGlu mlp_;
+};
+
+class Llama final : public Architecture {
+ public:
+  Llama(const ModelConfig& config, const nn::Parameters& root, bool joined)
+      : dimensions_{config.layers, config.kv_head_count(), config.head_width()},
+        frequencies_(config.rope.frequencies(config.head_width())),
+        magnitude_(static_cast<float>(config.rope.magnitude())),
+        tokens_(root.scope("model.embed_tokens"), config.vocabulary, config.width),
+        final_norm_(root.scope("model.norm"), config.width, config.norm_epsilon) {
+    for (std::uint32_t i = 0; i < config.layers; ++i) {
+      blocks_.emplace_back(config, root.scope(concat("model.layers.", i)), joined, i);
+    }
+    if (!config.tied_head) head_.emplace(root.scope("lm_head"), config.vocabulary, config.width);
+  }
+
+  [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
+    const Tensor rotation = rope_rotation(pass.positions(ids), frequencies_, magnitude_);
+    Tensor x = pass.dropout.site(0)(ops::widen(tokens_(ids)));
+    for (const Block& block : blocks_) {
+      const auto apply = [&](const Tensor& input) { return block(input, rotation, pass); };
+      x = pass.recompute ? recompute(apply, x) : apply(x);
+    }
+    return x;
+  }
+
+  [[nodiscard]] Tensor normalize(const Tensor& stream) const override {
+    return final_norm_(stream);
+  }
+  [[nodiscard]] nn::Weight classifier() const override { return head_.value_or(tokens_).table(); }
+  [[nodiscard]] nn::KvCache::Dimensions cache_dimensions() const override { return dimensions_; }
+
+ private:
+  nn::KvCache::Dimensions dimensions_;
+  std::vector<double> frequencies_;
+  float magnitude_;
+  nn::Embedding tokens_;
+  nn::RmsNorm final_norm_;
+  std::vector<Block> blocks_;
+  std::optional<nn::Embedding> head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Architecture> llama(const ModelConfig& config, const nn::Parameters& parameters,
+                                    bool joined) {
+  return std::make_unique<Llama>(config, parameters, joined);
+}
+
+}  // namespace weft::models
