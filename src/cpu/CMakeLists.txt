@@ -9,12 +9,14 @@ target_sources(weft PRIVATE
   kernels/loss.cpp
   kernels/matmul.cpp
   kernels/norm.cpp
+  kernels/packed.cpp
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp
   lowering.cpp
   memory.cpp
   simd/maps.cpp
+  simd/packed.cpp
   simd/products.cpp
   simd/rows.cpp
 )

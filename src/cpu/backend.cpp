@@ -7,6 +7,7 @@
 #include "cpu/lowering.h"
 #include "cpu/memory.h"
 #include "ops/matmul.h"
+#include "ops/packed.h"
 
 // Highway comes after the choice of targets.
 #include <hwy/targets.h>
@@ -51,7 +52,7 @@ class Backend final : public runtime::Backend {
     return cpu::has_kernel(op, inputs);
   }
   bool takes_epilogue(const graph::Op& op) const override {
-    return op.as<ops::Matmul>() != nullptr;
+    return op.as<ops::Matmul>() != nullptr || op.as<ops::PackedMatmul>() != nullptr;
   }
   bool takes_norm(const graph::Type& /*a*/, const graph::Type& /*b*/) const override {
     return false;

@@ -10,6 +10,7 @@
 #include "ops/loss.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
+#include "ops/packed.h"
 #include "ops/reduce.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
@@ -29,8 +30,10 @@ struct Entry {
 };
 
 const Entry* find_entry(const graph::Op& op) {
-  static const std::array<Entry, 11> entries{{
+  static const std::array<Entry, 13> entries{{
       {typeid(ops::Matmul), "matmul", bind_matmul, true},
+      {typeid(ops::PackedMatmul), "packed_matmul", bind_matmul},
+      {typeid(ops::Unpack), "unpack", bind_unpack},
       {typeid(ops::Reduce), "reduce", bind_reduce, true},
       {typeid(ops::TakeRows), "take_rows", bind_take_rows, true},
       {typeid(ops::SumRows), "sum_rows", bind_sum_rows},
@@ -56,8 +59,8 @@ double attention_flops(const Task& task, const ops::AttentionSpec& spec, int pro
 
 double count_flops(const Task& task) {
   if (!task.op) return 0;
-  if (task.op->as<ops::Matmul>()) {
-    return 2 * static_cast<double>(task.inputs[0].count() * task.inputs[1].shape.back());
+  if (task.op->as<ops::Matmul>() || task.op->as<ops::PackedMatmul>()) {
+    return 2 * static_cast<double>(task.inputs[0].count() * task.outputs[0].shape.back());
   }
   if (const auto* op = task.op->as<ops::Attention>()) return attention_flops(task, op->spec, 2);
   if (const auto* op = task.op->as<ops::AttentionGradient>()) {
@@ -106,6 +109,10 @@ std::shared_ptr<const Kernel> lower(const Task& task) {
     kernel->bind = entry->bind;
     kernel->name = concat(entry->name, " ", task.inputs[0].shape);
     if (task.op->as<ops::Matmul>()) kernel->name += concat(" x ", task.inputs[1].shape);
+    if (const auto* op = task.op->as<ops::PackedMatmul>()) {
+      kernel->name +=
+          concat(" x ", op->packing.name, " ", Shape{task.inputs[1].shape[0], op->packing.width});
+    }
   } else {
     kernel->bind = bind_elementwise;
     kernel->name = concat("elementwise [", task.epilogue->count, "]");

@@ -76,15 +76,18 @@ Matrix ScratchMatrix::load(const Matrix& from) const {
 
 void ScratchMatrix::clear() const { std::fill_n(floats_.data(), rows * row_stride, 0.0F); }
 
-ScratchPanels::ScratchPanels(const Matrix& from)
-    : Panels{nullptr, simd::tile_columns(), (from.rows + 1) * simd::tile_columns()},
-      floats_(ceil_div(from.columns, width) * panel_stride) {
+ScratchPanels::ScratchPanels(const Matrix& from) : ScratchPanels(from.rows, from.columns) {
+  simd::pack(from, *this);
+}
+
+ScratchPanels::ScratchPanels(std::int64_t rows, std::int64_t columns)
+    : Panels{nullptr, simd::tile_columns(), (rows + 1) * simd::tile_columns()},
+      floats_(ceil_div(columns, width) * panel_stride) {
   // The spare row of each panel spreads the panels over the cache's sets.
   data = floats_.data();
-  if (const std::int64_t rest = from.columns % width; rest != 0) {
-    std::fill_n(this->from(0, from.columns - rest).data, panel_stride, 0.0F);
+  if (const std::int64_t rest = columns % width; rest != 0) {
+    std::fill_n(from(0, columns - rest).data, panel_stride, 0.0F);
   }
-  simd::pack(from, *this);
 }
 
 }  // namespace weft::cpu

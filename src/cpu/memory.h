@@ -72,6 +72,8 @@ class ScratchMatrix : public Matrix {
 class ScratchPanels : public simd::Panels {
  public:
   explicit ScratchPanels(const Matrix& from);
+  /// Room for a matrix of this size, for the caller to fill.
+  ScratchPanels(std::int64_t rows, std::int64_t columns);
 
  private:
   ScratchArray<float> floats_;

@@ -6,6 +6,7 @@ target_sources(weft PRIVATE
   loss.cpp
   matmul.cpp
   norm.cpp
+  packed.cpp
   random.cpp
   reduce.cpp
   rope.cpp

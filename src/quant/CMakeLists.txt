@@ -1,0 +1,8 @@
+target_sources(weft PRIVATE
+  block.cpp
+  codec.cpp
+  encode.cpp
+  grid.cpp
+  rows.cpp
+  types.cpp
+)

@@ -1,6 +1,8 @@
 #include "cpu/formula.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/simd/packed.h"
 #include "cpu/simd/products.h"
+#include "ops/packed.h"
 
 namespace weft::cpu {
 namespace {
@@ -23,24 +25,31 @@ std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t unit
   return round_up(ceil_div(total, ceil_div(total, limit)), unit);
 }
 
+std::optional<quant::Format> format_of(const graph::Op& op) {
+  if (const auto* packed = op.as<ops::PackedMatmul>()) return packed->packing.format;
+  return std::nullopt;
+}
+
+/// A quantised b is the transpose of its words: a column of either is one row of weights.
 class Matmul {
  public:
   explicit Matmul(const Binding& binding)
-      : a_(binding.input(0)),
+      : format_(format_of(*binding.task.op)),
+        a_(binding.input(0)),
         b_(binding.input(1)),
         epilogue_(*binding.task.epilogue, binding.memory),
         row_axis_(static_cast<int>(binding.task.inputs[0].shape.size()) - 2),
         rows_(a_.size(row_axis_)),
         depth_(a_.size(row_axis_ + 1)),
-        columns_(b_.size(row_axis_ + 1)),
+        columns_(binding.task.outputs[0].shape.back()),
         batches_(binding.task.epilogue->count / (rows_ * columns_)) {}
 
   void operator()(ThreadPool& pool) const {
-    const bool streams = rows_ <= kMostStreamedRows && simd::can_stream(matrix(b_, 0));
+    const bool streams = rows_ <= kMostStreamedRows && (format_ || simd::can_stream(right(0)));
     const auto multiply = a_.dtype() == DType::F64 ? &Matmul::multiply_f64
                           : streams                ? &Matmul::multiply_streamed
-                                                   : &Matmul::multiply_packed;
-    const Size size = streams ? streamed_size(pool.threads()) : packed_size(pool.threads());
+                                                   : &Matmul::multiply_tiled;
+    const Size size = streams ? streamed_size(pool.threads()) : tiled_size(pool.threads());
     const std::int64_t down = ceil_div(rows_, size.rows);
     const std::int64_t across = ceil_div(columns_, size.columns);
     pool.parallel_for(batches_ * down * across, [&](std::int64_t i) {
@@ -48,7 +57,7 @@ class Matmul {
       const Range rows = Range{0, rows_}.part(i % down, size.rows);
       const Range columns = Range{0, columns_}.part(i / down % across, size.columns);
       Formula::Evaluator epilogue(epilogue_);
-      (this->*multiply)({matrix(a_, batch).with_rows(rows), matrix(b_, batch).with_columns(columns),
+      (this->*multiply)({matrix(a_, batch).with_rows(rows), right(batch).with_columns(columns),
                          (batch * rows_ + rows.begin) * columns_ + columns.begin, epilogue});
     });
   }
@@ -72,9 +81,28 @@ class Matmul {
     return operand.matrix(first, row_axis_, row_axis_ + 1);
   }
 
+  [[nodiscard]] Matrix right(std::int64_t batch) const {
+    return format_ ? b_.matrix(0, 1, 0) : matrix(b_, batch);
+  }
+
+  [[nodiscard]] simd::PackedRows packed_rows(const Matrix& b) const {
+    return {*format_, depth_, b.transposed()};
+  }
+
+  /// Some rows of b as panels. Quantised weights are decoded a panel at a time, in the first cache.
+  void fill(const simd::Panels& panels, const Matrix& b, Range depth) const {
+    if (!format_) return simd::pack(b.with_rows(depth), panels);
+    const ScratchMatrix weights(panels.width, depth.size());
+    Range{0, b.columns}.for_each_part(panels.width, [&](Range columns) {
+      simd::decode(packed_rows(b).with_rows(columns), depth, weights);
+      simd::pack(weights.with_rows({0, columns.size()}).transposed(),
+                 panels.from(0, columns.begin));
+    });
+  }
+
   /// Blocks as large as the caches allow, then cut along their longer side until the threads share
   /// them evenly.
-  [[nodiscard]] Size packed_size(std::int64_t threads) const {
+  [[nodiscard]] Size tiled_size(std::int64_t threads) const {
     std::int64_t down = ceil_div(rows_, kBlockRows);
     std::int64_t across = ceil_div(columns_, kBlockColumns);
     while (true) {
@@ -90,7 +118,7 @@ class Matmul {
   /// Wide blocks keep the streams through b long. Several rows share a block from the cache.
   [[nodiscard]] Size streamed_size(std::int64_t threads) const {
     const std::int64_t share = std::max(ceil_div(columns_, threads), ceil_div(4 * kGrain, depth_));
-    const std::int64_t limit = rows_ == 1 ? 4096 : rows_per_grain(depth_ / 4);
+    const std::int64_t limit = rows_ == 1 || format_ ? 4096 : rows_per_grain(depth_ / 4);
     return {rows_, even_part(columns_, std::min(share, limit), 64)};
   }
 
@@ -105,14 +133,16 @@ class Matmul {
     }
   }
 
-  void multiply_packed(const Block& block) const {
-    const std::int64_t block_depth = even_part(depth_, kBlockDepth, 1);
+  void multiply_tiled(const Block& block) const {
+    const int depth_unit = format_ ? format_->block_units * quant::kUnit : 1;
+    const std::int64_t block_depth = even_part(depth_, kBlockDepth, depth_unit);
     // Sums that take one pass are finished at once, so every band can use the same memory.
     const bool one_pass = block_depth == depth_;
     const ScratchMatrix sums(one_pass ? kBandRows : block.a.rows, block.b.columns);
     const ScratchMatrix band(kBandRows, block_depth);
     Range{0, depth_}.for_each_part(block_depth, [&](Range depth) {
-      const ScratchPanels panels(block.b.with_rows(depth));
+      const ScratchPanels panels(depth.size(), block.b.columns);
+      fill(panels, block.b, depth);
       const auto update = depth.begin == 0 ? simd::Update::Assign : simd::Update::Add;
       Range{0, block.a.rows}.for_each_part(kBandRows, [&](Range rows) {
         const Matrix band_sums = sums.with_rows(one_pass ? Range{0, rows.size()} : rows);
@@ -127,9 +157,13 @@ class Matmul {
     const ScratchMatrix a(rows_, depth_);
     const ScratchMatrix sums(rows_, block.b.columns);
     a.load(block.a);
-    sums.clear();
-    for (std::int64_t row = 0; row < rows_; ++row) {
-      simd::multiply_vector(a.at<float>(row), block.b, sums.at<float>(row));
+    if (format_) {
+      simd::multiply_packed(a, packed_rows(block.b), sums);
+    } else {
+      sums.clear();
+      for (std::int64_t row = 0; row < rows_; ++row) {
+        simd::multiply_vector(a.at<float>(row), block.b, sums.at<float>(row));
+      }
     }
     finish(block, 0, sums);
   }
@@ -150,6 +184,7 @@ class Matmul {
     }
   }
 
+  std::optional<quant::Format> format_;  ///< If b is quantised.
   Array a_;
   Array b_;
   Formula epilogue_;

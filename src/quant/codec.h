@@ -1,0 +1,24 @@
+#pragma once
+
+#include <weft/block_type.h>
+
+#include <cstdint>
+
+#include "quant/block.h"
+
+namespace weft::quant {
+
+/// Moves blocks of one type to and from their bytes in a file, and their place in a packed row.
+/// The bytes that a function writes must be zero before.
+struct Codec {
+  void (*read_stored)(const std::uint8_t* bytes, Block& block);
+  void (*write_stored)(const Block& block, std::uint8_t* bytes);
+  void (*read_packed)(const std::uint8_t* row, const Planes& planes, std::int64_t index,
+                      Block& block);
+  void (*write_packed)(const Block& block, const Planes& planes, std::int64_t index,
+                       std::uint8_t* row);
+};
+
+[[nodiscard]] const Codec& codec_of(BlockType type);
+
+}  // namespace weft::quant

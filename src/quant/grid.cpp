@@ -1,0 +1,131 @@
+#include "quant/grid.h"
+
+#include <algorithm>
+
+#include "base/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quant/grid.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace weft::quant::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr hn::CappedTag<float, Trials::kCount> kTag;
+constexpr int kLanes = hn::MaxLanes(kTag);
+using V = hn::Vec<decltype(kTag)>;
+
+/// a / b, or 0 where b is next to nothing.
+HWY_INLINE V quotient(V a, V b) {
+  return hn::IfThenElseZero(hn::Gt(hn::Abs(b), hn::Set(kTag, 1e-30F)), hn::Div(a, b));
+}
+
+/// One grid to a lane.
+struct Grids {
+  HWY_INLINE Grids(V scale, V offset, Levels levels)
+      : scale(scale),
+        offset(offset),
+        inverse(quotient(hn::Set(kTag, 1), scale)),
+        low(hn::Set(kTag, static_cast<float>(levels.low))),
+        high(hn::Set(kTag, static_cast<float>(levels.high))) {}
+
+  /// The nearest level to a weight that lies this far above the offset.
+  [[nodiscard]] HWY_INLINE V level(V above) const {
+    return hn::Round(hn::Clamp(hn::Mul(above, inverse), low, high));
+  }
+
+  V scale, offset, inverse, low, high;
+};
+
+/// Sums over the weights of their levels l and their residuals r.
+struct Sums {
+  V l, ll, r, rl, rr;
+};
+
+HWY_INLINE Sums sums_of(std::span<const float> weights, const Grids& grids) {
+  const V zero = hn::Zero(kTag);
+  Sums sums{zero, zero, zero, zero, zero};
+  for (const float weight : weights) {
+    const V above = hn::Sub(hn::Set(kTag, weight), grids.offset);
+    const V l = grids.level(above);
+    const V r = hn::NegMulAdd(l, grids.scale, above);
+    sums = {hn::Add(sums.l, l), hn::MulAdd(l, l, sums.ll), hn::Add(sums.r, r),
+            hn::MulAdd(r, l, sums.rl), hn::MulAdd(r, r, sums.rr)};
+  }
+  return sums;
+}
+
+/// What a least-squares fit of the residuals adds to each grid.
+struct Steps {
+  V scale, offset;
+};
+
+HWY_INLINE Steps steps_of(const Sums& sums, const Grids& grids, float count, Refit refit) {
+  const V zero = hn::Zero(kTag);
+  if (refit == Refit::Nothing) return {zero, zero};
+  const V scale_alone = quotient(sums.rl, sums.ll);
+  if (refit == Refit::Scale) return {scale_alone, zero};
+
+  const V n = hn::Set(kTag, count);
+  const V scale = quotient(hn::MulSub(n, sums.rl, hn::Mul(sums.l, sums.r)),
+                           hn::MulSub(n, sums.ll, hn::Mul(sums.l, sums.l)));
+  const V offset = hn::Div(hn::NegMulAdd(scale, sums.l, sums.r), n);
+  const auto is_allowed = hn::Le(hn::Add(grids.offset, offset), zero);
+  return {hn::IfThenElse(is_allowed, scale, scale_alone), hn::IfThenElseZero(is_allowed, offset)};
+}
+
+Choice best_grid(std::span<const float> weights, Levels levels, const Trials& trials, Refit refit) {
+  Trials fitted;
+  std::array<float, Trials::kCount> errors;
+  for (int i = 0; i < Trials::kCount; i += kLanes) {
+    const Grids grids(hn::LoadU(kTag, &trials.scales[i]), hn::LoadU(kTag, &trials.offsets[i]),
+                      levels);
+    const Sums sums = sums_of(weights, grids);
+    const Steps steps = steps_of(sums, grids, static_cast<float>(weights.size()), refit);
+    const V gain = hn::MulAdd(steps.scale, sums.rl, hn::Mul(steps.offset, sums.r));
+    hn::StoreU(hn::Add(grids.scale, steps.scale), kTag, &fitted.scales[i]);
+    hn::StoreU(hn::Add(grids.offset, steps.offset), kTag, &fitted.offsets[i]);
+    hn::StoreU(hn::Sub(sums.rr, gain), kTag, &errors[i]);
+  }
+  const auto best =
+      static_cast<int>(std::min_element(errors.begin(), errors.end()) - errors.begin());
+  return {best, {fitted.scales[best], fitted.offsets[best]}};
+}
+
+void round_to_grid(std::span<const float> weights, Levels levels, Grid grid, int zero,
+                   std::uint8_t* codes) {
+  const hn::RebindToSigned<decltype(kTag)> integers;
+  const hn::Rebind<std::uint8_t, decltype(kTag)> bytes;
+  const Grids grids(hn::Set(kTag, grid.scale), hn::Set(kTag, grid.offset), levels);
+  for (std::size_t i = 0; i < weights.size(); i += kLanes) {
+    const V level = grids.level(hn::Sub(hn::LoadU(kTag, &weights[i]), grids.offset));
+    const auto code = hn::Add(hn::ConvertTo(integers, level), hn::Set(integers, zero));
+    hn::StoreU(hn::DemoteTo(bytes, code), bytes, codes + i);
+  }
+}
+
+}  // namespace
+}  // namespace weft::quant::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weft::quant {
+
+HWY_EXPORT(best_grid);
+HWY_EXPORT(round_to_grid);
+
+Choice best_grid(std::span<const float> weights, Levels levels, const Trials& trials, Refit refit) {
+  return HWY_DYNAMIC_DISPATCH(best_grid)(weights, levels, trials, refit);
+}
+
+void round_to_grid(std::span<const float> weights, Levels levels, Grid grid, int zero,
+                   std::uint8_t* codes) {
+  HWY_DYNAMIC_DISPATCH(round_to_grid)(weights, levels, grid, zero, codes);
+}
+
+}  // namespace weft::quant
+#endif
