@@ -1,6 +1,6 @@
 target_sources(weft PRIVATE
   expression.cpp
-  fold_norms.cpp
+  fold_prologues.cpp
   formula.cpp
   fuse.cpp
   in_place.cpp

@@ -14,8 +14,9 @@ namespace weft::compiler {
 /// in a slot of its own, and these follow the results' slots.
 [[nodiscard]] Schedule fuse(const Function& function, const Target& target);
 
-/// Moves each norm that only one product reads into that product, where the target allows it.
-void fold_norms(Schedule& schedule, const Function& function, const Target& target);
+/// Moves each norm, and each short map, that only products read into those products, where the
+/// target allows it.
+void fold_prologues(Schedule& schedule, const Function& function, const Target& target);
 
 /// Lets ops overwrite their input, and updates their Variable, wherever no later task needs the old
 /// value. Elsewhere it adds a copy.

@@ -5,6 +5,7 @@ target_sources(weft PRIVATE
   gpt2.cpp
   language_model.cpp
   llama.cpp
+  llama_config.cpp
   rope_config.cpp
   weights.cpp
 )

@@ -3,32 +3,43 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "formats/json.h"
+#include "models/llama_config.h"
 
 namespace weft {
 namespace {
 
-/// Refuses a setting that is present with a value other than those in `supported`.
-void require_supported(const Json& json, const std::string& source, std::string_view key,
-                       std::initializer_list<Json> supported) {
-  const Json* value = json.find(key);
-  if (!value || std::ranges::find(supported, *value) != supported.end()) return;
-  constexpr std::size_t kLongestQuote = 60;
-  const std::string text = value->dump();
-  fail(ErrorKind::Unsupported, source, " sets \"", key, '"',
-       text.size() <= kLongestQuote ? " to " + text : "",
-       ", which Weft does not support; use a model where it is ", supported.begin()->dump(), '.');
-}
+using models::require_supported;
 
-void require_plain_gpt2(const Json& json, const std::string& source) {
-  require_supported(json, source, "model_type", {"gpt2"});
+ModelConfig gpt2_from_json(const Json& json, const std::string& source) {
   require_supported(json, source, "activation_function",
                     {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
   require_supported(json, source, "scale_attn_weights", {true});
   require_supported(json, source, "scale_attn_by_inverse_layer_idx", {false});
   require_supported(json, source, "add_cross_attention", {false});
   require_supported(json, source, "pruned_heads", {Json::object()});
-  require_supported(json, source, "quantization_config", {nullptr});
+  const bool old_names = !json.find("n_positions") && json.find("n_ctx");
+  return {.layers = json.get<std::int64_t>("n_layer"),
+          .heads = json.get<std::int64_t>("n_head"),
+          .width = json.get<std::int64_t>("n_embd"),
+          .hidden = json.get<std::int64_t>("n_inner", 0),
+          .context = json.get<std::int64_t>(old_names ? "n_ctx" : "n_positions"),
+          .vocabulary = json.get<std::int64_t>("vocab_size"),
+          .norm_epsilon = json.get("layer_norm_epsilon", ModelConfig().norm_epsilon),
+          .tied_head = json.get("tie_word_embeddings", true)};
+}
+
+Json gpt2_to_json(const ModelConfig& config) {
+  return Json::object({
+      {"model_type", config.architecture},
+      {"architectures", Json::array({"GPT2LMHeadModel"})},
+      {"n_layer", config.layers},
+      {"n_head", config.heads},
+      {"n_embd", config.width},
+      {"n_inner", config.hidden > 0 ? Json(config.hidden) : Json()},
+      {"n_positions", config.context},
+      {"activation_function", "gelu_new"},
+      {"layer_norm_epsilon", config.norm_epsilon},
+  });
 }
 
 /// The one id or the list under `key`. Small models often keep GPT-2's 50,256 though they have no
@@ -45,16 +56,11 @@ std::vector<std::int32_t> token_ids(const Json& json, std::string_view key,
 
 ModelConfig parse_config(std::string_view text, const std::string& source) {
   const Json json = Json::parse(text, source);
-  require_plain_gpt2(json, source);
-  const bool old_names = !json.find("n_positions") && json.find("n_ctx");
-  ModelConfig config{.layers = json.get<std::int64_t>("n_layer"),
-                     .heads = json.get<std::int64_t>("n_head"),
-                     .width = json.get<std::int64_t>("n_embd"),
-                     .hidden = json.get<std::int64_t>("n_inner", 0),
-                     .context = json.get<std::int64_t>(old_names ? "n_ctx" : "n_positions"),
-                     .vocabulary = json.get<std::int64_t>("vocab_size"),
-                     .norm_epsilon = json.get("layer_norm_epsilon", ModelConfig().norm_epsilon),
-                     .tied_head = json.get("tie_word_embeddings", true)};
+  require_supported(json, source, "model_type", {"gpt2", "llama", "mistral", "qwen2", "qwen3"});
+  require_supported(json, source, "quantization_config", {nullptr});
+  ModelConfig config = json.get<std::string>("model_type", "gpt2") == "gpt2"
+                           ? gpt2_from_json(json, source)
+                           : models::llama_from_json(json, source);
   const std::vector<std::int32_t> bos = token_ids(json, "bos_token_id", config.vocabulary);
   if (!bos.empty()) config.bos_id = bos.front();
   config.eos_ids = token_ids(json, "eos_token_id", config.vocabulary);
@@ -71,6 +77,17 @@ Json one_or_list(const std::vector<std::int32_t>& ids) {
   return ids.size() == 1 ? Json(ids.front()) : Json::array(ids);
 }
 
+Json with_token_ids(Json json, const ModelConfig& config) {
+  return json.set("bos_token_id", config.bos_id >= 0 ? Json(config.bos_id) : Json())
+      .set("eos_token_id", one_or_list(config.eos_ids));
+}
+
+float number_within(const Json& json, std::string_view key, float fallback, float low, float high) {
+  const float value = json.get(key, fallback);
+  if (value < low || value > high) json.at(key).reject(concat("from ", low, " to ", high));
+  return value;
+}
+
 }  // namespace
 
 ModelConfig ModelConfig::from_json(std::string_view text) {
@@ -78,27 +95,60 @@ ModelConfig ModelConfig::from_json(std::string_view text) {
 }
 
 std::string ModelConfig::to_json(DType dtype) const {
-  const Json json = Json::object({
-      {"model_type", architecture},
-      {"architectures", Json::array({"GPT2LMHeadModel"})},
-      {"n_layer", layers},
-      {"n_head", heads},
-      {"n_embd", width},
-      {"n_inner", hidden > 0 ? Json(hidden) : Json()},
-      {"n_positions", context},
-      {"vocab_size", vocabulary},
-      {"activation_function", "gelu_new"},
-      {"layer_norm_epsilon", norm_epsilon},
-      {"tie_word_embeddings", tied_head},
-      {"bos_token_id", bos_id >= 0 ? Json(bos_id) : Json()},
-      {"eos_token_id", one_or_list(eos_ids)},
-      {"torch_dtype", dtype == DType::F16 ? "float16" : "float32"},
-  });
-  return json.dump(2) + '\n';
+  Json json = architecture == "gpt2" ? gpt2_to_json(*this) : models::llama_to_json(*this);
+  json.set("vocab_size", vocabulary)
+      .set("tie_word_embeddings", tied_head)
+      .set("torch_dtype", dtype == DType::F16 ? "float16" : "float32");
+  return with_token_ids(json, *this).dump(2) + '\n';
+}
+
+void models::require_supported(const Json& json, const std::string& source, std::string_view key,
+                               std::initializer_list<Json> supported) {
+  const Json* value = json.find(key);
+  if (!value || std::ranges::find(supported, *value) != supported.end()) return;
+  constexpr std::size_t kLongestQuote = 60;
+  const std::string text = value->dump();
+  std::string choices;
+  for (const Json& choice : supported)
+    choices += concat(choices.empty() ? "" : " or ", choice.dump());
+  fail(ErrorKind::Unsupported, source, " sets \"", key, '"',
+       text.size() <= kLongestQuote ? " to " + text : "",
+       ", which Weft does not support; use a model where it is ", choices, '.');
+}
+
+Json models::generation_json(const ModelConfig& config) {
+  const SamplingDefaults& sampling = config.sampling;
+  Json json = Json::object(
+      {{"do_sample", sampling.temperature > 0}, {"repetition_penalty", sampling.repeat_penalty}});
+  if (sampling.temperature > 0) {
+    json.set("temperature", sampling.temperature)
+        .set("top_k", sampling.top_k)
+        .set("top_p", sampling.top_p);
+    if (sampling.min_p > 0) json.set("min_p", sampling.min_p);
+  }
+  return with_token_ids(json, config);
+}
+
+void models::read_generation(const Json& json, ModelConfig& config) {
+  config.sampling = {.temperature = json.get("do_sample", true)
+                                        ? number_within(json, "temperature", 1, 0, 100)
+                                        : 0,
+                     .top_k = std::max<std::int64_t>(json.get<std::int64_t>("top_k", 0), 0),
+                     .top_p = number_within(json, "top_p", 1, 0, 1),
+                     .min_p = number_within(json, "min_p", 0, 0, 1),
+                     .repeat_penalty = number_within(json, "repetition_penalty", 1, 0.01F, 100)};
+  for (const std::int32_t id : token_ids(json, "eos_token_id", config.vocabulary)) {
+    if (std::ranges::count(config.eos_ids, id) == 0) config.eos_ids.push_back(id);
+  }
 }
 
 void models::write_config(const Path& folder, const ModelConfig& config, DType dtype) {
   write_file(folder / "config.json", config.to_json(dtype));
+  // One that an earlier model left would be read as this one's.
+  const Path generation = folder / "generation_config.json";
+  if (config.sampling != SamplingDefaults() || is_file(generation)) {
+    write_file(generation, generation_json(config).dump(2) + '\n');
+  }
 }
 
 ModelConfig models::read_config(const Path& folder) {
@@ -113,10 +163,8 @@ ModelConfig models::read_config(const Path& folder) {
   ModelConfig config = parse_config(read_text(path), path.string());
 
   const Path generation = folder / "generation_config.json";
-  if (!is_file(generation)) return config;
-  const Json json = Json::parse(read_text(generation), generation.string());
-  for (const std::int32_t id : token_ids(json, "eos_token_id", config.vocabulary)) {
-    if (std::ranges::count(config.eos_ids, id) == 0) config.eos_ids.push_back(id);
+  if (is_file(generation)) {
+    read_generation(Json::parse(read_text(generation), generation.string()), config);
   }
   return config;
 }

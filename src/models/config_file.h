@@ -3,6 +3,7 @@
 #include <weft/language_model.h>
 
 #include "base/file.h"
+#include "formats/json.h"
 
 namespace weft::models {
 
@@ -12,5 +13,14 @@ namespace weft::models {
 
 /// Writes `config.json` and, if the model has sampling defaults, `generation_config.json`.
 void write_config(const Path& folder, const ModelConfig& config, DType dtype);
+
+/// Refuses a setting that is present with a value other than those in `supported`.
+void require_supported(const Json& json, const std::string& source, std::string_view key,
+                       std::initializer_list<Json> supported);
+
+/// The contents of `generation_config.json`.
+[[nodiscard]] Json generation_json(const ModelConfig& config);
+/// Takes the sampling defaults of such contents, and adds their end-of-text ids.
+void read_generation(const Json& json, ModelConfig& config);
 
 }  // namespace weft::models
