@@ -7,5 +7,7 @@ namespace weft::test {
 /// What tiny_gpt2.py and gpt2.py wrote.
 [[nodiscard]] const Json& tiny_gpt2_answers();
 [[nodiscard]] const Json& gpt2_answers();
+/// What blocks.py wrote.
+[[nodiscard]] const Json& block_answers();
 
 }  // namespace weft::test
