@@ -17,6 +17,7 @@ target_sources(weft PRIVATE
   kernels/gemv.cpp
   kernels/lowering.cpp
   kernels/norm.cpp
+  kernels/packed.cpp
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp

@@ -86,6 +86,7 @@ class GpuBackend final : public runtime::Backend {
       if (error.kind() != ErrorKind::OutOfMemory) throw;
     }
     tuner_.save();
+    for_each_choice(tasks, trial_slots, [&](const Choice& choice) { tuner_.commit(choice); });
   }
 
   [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
@@ -124,12 +125,25 @@ class GpuBackend final : public runtime::Backend {
     return static_cast<const PagedBuffer&>(buffer);
   }
 
+  void for_each_choice(const std::vector<Task>& tasks, compiler::Slots& slots,
+                       const std::function<void(const Choice&)>& action) {
+    for (const Task& task : tasks) {
+      if (!has_choices(task)) continue;
+      probe_if_needed(task);
+      Lowering lowering(device_, tile_layout_, slots, [&](const Choice& choice) {
+        action(choice);
+        return nullptr;
+      });
+      gpu::lower(lowering, task);
+    }
+  }
+
   std::vector<Trial> collect_trials(const std::vector<Task>& tasks, compiler::Slots& slots) {
     std::vector<Trial> trials;
     std::set<std::string> seen;
-    const auto collect = [&](const Choice& choice) -> const Variant* {
-      if (choice.flops < least_tuned_flops_ || !tuner_.is_open(choice)) return nullptr;
-      if (!seen.insert(choice.problem).second) return nullptr;
+    for_each_choice(tasks, slots, [&](const Choice& choice) {
+      if (choice.flops < least_tuned_flops_ || !tuner_.is_open(choice)) return;
+      if (!seen.insert(choice.problem).second) return;
       Trial& trial = trials.emplace_back(choice.problem);
       for (const Variant& variant : choice.variants) {
         Lowering own(device_, tile_layout_, slots, {});
@@ -137,14 +151,7 @@ class GpuBackend final : public runtime::Backend {
         trial.timings.push_back({variant.name, std::numeric_limits<double>::max()});
         trial.kernels.push_back(own.take_kernels());
       }
-      return nullptr;
-    };
-    for (const Task& task : tasks) {
-      if (!has_choices(task)) continue;
-      probe_if_needed(task);
-      Lowering lowering(device_, tile_layout_, slots, collect);
-      gpu::lower(lowering, task);
-    }
+    });
     return trials;
   }
 

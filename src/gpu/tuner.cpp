@@ -40,11 +40,13 @@ const Variant* Tuner::find(const Choice& choice) const {
   return nullptr;
 }
 
-const Variant& Tuner::pick(const Choice& choice) {
+const Variant& Tuner::pick(const Choice& choice) const {
   const Variant* known = find(choice);
-  const Variant& variant = known ? *known : choice.variants.at(0);
-  if (choice.variants.size() > 1) in_use_[choice.problem] = variant.name;
-  return variant;
+  return known ? *known : choice.variants.at(0);
+}
+
+void Tuner::commit(const Choice& choice) {
+  if (choice.variants.size() > 1) in_use_[choice.problem] = pick(choice).name;
 }
 
 bool Tuner::is_open(const Choice& choice) const {

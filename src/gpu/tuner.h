@@ -9,7 +9,7 @@
 
 namespace weft::gpu {
 
-/// Remembers which variant to use for each problem. Once made or pinned, a choice stands.
+/// Remembers which variant to use for each problem.
 ///
 /// As text, choices are lines of the problem and the variant with a tab between them. Whatever else
 /// is found there, and a variant that no longer exists, is ignored.
@@ -19,7 +19,9 @@ class Tuner {
   explicit Tuner(std::string file);
 
   /// The variant that was pinned or timed, else the first.
-  [[nodiscard]] const Variant& pick(const Choice& choice);
+  [[nodiscard]] const Variant& pick(const Choice& choice) const;
+  /// Lets the present pick stand for good, since a program is going to run with it.
+  void commit(const Choice& choice);
   [[nodiscard]] bool is_open(const Choice& choice) const;
 
   struct Timing {

@@ -198,7 +198,9 @@ void key_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTil
     const U32 head = block.head * problem.heads_per_key() + member;
     const Operand facts = all_facts[head];
     const auto step = [&](const std::vector<U32>& queries, U32 place) {
-      for (const U32 query : queries) (void)QueryFacts::load(facts, query);
+      prefetch([&] {
+        for (const U32 query : queries) (void)QueryFacts::load(facts, query);
+      });
       Weights weights = engine.dot(own_k, 0, place);
       Weights dscores = engine.dot(own_v, 1, place);
       for (std::size_t i = 0; i < keys.size(); ++i) {

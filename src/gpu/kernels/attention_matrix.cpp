@@ -115,6 +115,7 @@ class MatrixEngine final : public AttentionEngine {
   }
 
   void store(const Totals& totals, const RowSource& own) const override {
+    barrier();
     for (int i = 0; i < down_; ++i) {
       const auto tiles = totals.begin() + (i * deep_);
       drain_tiles({tiles, tiles + deep_}, shape_, subgroup_size_,

@@ -33,12 +33,9 @@ std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
   struct Share {
     int slice, rows, step;
   };
-  std::vector<Share> shares{{16, 2, 2}, {32, 1, 4}};
-  if (pass == AttentionPass::Forward) shares = {{32, 2, 4}, {16, 4, 4}};
+  std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}};
+  if (pass == AttentionPass::Forward) shares = {{16, 4, 4}, {32, 2, 8}};
   if (device.subgroup_size == 0) shares = {{32, 1, 4}};
-  if (std::getenv("WEFT_WIDE"))
-    shares = {{16, 2, 1}, {16, 2, 2}, {16, 2, 4}, {16, 2, 8}, {32, 1, 2}, {32, 1, 4}, {32, 2, 2},
-              {32, 2, 4}, {32, 2, 8}, {16, 4, 2}, {16, 4, 4}, {8, 4, 1},  {8, 4, 2},  {16, 3, 2}};
 
   std::vector<AttentionTiling> tilings;
   for (const auto [slice, rows, step] : shares) {

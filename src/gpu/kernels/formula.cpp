@@ -80,9 +80,9 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
 }
 
 /// Elements that a view repeats are loaded once, and all that follows from them stays scalar.
-bool is_repeated(const View& view, int lanes) {
-  const View flat = view.coalesced();
-  return flat.strides.back() == 0 && flat.shape.back() % lanes == 0;
+int lanes_of(const Term& term, int lanes) {
+  const View flat = term.view.coalesced();
+  return flat.strides.back() == 0 && flat.shape.back() % lanes == 0 ? 1 : lanes;
 }
 
 Expr index_term(const Term& term, U32 index, int lanes) {
@@ -108,13 +108,14 @@ FormulaCode::FormulaCode(Kernel& k, const compiler::Formula& formula, Reach reac
 std::vector<Expr> FormulaCode::terms(U32 index, int lanes, Expr result) const {
   std::vector<Expr> values;
   for (const Term& term : formula_.terms) {
-    const auto own_lanes = [&] { return is_repeated(term.view, lanes) ? 1 : lanes; };
     switch (term.kind) {
       case Term::Kind::Load:
-        values.push_back(loads_[values.size()]->load_any(index, own_lanes()));
+        values.push_back(loads_[values.size()]->load_any(index, lanes_of(term, lanes)));
         break;
       case Term::Kind::Constant: values.push_back(constant(term.dtype, term.constant)); break;
-      case Term::Kind::Index: values.push_back(index_term(term, index, own_lanes())); break;
+      case Term::Kind::Index:
+        values.push_back(index_term(term, index, lanes_of(term, lanes)));
+        break;
       case Term::Kind::Result: values.push_back(result); break;
       case Term::Kind::Apply: {
         std::array<Expr, 3> arguments;
@@ -140,9 +141,11 @@ void FormulaCode::finish(U32 index, Expr result) const {
 }
 
 void FormulaCode::prefetch(U32 index, int lanes) const {
-  for (const auto& operand : loads_) {
-    if (operand) (void)operand->load_any(index, lanes);
-  }
+  shader::prefetch([&] {
+    for (std::size_t i = 0; i < loads_.size(); ++i) {
+      if (loads_[i]) (void)loads_[i]->load_any(index, lanes_of(formula_.terms[i], lanes));
+    }
+  });
 }
 
 std::string describe_epilogue(const compiler::Formula& formula) {

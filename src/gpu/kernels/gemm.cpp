@@ -49,13 +49,19 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
       });
     }
   };
+  const auto prepare_write = [&](U32 row, U32 column) {
+    if (!epilogue || product.m % tiling.m != 0 || product.n % tiling.n != 0) return;
+    epilogue->prefetch((batch * product.m + row) * product.n + column, 4);
+  };
   const GemmBlock work{a.transposed(),
                        b,
+                       product.packing,
                        (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
                        (block_column * tiling.n).named("column"),
                        split * depth,
                        min(split * depth + depth, product.k),
-                       write};
+                       write,
+                       prepare_write};
   if (tiling.matrix_unit) {
     multiply_on_matrix_unit(work, tiling, k.device());
   } else {
@@ -93,10 +99,12 @@ void lower_tiled(Lowering& lowering, const Task& task, const GemmTiling& tiling)
 Product::Product(const Task& task)
     : a(task.inputs[0]),
       b(task.inputs[1]),
+      packing(task.op->as<ops::PackedMatmul>() ? &task.op->as<ops::PackedMatmul>()->packing
+                                               : nullptr),
       batch_axes(static_cast<int>(a.shape.size()) - 2),
       batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
       m(a.shape[batch_axes]),
-      n(b.shape.back()),
+      n(task.outputs[0].shape.back()),
       k(a.shape.back()) {}
 
 double Product::flops() const {
@@ -108,7 +116,7 @@ std::string Product::describe() const {
     return concat(view.dtype, view.strides.back() == 1 ? "" : "ᵀ");
   };
   return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", operand(a), "·",
-                operand(b));
+                packing ? packing->name : operand(b));
 }
 
 void lower_gemm(Lowering& lowering, const Task& task) {

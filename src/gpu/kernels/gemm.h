@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gpu/kernels/lowering.h"
+#include "ops/packed.h"
 
 // A GEMM has three layers. The global one (gemm.cpp) places a workgroup on a block of the result
 // and a range of k. Stages (stage.h) bring tiles of the operands to shared memory. A block
@@ -21,6 +22,7 @@ struct Product {
   [[nodiscard]] std::string describe() const;
 
   View a, b;
+  const ops::Packing* packing;  ///< If there is one, b is [n, words].
   int batch_axes;
   std::int64_t batch, m, n, k;
 };
@@ -40,13 +42,16 @@ struct GemmTiling {
 [[nodiscard]] std::vector<GemmTiling> gemm_tilings(const Product& product,
                                                    const Capabilities& device);
 
-/// A workgroup's work. Both operands have k as their first axis.
+/// A workgroup's work. Both operands have k as their first axis, unless b is packed.
 struct GemmBlock {
   Operand a, b;
+  const ops::Packing* packing;
   U32 row, column;
   U32 k_begin, k_end;
   /// Takes the four sums from a row and a column of the whole result.
   std::function<void(U32, U32, F32)> write;
+  /// Starts the loads that writing there will need.
+  std::function<void(U32, U32)> prepare_write;
 };
 
 void multiply_in_registers(const GemmBlock& block, const GemmTiling& tiling);

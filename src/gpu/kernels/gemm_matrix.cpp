@@ -14,15 +14,18 @@ constexpr int kDrainColumns = 64;
 /// matrix unit reads rows and columns alike.
 class HalfTile {
  public:
-  HalfTile(Operand operand, int offset, int width, const GemmTiling& tiling)
+  HalfTile(Operand operand, const ops::Packing* packing, int offset, int width,
+           const GemmTiling& tiling)
       : operand_(std::move(operand)),
-        along_k_(operand_.stride(0) == 1),
+        packing_(packing),
+        along_k_(packing != nullptr || operand_.stride(0) == 1),
         lines_(tile_pool(), offset, along_k_ ? width : tiling.k, along_k_ ? tiling.k : width,
                tiling.buffers) {}
 
   [[nodiscard]] int end() const { return lines_.end(); }
 
   [[nodiscard]] Stage stage(U32 first) const {
+    if (packing_) return lines_.stage(*packing_, operand_, first);
     return lines_.stage([=, this](U32 k, U32 line, U32 element) {
       if (along_k_) return operand_.at(1, first + line).load_halves(k + element);
       return operand_[k + line].load_halves(first + element);
@@ -36,6 +39,7 @@ class HalfTile {
 
  private:
   Operand operand_;
+  const ops::Packing* packing_;
   bool along_k_;
   HalfLines lines_;
 };
@@ -47,7 +51,7 @@ int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const Ma
     return k_stride == 1 ? HalfLines::bytes(width, tiling.k) : HalfLines::bytes(tiling.k, width);
   };
   const int staged = bytes(tiling.m, product.a.strides.back()) +
-                     bytes(tiling.n, product.b.strides[product.batch_axes]);
+                     bytes(tiling.n, product.packing ? 1 : product.b.strides[product.batch_axes]);
   return std::max(tiling.buffers * staged,
                   drain_bytes(std::min(tiling.part_n, kDrainColumns), shape, tiling.parts()));
 }
@@ -56,8 +60,8 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                              const Capabilities& device) {
   const MatrixShape shape = *tile_shape(device);
   use_tiles(shape);
-  const HalfTile a(block.a, 0, tiling.m, tiling);
-  const HalfTile b(block.b, a.end(), tiling.n, tiling);
+  const HalfTile a(block.a, nullptr, 0, tiling.m, tiling);
+  const HalfTile b(block.b, block.packing, a.end(), tiling.n, tiling);
   const U32 subgroup = thread() / device.subgroup_size;
   const U32 own_row = subgroup / (tiling.n / tiling.part_n) * tiling.part_m;
   const U32 own_column = subgroup % (tiling.n / tiling.part_n) * tiling.part_n;
@@ -84,12 +88,24 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                 }
               });
 
-  const int batch = std::min(across, kDrainColumns / shape.n);
-  for (int first = 0; first < down * across; first += batch) {
-    drain_tiles({sums.begin() + first, sums.begin() + first + batch}, shape, device.subgroup_size,
+  // The sums leave a stretch at a time, and the epilogue's loads run one stretch ahead.
+  const int stretch = std::min(across, kDrainColumns / shape.n);
+  const auto row_of = [&](int first) { return block.row + own_row + first / across * shape.m; };
+  const auto column_of = [&](int first) {
+    return block.column + own_column + first % across * shape.n;
+  };
+  const auto prepare = [&](int first) {
+    for_each_drained(stretch * shape.n, shape, device.subgroup_size, [&](U32 row, U32 column) {
+      block.prepare_write(row_of(first) + row, column_of(first) + column);
+    });
+  };
+  prepare(0);
+  barrier();
+  for (int first = 0; first < down * across; first += stretch) {
+    if (first + stretch < down * across) prepare(first + stretch);
+    drain_tiles({sums.begin() + first, sums.begin() + first + stretch}, shape, device.subgroup_size,
                 [&](U32 row, U32 column, F32 four) {
-                  block.write(block.row + own_row + first / across * shape.m + row,
-                              block.column + own_column + first % across * shape.n + column, four);
+                  block.write(row_of(first) + row, column_of(first) + column, four);
                 });
   }
 }

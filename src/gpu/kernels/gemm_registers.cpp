@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gpu/kernels/gemm.h"
+#include "gpu/kernels/packed.h"
 #include "gpu/kernels/stage.h"
 
 namespace weft::gpu {
@@ -50,7 +51,33 @@ class VectorTile {
     return {fetch, commit};
   }
 
-  [[nodiscard]] F32 load(U32 buffer, int k, U32 vector) const {
+  /// The same for a tile one unit deep of quantised rows, of which a thread decodes four.
+  [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first) const {
+    const auto fetch = [=, *this](U32 position) {
+      std::vector<Expr> part;
+      for (int i = 0; i < 4; ++i) {
+        const Operand row = rows[first + thread() % vectors_ * 4 + i];
+        const std::vector<Expr> words = PackedUnit::fetch(packing, row, position / quant::kUnit);
+        part.insert(part.end(), words.begin(), words.end());
+      }
+      return part;
+    };
+    const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
+      when(thread() < vectors_, [&] {
+        std::vector<PackedUnit> units;
+        units.reserve(4);
+        for (int i = 0; i < 4; ++i) units.emplace_back(packing.format, part, i);
+        for (int k = 0; k < quant::kUnit; ++k) {
+          std::vector<F32> four(4);
+          for (int i = 0; i < 4; ++i) four[i] = units[i].weights(k / 4)[k % 4];
+          memory_.store(place(buffer, k, thread()), F32::of(four));
+        }
+      });
+    };
+    return {fetch, commit};
+  }
+
+  [[nodiscard]] F32 load(U32 buffer, U32 k, U32 vector) const {
     return F32(memory_.load(place(buffer, k, vector)));
   }
 
@@ -85,20 +112,26 @@ void multiply_in_registers(const GemmBlock& block, const GemmTiling& tiling) {
   sums.reserve(tiling.part_m * vectors);
   for (int i = 0; i < tiling.part_m * vectors; ++i) sums.emplace_back("sum", F32::zeros(4));
 
-  staged_loop(block.k_begin, block.k_end, tiling.k, tiling.buffers,
-              {a.stage(block.a, block.row), b.stage(block.b, block.column)}, [&](U32, U32 buffer) {
-                for (int k = 0; k < tiling.k; ++k) {
-                  std::vector<F32> right(vectors);
-                  for (int j = 0; j < vectors; ++j) right[j] = b.load(buffer, k, column_vector(j));
-                  F32 left;
-                  for (int i = 0; i < tiling.part_m; ++i) {
-                    if (i % 4 == 0) left = a.load(buffer, k, row_vector(i));
-                    for (int j = 0; j < vectors; ++j) {
-                      sums[(i * vectors) + j] += left[i % 4] * right[j];
-                    }
-                  }
-                }
-              });
+  const auto multiply = [&](U32 buffer, U32 k) {
+    std::vector<F32> right(vectors);
+    for (int j = 0; j < vectors; ++j) right[j] = b.load(buffer, k, column_vector(j));
+    F32 left;
+    for (int i = 0; i < tiling.part_m; ++i) {
+      if (i % 4 == 0) left = a.load(buffer, k, row_vector(i));
+      for (int j = 0; j < vectors; ++j) sums[(i * vectors) + j] += left[i % 4] * right[j];
+    }
+  };
+  // The smallest parts serve problems that take longer to compile than to run.
+  const int unrolled = tiling.part_m * tiling.part_n > 16 ? std::min(tiling.k, 16) : 1;
+  staged_loop(
+      block.k_begin, block.k_end, tiling.k, tiling.buffers,
+      {a.stage(block.a, block.row), block.packing ? b.stage(*block.packing, block.b, block.column)
+                                                  : b.stage(block.b, block.column)},
+      [&](U32, U32 buffer) {
+        loop(0, tiling.k, unrolled, [&](U32 first) {
+          for (int k = 0; k < unrolled; ++k) multiply(buffer, first + k);
+        });
+      });
 
   for (int i = 0; i < tiling.part_m; ++i) {
     for (int j = 0; j < vectors; ++j) {

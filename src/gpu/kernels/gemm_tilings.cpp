@@ -9,14 +9,14 @@ namespace {
 /// Where the driver does not tell, the splits of k are tried for a middling and for a large GPU.
 constexpr std::array kGuessedUnits{48, 132};
 
+bool is_small(const Product& product) {
+  return std::min(product.m, product.n) < 64 || product.flops() < 0x1p26;
+}
+
 std::vector<GemmTiling> register_tilings(const Product& product) {
-  if (std::min(product.m, product.n) < 64 || product.flops() < 0x1p26) return {{32, 32, 8, 4, 4}};
-  if (std::getenv("WEFT_WIDE"))
-    return {{128, 128, 8, 16, 8, 2},  {128, 128, 8, 16, 8},    {128, 128, 16, 16, 8},
-            {128, 128, 16, 16, 8, 2}, {128, 128, 8, 8, 8, 2},  {128, 128, 16, 8, 8, 2},
-            {128, 128, 16, 8, 8},     {128, 128, 8, 8, 16, 2}, {128, 128, 16, 8, 16},
-            {256, 128, 8, 16, 8, 2},  {128, 64, 16, 8, 8},     {64, 64, 16, 8, 8}};
-  return {{128, 128, 8, 16, 8, 2}, {128, 128, 8, 8, 8}, {64, 64, 16, 8, 4}};
+  if (is_small(product)) return {{32, 32, product.packing ? quant::kUnit : 8, 4, 4}};
+  if (product.packing) return {{128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}};
+  return {{128, 64, 16, 8, 8}, {128, 128, 16, 8, 8, 2}, {64, 64, 16, 8, 8}};
 }
 
 /// Sizes count the unit's own tiles, so a smaller unit gets smaller blocks.
@@ -24,17 +24,17 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape
   std::vector<GemmTiling> tilings{
       {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {4, 8, 4, 2, 4}, {4, 4, 4, 2, 2}};
   if (std::getenv("WEFT_WIDE"))
-    tilings = {{8, 8, 4, 4, 4},     {8, 8, 2, 4, 4, 2}, {8, 8, 2, 4, 4},  {8, 8, 4, 4, 2},
-               {8, 8, 4, 2, 4},     {8, 8, 2, 4, 2, 2}, {8, 16, 2, 4, 4}, {16, 8, 2, 4, 4},
-               {8, 16, 3, 4, 4},    {16, 8, 3, 4, 4},   {8, 12, 4, 4, 6}, {12, 8, 4, 4, 4},
-               {8, 16, 1, 4, 4, 2}, {4, 8, 4, 2, 4},    {4, 4, 4, 2, 2}};
-  if (std::min(product.m, product.n) < 64 || product.flops() < 0x1p26) tilings = {{4, 4, 2, 2, 2}};
+    tilings = {{8, 8, 4, 4, 4},  {8, 8, 2, 4, 4, 2}, {8, 8, 2, 4, 4},  {8, 8, 4, 4, 2},
+               {8, 8, 4, 2, 4},  {8, 8, 2, 4, 2, 2}, {8, 16, 2, 4, 4}, {16, 8, 2, 4, 4},
+               {8, 16, 3, 4, 4}, {16, 8, 3, 4, 4},   {12, 8, 4, 4, 4}, {8, 16, 1, 4, 4, 2},
+               {4, 8, 4, 2, 4},  {4, 4, 4, 2, 2}};
+  if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
     tiling.m *= shape.m;
     tiling.part_m *= shape.m;
     tiling.n *= shape.n;
     tiling.part_n *= shape.n;
-    tiling.k *= shape.k;
+    tiling.k = round_up(tiling.k * shape.k, product.packing ? quant::kUnit : 1);
     tiling.matrix_unit = true;
   }
   return tilings;

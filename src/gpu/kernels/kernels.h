@@ -21,6 +21,7 @@ void reduce_view(Lowering& lowering, ops::Reduction reduction, const View& input
                  const View& output);
 void lower_gemm(Lowering& lowering, const Task& task);
 void lower_gemv(Lowering& lowering, const Task& task);
+void lower_unpack(Lowering& lowering, const Task& task);
 void lower_take_rows(Lowering& lowering, const Task& task);
 void lower_sum_rows(Lowering& lowering, const Task& task);
 void lower_norm(Lowering& lowering, const Task& task);

@@ -4,6 +4,7 @@
 #include "ops/attention.h"
 #include "ops/loss.h"
 #include "ops/matmul.h"
+#include "ops/packed.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
 
@@ -13,6 +14,8 @@ namespace {
 /// Up to this many rows, so many updates meet in each that a one-hot product beats summing them
 /// one after another.
 constexpr std::int64_t kMostOneHotRows = 256;
+
+bool is_product(const graph::Op& op) { return op.as<ops::Matmul>() || op.as<ops::PackedMatmul>(); }
 
 bool has_few_rows(const Task& matmul) {
   const Shape& a = matmul.inputs[0].shape;
@@ -26,7 +29,8 @@ void lower_matmul(Lowering& lowering, const Task& task) {
 using Lower = void (*)(Lowering&, const Task&);
 
 Lower find_kernel(const graph::Op& op) {
-  if (op.as<ops::Matmul>()) return lower_matmul;
+  if (is_product(op)) return lower_matmul;
+  if (op.as<ops::Unpack>()) return lower_unpack;
   if (op.as<ops::Reduce>()) return lower_reduce;
   if (op.as<ops::TakeRows>()) return lower_take_rows;
   if (op.as<ops::SumRows>()) return lower_sum_rows;
@@ -70,13 +74,13 @@ bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
 }
 
 bool takes_epilogue(const graph::Op& op) {
-  return op.as<ops::Matmul>() || op.as<ops::TakeRows>() || op.as<ops::SumRows>() ||
-         op.as<ops::Norm>() || op.as<ops::NormGradient>();
+  return is_product(op) || op.as<ops::Unpack>() || op.as<ops::TakeRows>() ||
+         op.as<ops::SumRows>() || op.as<ops::Norm>() || op.as<ops::NormGradient>();
 }
 
 bool has_choices(const Task& task) {
   if (!task.op) return false;
-  if (task.op->as<ops::Matmul>()) return !has_few_rows(task);
+  if (is_product(*task.op)) return !has_few_rows(task);
   return task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>();
 }
 

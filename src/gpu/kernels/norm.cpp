@@ -7,16 +7,6 @@
 namespace weft::gpu {
 namespace {
 
-/// The columns of a row that one member of a team takes, `lanes` from each. The passes over them
-/// are unrolled and equal loads are shared, so the row is read once and stays in registers.
-std::vector<U32> own_columns(Team team, std::int64_t width, int lanes) {
-  std::vector<U32> columns;
-  for (std::int64_t first = 0; first < width; first += std::int64_t{team.size} * lanes) {
-    columns.push_back(team.member() * lanes + first);
-  }
-  return columns;
-}
-
 void finish_columns(const FormulaCode& epilogue, TeamItem row, U32 column, std::int64_t width,
                     F32 value) {
   when(row.live && column < width,
@@ -72,7 +62,7 @@ void norm_gradient_kernel(Kernel& k, const Task& task, std::int64_t run,
     const Operand x = xs[row.index];
     const Operand dy = dys[row.index].only_if(row.live);
     for (const U32 column : columns) {
-      (void)dy.load(column, lanes);
+      prefetch([&] { (void)dy.load(column, lanes); });
       if (epilogue) epilogue->prefetch(row.index * width + min(column, width - lanes), lanes);
     }
     const RowNorm normalize(x, spec, team, lanes);
@@ -103,6 +93,14 @@ void norm_gradient_kernel(Kernel& k, const Task& task, std::int64_t run,
 }
 
 }  // namespace
+
+std::vector<U32> own_columns(Team team, std::int64_t width, int lanes) {
+  std::vector<U32> columns;
+  for (std::int64_t first = 0; first < width; first += std::int64_t{team.size} * lanes) {
+    columns.push_back(team.member() * lanes + first);
+  }
+  return columns;
+}
 
 RowNorm::RowNorm(const Operand& row, const ops::NormSpec& spec, Team team, int lanes) : mean(0.0F) {
   const std::int64_t width = row.size(0);

@@ -4,6 +4,10 @@
 
 namespace weft::gpu {
 
+/// The columns of a row that one member of a team takes, `lanes` from each. The passes over them
+/// are unrolled and equal loads are shared, so the row is read once and stays in registers.
+[[nodiscard]] std::vector<U32> own_columns(Team team, std::int64_t width, int lanes);
+
 /// The mean and the scale of a row that a team shares.
 struct RowNorm {
   F32 mean;

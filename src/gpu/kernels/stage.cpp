@@ -1,5 +1,6 @@
 #include "gpu/kernels/stage.h"
 
+#include "gpu/kernels/packed.h"
 #include "gpu/shader/tile.h"
 
 namespace weft::gpu {
@@ -52,11 +53,39 @@ Stage HalfLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
   };
   const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
     deal(pieces, false, [&](int round, U32 piece) {
-      const U32 line = buffer * lines_ + piece / per_line;
-      pool_.store(line * pitch() + piece % per_line + offset_, part[round]);
+      store(buffer, piece / per_line, piece % per_line, part[round]);
     });
   };
   return {fetch, commit};
+}
+
+Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first) const {
+  const int per_line = length_ / quant::kUnit;
+  const int pieces = lines_ * per_line;
+  const auto fetch = [=](U32 position) {
+    std::vector<Expr> part;
+    deal(pieces, true, [&](int, U32 piece) {
+      const std::vector<Expr> words = PackedUnit::fetch(packing, rows[first + piece / per_line],
+                                                        position / quant::kUnit + piece % per_line);
+      part.insert(part.end(), words.begin(), words.end());
+    });
+    return part;
+  };
+  const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
+    deal(pieces, false, [&](int round, U32 piece) {
+      const PackedUnit unit(packing.format, part, round);
+      for (int i = 0; i < 4; ++i) {
+        store(buffer, piece / per_line, piece % per_line * 4 + i,
+              U32::of({pack_small_halves(unit.weights(2 * i)),
+                       pack_small_halves(unit.weights((2 * i) + 1))}));
+      }
+    });
+  };
+  return {fetch, commit};
+}
+
+void HalfLines::store(U32 buffer, U32 line, U32 vector, Expr halves) const {
+  pool_.store((buffer * lines_ + line) * pitch() + vector + offset_, halves);
 }
 
 Expr HalfLines::tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const {
@@ -68,28 +97,31 @@ int drain_bytes(int columns, const MatrixShape& shape, int subgroups) {
   return subgroups * shape.m * (columns + 4) * 4;
 }
 
+void for_each_drained(int columns, const MatrixShape& shape, int subgroup_size,
+                      const std::function<void(U32, U32)>& body) {
+  const int per_row = columns / 4;
+  for (int first = 0; first < shape.m * per_row; first += subgroup_size) {
+    const U32 piece = thread() % subgroup_size + first;
+    when(piece < shape.m * per_row, [&] { body(piece / per_row, piece % per_row * 4); });
+  }
+}
+
 void drain_tiles(const std::vector<Expr>& tiles, const MatrixShape& shape, int subgroup_size,
                  const std::function<void(U32, U32, F32)>& write) {
   const int columns = static_cast<int>(tiles.size()) * shape.n;
-  const int per_row = columns / 4;
-  const int pitch = per_row + 1;
+  const int pitch = (columns / 4) + 1;
   const Shared pool = tile_pool();
   pool.reserve(drain_bytes(columns, shape, thread_count() / subgroup_size) / 16);
   const U32 own = thread() / subgroup_size * (shape.m * pitch);
 
-  barrier();
+  subgroup_barrier();
   for (std::size_t i = 0; i < tiles.size(); ++i) {
     store_tile(tiles[i], pool, own + i * shape.n / 4, pitch);
   }
-  barrier();
-  for (int first = 0; first < shape.m * per_row; first += subgroup_size) {
-    const U32 piece = thread() % subgroup_size + first;
-    when(piece < shape.m * per_row, [&] {
-      const U32 row = piece / per_row;
-      const U32 four = piece % per_row;
-      write(row, four * 4, F32::from_bits(pool.load(own + row * pitch + four)));
-    });
-  }
+  subgroup_barrier();
+  for_each_drained(columns, shape, subgroup_size, [&](U32 row, U32 column) {
+    write(row, column, F32::from_bits(pool.load(own + row * pitch + column / 4)));
+  });
 }
 
 }  // namespace weft::gpu

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gpu/kernels/lowering.h"
+#include "ops/packed.h"
 
 // Tiles on their way from global memory, through registers, to shared memory.
 
@@ -37,11 +38,16 @@ class HalfLines {
 
   /// `source(position, line, element)` gives eight packed halves.
   [[nodiscard]] Stage stage(const std::function<U32(U32, U32, U32)>& source) const;
+  /// For lines of quantised weights, from the row `first` of `rows` on. They are decoded on their
+  /// way from the registers.
+  [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first) const;
   /// The tile whose corner is at `line` and `element`. The lines are its rows, or else its columns.
   [[nodiscard]] Expr tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const;
 
  private:
   [[nodiscard]] int pitch() const { return (length_ / 8) + 1; }
+
+  void store(U32 buffer, U32 line, U32 vector, Expr halves) const;
 
   Shared pool_;
   int offset_, lines_, length_, buffers_;
@@ -49,8 +55,12 @@ class HalfLines {
 
 [[nodiscard]] inline Shared tile_pool() { return {"tiles", {Element::U32, 4}}; }
 
-/// Hands a row of a subgroup's sum tiles to `write(row, column, four sums)`, by way of the pool, so
-/// that neighbouring threads get neighbouring columns.
+/// Calls `body(row, column)` for each run of four that this thread gets when its subgroup drains
+/// `columns` columns of sum tiles. Neighbouring threads get neighbouring runs.
+void for_each_drained(int columns, const MatrixShape& shape, int subgroup_size,
+                      const std::function<void(U32, U32)>& body);
+/// Hands a row of a subgroup's sum tiles to `write(row, column, four sums)`, by way of the pool. A
+/// barrier must have ended the pool's other uses.
 void drain_tiles(const std::vector<Expr>& tiles, const MatrixShape& shape, int subgroup_size,
                  const std::function<void(U32, U32, F32)>& write);
 /// The shared memory that it needs.

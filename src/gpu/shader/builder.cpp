@@ -1,5 +1,7 @@
 #include "gpu/shader/builder.h"
 
+#include <algorithm>
+
 #include "gpu/shader/algebra.h"
 
 namespace weft::gpu::shader {
@@ -43,6 +45,18 @@ Id Builder::append(const Instruction& instruction) {
 std::optional<std::uint32_t> Builder::constant_bits(Id id) const {
   if (id == kNone || module_.code[id].code != Code::Constant) return std::nullopt;
   return module_.code[id].immediate;
+}
+
+void Builder::keep_only_loads(Id first) {
+  std::vector<bool> loaded(module_.code.size() - first);
+  for (std::size_t i = 0; i < loaded.size(); ++i) {
+    const Instruction& instruction = module_.code[first + i];
+    const bool depends =
+        std::any_of(instruction.arguments.begin(), instruction.arguments.end(),
+                    [&](Id argument) { return argument >= first && loaded[argument - first]; });
+    loaded[i] = depends || instruction.code == Code::LoadConstant;
+    if (depends) visible_.erase(instruction);
+  }
 }
 
 int Builder::add_memory(const Memory& memory) {

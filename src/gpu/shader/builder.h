@@ -46,6 +46,8 @@ class Builder {
   void label(Id id, std::string_view text) { module_.labels[id] = text; }
 
   int add_memory(const Memory& memory);
+  /// Of the values from `first` on, later code shares only the loads and what they do not affect.
+  void keep_only_loads(Id first);
 
   static constexpr std::array<Id, 4> kNoIds{kNone, kNone, kNone, kNone};
 

@@ -29,6 +29,13 @@ void loop(U32 begin, U32 end, std::int64_t step, const std::function<void(U32)>&
 
 void leave_loop() { emit(Code::Break, {}); }
 
+void prefetch(const std::function<void()>& body) {
+  Builder& builder = Builder::current();
+  const auto first = static_cast<Id>(builder.module().code.size());
+  body();
+  builder.keep_only_loads(first);
+}
+
 U32 thread() { return U32(emit(Code::Thread, {})); }
 
 int thread_count() { return Builder::current().module().threads; }

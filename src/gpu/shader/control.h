@@ -42,6 +42,10 @@ void when(Bool condition, const std::function<void()>& body);
 void loop(U32 begin, U32 end, std::int64_t step, const std::function<void(U32)>& body);
 void leave_loop();
 
+/// Issues the loads that `body` makes from read-only memory, but none of the arithmetic on them,
+/// which would wait for them. Equal loads later on are then already under way.
+void prefetch(const std::function<void()>& body);
+
 /// This thread's index in its workgroup.
 [[nodiscard]] U32 thread();
 [[nodiscard]] int thread_count();

@@ -46,7 +46,7 @@ class GlslPrinter final : public Printer {
                        memory.space == Memory::Space::ReadOnly ? "readonly " : "", "buffer Block",
                        i, " { ", array, "[]; };\n");
     }
-    if (module().uses(Code::PackHalves)) source += kPackHalves;
+    if (module().uses(Code::PackAnyHalves)) source += kPackHalves;
     return concat(source, "\nvoid main() {\n  uint thread = gl_LocalInvocationID.x;\n", body(),
                   "}\n");
   }
@@ -107,6 +107,7 @@ class GlslPrinter final : public Printer {
       case Code::Rsqrt: return call("inversesqrt", instruction);
       case Code::Select: return concat("mix(", text(c), ", ", text(b), ", ", text(a), ")");
       case Code::Bitcast: return bitcast(instruction);
+      case Code::PackHalves: return call("packHalf2x16", instruction);
       case Code::UnpackHalves: return call("unpackHalf2x16", instruction);
       case Code::TileMultiplyAdd: return call("coopMatMulAdd", instruction);
       case Code::Lane:
@@ -131,6 +132,9 @@ class GlslPrinter final : public Printer {
     const auto [a, b, c, unused] = instruction.arguments;
     switch (instruction.code) {
       case Code::Barrier: return "barrier();";
+      case Code::SubgroupBarrier:
+        return "controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, "
+               "gl_SemanticsAcquireRelease);";
       case Code::AtomicAnd: return concat("atomicAnd(", place(instruction), ", ", text(b), ");");
       case Code::AtomicOr: return concat("atomicOr(", place(instruction), ", ", text(b), ");");
       case Code::AssignLane:

@@ -59,9 +59,10 @@ enum class Code : std::uint8_t {
   Select,  ///< b if a, else c.
   Convert,
   Bitcast,
-  Vector,  ///< Of its arguments, or of one in every lane.
-  Lane,    ///< a[b].
-  PackHalves,
+  Vector,      ///< Of its arguments, or of one in every lane.
+  Lane,        ///< a[b].
+  PackHalves,  ///< Of two floats within f16's range.
+  PackAnyHalves,
   UnpackHalves,
   TileMultiplyAdd,
   LoadConstant,  ///< Element a of the memory #, which the kernel never writes.
@@ -82,6 +83,7 @@ enum class Code : std::uint8_t {
   AtomicOr,
   TileStore,  ///< The tile c, by rows, as `TileLoad` has it.
   Barrier,
+  SubgroupBarrier,
   Comment,
   If,
   For,  ///< A counter from a, below b, in steps of #.

@@ -26,6 +26,15 @@ F32 within_one_turn(F32 x) {
   return select(is_finite(x), fine + turns * 2.5590313510230747e-6F, x);
 }
 
+U32 pack(Code code, F32 x) {
+  std::vector<U32> words;
+  for (int i = 0; i < x.lanes(); i += 2) {
+    const F32 pair = F32::of({x[i], i + 1 < x.lanes() ? x[i + 1] : 0.0F});
+    words.emplace_back(emit(code, {}, {pair}));
+  }
+  return U32::of(words);
+}
+
 }  // namespace
 
 Expr opaque(Expr value) { return Var<Expr>("hidden", value).get(); }
@@ -70,14 +79,9 @@ F32 gelu_slope(F32 x) {
   return gate + x * gate * (1.0F - gate) * (kGeluLinear + 3 * kGeluCubic * squared);
 }
 
-U32 pack_halves(F32 x) {
-  std::vector<U32> words;
-  for (int i = 0; i < x.lanes(); i += 2) {
-    const F32 pair = F32::of({x[i], i + 1 < x.lanes() ? x[i + 1] : 0.0F});
-    words.emplace_back(emit(Code::PackHalves, {}, {pair}));
-  }
-  return U32::of(words);
-}
+U32 pack_halves(F32 x) { return pack(Code::PackAnyHalves, x); }
+
+U32 pack_small_halves(F32 x) { return pack(Code::PackHalves, x); }
 
 F32 unpack_halves(U32 words) {
   std::vector<F32> pairs(words.lanes());

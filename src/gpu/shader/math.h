@@ -39,6 +39,8 @@ inline constexpr float kLowest = -3.4028234e38F;
 /// Two halves to a word, the first in the low bits; a lone float leaves the high bits zero. A float
 /// beyond f16's range becomes infinite.
 [[nodiscard]] U32 pack_halves(F32 x);
+/// The same, but cheaper, for floats that are known to be within that range.
+[[nodiscard]] U32 pack_small_halves(F32 x);
 /// The halves of one or two words.
 [[nodiscard]] F32 unpack_halves(U32 words);
 [[nodiscard]] F32 round_to_half(F32 x);

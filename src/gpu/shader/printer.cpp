@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <charconv>
+#include <cmath>
+#include <limits>
 
 #include "base/fail.h"
 
@@ -54,15 +56,19 @@ std::string_view function_of(Code code) {
     case Code::Sin: return "sin";
     case Code::Cos: return "cos";
     case Code::Tanh: return "tanh";
-    case Code::PackHalves: return "pack_halves";
+    case Code::PackAnyHalves: return "pack_halves";
     default: fail(ErrorKind::Unsupported, "This shader language lacks an instruction of a kernel.");
   }
 }
 
 std::string float_literal(float number) {
   std::array<char, 32> digits{};
-  std::string text(digits.data(),
-                   std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+  char* const first = digits.data();
+  char* const last = first + digits.size();
+  // The shortest digits of the largest float lie above it, which WGSL rejects.
+  const bool largest = std::abs(number) == std::numeric_limits<float>::max();
+  std::string text(first, largest ? std::to_chars(first, last, double{number}).ptr
+                                  : std::to_chars(first, last, number).ptr);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   return text + "f";
 }

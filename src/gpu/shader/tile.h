@@ -19,6 +19,9 @@ void use_tiles(const MatrixShape& shape);
                              bool by_columns);
 void store_tile(Expr tile, const Shared& memory, U32 first, int stride);
 
+/// Orders the shared-memory accesses of one subgroup.
+inline void subgroup_barrier() { emit(Code::SubgroupBarrier, {}); }
+
 /// sum += left · right.
 void multiply_add(Var<Expr>& sum, Expr left, Expr right);
 

@@ -40,7 +40,7 @@ class WgslPrinter final : public Printer {
                        memory_name(i), ": array<",
                        is_atomic(i) ? "atomic<u32>" : type_name(memory.type), ">;\n");
     }
-    if (module().uses(Code::PackHalves)) source += kPackHalves;
+    if (module().uses(Code::PackAnyHalves)) source += kPackHalves;
     return concat(source, "\n@compute @workgroup_size(", module().threads, ")\n",
                   "fn main(@builtin(local_invocation_index) thread: u32, ",
                   "@builtin(workgroup_id) group: vec3<u32>) {\n", body(), "}\n");
@@ -72,6 +72,7 @@ class WgslPrinter final : public Printer {
       case Code::Select: return concat("select(", text(c), ", ", text(b), ", ", text(a), ")");
       case Code::Bitcast:
         return call(concat("bitcast<", type_name(instruction.type), ">"), instruction);
+      case Code::PackHalves: return call("pack2x16float", instruction);
       case Code::UnpackHalves: return call("unpack2x16float", instruction);
       case Code::LoadUniform: return concat("workgroupUniformLoad(&", place(instruction), ")");
       case Code::Load:

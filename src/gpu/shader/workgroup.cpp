@@ -40,8 +40,9 @@ Expr through_shared(Code combine, Expr value, int size, int stride) {
   exchange.store(thread(), value);
   barrier();
   const U32 first = (thread() / (size * stride) * (size * stride)) + (thread() % stride);
-  Expr result = exchange.load(first);
-  for (int i = 1; i < size; ++i) result = apply(combine, result, exchange.load(first + i * stride));
+  Var<Expr> result("combined", exchange.load(first));
+  loop(1, size, 1,
+       [&](U32 i) { result = apply(combine, result, exchange.load(first + i * stride)); });
   return result;
 }
 

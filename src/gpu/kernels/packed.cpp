@@ -1,0 +1,142 @@
+#include "gpu/kernels/packed.h"
+
+#include "gpu/kernels/formula.h"
+#include "gpu/kernels/kernels.h"
+#include "gpu/kernels/work.h"
+
+namespace weft::gpu {
+namespace {
+
+using quant::Format;
+
+/// The four codes of a quad in a plane, a byte each.
+U32 quad_of(const std::vector<U32>& plane, int bits, int quad) {
+  const int per_word = 8 / bits;
+  const U32 word = plane[quad / per_word];
+  if (bits == 8) return word;
+  return (word >> (quad % per_word * bits)) & (((1U << bits) - 1) * 0x01010101U);
+}
+
+/// A byte of a word, less `zero`, as a float. GPUs convert integers slowly, so the byte is masked
+/// where it lies, under an exponent that gives its lowest bit the value 1.
+F32 byte_value(U32 word, int byte, int zero) {
+  const int shift = byte % 2 * 8;
+  const std::uint32_t exponent = (127U + 23U - shift) << 23U;
+  const U32 source = byte < 2 ? word : word >> 16;
+  return F32::from_bits((source & (0xFFU << shift)) | exponent) -
+         (std::bit_cast<float>(exponent) + static_cast<float>(zero));
+}
+
+F32 signed_byte_value(U32 word, int byte) { return byte_value(word ^ 0x80808080U, byte, 128); }
+
+F32 non_linear_level(U32 code) {
+  const auto words = std::bit_cast<std::array<std::uint32_t, 4>>(quant::kLevels);
+  const U32 word = select(code < 8, select(code < 4, U32(words[0]), U32(words[1])),
+                          select(code < 12, U32(words[2]), U32(words[3])));
+  return signed_byte_value(word >> (code % 4 * 8), 0);
+}
+
+}  // namespace
+
+std::vector<Expr> PackedUnit::fetch(const ops::Packing& packing, const Operand& whole_row,
+                                    U32 unit) {
+  const Format& format = packing.format;
+  const quant::Planes planes = quant::planes_of(format, packing.width);
+  const std::int64_t units = packing.width / quant::kUnit;
+  const Operand row = whole_row.only_if(unit < units);
+  unit = min(unit, units - 1);
+
+  std::vector<Expr> words;
+  for (const auto& [start, bits] :
+       {std::pair{std::int64_t{0}, format.low_bits}, std::pair{planes.high, format.high_bits}}) {
+    const int lanes = std::min(bits, 4);
+    for (int i = 0; i < bits; ++i) {
+      words.push_back(
+          U32(row.load_any(unit * bits + (start + i / lanes * lanes), lanes))[i % lanes]);
+    }
+  }
+  const U32 block = unit / format.block_units;
+  const bool grouped = format.groups != Format::Groups::None;
+  words.push_back(grouped ? row.load_bits(unit / 2 + planes.groups) : U32(0));
+  words.push_back(
+      row.load_bits((format.blocks == Format::Blocks::Half ? block / 2 : block) + planes.blocks));
+  words.push_back(unit);
+  return words;
+}
+
+PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, int index)
+    : format_(format) {
+  auto next = fetched.begin() + (index * (format.low_bits + format.high_bits + 3));
+  for (int i = 0; i < format.low_bits; ++i) low_.emplace_back(*next++);
+  for (int i = 0; i < format.high_bits; ++i) high_.emplace_back(*next++);
+  const U32 unit(next[2]);
+  const U32 group = U32(next[0]) >> (unit % 2 * 16);
+  U32 block(next[1]);
+
+  if (format.blocks == Format::Blocks::Half) block = block >> (unit / format.block_units % 2 * 16);
+  const F32 halves = unpack_halves(block);
+  const F32 scale = format.blocks == Format::Blocks::Float ? F32::from_bits(block) : halves[0];
+  for (int half = 0; half < 2; ++half) {
+    scales_[half] = scale;
+    offsets_[half] = halves[1];
+    if (format.groups == Format::Groups::ScaleAndOffset) {
+      scales_[half] = scale * byte_value(group, 0, 0);
+      offsets_[half] = halves[1] * byte_value(group, 1, 0);
+    } else if (format.groups == Format::Groups::TwoScales) {
+      scales_[half] = scale * signed_byte_value(group, half);
+    } else if (format.groups == Format::Groups::Nibbles) {
+      scales_[half] = scale * byte_value(group & 0x0F0FU, half, 0);
+      offsets_[half] = halves[1] * byte_value((group >> 4) & 0x0F0FU, half, 0);
+    }
+  }
+}
+
+F32 PackedUnit::levels(int quad) const {
+  U32 codes = quad_of(low_, format_.low_bits, quad);
+  if (!high_.empty()) codes = codes | (quad_of(high_, format_.high_bits, quad) << format_.low_bits);
+  std::vector<F32> four(4);
+  for (int i = 0; i < 4; ++i) {
+    four[i] = format_.non_linear ? non_linear_level((codes >> (8 * i)) & 0xFU)
+                                 : byte_value(codes, i, format_.zero);
+  }
+  return F32::of(four);
+}
+
+F32 PackedUnit::weights(int quad) const {
+  const F32 scaled = scales_[quad / 4] * levels(quad);
+  return format_.blocks == Format::Blocks::HalfAndOffset ? scaled + offsets_[quad / 4] : scaled;
+}
+
+F32 PackedUnit::dot(const std::vector<F32>& x) const {
+  F32 total = 0.0F;
+  for (int half = 0; half < 2; ++half) {
+    const int first = 4 * half;
+    F32 sum = 0.0F;
+    for (int i = 0; i < 16; ++i) sum = sum + levels(first + i / 4)[i % 4] * x[first + i / 4][i % 4];
+    total = total + scales_[half] * sum;
+    if (format_.blocks != Format::Blocks::HalfAndOffset) continue;
+    total =
+        total + offsets_[half] * lane_sum(x[first] + x[first + 1] + x[first + 2] + x[first + 3]);
+  }
+  return total;
+}
+
+void lower_unpack(Lowering& lowering, const Task& task) {
+  const ops::Packing& packing = task.op->as<ops::Unpack>()->packing;
+  const std::int64_t units = packing.width / quant::kUnit;
+  const std::string name = concat("unpack ", task.outputs[0].shape, " ", packing.name);
+  lowering.add(name, 0, [&](Kernel& k) {
+    const Rows rows = k.rows(task.inputs[0].shape[0]);
+    const TeamItem item = launch_teams(k, {rows.begin * units, rows.end * units}, {}, 128);
+    const Operand row = k.operand("packed", task.inputs[0], Reach::OwnRows)[item.index / units];
+    const FormulaCode epilogue(k, *task.epilogue);
+    const PackedUnit unit(packing.format, PackedUnit::fetch(packing, row, item.index % units));
+    when(item.live, [&] {
+      for (int quad = 0; quad < 8; ++quad) {
+        epilogue.finish(item.index * quant::kUnit + quad * 4, unit.weights(quad));
+      }
+    });
+  });
+}
+
+}  // namespace weft::gpu
