@@ -118,11 +118,15 @@ class ProductRun {
       results_.emplace_back(zeros({product.m, product.n}, left.dtype(), device));
     }
     multiply_ = compile([product, results = results_](const Tensors& operands) {
+      Tensor last;
       for (std::size_t i = 0; i < results.size(); ++i) {
         const Tensor& x = operands[2 * i];
         const Tensor& y = operands[2 * i + 1];
-        results[i].assign(matmul(product.a_transposed ? transpose(x) : x,
-                                 product.b_transposed ? transpose(y) : y));
+        const Tensor own = matmul(product.a_transposed ? transpose(x) : x,
+                                  product.b_transposed ? transpose(y) : y);
+        // Each waits for the one before, as a peer's do; independent kernels would overlap.
+        last = last ? own + slice(slice(last, 0, 0, 1), 1, 0, 1) * 0.0 : own;
+        results[i].assign(last);
       }
       return Tensors{};
     });

@@ -26,7 +26,8 @@ struct Capabilities {
   int threads = 256;                  ///< In one workgroup, all along its first axis.
   int shared_bytes = 16384;           ///< Workgroup memory.
 
-  bool f16 = false;  ///< Whether a shader may read and write single halves.
+  bool f16 =
+      false;  ///< Arithmetic on halves, which matrix tiles need. Other kernels pack them in words.
   bool timestamps = false;
   /// The lanes of a subgroup, with arithmetic and shuffles. It is 0 unless every pipeline gets
   /// exactly this many, filled with consecutive threads.

@@ -2,9 +2,6 @@
 
 Its compiler, Tint, is stricter than wgpu's: above all, it wants barriers and subgroup operations
 in uniform control flow.
-
-Chromium's software GPU has no f16, and Tint refuses `enable f16;` without it. Such a shader is
-compiled with f32 in the place of f16, which checks all but the halves' own types and layout.
 """
 
 import argparse
@@ -20,7 +17,7 @@ from playwright.sync_api import Page, sync_playwright
 OPEN_DEVICE = """async () => {
   const adapter = await navigator.gpu?.requestAdapter();
   if (!adapter) return null;
-  const requiredFeatures = ["shader-f16", "subgroups"].filter(name => adapter.features.has(name));
+  const requiredFeatures = ["subgroups"].filter(name => adapter.features.has(name));
   globalThis.device = await adapter.requestDevice({requiredFeatures});
   return requiredFeatures;
 }"""
@@ -38,15 +35,6 @@ COMPILE = """async code => {
 NON_UNIFORM_BARRIER = """@compute @workgroup_size(2)
 fn main(@builtin(local_invocation_index) i: u32) { if (i == 0) { workgroupBarrier(); } }"""
 
-ENABLE_F16 = re.compile(r"\benable\s+f16\s*;")
-
-
-def widen_halves(source: str) -> str:
-    """The shader with f32 for f16, line for line."""
-    source = ENABLE_F16.sub("", source)
-    source = re.sub(r"\bf16\b", "f32", source)
-    return re.sub(r"\b(vec[234]|\d[\d.]*(?:[eE][+-]?\d+)?)h\b", r"\1f", source)
-
 
 def compile_errors(page: Page, source: str) -> list[str]:
     errors: list[str] = page.evaluate(COMPILE, source)
@@ -55,18 +43,14 @@ def compile_errors(page: Page, source: str) -> list[str]:
 
 def check(page: Page, shaders: list[Path]) -> bool:
     """Prints each error and the totals, and returns whether every shader compiled."""
-    features = page.evaluate(OPEN_DEVICE)
-    if features is None:
+    if page.evaluate(OPEN_DEVICE) is None:
         sys.exit("Chromium offers no WebGPU adapter; install a build that has SwiftShader.")
 
-    failed = widened = 0
+    failed = 0
     for path in shaders:
         source = path.read_text(encoding="utf-8")
         if re.search(r"\bsubgroup[A-Z]", source) and "enable subgroups;" not in source:
             source = "enable subgroups; " + source  # wgpu refuses this, so its shaders lack it.
-        if "shader-f16" not in features and ENABLE_F16.search(source):
-            source = widen_halves(source)
-            widened += 1
         errors = compile_errors(page, source)
         failed += bool(errors)
         for error in errors:
@@ -74,10 +58,6 @@ def check(page: Page, shaders: list[Path]) -> bool:
 
     if not compile_errors(page, NON_UNIFORM_BARRIER):
         sys.exit("Chromium accepted a faulty shader, so its verdicts mean nothing; run this again.")
-    if widened:
-        print(
-            f"{widened} of {len(shaders)} were checked with f32 for f16, which Chromium lacks here"
-        )
     print(f"{len(shaders) - failed} passed, {failed} failed")
     return failed == 0
 
