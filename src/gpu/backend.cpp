@@ -38,12 +38,11 @@ class GpuBackend final : public runtime::Backend {
   [[nodiscard]] bool takes_epilogue(const graph::Op& op) const override {
     return gpu::takes_epilogue(op);
   }
-  [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& /*b*/) const override {
-    return a.shape.size() == 2 && a.shape[0] <= kMostGemvRows && a.shape[1] <= kWidestNorm;
+  [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& b) const override {
+    return takes_prologue(a, b) && a.shape[1] <= kWidestNorm;
   }
-  [[nodiscard]] bool takes_prologue(const graph::Type& /*a*/,
-                                    const graph::Type& /*b*/) const override {
-    return false;
+  [[nodiscard]] bool takes_prologue(const graph::Type& a, const graph::Type& /*b*/) const override {
+    return a.shape.size() == 2 && a.shape[0] <= kMostGemvRows;
   }
   [[nodiscard]] int max_bindings() const override { return device_.bindings; }
   [[nodiscard]] std::uint64_t binding_bytes() const override { return page_bytes(device_); }

@@ -1,4 +1,4 @@
-#include <cstdlib>
+
 
 #include "gpu/kernels/attention_engine.h"
 #include "gpu/kernels/work.h"
@@ -8,16 +8,11 @@ namespace {
 
 /// Sizes count the unit's own tiles.
 std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, int size) {
-  std::vector<AttentionTiling> tilings;
-  if (pass == AttentionPass::Forward) {
-    tilings = {{4, 1, 4, 4, 0}, {8, 2, 4, 4, 0}};
-  } else {
-    tilings = {{4, 1, 4, 2, 0}, {8, 2, 4, 1, 0}};
-  }
-  if (std::getenv("WEFT_WIDE"))
-    tilings = {{4, 1, 4, 4, 0}, {4, 1, 4, 2, 0}, {4, 1, 4, 1, 0}, {4, 1, 2, 2, 0},
-               {8, 2, 4, 4, 0}, {8, 2, 4, 2, 0}, {8, 2, 4, 1, 0}, {8, 2, 2, 2, 0},
-               {8, 2, 2, 1, 0}, {8, 1, 4, 4, 0}, {8, 1, 4, 2, 0}, {4, 2, 2, 2, 0}};
+  std::vector<AttentionTiling> tilings{{4, 1, 4, 2, 0}};
+  // A subgroup with two tiles of rows reads each streamed tile half as often, but keys have no room
+  // for that.
+  if (pass == AttentionPass::Forward) tilings.push_back({8, 2, 4, 2, 0});
+  if (pass == AttentionPass::QueryGradient) tilings.push_back({8, 2, 4, 1, 0});
   for (AttentionTiling& tiling : tilings) {
     for (int* extent : {&tiling.rows, &tiling.part_rows, &tiling.staged, &tiling.step}) {
       *extent *= size;

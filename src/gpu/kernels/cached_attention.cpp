@@ -71,6 +71,16 @@ void prefill_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& 
                         .results = block.own_rows(k, "result", task.outputs[0])});
 }
 
+/// Four elements of a head, each turned with its partner in the other half by the cosines and sines
+/// of `rotation` [2, D / 2].
+F32 rotate(const Operand& head, const Operand& rotation, U32 element) {
+  const std::int64_t half = rotation.size(1);
+  const F32 cosine = rotation[0].load(element % half, 4);
+  const F32 sine = rotation[1].load(element % half, 4);
+  const F32 partner = head.only_if(element < 2 * half).load((element + half) % (2 * half), 4);
+  return head.load(element, 4) * cosine + partner * select(element < half, -sine, sine);
+}
+
 /// One new token per sequence, and a workgroup per head. Small teams each take every n-th position
 /// with an online softmax of their own, and merge at the end. The new key and value are used as
 /// they arrive, so this kernel can also store them, and a layer needs no dispatch for that.
@@ -91,10 +101,19 @@ void decode_kernel(Kernel& k, const Task& task) {
   using Slice = std::vector<F32>;
   const U32 element = team.member() * kRun;
   const auto fresh = [&](const char* name, int input, U32 which_head) {
-    return k.operand(name, task.inputs[input])[batch][0][which_head].load_run(element, kRun);
+    return k.operand(name, task.inputs[input])[batch][0][which_head];
   };
-  const Slice q = fresh("q", 0, head);
-  std::array<Slice, 2> own{fresh("k", 1, key_head), fresh("v", 2, key_head)};
+  std::optional<Operand> rotation;
+  if (task.inputs.size() > ops::CachedAttention::kRotation) {
+    rotation = k.operand("rotation", task.inputs.back())[batch][0];
+  }
+  const auto turned = [&](const Operand& x) {
+    return rotation ? Slice{rotate(x, *rotation, element), rotate(x, *rotation, element + 4)}
+                    : x.load_run(element, kRun);
+  };
+  const Slice q = turned(fresh("q", 0, head));
+  std::array<Slice, 2> own{turned(fresh("k", 1, key_head)),
+                           fresh("v", 2, key_head).load_run(element, kRun)};
   for (Slice& slice : own) {
     for (F32& four : slice) four = task.inputs[3].dtype == DType::F16 ? round_to_half(four) : four;
   }
@@ -110,16 +129,19 @@ void decode_kernel(Kernel& k, const Task& task) {
   std::array totals{Var<F32>("total", select(first_team, own[1][0], 0.0F)),
                     Var<F32>("total", select(first_team, own[1][1], 0.0F))};
 
-  const U32 begin = sequence.band().keys_of(0).begin;
-  loop(begin, sequence.start, std::int64_t{teams.size} * kUnroll, [&](U32 first) {
+  const auto visit = [&](U32 first) {
     std::vector<U32> positions(kUnroll);
     std::vector<F32> partial(kUnroll);
     std::vector<Slice> values(kUnroll);
     for (int i = 0; i < kUnroll; ++i) {
       positions[i] = first + teams.member() + i * teams.size;
-      const U32 stored = min(positions[i], sequence.start - 1);
-      partial[i] = partial_score(sequence.entry(stored, 0, key_head).load_run(element, kRun));
-      values[i] = sequence.entry(stored, 1, key_head).load_run(element, kRun);
+      const auto stored = [&](int which) {
+        return sequence.entry(positions[i], which, key_head)
+            .only_if(positions[i] < sequence.start)
+            .load_run(element, kRun);
+      };
+      partial[i] = partial_score(stored(0));
+      values[i] = stored(1);
     }
     const F32 scores =
         select(U32::of(positions) < sequence.start, team.sum(F32::of(partial)), kMaskedScore);
@@ -133,14 +155,20 @@ void decode_kernel(Kernel& k, const Task& task) {
       for (int i = 0; i < kUnroll; ++i) total = total + weights[i] * values[i][half];
       totals[half] = total;
     }
-  });
+  };
+  // The first visit stands outside the loop, so that its loads need not wait for the span's.
+  const int stride = teams.size * kUnroll;
+  const U32 begin = sequence.band().keys_of(0).begin;
+  visit(begin);
+  loop(begin + stride, sequence.start, stride, visit);
 
   const F32 shrink = exp2(peak - teams.max(peak));
   const Bool live = sequence.length > 0;
-  const F32 factor = shrink / teams.sum(mass * shrink);
+  const std::vector<Expr> merged =
+      teams.reduce(Code::Add, {totals[0] * shrink, totals[1] * shrink, mass * shrink});
   const Operand result = k.operand("result", task.outputs[0])[batch][0][head].only_if(first_team);
   for (int half = 0; half < 2; ++half) {
-    result.store(element + 4 * half, select(live, teams.sum(totals[half] * factor), 0.0F));
+    result.store(element + 4 * half, select(live, F32(merged[half]) / F32(merged[2]), 0.0F));
   }
   when(live && first_team && equal(head % heads_per_key, 0), [&] {
     for (int i = 0; i < 4; ++i) {
@@ -154,9 +182,11 @@ void decode_kernel(Kernel& k, const Task& task) {
 void lower_cached_attention(Lowering& lowering, const Task& task) {
   const View& q = task.inputs[0];
   const bool attends = task.outputs[0].exists();
-  if (attends && q.shape[1] == 1) {
+  if (q.shape[1] == 1) {
+    Task complete = task;
+    if (!attends) complete.outputs[0] = lowering.scratch(q.dtype, q.shape);
     lowering.add(concat("decode attention ", q.shape), 0,
-                 [&](Kernel& k) { decode_kernel(k, task); });
+                 [&](Kernel& k) { decode_kernel(k, complete); });
     return;
   }
   lowering.add(concat("store keys ", task.inputs[1].shape), 0,

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "gpu/kernels/gemm.h"
 
@@ -8,6 +7,9 @@ namespace {
 
 /// Where the driver does not tell, the splits of k are tried for a middling and for a large GPU.
 constexpr std::array kGuessedUnits{48, 132};
+
+/// How many times the best estimate a tiling's may be.
+constexpr double kWorthTiming = 1.4;
 
 bool is_small(const Product& product) {
   return std::min(product.m, product.n) < 64 || product.flops() < 0x1p26;
@@ -22,12 +24,10 @@ std::vector<GemmTiling> register_tilings(const Product& product) {
 /// Sizes count the unit's own tiles, so a smaller unit gets smaller blocks.
 std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape& shape) {
   std::vector<GemmTiling> tilings{
-      {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {4, 8, 4, 2, 4}, {4, 4, 4, 2, 2}};
-  if (std::getenv("WEFT_WIDE"))
-    tilings = {{8, 8, 4, 4, 4},  {8, 8, 2, 4, 4, 2}, {8, 8, 2, 4, 4},  {8, 8, 4, 4, 2},
-               {8, 8, 4, 2, 4},  {8, 8, 2, 4, 2, 2}, {8, 16, 2, 4, 4}, {16, 8, 2, 4, 4},
-               {8, 16, 3, 4, 4}, {16, 8, 3, 4, 4},   {12, 8, 4, 4, 4}, {8, 16, 1, 4, 4, 2},
-               {4, 8, 4, 2, 4},  {4, 4, 4, 2, 2}};
+      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
+  if (product.packing)
+    tilings = {
+        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}};
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
     tiling.m *= shape.m;
@@ -56,7 +56,7 @@ double estimate(const Product& product, const GemmTiling& tiling, int units) {
   const double loading = 1 + (32.0 * (tiling.m + tiling.n) / area);
   const double work = static_cast<double>(occupied) * area * loading * (depth + overhead);
   if (tiling.splits == 1) return work;
-  return work + (overhead * ((static_cast<double>(groups) * area) + (units * 32768.0)));
+  return work + (overhead * ((3 * static_cast<double>(groups) * area) + (units * 32768.0)));
 }
 
 GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units) {
@@ -101,6 +101,12 @@ std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities&
   }
   std::stable_sort(tilings.begin(), tilings.end(), [&](const GemmTiling& a, const GemmTiling& b) {
     return estimate(product, a, unit_counts[0]) < estimate(product, b, unit_counts[0]);
+  });
+  // Timing a tiling means compiling it, which the hopeless ones are not worth.
+  const double best = estimate(product, tilings.at(0), unit_counts[0]);
+  std::erase_if(tilings, [&](const GemmTiling& tiling) {
+    return unit_counts.size() == 1 &&
+           estimate(product, tiling, unit_counts[0]) > kWorthTiming * best;
   });
   return tilings;
 }

@@ -63,8 +63,10 @@ void Lowering::choose(const Choice& choice) {
 }
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
-  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation)
-    return false;
+  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation) {
+    // Only the kernel for one token rotates, and it does so four pairs at a time.
+    if (inputs[0].shape[1] != 1 || inputs[0].shape[3] % 8 != 0) return false;
+  }
   if (const auto* sum = op.as<ops::SumRows>()) return sum->rows > kMostOneHotRows;
   if (op.as<ops::Norm>() || op.as<ops::NormGradient>()) return inputs[0].shape[1] <= kWidestNorm;
   if (op.as<ops::Attention>() || op.as<ops::AttentionGradient>() || op.as<ops::CachedAttention>()) {

@@ -44,16 +44,22 @@ HalfLines::HalfLines(Shared pool, int offset, int lines, int length, int buffers
 Stage HalfLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
   const int per_line = length_ / 8;
   const int pieces = lines_ * per_line;
+  // Eight threads write at once. Where they cover two lines, those must be four apart to lie in
+  // different banks.
+  const auto line_of = [=](U32 piece) {
+    const U32 i = piece / per_line;
+    return per_line == 4 ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i;
+  };
   const auto fetch = [=](U32 position) {
     std::vector<Expr> part;
     deal(pieces, true, [&](int, U32 piece) {
-      part.push_back(source(position, piece / per_line, piece % per_line * 8));
+      part.push_back(source(position, line_of(piece), piece % per_line * 8));
     });
     return part;
   };
   const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
     deal(pieces, false, [&](int round, U32 piece) {
-      store(buffer, piece / per_line, piece % per_line, part[round]);
+      store(buffer, line_of(piece), piece % per_line, part[round]);
     });
   };
   return {fetch, commit};

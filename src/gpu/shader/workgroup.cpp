@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
 #include "gpu/shader/builder.h"
 #include "gpu/shader/control.h"
 
@@ -24,26 +25,44 @@ Expr butterfly(Code combine, Expr value, int size, int stride) {
   return value;
 }
 
-/// Whole subgroups each hold one value: they publish it, and every subgroup combines all of them.
-Expr across_subgroups(Code combine, Expr value, int count, int subgroup) {
-  const Shared exchange("exchange", value.type(), thread_count() / subgroup);
-  const U32 own = thread() / subgroup;
+/// Each thread that `writes` puts its values at `place` of as many arrays.
+std::vector<Shared> publish(const std::vector<Expr>& values, int count, U32 place, Bool writes) {
+  std::vector<Shared> arrays;
+  arrays.reserve(values.size());
+  for (const Expr value : values) {
+    arrays.emplace_back(concat("exchange", arrays.size()), value.type(), count);
+  }
   barrier();
-  when(equal(thread() % subgroup, 0), [&] { exchange.store(own, value); });
+  when(writes, [&] {
+    for (std::size_t i = 0; i < values.size(); ++i) arrays[i].store(place, values[i]);
+  });
   barrier();
-  return butterfly(combine, exchange.load((own / count * count) + (thread() % count)), count, 1);
+  return arrays;
 }
 
-Expr through_shared(Code combine, Expr value, int size, int stride) {
-  const Shared exchange("exchange", value.type(), thread_count());
-  barrier();
-  exchange.store(thread(), value);
-  barrier();
-  const U32 first = (thread() / (size * stride) * (size * stride)) + (thread() % stride);
-  Var<Expr> result("combined", exchange.load(first));
-  loop(1, size, 1,
-       [&](U32 i) { result = apply(combine, result, exchange.load(first + i * stride)); });
-  return result;
+/// Whole subgroups each hold one value: they publish it, and every subgroup combines all of them.
+void across_subgroups(Code combine, std::vector<Expr>& values, int count, int subgroup) {
+  const U32 own = thread() / subgroup;
+  const std::vector<Shared> arrays =
+      publish(values, thread_count() / subgroup, own, equal(thread() % subgroup, 0));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] =
+        butterfly(combine, arrays[i].load(own / count * count + thread() % count), count, 1);
+  }
+}
+
+void through_shared(Code combine, std::vector<Expr>& values, int size, int stride) {
+  const std::vector<Shared> arrays = publish(values, thread_count(), thread(), true);
+  const U32 first = thread() / (size * stride) * (size * stride) + thread() % stride;
+  std::vector<Var<Expr>> results;
+  results.reserve(values.size());
+  for (const Shared& array : arrays) results.emplace_back("combined", array.load(first));
+  loop(1, size, 1, [&](U32 other) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      results[i] = apply(combine, results[i], arrays[i].load(first + other * stride));
+    }
+  });
+  values.assign(results.begin(), results.end());
 }
 
 }  // namespace
@@ -75,21 +94,23 @@ void barrier() { emit(Code::Barrier, {}); }
 
 U32 Team::member() const { return thread() / stride % size; }
 
-Expr Team::reduce(Code combine, Expr value) const {
+std::vector<Expr> Team::reduce(Code combine, std::vector<Expr> values) const {
   const int subgroup = usable_subgroup();
   int done = std::clamp(subgroup / stride, 1, size);
-  value = butterfly(combine, value, done, stride);
+  for (Expr& value : values) value = butterfly(combine, value, done, stride);
   if (stride == 1 && done < size && size / done <= subgroup) {
-    return across_subgroups(combine, value, size / done, subgroup);
+    across_subgroups(combine, values, size / done, subgroup);
+    return values;
   }
   while (done < size) {
     const int round = std::min(size / done, kRadix);
-    value = through_shared(combine, value, round, stride * done);
+    through_shared(combine, values, round, stride * done);
     done *= round;
   }
-  return value;
+  return values;
 }
 
+// Four at a time, through one array, since shared memory is scarce where there are many.
 std::vector<F32> Team::sums(const std::vector<F32>& values) const {
   std::vector<F32> results;
   for (auto next = values.begin(); next != values.end();) {

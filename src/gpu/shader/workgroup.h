@@ -37,11 +37,15 @@ struct Team {
 
   /// The members' values combined by `Code::Add`, `Min` or `Max`, lane by lane. The order is
   /// fixed, and every member gets the same bits.
-  [[nodiscard]] Expr reduce(Code combine, Expr value) const;
+  [[nodiscard]] Expr reduce(Code combine, Expr value) const {
+    return reduce(combine, std::vector{value})[0];
+  }
+  /// The same for several values, which share the barriers.
+  [[nodiscard]] std::vector<Expr> reduce(Code combine, std::vector<Expr> values) const;
 
   [[nodiscard]] F32 sum(F32 value) const { return F32(reduce(Code::Add, value)); }
   [[nodiscard]] F32 max(F32 value) const { return F32(reduce(Code::Max, value)); }
-  /// The sum of each of many scalars, four to an exchange.
+  /// The sum of each of many scalars.
   [[nodiscard]] std::vector<F32> sums(const std::vector<F32>& values) const;
 };
 
