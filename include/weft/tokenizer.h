@@ -41,8 +41,8 @@ class Tokenizer {
   /// files, from a GGUF file, or from `owner/name` on the Hugging Face hub.
   [[nodiscard]] static Tokenizer load(const std::string& source);
 
-  /// Whether a local folder has the files that `load` needs.
-  [[nodiscard]] static bool is_in(const std::string& folder);
+  /// Whether a local folder or GGUF file has what `load` needs.
+  [[nodiscard]] static bool is_in(const std::string& source);
 
   /// From the contents of `tokenizer.json` and, if there is one, of `tokenizer_config.json`.
   [[nodiscard]] static Tokenizer from_json(std::string_view tokenizer,
@@ -62,8 +62,8 @@ class Tokenizer {
   /// Writes `tokenizer.json` and `tokenizer_config.json`, which transformers loads too.
   void save(const std::string& folder) const;
 
-  /// Adds no token of its own. A byte-level tokenizer takes any bytes; a character tokenizer throws
-  /// on a character that it does not know.
+  /// Adds no token of its own. Throws on a byte or character for which the tokenizer has neither a
+  /// token nor a fallback.
   [[nodiscard]] std::vector<std::int32_t> encode(
       std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
 
@@ -107,8 +107,6 @@ class Tokenizer {
 
  private:
   struct State;
-
-  explicit Tokenizer(std::shared_ptr<const State> state);
 
   std::shared_ptr<const State> state_;
 };

@@ -2,14 +2,25 @@ target_sources(weft PRIVATE
   added_tokens.cpp
   bpe.cpp
   byte_spelling.cpp
+  definition.cpp
+  encoder.cpp
+  gguf_tokenizer.cpp
+  gguf_words.cpp
   hugging_face_read.cpp
+  hugging_face_stages.cpp
   hugging_face_write.cpp
+  merges.cpp
+  normalizer.cpp
   splitter.cpp
   tokenizer.cpp
+  tokenizer_files.cpp
+  trust.cpp
 )
 
-# Not every packaging of PCRE2 has a CMake config.
+# Not every packaging of PCRE2 or utf8proc has a CMake config.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-target_include_directories(weft SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(weft PRIVATE ${PCRE2_LIBRARY})
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+target_include_directories(weft SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(weft PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})

@@ -2,26 +2,72 @@
 
 #include <algorithm>
 
-namespace weft::text {
+#include "base/utf8.h"
+#include "text/normalizer.h"
 
-AddedTokens::AddedTokens(std::span<const AddedToken> tokens) {
-  for (const AddedToken& token : tokens) {
-    by_first_byte_[static_cast<unsigned char>(token.text.front())].push_back(token);
+namespace weft::text {
+namespace {
+
+/// Unicode's White_Space property.
+bool is_white_space(char32_t code) {
+  constexpr std::u32string_view kOthers = U" \u0085\u00A0\u1680\u2028\u2029\u202F\u205F\u3000";
+  return (code >= '\t' && code <= '\r') || (code >= 0x2000 && code <= 0x200A) ||
+         kOthers.find(code) != std::u32string_view::npos;
+}
+
+std::size_t leading_white_space(std::string_view text) {
+  std::size_t size = 0;
+  while (size < text.size()) {
+    const utf8::Character character = utf8::first_character(text.substr(size));
+    if (!is_white_space(character.code)) break;
+    size += character.size;
+  }
+  return size;
+}
+
+std::size_t trailing_white_space(std::string_view text) {
+  std::size_t size = 0;
+  while (!text.empty()) {
+    const utf8::Character character = utf8::first_character(text);
+    size = is_white_space(character.code) ? size + character.size : 0;
+    text.remove_prefix(character.size);
+  }
+  return size;
+}
+
+}  // namespace
+
+AddedTokens::AddedTokens(const Definition& definition, bool normalized) {
+  for (const AddedToken& token : definition.added) {
+    if (token.normalized != normalized) continue;
+    std::string pattern = normalized ? normalize(definition.normalizers, token.text) : token.text;
+    if (pattern.empty()) continue;
+    auto& candidates = by_first_byte_[static_cast<unsigned char>(pattern.front())];
+    candidates.push_back({std::move(pattern), token});
+    has_special_ = has_special_ || token.special;
   }
   for (auto& candidates : by_first_byte_) {
-    std::stable_sort(candidates.begin(), candidates.end(),
-                     [](const auto& a, const auto& b) { return a.text.size() > b.text.size(); });
+    std::stable_sort(candidates.begin(), candidates.end(), [](const auto& a, const auto& b) {
+      return a.pattern.size() > b.pattern.size();
+    });
   }
 }
 
-AddedTokens::Match AddedTokens::find(std::string_view text, SpecialTokens special) const {
-  for (std::size_t position = 0; position < text.size(); ++position) {
-    for (const AddedToken& token : by_first_byte_[static_cast<unsigned char>(text[position])]) {
-      const bool wanted = !token.special || special == SpecialTokens::Parse;
-      if (wanted && text.substr(position).starts_with(token.text)) return {position, &token};
+AddedTokens::Match AddedTokens::find(std::string_view text, std::size_t start,
+                                     const Trust& trust) const {
+  for (std::size_t begin = start; begin < text.size(); ++begin) {
+    for (const auto& [pattern, token] : by_first_byte_[static_cast<unsigned char>(text[begin])]) {
+      if (!text.substr(begin).starts_with(pattern)) continue;
+      std::size_t end = begin + pattern.size();
+      // A space that normalising put before the token's own text may come from anywhere.
+      const std::size_t own = std::min(pattern.size(), token.text.size());
+      if (token.special && !trust.covers({end - own, end})) continue;
+      if (token.strip_left) begin -= trailing_white_space(text.substr(start, begin - start));
+      if (token.strip_right) end += leading_white_space(text.substr(end));
+      return {{begin, end}, token.id};
     }
   }
-  return {text.size(), nullptr};
+  return {{text.size(), text.size()}, std::nullopt};
 }
 
 }  // namespace weft::text

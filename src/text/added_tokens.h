@@ -1,13 +1,14 @@
 #pragma once
 
-#include <weft/tokenizer.h>
-
 #include <array>
-#include <span>
+#include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "text/definition.h"
+#include "text/trust.h"
 
 namespace weft::text {
 
@@ -15,17 +16,27 @@ namespace weft::text {
 class AddedTokens {
  public:
   struct Match {
-    std::size_t position;     ///< The size of the text if there is none.
-    const AddedToken* token;  ///< Null if there is none.
+    TextRange range;  ///< With the white space that the token swallows.
+    std::optional<std::int32_t> id;
   };
 
-  explicit AddedTokens(std::span<const AddedToken> tokens);
+  /// Those of the definition that are found in normalised text, or those found before that.
+  AddedTokens(const Definition& definition, bool normalized);
 
-  /// The leftmost, and of those the longest.
-  [[nodiscard]] Match find(std::string_view text, SpecialTokens special) const;
+  [[nodiscard]] bool has_special() const { return has_special_; }
+
+  /// The leftmost from `start` on, and of those the longest. If there is none, the range is the
+  /// empty one at the end of the text.
+  [[nodiscard]] Match find(std::string_view text, std::size_t start, const Trust& trust) const;
 
  private:
-  std::array<std::vector<AddedToken>, 256> by_first_byte_;  ///< The longest first.
+  struct Candidate {
+    std::string pattern;
+    AddedToken token;
+  };
+
+  std::array<std::vector<Candidate>, 256> by_first_byte_;  ///< The longest first.
+  bool has_special_ = false;
 };
 
 }  // namespace weft::text

@@ -28,6 +28,24 @@ std::string hex(std::uint32_t value, std::size_t least_digits) {
   return digits;
 }
 
+bool keeps_words_apart(const Definition& definition) {
+  const auto& spellings = definition.spellings;
+  const auto joins_words = [&](const Merge& merge) {
+    return spellings[merge.right].starts_with(kSpaceMark) &&
+           !spellings[merge.left].ends_with(kSpaceMark);
+  };
+  return definition.alphabet == Alphabet::Characters && !definition.whole_words &&
+         std::ranges::find(spellings, kSpaceMark) != spellings.end() &&
+         std::ranges::none_of(definition.merges, joins_words);
+}
+
+/// The size of some space marks and all that follows up to the next.
+std::size_t first_word(std::string_view text) {
+  std::size_t size = 0;
+  while (text.substr(size).starts_with(kSpaceMark)) size += kSpaceMark.size();
+  return std::min(text.find(kSpaceMark, size), text.size());
+}
+
 }  // namespace
 
 const std::vector<std::int32_t>* WordCache::find(std::string_view word) const {
@@ -42,70 +60,110 @@ void WordCache::remember(std::string_view word, std::span<const std::int32_t> id
   words_.emplace(word, std::vector(ids.begin(), ids.end()));
 }
 
-Bpe::Bpe(const Definition& definition) : alphabet_(definition.alphabet) {
+Bpe::Bpe(const Definition& definition)
+    : alphabet_(definition.alphabet),
+      fallback_(definition.fallback),
+      cuts_at_spaces_(keeps_words_apart(definition)) {
   byte_ids_.fill(kNone);
+  fallback_ids_.fill(kNone);
+  if (definition.whole_words) whole_words_.reserve(definition.spellings.size());
   for (std::int32_t id = 0; id < std::ssize(definition.spellings); ++id) {
     const std::string& spelling = definition.spellings[id];
     if (spelling.empty()) continue;
-    const utf8::Character character = utf8::first_character(spelling);
-    if (character.size != spelling.size()) continue;
-    if (alphabet_ == Alphabet::Bytes) {
-      if (const int byte = spelled_byte(character.code); byte >= 0) byte_ids_[byte] = id;
-    } else if (character.size == 1) {
-      byte_ids_[character.code] = id;
-    } else {
-      character_ids_[character.code] = id;
+    index_symbol(spelling, id);
+    if (definition.whole_words && !definition.added_token(id)) {
+      whole_words_.emplace(alphabet_ == Alphabet::Bytes ? spelled_bytes(spelling) : spelling, id);
     }
   }
-  rules_.reserve(definition.merges.size());
-  std::int32_t rank = 0;
-  for (const auto& [left, right, merged] : definition.merges) {
-    rules_[pack(left, right)] = {rank++, merged};
+  const auto& merges = definition.merges;
+  const auto& scores = definition.scores;
+  rules_.reserve(merges.size());
+  for (std::int32_t i = 0, rank = 0; i < std::ssize(merges); ++i) {
+    const auto [left, right, merged] = merges[i];
+    if (scores.empty() || scores[merged] != scores[merges[rank].merged]) rank = i;
+    rules_[pack(left, right)] = {rank, merged};
   }
 }
 
+void Bpe::index_symbol(std::string_view spelling, std::int32_t id) {
+  const utf8::Character character = utf8::first_character(spelling);
+  if (!character.valid() || character.size != spelling.size()) {
+    if (const auto byte = named_byte(spelling); byte && fallback_.bytes) fallback_ids_[*byte] = id;
+  } else if (alphabet_ == Alphabet::Bytes) {
+    if (const int byte = spelled_byte(character.code); byte >= 0) byte_ids_[byte] = id;
+  } else if (character.size == 1) {
+    byte_ids_[character.code] = id;
+  } else {
+    character_ids_[character.code] = id;
+  }
+}
+
+// SentencePiece does not split its text. Cutting it where no merge can reach changes no id, and
+// lets the cache work.
 void Bpe::encode(std::string_view word, WordCache& cache, std::vector<std::int32_t>& ids) const {
-  if (rules_.empty() || word.size() == 1) return add_symbols(word, ids);
-  if (const auto* known = cache.find(word)) {
+  while (!word.empty()) {
+    const std::size_t size = cuts_at_spaces_ ? first_word(word) : word.size();
+    encode_piece(word.substr(0, size), cache, ids);
+    word.remove_prefix(size);
+  }
+}
+
+void Bpe::encode_piece(std::string_view piece, WordCache& cache,
+                       std::vector<std::int32_t>& ids) const {
+  if (const auto whole = whole_words_.find(piece); whole != whole_words_.end()) {
+    return ids.push_back(whole->second);
+  }
+  if (rules_.empty() || piece.size() == 1) return add_symbols(piece, ids);
+  if (const auto* known = cache.find(piece)) {
     ids.insert(ids.end(), known->begin(), known->end());
     return;
   }
   const std::size_t start = ids.size();
-  add_symbols(word, ids);
+  add_symbols(piece, ids);
   ids.resize(start + merge(std::span(ids).subspan(start)));
-  cache.remember(word, std::span(ids).subspan(start));
+  cache.remember(piece, std::span(ids).subspan(start));
 }
 
 void Bpe::add_symbols(std::string_view word, std::vector<std::int32_t>& ids) const {
+  const std::size_t start = ids.size();
   while (!word.empty()) {
-    const auto byte = static_cast<unsigned char>(word.front());
-    if (byte_ids_[byte] != kNone) {
-      ids.push_back(byte_ids_[byte]);
-      word.remove_prefix(1);
-    } else if (alphabet_ == Alphabet::Characters) {
-      ids.push_back(take_character(word));
-    } else {
-      fail(ErrorKind::InvalidArgument, "The tokenizer has no token for the byte 0x", hex(byte, 2),
-           "; remove it from the text, or use a tokenizer with all 256 bytes.");
+    std::int32_t id = byte_ids_[static_cast<unsigned char>(word.front())];
+    std::size_t size = 1;
+    if (id == kNone && alphabet_ == Alphabet::Characters) {
+      const utf8::Character character = utf8::first_character(word);
+      const auto found = character_ids_.find(character.code);
+      if (character.valid() && found != character_ids_.end()) id = found->second;
+      size = character.size;
     }
+    if (id != kNone) {
+      ids.push_back(id);
+    } else if (!add_bytes(word.substr(0, size), ids)) {
+      if (!fallback_.unknown) refuse(word.substr(0, size));
+      const bool fused =
+          fallback_.fuse_unknown && ids.size() > start && ids.back() == *fallback_.unknown;
+      if (!fused) ids.push_back(*fallback_.unknown);
+    }
+    word.remove_prefix(size);
   }
 }
 
-std::int32_t Bpe::take_character(std::string_view& text) const {
-  const utf8::Character character = utf8::first_character(text);
-  if (!character.valid()) {
-    fail(ErrorKind::InvalidArgument, "The text has the byte 0x",
-         hex(static_cast<unsigned char>(text.front()), 2),
-         ", which is not valid UTF-8 there; convert the text to UTF-8.");
-  }
-  const auto found = character_ids_.find(character.code);
-  if (found == character_ids_.end()) {
-    fail(ErrorKind::InvalidArgument, "The tokenizer does not know the character '",
-         character.code == '\n' ? "\\n" : utf8::for_terminal(text.substr(0, character.size)),
-         "' (U+", hex(character.code, 4), "); use only characters of the text it was made from.");
-  }
-  text.remove_prefix(character.size);
-  return found->second;
+bool Bpe::add_bytes(std::string_view symbol, std::vector<std::int32_t>& ids) const {
+  const auto id_of = [&](char byte) { return fallback_ids_[static_cast<unsigned char>(byte)]; };
+  if (std::ranges::find(symbol, kNone, id_of) != symbol.end()) return false;
+  for (const char byte : symbol) ids.push_back(id_of(byte));
+  return true;
+}
+
+void Bpe::refuse(std::string_view symbol) const {
+  const std::string byte = hex(static_cast<unsigned char>(symbol.front()), 2);
+  require(alphabet_ == Alphabet::Characters, "The tokenizer has no token for the byte 0x", byte,
+          "; remove it from the text, or use a tokenizer with all 256 bytes.");
+  const utf8::Character character = utf8::first_character(symbol);
+  require(character.valid(), "The text has the byte 0x", byte,
+          ", which is not valid UTF-8 there; convert the text to UTF-8.");
+  fail(ErrorKind::InvalidArgument, "The tokenizer does not know the character '",
+       character.code == '\n' ? "\\n" : utf8::for_terminal(symbol), "' (U+", hex(character.code, 4),
+       "); use only characters of the text it was made from.");
 }
 
 const Bpe::Rule* Bpe::rule_for(std::int32_t left, std::int32_t right) const {

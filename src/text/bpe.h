@@ -13,6 +13,14 @@
 
 namespace weft::text {
 
+struct TextHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
+/// A map that can be searched without making a string.
+template <class Value>
+using TextMap = std::unordered_map<std::string, Value, TextHash, std::equal_to<>>;
+
 /// The ids of short words met before. Most words of a text are repeats.
 class WordCache {
  public:
@@ -20,11 +28,7 @@ class WordCache {
   void remember(std::string_view word, std::span<const std::int32_t> ids);
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-
-  std::unordered_map<std::string, std::vector<std::int32_t>, Hash, std::equal_to<>> words_;
+  TextMap<std::vector<std::int32_t>> words_;
 };
 
 /// Byte-pair encoding: a word is cut into symbols, and of all neighbouring pairs the one with the
@@ -42,15 +46,23 @@ class Bpe {
     std::int32_t merged;
   };
 
+  void index_symbol(std::string_view spelling, std::int32_t id);
+  void encode_piece(std::string_view piece, WordCache& cache, std::vector<std::int32_t>& ids) const;
   void add_symbols(std::string_view word, std::vector<std::int32_t>& ids) const;
-  [[nodiscard]] std::int32_t take_character(std::string_view& text) const;
+  /// Adds the tokens of the symbol's bytes, if there are such.
+  bool add_bytes(std::string_view symbol, std::vector<std::int32_t>& ids) const;
+  [[noreturn]] void refuse(std::string_view symbol) const;
   [[nodiscard]] const Rule* rule_for(std::int32_t left, std::int32_t right) const;
   /// Merges in place, and returns how many tokens are left.
   [[nodiscard]] std::size_t merge(std::span<std::int32_t> ids) const;
 
   Alphabet alphabet_;
+  Fallback fallback_;
+  bool cuts_at_spaces_;  ///< No merge joins a character to a `kSpaceMark` after it.
   std::array<std::int32_t, 256> byte_ids_{};                  ///< For the symbols of one byte.
   std::unordered_map<char32_t, std::int32_t> character_ids_;  ///< For the others.
+  std::array<std::int32_t, 256> fallback_ids_{};
+  TextMap<std::int32_t> whole_words_;
   std::unordered_map<std::uint64_t, Rule> rules_;
 };
 

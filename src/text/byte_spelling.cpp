@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/ascii.h"
 #include "base/utf8.h"
 
 namespace weft::text {
@@ -34,6 +35,11 @@ std::string spelled_bytes(std::string_view spelling) {
     rest.remove_prefix(character.size);
   }
   return bytes;
+}
+
+std::optional<unsigned char> named_byte(std::string_view spelling) {
+  if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>')) return {};
+  return ascii::parse<unsigned char>(spelling.substr(3, 2), 16);
 }
 
 }  // namespace weft::text

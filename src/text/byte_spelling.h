@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,5 +14,8 @@ namespace weft::text {
 
 /// The byte that a character spells, or -1.
 [[nodiscard]] int spelled_byte(char32_t code);
+
+/// The byte that one of SentencePiece's tokens "<0x00>" to "<0xFF>" names.
+[[nodiscard]] std::optional<unsigned char> named_byte(std::string_view spelling);
 
 }  // namespace weft::text

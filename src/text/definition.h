@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +10,9 @@
 namespace weft::text {
 
 inline constexpr std::string_view kEndOfText = "<|endoftext|>";
+
+/// SentencePiece's spelling of a space.
+inline constexpr std::string_view kSpaceMark = "\u2581";
 
 /// What a word is cut into before any merge.
 enum class Alphabet : std::uint8_t {
@@ -26,19 +30,91 @@ struct Merge {
 struct AddedToken {
   std::int32_t id;
   std::string text;
-  bool special;  ///< Found only with `SpecialTokens::Parse`.
+  bool special = false;      ///< Found only in trusted text.
+  bool normalized = false;   ///< Found after the text, and its own, are normalised.
+  bool strip_left = false;   ///< It swallows the white space before it.
+  bool strip_right = false;  ///< It swallows the white space after it.
+};
+
+struct Normalizer {
+  enum class Kind : std::uint8_t { Nfc, Prepend, Replace };
+
+  Kind kind;
+  std::string from;  ///< What is replaced.
+  std::string to;    ///< What replaces it, or is prepended.
+
+  bool operator==(const Normalizer&) const = default;
+};
+
+/// Which stretches between added tokens get a space in front, unless they start with one.
+enum class PrefixSpace : std::uint8_t { Never, First, Always };
+
+/// What stands for a symbol that the vocabulary lacks. With nothing, that is an error.
+struct Fallback {
+  bool bytes = false;  ///< The tokens "<0x00>" to "<0xFF>".
+  std::optional<std::int32_t> unknown;
+  bool fuse_unknown = false;  ///< A run of such symbols is one token.
+};
+
+/// How tokens of characters become text again.
+struct Decoding {
+  bool space_marks = false;  ///< `kSpaceMark` is a space.
+  bool bytes = false;        ///< "<0x41>" is that byte.
+  bool strip_space = false;  ///< A whole text loses one leading space.
 };
 
 /// All that defines a tokenizer, whichever files it came from. Encoding is a pipeline: find the
-/// added tokens, split what lies between them into words, and merge each word's symbols.
+/// added tokens, normalise what lies between them, split that into words, and merge each word's
+/// symbols.
 struct Definition {
   std::vector<AddedToken> added;  ///< Sorted by id.
-  bool add_prefix_space = false;
-  std::string split_pattern;  ///< For PCRE2. If it is empty, the text is one word.
+  std::vector<Normalizer> normalizers;
+  PrefixSpace prefix_space = PrefixSpace::Never;
+  bool mark_spaces = false;                 ///< Spaces become `kSpaceMark` before the split.
+  std::vector<std::string> split_patterns;  ///< Each splits the words of the one before.
+
   Alphabet alphabet = Alphabet::Bytes;
   std::vector<std::string> spellings;  ///< By id; empty for an id that is unused.
   std::vector<Merge> merges;           ///< The first to apply first.
+  std::vector<float> scores;  ///< SentencePiece's, by id. Merges into equal scores rank the same.
+  bool whole_words = false;   ///< A word that is in the vocabulary needs no merges.
+  Fallback fallback;
+  Decoding decoding;
+
+  bool add_begin_of_text = false;
+  std::optional<std::int32_t> begin_of_text;
   std::optional<std::int32_t> end_of_text;
+  std::optional<std::int32_t> unknown;
+  std::optional<std::int32_t> padding;
+  std::vector<std::int32_t> ends_of_turn;  ///< Those that a file names as such.
+  std::string chat_template;
+
+  /// One more than the largest id.
+  [[nodiscard]] std::int32_t size() const;
+  [[nodiscard]] const AddedToken* added_token(std::int32_t id) const;
+  /// An added token's text, or else the spelling, which is empty for an unused id.
+  [[nodiscard]] std::string_view text_of(std::int32_t id) const;
+  /// The search is linear.
+  [[nodiscard]] std::optional<std::int32_t> find(std::string_view text) const;
+
+  /// Replaces any added token with the same id.
+  void add(AddedToken token);
+  /// `id` must have a text.
+  void make_special(std::int32_t id);
 };
+
+/// A part that one token plays, and its names in the two formats.
+struct Role {
+  std::optional<std::int32_t> Definition::* id;
+  std::string_view name;
+  std::string_view gguf_key;
+};
+
+inline constexpr std::array<Role, 4> kRoles{{
+    {&Definition::begin_of_text, "bos_token", "tokenizer.ggml.bos_token_id"},
+    {&Definition::end_of_text, "eos_token", "tokenizer.ggml.eos_token_id"},
+    {&Definition::unknown, "unk_token", "tokenizer.ggml.unknown_token_id"},
+    {&Definition::padding, "pad_token", "tokenizer.ggml.padding_token_id"},
+}};
 
 }  // namespace weft::text

@@ -11,6 +11,8 @@
 
 namespace weft {
 
+[[nodiscard]] bool has_tokenizer(const GgufMetadata& metadata);
+
 /// Nothing if the file has no vocabulary.
 [[nodiscard]] std::optional<Tokenizer> tokenizer_from_gguf(const GgufMetadata& metadata);
 

@@ -1,29 +1,107 @@
 #include "base/fail.h"
 #include "text/hugging_face.h"
+#include "text/splitter.h"
 
 namespace weft::text {
 namespace {
 
 Json added_tokens(const Definition& definition) {
   Json tokens = Json::array();
-  for (const auto& [id, text, special] : definition.added) {
-    tokens.push(Json::object({{"id", id},
-                              {"content", text},
+  for (const AddedToken& token : definition.added) {
+    tokens.push(Json::object({{"id", token.id},
+                              {"content", token.text},
                               {"single_word", false},
-                              {"lstrip", false},
-                              {"rstrip", false},
-                              {"normalized", false},
-                              {"special", special}}));
+                              {"lstrip", token.strip_left},
+                              {"rstrip", token.strip_right},
+                              {"normalized", token.normalized},
+                              {"special", token.special}}));
   }
   return tokens;
 }
 
-/// The pre-tokenizer and the decoder of a byte-level tokenizer have the same fields.
+Json stage(std::string_view type) { return Json::object({{"type", type}}); }
+
+/// No stage, one, or a sequence of them under `key`.
+Json sequence(std::string_view key, const std::vector<Json>& stages) {
+  if (stages.size() > 1) return stage("Sequence").add(key, Json::array(stages));
+  return stages.empty() ? Json() : stages.front();
+}
+
+Json replace(std::string_view from, std::string_view to) {
+  return stage("Replace").add("pattern", Json::object({{"String", from}})).add("content", to);
+}
+
+Json normalizer(const Definition& definition) {
+  std::vector<Json> stages;
+  for (const auto& [kind, from, to] : definition.normalizers) {
+    switch (kind) {
+      case Normalizer::Kind::Nfc: stages.push_back(stage("NFC")); break;
+      case Normalizer::Kind::Prepend: stages.push_back(stage("Prepend").add("prepend", to)); break;
+      case Normalizer::Kind::Replace: stages.push_back(replace(from, to)); break;
+    }
+  }
+  return sequence("normalizers", stages);
+}
+
+/// `ByteLevel` has GPT-2's pattern built in.
+bool byte_level_splits(const Definition& definition) {
+  return definition.alphabet == Alphabet::Bytes && !definition.split_patterns.empty() &&
+         definition.split_patterns.back() == kGpt2Pattern;
+}
+
+/// The pre-tokenizer and the decoder have the same fields.
 Json byte_level(const Definition& definition) {
-  return Json::object({{"type", decoder_for(Alphabet::Bytes)},
-                       {"add_prefix_space", definition.add_prefix_space},
-                       {"trim_offsets", true},
-                       {"use_regex", !definition.split_pattern.empty()}});
+  return stage("ByteLevel")
+      .add("add_prefix_space", definition.prefix_space != PrefixSpace::Never)
+      .add("trim_offsets", true)
+      .add("use_regex", byte_level_splits(definition));
+}
+
+Json pre_tokenizer(const Definition& definition) {
+  std::vector<Json> stages;
+  if (definition.mark_spaces) {
+    stages.push_back(stage("Metaspace")
+                         .add("replacement", kSpaceMark)
+                         .add("prepend_scheme", prepend_scheme(definition.prefix_space))
+                         .add("split", false));
+  }
+  for (const std::string& pattern : definition.split_patterns) {
+    stages.push_back(stage("Split")
+                         .add("pattern", Json::object({{"Regex", pattern}}))
+                         .add("behavior", "Isolated")
+                         .add("invert", false));
+  }
+  if (byte_level_splits(definition)) stages.pop_back();
+  if (definition.alphabet == Alphabet::Bytes) stages.push_back(byte_level(definition));
+  return sequence("pretokenizers", stages);
+}
+
+Json decoder(const Definition& definition) {
+  if (definition.alphabet == Alphabet::Bytes) return byte_level(definition);
+  std::vector<Json> stages;
+  if (definition.decoding.space_marks) stages.push_back(replace(kSpaceMark, " "));
+  if (definition.decoding.bytes) stages.push_back(stage("ByteFallback"));
+  stages.push_back(stage("Fuse"));
+  if (definition.decoding.strip_space) {
+    stages.push_back(stage("Strip").add("content", " ").add("start", 1).add("stop", 0));
+  }
+  return sequence("decoders", stages);
+}
+
+Json post_processor(const Definition& definition) {
+  if (!definition.add_begin_of_text || !definition.begin_of_text) return {};
+  const std::string_view name = definition.text_of(*definition.begin_of_text);
+  const auto part = [](std::string_view kind, std::string_view id, int type) {
+    return Json::object({{kind, Json::object({{"id", id}, {"type_id", type}})}});
+  };
+  const Json single = Json::array({part("SpecialToken", name, 0), part("Sequence", "A", 0)});
+  const Json token = Json::object({{"id", name},
+                                   {"ids", Json::array().push(*definition.begin_of_text)},
+                                   {"tokens", Json::array().push(name)}});
+  return stage("TemplateProcessing")
+      .add("single", single)
+      .add("pair", Json(single).push(part("SpecialToken", name, 1)).push(part("Sequence", "B", 1)))
+      .add("special_tokens", Json::object({{name, token}}));
 }
 
 Json model(const Definition& definition) {
@@ -40,26 +118,28 @@ Json model(const Definition& definition) {
     merges.push(definition.alphabet == Alphabet::Bytes ? Json(concat(left, " ", right))
                                                        : Json::array({left, right}));
   }
-  Json result = Json::object({{"type", "BPE"}});
+  const Fallback& fallback = definition.fallback;
+  Json result = stage("BPE");
+  if (fallback.unknown) result.add("unk_token", spellings[*fallback.unknown]);
+  result.add("fuse_unk", fallback.fuse_unknown).add("byte_fallback", fallback.bytes);
+  result.add("ignore_merges", definition.whole_words);
   result.add("vocab", std::move(vocabulary)).add("merges", std::move(merges));
   return result;
 }
 
 }  // namespace
 
+Json write_pipeline(const Definition& definition) {
+  return Json::object({{"added_tokens", added_tokens(definition)},
+                       {"normalizer", normalizer(definition)},
+                       {"pre_tokenizer", pre_tokenizer(definition)},
+                       {"decoder", decoder(definition)}});
+}
+
 Json write_tokenizer(const Definition& definition) {
-  const bool bytes = definition.alphabet == Alphabet::Bytes;
-  const Json decoder =
-      bytes ? byte_level(definition) : Json::object({{"type", decoder_for(definition.alphabet)}});
-  Json result = Json::object({{"version", "1.0"},
-                              {"truncation", nullptr},
-                              {"padding", nullptr},
-                              {"added_tokens", added_tokens(definition)},
-                              {"normalizer", nullptr},
-                              {"pre_tokenizer", bytes ? byte_level(definition) : Json()},
-                              {"post_processor", nullptr},
-                              {"decoder", decoder}});
-  result.add("model", model(definition));
+  Json result = write_pipeline(definition);
+  result.add("version", "1.0").add("truncation", nullptr).add("padding", nullptr);
+  result.add("post_processor", post_processor(definition)).add("model", model(definition));
   return result;
 }
 
@@ -68,11 +148,16 @@ Json write_config(const Definition& definition) {
   // which GPT-2 would add to the embeddings.
   Json config = Json::object({{"tokenizer_class", "PreTrainedTokenizerFast"},
                               {"model_input_names", Json::array({"input_ids", "attention_mask"})},
-                              {"add_prefix_space", definition.add_prefix_space},
                               {"clean_up_tokenization_spaces", false}});
-  for (const AddedToken& token : definition.added) {
-    if (token.id == definition.end_of_text) config.add("eos_token", token.text);
+  if (definition.alphabet == Alphabet::Bytes) {
+    config.add("add_prefix_space", definition.prefix_space != PrefixSpace::Never);
   }
+  // Naming an ordinary token would make it special.
+  for (const Role& role : kRoles) {
+    const AddedToken* token = definition.added_token((definition.*role.id).value_or(-1));
+    if (token) config.add(role.name, token->text);
+  }
+  if (!definition.chat_template.empty()) config.add("chat_template", definition.chat_template);
   return config;
 }
 

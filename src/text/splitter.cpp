@@ -26,6 +26,23 @@ std::string explain(int error) {
   return message.data();
 }
 
+/// PCRE2's own `\s` also matches U+180E, which Unicode and Hugging Face's engine do not.
+std::string in_pcre2_dialect(std::string_view pattern) {
+  std::string result;
+  while (!pattern.empty()) {
+    const std::string_view item = pattern.substr(0, pattern.front() == '\\' ? 2 : 1);
+    if (item == R"(\s)") {
+      result += R"(\p{White_Space})";
+    } else if (item == R"(\S)") {
+      result += R"(\P{White_Space})";
+    } else {
+      result += item;
+    }
+    pattern.remove_prefix(item.size());
+  }
+  return result;
+}
+
 std::size_t invalid_prefix(std::string_view text) {
   std::size_t size = 0;
   while (size < text.size() && !utf8::first_character(text.substr(size)).valid()) ++size;
@@ -37,13 +54,14 @@ std::size_t invalid_prefix(std::string_view text) {
 class Splitter::Pattern {
  public:
   explicit Pattern(std::string_view pattern) {
+    constexpr auto kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
     int error = 0;
     PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile(units_of(pattern), pattern.size(), PCRE2_UTF | PCRE2_UCP, &error,
-                              &offset, nullptr));
+    code_.reset(
+        pcre2_compile(units_of(pattern), pattern.size(), kOptions, &error, &offset, nullptr));
     if (!code_) {
       fail(ErrorKind::Unsupported, "PCRE2 rejects the tokenizer's split pattern (", explain(error),
-           "); build with PCRE2 10.40 or later.");
+           "); correct the pattern, or build with PCRE2 10.40 or later.");
     }
     // Where this fails, matching is interpreted.
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
@@ -70,22 +88,31 @@ class Splitter::Pattern {
   std::unique_ptr<pcre2_code, Freer<pcre2_code_free>> code_;
 };
 
-Splitter::Splitter(std::string_view pattern)
-    : pattern_(pattern.empty() ? nullptr : std::make_shared<const Pattern>(pattern)) {}
+Splitter::Splitter(std::span<const std::string> patterns) {
+  for (const std::string& pattern : patterns) {
+    patterns_.push_back(std::make_shared<const Pattern>(in_pcre2_dialect(pattern)));
+  }
+}
 
 void Splitter::split(std::string_view text, const Visitor& visit) const {
   while (!text.empty()) {
     std::size_t size = text.size();
-    if (!pattern_) {
+    if (patterns_.empty()) {
       visit(text);
     } else if (size = utf8::valid_prefix(text); size > 0) {
-      pattern_->split(text.substr(0, size), visit);
+      split_from(0, text.substr(0, size), visit);
     } else {
       size = invalid_prefix(text);
       visit(text.substr(0, size));
     }
     text.remove_prefix(size);
   }
+}
+
+void Splitter::split_from(std::size_t level, std::string_view valid, const Visitor& visit) const {
+  if (level + 1 == patterns_.size()) return patterns_[level]->split(valid, visit);
+  patterns_[level]->split(valid,
+                          [&](std::string_view word) { split_from(level + 1, word, visit); });
 }
 
 }  // namespace weft::text

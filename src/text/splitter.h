@@ -2,22 +2,26 @@
 
 #include <functional>
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::text {
 
-/// GPT-2's rule, with `\s` spelled out, since PCRE2's own also matches U+180E.
 inline constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
-    R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kDigitPattern = R"(\p{N})";
+inline constexpr std::string_view kNumberPattern = R"(\p{N}+)";
 
 /// Cuts text into the words within which tokens merge.
 class Splitter {
  public:
   using Visitor = std::function<void(std::string_view word)>;
 
-  /// An empty pattern leaves the text whole.
-  explicit Splitter(std::string_view pattern);
+  /// The patterns are as tokenizer.json has them. Each splits the words of the one before, and
+  /// with none the text stays whole.
+  explicit Splitter(std::span<const std::string> patterns);
 
   /// The words are the matches, what lies between them, and the runs of invalid UTF-8. None is
   /// empty, and together they are the text.
@@ -26,7 +30,9 @@ class Splitter {
  private:
   class Pattern;
 
-  std::shared_ptr<const Pattern> pattern_;
+  void split_from(std::size_t level, std::string_view valid, const Visitor& visit) const;
+
+  std::vector<std::shared_ptr<const Pattern>> patterns_;
 };
 
 }  // namespace weft::text

@@ -1,19 +1,15 @@
 #include <weft/tokenizer.h>
 
-#include <mutex>
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/fail.h"
-#include "base/file.h"
 #include "base/sha256.h"
 #include "base/utf8.h"
-#include "formats/diagnose.h"
-#include "formats/hub.h"
-#include "text/added_tokens.h"
-#include "text/bpe.h"
 #include "text/byte_spelling.h"
-#include "text/hugging_face.h"
-#include "text/splitter.h"
+#include "text/encoder.h"
+#include "text/normalizer.h"
 
 namespace weft {
 namespace {
@@ -21,44 +17,10 @@ namespace {
 using text::Alphabet;
 using text::Definition;
 
-constexpr const char* kTokenizerFile = "tokenizer.json";
-constexpr const char* kConfigFile = "tokenizer_config.json";
-constexpr const char* kVocabularyFile = "vocab.json";
-constexpr const char* kMergesFile = "merges.txt";
-constexpr const char* kAddedTokensFile = "added_tokens.json";
-
-Json read_json(const Path& path) { return Json::parse(read_text(path), path.string()); }
-
-Json read_json_or_empty(const Path& path) {
-  return is_file(path) ? read_json(path) : Json::object();
-}
-
-/// `file` is a tokenizer.json by any name, or one of the two files that came before that format.
-Definition read_definition(const Path& file) {
-  const Path folder = file.parent_path();
-  Definition definition;
-  if (file.filename() == kVocabularyFile || file.filename() == kMergesFile) {
-    const Path merges = folder / kMergesFile;
-    definition =
-        text::read_merges(read_json(folder / kVocabularyFile), read_text(merges), merges.string());
-    text::read_added_tokens(read_json_or_empty(folder / kAddedTokensFile), definition);
-  } else {
-    // A glance first, since the path may be that of a whole model.
-    if (is_file(file)) refuse_lookalike(text_of(MappedFile(file).bytes()), file.string());
-    definition = text::read_tokenizer(read_json(file), file.string());
-  }
-  const Path config = folder / kConfigFile;
-  text::read_config(read_json_or_empty(config), config.string(), definition);
-  return definition;
-}
-
-Path tokenizer_file_in(const Path& folder) {
-  for (const char* name : {kTokenizerFile, kVocabularyFile}) {
-    if (is_file(folder / name)) return folder / name;
-  }
-  fail(ErrorKind::Io, folder, " has no tokenizer; it needs ", kTokenizerFile, ", or ",
-       kVocabularyFile, " and ", kMergesFile, ".");
-}
+/// Files rarely say which tokens end a turn, so they are known by their texts.
+constexpr std::array<std::string_view, 7> kEndTexts{
+    text::kEndOfText, "<|end_of_text|>", "<|eot_id|>",   "<|eom_id|>",
+    "<|im_end|>",     "<|end|>",         "<end_of_turn>"};
 
 std::vector<std::string> distinct_characters(std::string_view text) {
   constexpr char32_t kCodes = 0x110000;
@@ -77,16 +39,47 @@ std::vector<std::string> distinct_characters(std::string_view text) {
   return characters;
 }
 
+std::string bytes_of(const std::string& spelling, const Definition& definition) {
+  if (definition.alphabet == Alphabet::Bytes) return text::spelled_bytes(spelling);
+  if (const auto byte = text::named_byte(spelling); byte && definition.decoding.bytes) {
+    return {static_cast<char>(*byte)};
+  }
+  return definition.decoding.space_marks ? text::replace_all(spelling, text::kSpaceMark, " ")
+                                         : spelling;
+}
+
 std::vector<std::string> bytes_of_tokens(const Definition& definition) {
-  std::vector<std::string> tokens = definition.spellings;
-  if (definition.alphabet == Alphabet::Bytes) {
-    for (std::string& token : tokens) token = text::spelled_bytes(token);
+  std::vector<std::string> tokens(definition.size());
+  for (std::size_t id = 0; id < definition.spellings.size(); ++id) {
+    tokens[id] = bytes_of(definition.spellings[id], definition);
   }
-  for (const text::AddedToken& added : definition.added) {
-    if (added.id >= std::ssize(tokens)) tokens.resize(added.id + 1);
-    tokens[added.id] = added.text;
-  }
+  for (const text::AddedToken& added : definition.added) tokens[added.id] = added.text;
   return tokens;
+}
+
+/// The settings that decide ids, beyond the tokens and their merges.
+std::string describe_pipeline(const Definition& definition) {
+  std::string result = definition.alphabet == Alphabet::Bytes ? "bytes" : "characters";
+  const auto note = [&](bool holds, const auto&... words) {
+    if (holds) result += concat(", ", words...);
+  };
+  for (const auto& [kind, from, to] : definition.normalizers) {
+    note(true, "normalize ", static_cast<int>(kind), " ", from.size(), ":", from, to);
+  }
+  note(definition.mark_spaces, "space marks");
+  note(definition.prefix_space == text::PrefixSpace::Always, "prefix space");
+  note(definition.prefix_space == text::PrefixSpace::First, "first space");
+  for (const std::string& pattern : definition.split_patterns) {
+    note(true, "split", pattern == text::kGpt2Pattern ? "" : pattern);
+  }
+  const text::Fallback& fallback = definition.fallback;
+  note(definition.whole_words, "whole words");
+  note(fallback.bytes, "byte fallback");
+  note(fallback.unknown.has_value(), fallback.fuse_unknown ? "fused " : "", "unknown ",
+       fallback.unknown.value_or(-1));
+  note(definition.add_begin_of_text, "begin ", definition.begin_of_text.value_or(-1));
+  note(true, "end ", definition.end_of_text.value_or(-1), "\n");
+  return result;
 }
 
 }  // namespace
@@ -94,54 +87,15 @@ std::vector<std::string> bytes_of_tokens(const Definition& definition) {
 struct Tokenizer::State {
   explicit State(Definition given) : definition(std::move(given)) {}
 
-  /// For text without added tokens.
-  void encode(std::string_view plain, text::WordCache& words,
-              std::vector<std::int32_t>& ids) const {
-    if (definition.add_prefix_space && !plain.empty() && plain.front() != ' ') {
-      return encode(concat(" ", plain), words, ids);
-    }
-    splitter.split(plain, [&](std::string_view word) { bpe.encode(word, words, ids); });
-  }
-
   Definition definition;
-  text::AddedTokens added{definition.added};
-  text::Splitter splitter{definition.split_pattern};
-  text::Bpe bpe{definition};
+  text::Encoder encoder{definition};
   std::vector<std::string> tokens = bytes_of_tokens(definition);
-
-  mutable std::mutex cache_mutex;
-  mutable text::WordCache cache;
 };
 
-Tokenizer::Tokenizer(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+Tokenizer::Tokenizer(Definition definition)
+    : state_(std::make_shared<State>(std::move(definition))) {}
 
-Tokenizer Tokenizer::load(const std::string& source) {
-  const Path path = resolve_model(source, {.files = ModelFiles::Tokenizer});
-  return Tokenizer(
-      std::make_shared<State>(read_definition(is_folder(path) ? tokenizer_file_in(path) : path)));
-}
-
-bool Tokenizer::is_in(const std::string& folder) {
-  const Path path = folder;
-  return is_file(path / kTokenizerFile) ||
-         (is_file(path / kVocabularyFile) && is_file(path / kMergesFile));
-}
-
-Tokenizer Tokenizer::from_json(std::string_view tokenizer, std::string_view config) {
-  Definition definition =
-      text::read_tokenizer(Json::parse(tokenizer, kTokenizerFile), kTokenizerFile);
-  text::read_config(config.empty() ? Json::object() : Json::parse(config, kConfigFile), kConfigFile,
-                    definition);
-  return Tokenizer(std::make_shared<State>(std::move(definition)));
-}
-
-Tokenizer Tokenizer::from_merges(std::string_view vocabulary, std::string_view merges) {
-  Definition definition =
-      text::read_merges(Json::parse(vocabulary, kVocabularyFile),
-                        utf8::from_saved_text(std::string(merges)), kMergesFile);
-  text::read_config(Json::object(), kConfigFile, definition);
-  return Tokenizer(std::make_shared<State>(std::move(definition)));
-}
+const Definition& Tokenizer::definition() const { return state_->definition; }
 
 Tokenizer Tokenizer::characters(std::string_view text, bool end_of_text) {
   require(!text.empty(), "Cannot make a character tokenizer from empty text; give it some.");
@@ -150,36 +104,33 @@ Tokenizer Tokenizer::characters(std::string_view text, bool end_of_text) {
     definition.end_of_text = static_cast<std::int32_t>(definition.spellings.size());
     definition.added.push_back({*definition.end_of_text, std::string(text::kEndOfText), true});
   }
-  return Tokenizer(std::make_shared<State>(std::move(definition)));
-}
-
-void Tokenizer::save(const std::string& folder) const {
-  constexpr int kIndent = 2;
-  const Path path = folder;
-  create_folder(path);
-  write_file(path / kTokenizerFile, text::write_tokenizer(state_->definition).dump(kIndent) + '\n');
-  write_file(path / kConfigFile, text::write_config(state_->definition).dump(kIndent) + '\n');
+  return Tokenizer(std::move(definition));
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, SpecialTokens special) const {
-  // A thread that finds the cache in use keeps its own, and does not wait.
-  const std::unique_lock lock(state_->cache_mutex, std::try_to_lock);
-  text::WordCache own_cache;
-  text::WordCache& cache = lock ? state_->cache : own_cache;
+  const TextRange trusted{0, special == SpecialTokens::Parse ? text.size() : 0};
+  return encode(text, std::span(&trusted, 1));
+}
 
-  std::vector<std::int32_t> ids;
-  while (true) {
-    const auto [position, token] = state_->added.find(text, special);
-    state_->encode(text.substr(0, position), cache, ids);
-    if (!token) return ids;
-    ids.push_back(token->id);
-    text.remove_prefix(position + token->text.size());
+std::vector<std::int32_t> Tokenizer::encode(std::string_view text,
+                                            std::span<const TextRange> trusted) const {
+  return state_->encoder.encode(text, text::Trust(trusted, text.size()));
+}
+
+std::vector<std::int32_t> Tokenizer::encode_prompt(std::string_view text,
+                                                   SpecialTokens special) const {
+  std::vector<std::int32_t> ids = encode(text, special);
+  const std::optional<std::int32_t> begin = begin_of_text();
+  if (begin && adds_begin_of_text() && (ids.empty() || ids.front() != *begin)) {
+    ids.insert(ids.begin(), *begin);
   }
+  return ids;
 }
 
 std::string Tokenizer::decode(std::span<const std::int32_t> ids) const {
   std::string text;
   for (const std::int32_t id : ids) text += token(id);
+  if (definition().decoding.strip_space && text.starts_with(' ')) text.erase(0, 1);
   return text;
 }
 
@@ -191,23 +142,48 @@ std::string_view Tokenizer::token(std::int32_t id) const {
 
 std::int32_t Tokenizer::size() const { return static_cast<std::int32_t>(state_->tokens.size()); }
 
-std::optional<std::int32_t> Tokenizer::end_of_text() const {
-  return state_->definition.end_of_text;
+std::optional<std::int32_t> Tokenizer::begin_of_text() const { return definition().begin_of_text; }
+
+std::optional<std::int32_t> Tokenizer::end_of_text() const { return definition().end_of_text; }
+
+bool Tokenizer::adds_begin_of_text() const { return definition().add_begin_of_text; }
+
+std::vector<std::int32_t> Tokenizer::end_ids() const {
+  const auto& named = definition().ends_of_turn;
+  std::vector<std::int32_t> ids;
+  for (const text::AddedToken& token : definition().added) {
+    if (token.id == end_of_text() || std::ranges::count(named, token.id) > 0 ||
+        (token.special && std::ranges::count(kEndTexts, token.text) > 0)) {
+      ids.push_back(token.id);
+    }
+  }
+  return ids;
 }
 
-// Checkpoints hold fingerprints, so this must not depend on how files or patterns are spelled.
+std::vector<NamedToken> Tokenizer::named_tokens() const {
+  std::vector<NamedToken> tokens;
+  for (const text::Role& role : text::kRoles) {
+    if (const std::optional<std::int32_t> id = definition().*role.id) {
+      tokens.push_back({std::string(role.name), std::string(token(*id))});
+    }
+  }
+  return tokens;
+}
+
+const std::string& Tokenizer::chat_template() const { return definition().chat_template; }
+
+// Checkpoints hold fingerprints, so this must not depend on how files are spelled.
 std::string Tokenizer::fingerprint() const {
   const Definition& definition = state_->definition;
   Sha256 hash;
-  hash.add(concat(definition.alphabet == Alphabet::Bytes ? "bytes" : "characters",
-                  definition.add_prefix_space ? ", prefix space" : "",
-                  definition.split_pattern.empty() ? "" : ", split", ", end ",
-                  definition.end_of_text.value_or(-1), "\n"));
+  hash.add(describe_pipeline(definition));
   for (const std::string& token : state_->tokens) hash.add(concat(token.size(), ":", token));
   for (const text::Merge& merge : definition.merges)
     hash.add(concat("\n", merge.left, "+", merge.right));
   for (const text::AddedToken& token : definition.added) {
-    hash.add(concat(token.special ? "\nspecial " : "\nadded ", token.id));
+    hash.add(concat(token.special ? "\nspecial " : "\nadded ", token.id,
+                    token.normalized && !definition.normalizers.empty() ? " normalized" : "",
+                    token.strip_left ? " left" : "", token.strip_right ? " right" : ""));
   }
   return hash.hex();
 }

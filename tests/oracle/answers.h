@@ -10,4 +10,7 @@ namespace weft::test {
 /// What blocks.py wrote.
 [[nodiscard]] const Json& block_answers();
 
+/// What pipelines.py wrote.
+[[nodiscard]] const Json& pipeline_answers();
+
 }  // namespace weft::test

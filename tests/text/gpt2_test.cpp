@@ -1,15 +1,13 @@
 #include <weft/tokenizer.h>
 
 #include <random>
-#include <sstream>
 #include <thread>
 
 #include "support/files.h"
+#include "text/cases.h"
 
 namespace weft::test {
 namespace {
-
-using Ids = std::vector<std::int32_t>;
 
 class Gpt2Tokenizer : public testing::Test {
  protected:
@@ -21,23 +19,7 @@ class Gpt2Tokenizer : public testing::Test {
   }
 };
 
-TEST_F(Gpt2Tokenizer, PassesLlamaCppsCases) {
-  constexpr std::string_view kSeparator = "\n__ggml_vocab_test__\n";
-  const std::string inputs = read_file(data_path("tokenizer-cases/ggml-vocab-gpt-2.gguf.inp"));
-  std::istringstream outputs(read_file(data_path("tokenizer-cases/ggml-vocab-gpt-2.gguf.out")));
-  int cases = 0;
-  std::size_t start = 0;
-  for (std::string line; std::getline(outputs, line); ++cases) {
-    const std::string text = inputs.substr(start, inputs.find(kSeparator, start) - start);
-    start += text.size() + kSeparator.size();
-    Ids expected;
-    std::istringstream numbers(line);
-    for (std::int32_t id = 0; numbers >> id;) expected.push_back(id);
-    EXPECT_EQ(gpt2().encode(text), expected) << text;
-    EXPECT_EQ(gpt2().decode(expected), text);
-  }
-  EXPECT_EQ(cases, 46);
-}
+TEST_F(Gpt2Tokenizer, PassesLlamaCppsCases) { expect_cases(gpt2(), llama_cpp_cases("gpt-2")); }
 
 TEST_F(Gpt2Tokenizer, CountsTheTokensOfWholeTextsOnSeveralThreads) {
   const auto check = [](std::string_view name, std::size_t tokens) {
@@ -108,9 +90,7 @@ TEST_F(Gpt2Tokenizer, StreamsWholeCharacters) {
 }
 
 TEST_F(Gpt2Tokenizer, IsTheSameAfterSaving) {
-  const TempFolder folder;
-  gpt2().save(folder.path().string());
-  const Tokenizer loaded = Tokenizer::load(folder.path().string());
+  const Tokenizer loaded = through_folder(gpt2());
   EXPECT_EQ(loaded.encode("Hello world"), (Ids{15496, 995}));
   EXPECT_EQ(loaded.fingerprint(), gpt2().fingerprint());
 }

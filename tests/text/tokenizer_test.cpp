@@ -92,22 +92,42 @@ TEST(Tokenizer, LoadsAFolderOrAnyOfItsFiles) {
   EXPECT_EQ(load().encode("abc"), (Ids{0, 5}));
 }
 
+TEST(Tokenizer, FindsRolesAndTheChatTemplateInEachOfTheirFiles) {
+  const TempFolder folder;
+  const auto load = [&] { return Tokenizer::load(folder.path().string()); };
+  folder.write("tokenizer.json", file_with());
+  folder.write("special_tokens_map.json", R"({"bos_token": "c", "eos_token": "a"})");
+  folder.write("tokenizer_config.json", R"({"eos_token": "b", "add_bos_token": true,
+      "chat_template": [{"name": "tools", "template": "1"}, {"name": "default", "template": "2"}]})");
+  const Tokenizer first = load();
+  EXPECT_EQ(first.encode_prompt("a"), (Ids{2, 0}));
+  EXPECT_EQ(first.end_ids(), Ids{1});
+  EXPECT_EQ(first.chat_template(), "2");
+  folder.write("chat_template.jinja", "3");
+  EXPECT_EQ(load().chat_template(), "3");
+  first.save(folder.path().string());
+  EXPECT_EQ(load().chat_template(), "2");
+}
+
 TEST(Tokenizer, RefusesByNameWhatItDoesNotImplement) {
   constexpr auto kUnsupported = ErrorKind::Unsupported;
   EXPECT_TRUE(
-      refuses(file_with(R"({"normalizer": {"type": "NFC"}})"), kUnsupported, "normalizer NFC"));
-  EXPECT_TRUE(
-      refuses(file_with(R"({"pre_tokenizer": {"type": "Metaspace"}})"), kUnsupported, "Metaspace"));
+      refuses(file_with(R"({"normalizer": {"type": "NFKC"}})"), kUnsupported, "normalizer NFKC"));
+  EXPECT_TRUE(refuses(file_with(R"({"pre_tokenizer": {"type": "Whitespace"}})"), kUnsupported,
+                      "Whitespace"));
   EXPECT_TRUE(refuses(file_with(R"({"decoder": {"type": "WordPiece"}})"), kUnsupported,
                       "decoder WordPiece"));
   EXPECT_TRUE(refuses(
       file_with(R"({"post_processor": {"type": "TemplateProcessing", "single": [{}, {}]}})"),
       kUnsupported, "TemplateProcessing"));
-  EXPECT_TRUE(refuses(file_with(R"({"added_tokens": [{"id": 7, "content": "x", "lstrip": true}]})"),
-                      kUnsupported, "lstrip"));
-  EXPECT_TRUE(refuses(file_with("{}", R"({"type": "Unigram"})"), kUnsupported, "model Unigram"));
   EXPECT_TRUE(
-      refuses(file_with("{}", R"({"byte_fallback": true})"), kUnsupported, "byte_fallback"));
+      refuses(file_with(R"({"added_tokens": [{"id": 7, "content": "x", "single_word": true}]})"),
+              kUnsupported, "single_word"));
+  EXPECT_TRUE(refuses(file_with("{}", R"({"type": "Unigram"})"), kUnsupported, "model Unigram"));
+  EXPECT_TRUE(refuses(file_with("{}", R"({"dropout": 0.1})"), kUnsupported, "dropout"));
+  EXPECT_TRUE(refuses(file_with(R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed",
+                                                      "pattern": {"Regex": "a"}}})"),
+                      kUnsupported, "behavior Removed"));
   EXPECT_TRUE(refuses(file_with("{}", R"({"end_of_word_suffix": "</w>"})"), kUnsupported,
                       "end_of_word_suffix"));
 }

@@ -1,0 +1,70 @@
+#include "text/encoder.h"
+
+#include <string>
+
+#include "base/fail.h"
+#include "text/normalizer.h"
+
+namespace weft::text {
+namespace {
+
+/// Adds the ids of the tokens found in `text`, and calls `between` for each range around them.
+void cut_at(const AddedTokens& tokens, std::string_view text, const Trust& trust,
+            std::vector<std::int32_t>& ids, const auto& between) {
+  for (std::size_t start = 0; start < text.size();) {
+    const auto [range, id] = tokens.find(text, start, trust);
+    if (range.begin > start) between(TextRange{start, range.begin});
+    if (id) ids.push_back(*id);
+    start = range.end;
+  }
+}
+
+std::string_view part_of(std::string_view text, TextRange range) {
+  return text.substr(range.begin, range.end - range.begin);
+}
+
+}  // namespace
+
+Encoder::Encoder(const Definition& definition) : definition_(definition) {}
+
+std::vector<std::int32_t> Encoder::encode(std::string_view text, const Trust& trust) const {
+  // A thread that finds the cache in use keeps its own, and does not wait.
+  const std::unique_lock lock(cache_mutex_, std::try_to_lock);
+  WordCache own_cache;
+  Output output{.cache = lock ? cache_ : own_cache};
+  cut_at(raw_tokens_, text, trust, output.ids, [&](TextRange range) {
+    add_stretch(part_of(text, range), trust.within(range), range.begin == 0, output);
+  });
+  return std::move(output.ids);
+}
+
+void Encoder::add_stretch(std::string_view stretch, Trust trust, bool first, Output& output) const {
+  std::string normalized;
+  if (!definition_.normalizers.empty()) {
+    normalized = normalize(definition_.normalizers, stretch,
+                           normalized_tokens_.has_special() ? &trust : nullptr);
+    stretch = normalized;
+  }
+  cut_at(normalized_tokens_, stretch, trust, output.ids, [&](TextRange range) {
+    add_normalized(part_of(stretch, range), first && range.begin == 0, output);
+  });
+}
+
+void Encoder::add_normalized(std::string_view text, bool first, Output& output) const {
+  std::string changed;
+  if (definition_.mark_spaces) {
+    changed = replace_all(text, " ", kSpaceMark);
+    text = changed;
+  }
+  const std::string_view space = definition_.mark_spaces ? kSpaceMark : " ";
+  const PrefixSpace prefix = definition_.prefix_space;
+  if ((prefix == PrefixSpace::Always || (prefix == PrefixSpace::First && first)) &&
+      !text.starts_with(space)) {
+    changed = concat(space, text);
+    text = changed;
+  }
+  splitter_.split(text,
+                  [&](std::string_view word) { bpe_.encode(word, output.cache, output.ids); });
+}
+
+}  // namespace weft::text

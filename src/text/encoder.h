@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "text/added_tokens.h"
+#include "text/bpe.h"
+#include "text/definition.h"
+#include "text/splitter.h"
+#include "text/trust.h"
+
+namespace weft::text {
+
+/// A definition's pipeline from text to ids. Threads may share one.
+class Encoder {
+ public:
+  /// `definition` must outlive this.
+  explicit Encoder(const Definition& definition);
+
+  [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text, const Trust& trust) const;
+
+ private:
+  struct Output {
+    WordCache& cache;
+    std::vector<std::int32_t> ids;
+  };
+
+  /// `first` says that the stretch starts the whole text.
+  void add_stretch(std::string_view stretch, Trust trust, bool first, Output& output) const;
+  void add_normalized(std::string_view text, bool first, Output& output) const;
+
+  const Definition& definition_;
+  AddedTokens raw_tokens_{definition_, false};
+  AddedTokens normalized_tokens_{definition_, true};
+  Splitter splitter_{definition_.split_patterns};
+  Bpe bpe_{definition_};
+
+  mutable std::mutex cache_mutex_;
+  mutable WordCache cache_;
+};
+
+}  // namespace weft::text

@@ -1,0 +1,304 @@
+#include "text/gguf_tokenizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "text/byte_spelling.h"
+#include "text/gguf_words.h"
+#include "text/hugging_face.h"
+#include "text/merges.h"
+#include "text/normalizer.h"
+
+namespace weft {
+namespace text {
+namespace {
+
+constexpr const char* kModel = "tokenizer.ggml.model";
+constexpr const char* kWordRule = "tokenizer.ggml.pre";
+constexpr const char* kTokens = "tokenizer.ggml.tokens";
+constexpr const char* kTypes = "tokenizer.ggml.token_type";
+constexpr const char* kScores = "tokenizer.ggml.scores";
+constexpr const char* kMerges = "tokenizer.ggml.merges";
+constexpr const char* kAddBegin = "tokenizer.ggml.add_bos_token";
+constexpr const char* kAddEnd = "tokenizer.ggml.add_eos_token";
+constexpr const char* kAddSpace = "tokenizer.ggml.add_space_prefix";
+constexpr const char* kChatTemplate = "tokenizer.chat_template";
+constexpr std::array kEndsOfTurn{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
+/// The stages of tokenizer.json, for a tokenizer whose finer points the other keys cannot hold.
+constexpr const char* kPipeline = "tokenizer.weft.pipeline";
+
+constexpr std::string_view kByteLevel = "gpt2";
+constexpr std::string_view kSentencePiece = "llama";
+constexpr std::int64_t kNoToken = 0xFFFFFFFF;
+
+enum TokenType : std::uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
+
+Normalizer prepend_mark() { return {Normalizer::Kind::Prepend, "", std::string(kSpaceMark)}; }
+Normalizer mark_spaces() { return {Normalizer::Kind::Replace, " ", std::string(kSpaceMark)}; }
+
+// Reading.
+
+[[noreturn]] void refuse_key(const GgufMetadata& metadata, std::string_view key,
+                             std::string_view fault) {
+  fail(ErrorKind::InvalidFile, "The ", key, " of ", metadata.source(), " ", fault,
+       "; get a fresh copy of the file.");
+}
+
+[[noreturn]] void refuse_value(const GgufMetadata& metadata, std::string_view key,
+                               std::string_view value) {
+  fail(ErrorKind::Unsupported, metadata.source(), " has the ", key, " '", utf8::for_terminal(value),
+       "', which is not supported; use the model's Hugging Face folder instead.");
+}
+
+/// One value for each token. A missing array has `usual` throughout.
+template <class T>
+std::vector<T> per_token(std::vector<T> values, T usual, std::size_t tokens,
+                         const GgufMetadata& metadata, std::string_view key) {
+  if (values.empty()) values.assign(tokens, usual);
+  if (values.size() != tokens) {
+    refuse_key(metadata, key, concat("has ", values.size(), " values for ", tokens, " tokens"));
+  }
+  return values;
+}
+
+void read_tokens(const GgufMetadata& metadata, Definition& definition) {
+  const std::vector<std::string_view> tokens = metadata.texts(kTokens);
+  const auto types =
+      per_token<std::int64_t>(metadata.integers(kTypes), Normal, tokens.size(), metadata, kTypes);
+  auto& spellings = definition.spellings;
+  spellings.resize(tokens.size());
+  std::unordered_set<std::string_view> seen(tokens.size());
+  // Of two ids with one text, llama.cpp uses the last.
+  for (auto id = static_cast<std::int32_t>(tokens.size()); id-- > 0;) {
+    if (types[id] == Unused || tokens[id].empty() || !seen.insert(tokens[id]).second) continue;
+    spellings[id] = tokens[id];
+    if (types[id] == Control || types[id] == Unknown || types[id] == UserDefined) {
+      definition.added.push_back({id, spellings[id], types[id] != UserDefined});
+    }
+  }
+  std::ranges::reverse(definition.added);
+  while (!spellings.empty() && spellings.back().empty()) spellings.pop_back();
+  if (spellings.empty()) refuse_key(metadata, kTokens, "has no token");
+}
+
+void read_roles(const GgufMetadata& metadata, Definition& definition) {
+  for (const Role& role : kRoles) {
+    auto& id = definition.*role.id;
+    if (metadata.has(role.gguf_key)) id = metadata.token_id(role.gguf_key);
+    if (id && definition.text_of(*id).empty()) id.reset();
+  }
+  if (definition.end_of_text) definition.make_special(*definition.end_of_text);
+  for (const char* key : kEndsOfTurn) {
+    const std::optional<std::int32_t> id = metadata.token_id(key);
+    if (!id || definition.text_of(*id).empty()) continue;
+    definition.make_special(*id);
+    definition.ends_of_turn.push_back(*id);
+  }
+}
+
+void read_byte_level(const GgufMetadata& metadata, Definition& definition) {
+  // Files from before this key are right only for GPT-2.
+  const std::optional<std::string> name = metadata.text(kWordRule);
+  if (!name && metadata.text("general.architecture") != "gpt2") {
+    refuse_key(metadata, kWordRule, "is missing, so its way of splitting text is unknown");
+  }
+  const WordRule* rule = word_rule_named(name.value_or("gpt-2"));
+  if (!rule) refuse_value(metadata, kWordRule, name.value_or(""));
+  rule->apply(definition);
+  read_roles(metadata, definition);
+  MergeReader reader(definition, metadata.source());
+  for (const std::string_view pair : metadata.texts(kMerges)) reader.add(pair);
+}
+
+void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
+  definition.alphabet = Alphabet::Characters;
+  definition.add_begin_of_text = true;
+  definition.unknown = 0;
+  definition.begin_of_text = 1;
+  definition.end_of_text = 2;
+  read_roles(metadata, definition);
+
+  const bool prefix = metadata.flag(kAddSpace).value_or(true);
+  if (prefix) definition.normalizers.push_back(prepend_mark());
+  definition.normalizers.push_back(mark_spaces());
+  definition.fallback = {.bytes = std::ranges::count(metadata.integers(kTypes), Byte) > 0,
+                         .unknown = definition.unknown,
+                         .fuse_unknown = true};
+  definition.decoding = {.space_marks = true, .bytes = true, .strip_space = prefix};
+
+  const std::size_t tokens = metadata.texts(kTokens).size();
+  for (const double score : per_token(metadata.numbers(kScores), 0.0, tokens, metadata, kScores)) {
+    if (std::isnan(score)) refuse_key(metadata, kScores, "has a value that is not a number");
+    definition.scores.push_back(static_cast<float>(score));
+  }
+  MergeReader(definition, metadata.source()).add_from_scores();
+}
+
+/// What llama.cpp makes of the keys.
+Definition read_standard_keys(const GgufMetadata& metadata) {
+  const std::string model = metadata.text(kModel).value_or("");
+  if (model != kByteLevel && model != kSentencePiece) refuse_value(metadata, kModel, model);
+  if (metadata.flag(kAddEnd).value_or(false)) refuse_value(metadata, kAddEnd, "true");
+  Definition definition;
+  read_tokens(metadata, definition);
+  if (model == kByteLevel) {
+    read_byte_level(metadata, definition);
+  } else {
+    read_sentence_piece(metadata, definition);
+  }
+  definition.add_begin_of_text =
+      definition.begin_of_text && metadata.flag(kAddBegin).value_or(definition.add_begin_of_text);
+  definition.chat_template = metadata.text(kChatTemplate).value_or("");
+  return definition;
+}
+
+// Writing.
+
+void expect_writable(bool holds, std::string_view feature) {
+  if (holds) return;
+  fail(ErrorKind::Unsupported, "GGUF cannot describe a tokenizer with ", feature,
+       "; keep this model as a Hugging Face folder.");
+}
+
+/// Whether all normalisers are among `allowed`, or are NFC, which leaves most text as it is.
+bool normalizes_only(const Definition& definition, std::initializer_list<Normalizer> allowed) {
+  return std::ranges::all_of(definition.normalizers, [&](const Normalizer& step) {
+    return step.kind == Normalizer::Kind::Nfc || std::ranges::count(allowed, step) > 0;
+  });
+}
+
+/// GGUF's only kind of character tokenizer is SentencePiece's, which must spell spaces as marks.
+Definition with_marked_spaces(Definition definition) {
+  if (definition.alphabet == Alphabet::Bytes || definition.mark_spaces ||
+      std::ranges::count(definition.normalizers, mark_spaces()) > 0) {
+    return definition;
+  }
+  for (std::string& spelling : definition.spellings) {
+    expect_writable(spelling.find(kSpaceMark) == std::string::npos, "both spaces and U+2581");
+    spelling = replace_all(spelling, " ", kSpaceMark);
+  }
+  definition.normalizers.push_back(mark_spaces());
+  definition.decoding.space_marks = true;
+  return definition;
+}
+
+TokenType type_of(std::int32_t id, const Definition& definition) {
+  if (id == definition.fallback.unknown) return Unknown;
+  if (const AddedToken* token = definition.added_token(id)) {
+    return token->special ? Control : UserDefined;
+  }
+  if (definition.text_of(id).empty()) return Unused;
+  return definition.fallback.bytes && named_byte(definition.text_of(id)) ? Byte : Normal;
+}
+
+void write_tokens(const Definition& definition, std::int64_t count, GgufMetadata& metadata) {
+  std::vector<std::string> tokens;
+  std::vector<std::int32_t> types;
+  for (std::int32_t id = 0; id < count; ++id) {
+    types.push_back(type_of(id, definition));
+    tokens.push_back(types.back() == Unused ? concat("[PAD", id, "]")
+                                            : std::string(definition.text_of(id)));
+  }
+  metadata.set_texts(kTokens, tokens);
+  metadata.set_integers(kTypes, types);
+}
+
+void write_byte_level(const Definition& definition, GgufMetadata& metadata) {
+  const WordRule* rule = word_rule_of(definition);
+  expect_writable(rule != nullptr, "this split pattern");
+  expect_writable(normalizes_only(definition, {}), "this normalizer");
+  expect_writable(definition.prefix_space == PrefixSpace::Never, "add_prefix_space");
+  metadata.set_text(kModel, kByteLevel);
+  metadata.set_text(kWordRule, rule->name());
+  std::vector<std::string> merges;
+  merges.reserve(definition.merges.size());
+  for (const Merge& merge : definition.merges) {
+    merges.push_back(
+        concat(definition.spellings[merge.left], " ", definition.spellings[merge.right]));
+  }
+  metadata.set_texts(kMerges, merges);
+}
+
+void write_sentence_piece(const Definition& definition, std::int64_t count,
+                          GgufMetadata& metadata) {
+  expect_writable(definition.split_patterns.empty(), "this split pattern");
+  expect_writable(normalizes_only(definition, {prepend_mark(), mark_spaces()}), "this normalizer");
+  expect_writable(!definition.whole_words, "ignore_merges");
+  expect_writable(
+      definition.fallback.bytes || definition.fallback.fuse_unknown || !definition.fallback.unknown,
+      "neither byte_fallback nor fuse_unk");
+  metadata.set_text(kModel, kSentencePiece);
+  metadata.set_text(kWordRule, "default");
+  metadata.set_flag(kAddSpace, definition.prefix_space != PrefixSpace::Never ||
+                                   std::ranges::count(definition.normalizers, prepend_mark()) > 0);
+  std::vector<float> scores = scores_of(definition);
+  scores.resize(count);
+  metadata.set_numbers(kScores, scores);
+}
+
+void write_roles(const Definition& definition, GgufMetadata& metadata) {
+  for (const Role& role : kRoles) {
+    const std::optional<std::int32_t> id = definition.*role.id;
+    // Without its key, SentencePiece has a default token for each role but padding.
+    if (id || (definition.alphabet == Alphabet::Characters && role.id != &Definition::padding)) {
+      metadata.set_integer(std::string(role.gguf_key), id ? *id : kNoToken);
+    }
+  }
+  for (std::size_t i = 0; i < definition.ends_of_turn.size(); ++i) {
+    metadata.set_integer(kEndsOfTurn.at(i), definition.ends_of_turn[i]);
+  }
+  metadata.set_flag(kAddBegin, definition.add_begin_of_text);
+}
+
+/// Without normalisers it makes no difference whether a token is found before or after them.
+Json effective_pipeline(Definition definition) {
+  if (definition.normalizers.empty()) {
+    for (AddedToken& token : definition.added) token.normalized = false;
+  }
+  return write_pipeline(definition);
+}
+
+GgufMetadata write_keys(const Definition& definition, std::int64_t count) {
+  GgufMetadata metadata;
+  write_tokens(definition, count, metadata);
+  if (definition.alphabet == Alphabet::Bytes) {
+    write_byte_level(definition, metadata);
+  } else {
+    write_sentence_piece(definition, count, metadata);
+  }
+  write_roles(definition, metadata);
+  if (!definition.chat_template.empty()) metadata.set_text(kChatTemplate, definition.chat_template);
+  if (effective_pipeline(read_standard_keys(metadata)) != effective_pipeline(definition)) {
+    metadata.set_text(kPipeline, write_pipeline(definition).dump());
+  }
+  return metadata;
+}
+
+}  // namespace
+}  // namespace text
+
+bool has_tokenizer(const GgufMetadata& metadata) {
+  const std::string model = metadata.text(text::kModel).value_or("none");
+  return model != "none" && model != "no_vocab";
+}
+
+std::optional<Tokenizer> tokenizer_from_gguf(const GgufMetadata& metadata) {
+  if (!has_tokenizer(metadata)) return std::nullopt;
+  text::Definition definition = text::read_standard_keys(metadata);
+  if (const std::optional<std::string> pipeline = metadata.text(text::kPipeline)) {
+    text::read_pipeline(Json::parse(*pipeline, metadata.source()), metadata.source(), definition);
+  }
+  return Tokenizer(std::move(definition));
+}
+
+void write_gguf_metadata(const Tokenizer& tokenizer, std::int64_t vocab_size,
+                         GgufMetadata& metadata) {
+  require(tokenizer.size() <= vocab_size, "The tokenizer has ", tokenizer.size(),
+          " tokens, but the model only ", vocab_size, "; use the model's own tokenizer.");
+  metadata.merge(text::write_keys(text::with_marked_spaces(tokenizer.definition()), vocab_size));
+}
+
+}  // namespace weft

@@ -1,0 +1,188 @@
+#include "base/fail.h"
+#include "text/hugging_face.h"
+#include "text/splitter.h"
+
+namespace weft::text {
+namespace {
+
+/// Each stage is a pass over the text, and each split a level of recursion.
+constexpr std::size_t kMostStages = 16;
+
+std::string_view type_of(const Json& stage) { return stage.get<std::string_view>("type"); }
+
+/// The stages under one key of tokenizer.json, with those of any `Sequence` in line.
+class Stages {
+ public:
+  Stages(const Json& tokenizer, std::string_view key, std::string_view list_key,
+         std::string_view source)
+      : key_(key), source_(source) {
+    if (const Json* stage = tokenizer.find(key)) add(*stage, list_key);
+  }
+
+  [[nodiscard]] auto begin() const { return stages_.begin(); }
+  [[nodiscard]] auto end() const { return stages_.end(); }
+
+  /// Refuses `stage` unless it is `supported`. `how` says in what way it is used.
+  void expect(bool supported, const Json& stage, std::string_view how = "") const {
+    if (!supported) refuse_feature(source_, concat("the ", key_, " ", type_of(stage), how));
+  }
+
+ private:
+  void add(const Json& stage, std::string_view list_key) {
+    if (type_of(stage) == "Sequence") {
+      for (const Json& part : stage.at(list_key).items()) add(part, list_key);
+    } else {
+      expect(stages_.size() < kMostStages, stage, concat(" after ", kMostStages, " others"));
+      stages_.push_back(&stage);
+    }
+  }
+
+  std::string_view key_;
+  std::string_view source_;
+  std::vector<const Json*> stages_;
+};
+
+Normalizer read_replace(const Stages& stages, const Json& stage) {
+  std::string from = stage.at("pattern").get("String", std::string());
+  stages.expect(!from.empty(), stage, " with a pattern that is not a plain string");
+  return {Normalizer::Kind::Replace, std::move(from), stage.get<std::string>("content")};
+}
+
+std::vector<Normalizer> read_normalizers(const Stages& stages) {
+  std::vector<Normalizer> steps;
+  for (const Json* stage : stages) {
+    const std::string_view type = type_of(*stage);
+    if (type == "Prepend") {
+      steps.push_back(
+          {.kind = Normalizer::Kind::Prepend, .to = stage->get<std::string>("prepend")});
+    } else if (type == "Replace") {
+      steps.push_back(read_replace(stages, *stage));
+    } else {
+      stages.expect(type == "NFC", *stage);
+      steps.push_back({.kind = Normalizer::Kind::Nfc});
+    }
+  }
+  return steps;
+}
+
+/// Of a `Metaspace`, whether it is a pre-tokenizer or a decoder.
+PrefixSpace read_prepend_scheme(const Stages& stages, const Json& stage) {
+  stages.expect(stage.get("replacement", kSpaceMark) == kSpaceMark, stage,
+                " with another replacement than U+2581");
+  if (!stage.get("add_prefix_space", true)) return PrefixSpace::Never;
+  const auto scheme = stage.get<std::string_view>("prepend_scheme", "always");
+  for (const PrefixSpace prefix : {PrefixSpace::Never, PrefixSpace::First, PrefixSpace::Always}) {
+    if (scheme == prepend_scheme(prefix)) return prefix;
+  }
+  stage.at("prepend_scheme").reject("always, first or never");
+}
+
+std::string read_split(const Stages& stages, const Json& stage) {
+  const Json* pattern = stage.at("pattern").find("Regex");
+  stages.expect(pattern != nullptr, stage, " with a pattern that is not a Regex");
+  const auto behavior = stage.get<std::string_view>("behavior");
+  stages.expect(behavior == "Isolated", stage, concat(" with the behavior ", behavior));
+  return pattern->as<std::string>();
+}
+
+void read_pre_tokenizers(const Stages& stages, Definition& definition) {
+  auto& patterns = definition.split_patterns;
+  for (const Json* stage : stages) {
+    const std::string_view type = type_of(*stage);
+    const bool first = stage == *stages.begin();
+    stages.expect(definition.alphabet != Alphabet::Bytes, *stage, " after ByteLevel");
+    if (type == "Split") {
+      patterns.push_back(read_split(stages, *stage));
+    } else if (type == "Digits") {
+      patterns.emplace_back(stage->get("individual_digits", false) ? kDigitPattern
+                                                                   : kNumberPattern);
+    } else if (type == "Metaspace") {
+      stages.expect(first, *stage, " after another");
+      definition.mark_spaces = true;
+      definition.prefix_space = read_prepend_scheme(stages, *stage);
+      if (stage->get("split", true)) patterns.push_back(concat(kSpaceMark, "[^", kSpaceMark, "]*"));
+    } else {
+      stages.expect(type == "ByteLevel", *stage);
+      stages.expect(!definition.mark_spaces, *stage, " after Metaspace");
+      definition.alphabet = Alphabet::Bytes;
+      if (stage->get("add_prefix_space", true)) {
+        stages.expect(first, *stage, " with add_prefix_space after another");
+        definition.prefix_space = PrefixSpace::Always;
+      }
+      if (stage->get("use_regex", true)) patterns.emplace_back(kGpt2Pattern);
+    }
+  }
+}
+
+Decoding read_decoders(const Stages& stages, Alphabet alphabet) {
+  Decoding decoding;
+  bool fused = false;
+  for (const Json* stage : stages) {
+    const std::string_view type = type_of(*stage);
+    if (type == "Fuse") {
+      fused = true;
+    } else if (alphabet == Alphabet::Bytes) {
+      stages.expect(type == "ByteLevel", *stage);
+    } else if (type == "Metaspace") {
+      decoding.space_marks = true;
+      decoding.strip_space = read_prepend_scheme(stages, *stage) != PrefixSpace::Never;
+    } else if (type == "Replace") {
+      const Normalizer step = read_replace(stages, *stage);
+      stages.expect(step.from == kSpaceMark && step.to == " ", *stage, " for more than spaces");
+      decoding.space_marks = true;
+    } else if (type == "Strip") {
+      stages.expect(fused && stage->get<std::string_view>("content") == " " &&
+                        stage->get<int>("start") == 1 && stage->get<int>("stop") == 0,
+                    *stage, " for more than a text's first space");
+      decoding.strip_space = true;
+    } else {
+      stages.expect(type == "ByteFallback", *stage);
+      decoding.bytes = true;
+    }
+  }
+  return decoding;
+}
+
+/// The token that a `TemplateProcessing` puts before a single text, if any.
+std::optional<std::int32_t> read_template(const Stages& stages, const Json& stage,
+                                          const Definition& definition) {
+  const std::vector<Json>& parts = stage.at("single").items();
+  stages.expect(!parts.empty() && parts.size() <= 2 && parts.back().find("Sequence"), stage,
+                " for more than one token before the text");
+  if (parts.size() == 1) return std::nullopt;
+  const auto name = parts.front().at("SpecialToken").get<std::string_view>("id");
+  const Json& listed = stage.at("special_tokens").at(name).at("ids");
+  const auto ids = listed.as<std::vector<std::int32_t>>();
+  if (ids.size() != 1 || definition.text_of(ids.front()).empty()) listed.reject("one token's id");
+  return ids.front();
+}
+
+}  // namespace
+
+void refuse_feature(std::string_view source, std::string_view feature) {
+  fail(ErrorKind::Unsupported, source, " uses ", feature,
+       ", which is not supported; use a BPE tokenizer like GPT-2's, Llama's or Qwen's.");
+}
+
+void read_stages(const Json& tokenizer, std::string_view source, Definition& definition) {
+  definition.normalizers = read_normalizers({tokenizer, "normalizer", "normalizers", source});
+  definition.alphabet = Alphabet::Characters;
+  definition.prefix_space = PrefixSpace::Never;
+  definition.mark_spaces = false;
+  definition.split_patterns.clear();
+  read_pre_tokenizers({tokenizer, "pre_tokenizer", "pretokenizers", source}, definition);
+  definition.decoding =
+      read_decoders({tokenizer, "decoder", "decoders", source}, definition.alphabet);
+}
+
+void read_post_processor(const Json& tokenizer, std::string_view source, Definition& definition) {
+  const Stages stages(tokenizer, "post_processor", "processors", source);
+  for (const Json* stage : stages) {
+    if (type_of(*stage) == "ByteLevel") continue;  // It only adjusts offsets.
+    stages.expect(type_of(*stage) == "TemplateProcessing" && !definition.add_begin_of_text, *stage);
+    definition.begin_of_text = read_template(stages, *stage, definition);
+    definition.add_begin_of_text = definition.begin_of_text.has_value();
+  }
+}
+
+}  // namespace weft::text
