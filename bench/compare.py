@@ -1,8 +1,8 @@
 """Times Weft and its peers in one run, and prints a table of ratios.
 
-    python3 bench/compare.py --weft weft/bin/weft --llama-bench llama-bench gemm-f32 decode@vulkan
+    python3 bench/compare.py --weft weft/bin/weft --llama-bench llama-bench gemm-f32 decode-1b-q4
 
-Each row has its own device, which NAME@DEVICE or --device replaces. With no names, all rows run.
+Each row has its own devices, which NAME@DEVICE or --device replaces. With no names, all rows run.
 """
 
 import argparse
@@ -14,16 +14,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import presets
-import random_gpt2
+import random_tokenizer
 from presets import Preset
 
 GIB = 2**30
+DECODED, PROMPT = 128, 512
+# Each of llama-bench's tests takes about a second, and it is stopped long before the last.
+LLAMA_TESTS = 200
+LLAMA_REPETITIONS = {"decode": 5, "prefill": 100}
 
 
 @dataclasses.dataclass
@@ -35,18 +41,33 @@ class Figure:
     peer: float | None = None
 
     def line(self) -> str:
-        text = f"{self.what:<44}{number(self.weft):>11} {self.unit:<9}"
+        text = f"{self.what:<48}{number(self.weft):>11} {self.unit:<9}"
         if not self.peer:
             return text.rstrip()
         return f"{text}{self.weft / self.peer:6.2f}x {number(self.peer):>11}  {self.peer_name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Inference:
+    """Work that Weft and llama.cpp do on the same GGUF file."""
+
+    work: str
+    preset: str
+    type: str
+    depth: int = 0
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 
+def release_peer_memory() -> None:
+    if peer := sys.modules.get("torch_peer"):
+        peer.release_memory()
+
+
 class Bench:
-    """Its public methods are the rows."""
+    """Its methods that yield figures are the rows."""
 
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
@@ -57,8 +78,21 @@ class Bench:
         self.reports: list[dict[str, Any]] = []
         self._llama_rate = functools.cache(self._run_llama)
 
+    def write_models(self, rows: list[Inference]) -> None:
+        """All at once and before any timing, which they would disturb."""
+        missing = {self._file(row): row for row in rows if not self._file(row).exists()}
+
+        def write(path: Path) -> None:
+            preset = presets.TOY.name if self.options.toy else missing[path].preset
+            command = [self.options.weft, "convert", "--preset", preset, "--out", str(path)]
+            # A file that is not written fails its own rows, and no others.
+            subprocess.run([*command, "--type", missing[path].type], check=False)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(write, missing))
+
     def gemm(self, precision: str) -> Iterator[Figure]:
-        ours = self._bench("matmul", self.gpt2, "--precision", precision, batched=True)
+        ours = self._bench("matmul", self.gpt2, "--precision", precision)
         total = Figure(f"GEMM {precision}, a step's shapes", "TFLOP/s", ours["tflops"], "cuBLAS")
         shapes = ours["shapes"]
         step_seconds = 0.0
@@ -80,7 +114,7 @@ class Bench:
 
     def train(self, small: bool, precision: str, modes: list[str]) -> Iterator[Figure]:
         preset = self.char if small else self.gpt2
-        ours = self._bench("train", preset, "--precision", precision, batched=True)
+        ours = self._bench("train", preset, "--precision", precision)
         what = f"train {preset.name} {precision}"
         speed = Figure(what, "tokens/s", ours["tokens_per_second"])
         memory = Figure(f"{what}, memory", "GiB", ours["peak_bytes"] / GIB)
@@ -96,17 +130,28 @@ class Bench:
             yield dataclasses.replace(speed, peer_name=first, peer=peer.tokens_per_second)
             yield dataclasses.replace(memory, peer_name=name, peer=peer.peak_bytes / GIB)
 
-    def infer(self, work: str) -> Iterator[Figure]:
-        ours = self._bench(work, self.gpt2, "--type", "f16")
-        what = f"{work} {ours['tokens']}, {ours['dispatches']:.0f} dispatches"
-        peer = self._llama_rate(work, ours["tokens"]) if self.options.peers else None
-        yield Figure(what, "tokens/s", ours["tokens_per_second"], "llama.cpp on Vulkan", peer)
+    def infer(self, row: Inference) -> Iterator[Figure]:
+        depth = min(row.depth, presets.TOY.context // 2) if self.options.toy else row.depth
+        path = self._file(row)
+        # Like llama-bench, Weft gets a KV cache that is just large enough.
+        context = depth + (DECODED if row.work == "decode" else PROMPT) + 1
+        flags = ["--depth", str(depth)] if depth else []
+        flags += [] if self.options.toy else ["--context", str(context)]
+        ours = self._timed(["bench", row.work, "--model", str(path), *flags])
+        what = f"{row.work} {row.preset} {row.type}" + (f" at {depth}" if depth else "")
+        speed = Figure(what, "tokens/s", ours["tokens_per_second"], "llama.cpp on Vulkan")
+        if self.options.peers:
+            speed.peer = self._llama_rate(path, row.work, ours["tokens"], depth)
+        yield speed
+        memory = f"  memory; {ours['dispatches']:.0f} dispatches"
+        yield Figure(memory, "GiB", ours["peak_bytes"] / GIB, "the file", path.stat().st_size / GIB)
 
     def first_token(self) -> Iterator[Figure]:
         folder = self.scratch / "gpt2"
         if not folder.exists():
-            folder.mkdir()
-            random_gpt2.write_folder(dataclasses.replace(self.gpt2, vocabulary=50257), folder)
+            convert = ["convert", "--preset", "gpt2", "--type", "f32", "--out", str(folder)]
+            subprocess.run([self.options.weft, *convert], check=True)
+            random_tokenizer.write(presets.GPT2.vocabulary, folder)
         command = ["generate", "--model", str(folder), "--prompt", "The loom", "--max-tokens", "1"]
         yield from self._cold_and_warm("first token", command, "first_token_seconds")
 
@@ -123,10 +168,16 @@ class Bench:
             report = self._weft(command, dict.fromkeys(names, cache))
             yield Figure(f"{what}, {state}", "s", report[key])
 
-    def _bench(self, work: str, preset: Preset, *flags: str, batched: bool = False) -> Any:
-        command = ["bench", work, "--preset", preset.name, *flags]
-        command += ["--batch", str(preset.batch)] if batched else []
-        command += ["--warmup-seconds", str(self.options.warmup)]
+    def _file(self, row: Inference) -> Path:
+        folder: Path = self.options.models or self.scratch
+        return folder / f"{'toy' if self.options.toy else row.preset}-{row.type}.gguf"
+
+    def _bench(self, work: str, preset: Preset, *flags: str) -> Any:
+        command = ["bench", work, "--preset", preset.name, "--batch", str(preset.batch)]
+        return self._timed([*command, *flags])
+
+    def _timed(self, command: list[str]) -> Any:
+        command = [*command, "--warmup-seconds", str(self.options.warmup)]
         command += ["--seconds", str(self.options.seconds)]
         return self._weft(command + (["--profile"] if self.options.profile else []), {})
 
@@ -134,31 +185,58 @@ class Bench:
         command = [self.options.weft, *arguments, "--device", self.device, "--json"]
         return self._run(command, variables)
 
-    def _run_llama(self, work: str, tokens: int) -> float:
-        """llama-bench barely warms up, so a test runs several times, and the last counts."""
-        model = self.scratch / "gpt2.gguf"
-        if not model.exists():
-            random_gpt2.write_gguf(self.gpt2, model)
-        if work == "decode":
-            test, repetitions = ["-p", "0", "-n", f"{tokens},{tokens}"], 25
-        else:
-            test, repetitions = ["-n", "0", "-p", ",".join([str(tokens)] * 4)], 250
+    def _run_llama(self, model: Path, work: str, tokens: int, depth: int) -> float:
+        """llama-bench barely warms up, so one test follows another, as in one long test.
+
+        They go on until there are --seconds of samples after the first --warmup.
+        """
+        test = ["-p", "0", "-n", str(tokens)] if work == "decode" else ["-n", "0", "-p", str(tokens)]
         command = [self.options.llama_bench, "-m", str(model), "-ngl", "99", "-fa", "1", *test]
-        command += ["-r", str(1 if self.options.toy else repetitions), "-o", "json"]
-        last = self._run(command, {})[-1]
-        if not last["gpu_info"]:
-            raise RuntimeError("llama.cpp found no GPU")
-        return float(statistics.median(last["samples_ts"]))
+        command += ["-d", ",".join([str(depth)] * LLAMA_TESTS), "-o", "jsonl"]
+        command += ["-r", str(1 if self.options.toy else LLAMA_REPETITIONS[work])]
+        release_peer_memory()
+        rates: list[float] = []
+        elapsed = 0.0
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            deadline = threading.Timer(self.options.timeout, process.kill)
+            deadline.start()
+            try:
+                for line in process.stdout or ():
+                    report = json.loads(line)
+                    if not report["gpu_info"] and not self.options.toy:
+                        raise RuntimeError("llama.cpp found no GPU")
+                    self.reports.append({"command": command, "result": report})
+                    for nanoseconds in report["samples_ns"]:
+                        if elapsed >= self.options.warmup:
+                            rates.append(tokens * 1e9 / nanoseconds)
+                        elapsed += nanoseconds / 1e9
+                    if rates and elapsed >= self.options.warmup + self.options.seconds:
+                        return statistics.median(rates)
+            finally:
+                deadline.cancel()
+                process.kill()
+        raise RuntimeError(f"llama-bench ended after {elapsed:.1f} s of work")
 
     def _run(self, command: list[str], variables: dict[str, str]) -> Any:
-        if peer := sys.modules.get("torch_peer"):
-            peer.release_memory()
+        release_peer_memory()
         output = subprocess.check_output(
             command, env=os.environ | variables, timeout=self.options.timeout
         )
         self.reports.append({"command": command, "result": json.loads(output)})
         return self.reports[-1]["result"]
 
+
+INFERENCE = {
+    "decode-gpt2": Inference("decode", "gpt2", "f16"),
+    "decode-smol": Inference("decode", "smollm2-135m", "f16"),
+    "decode-1b": Inference("decode", "llama-3.2-1b", "f16"),
+    "decode-1b-q4": Inference("decode", "llama-3.2-1b", "q4_k_m"),
+    "decode-1b-q4-deep": Inference("decode", "llama-3.2-1b", "q4_k_m", depth=4096),
+    "decode-8b-q4": Inference("decode", "llama-3.1-8b", "q4_k_m"),
+    "prefill-gpt2": Inference("prefill", "gpt2", "f16"),
+    "prefill-1b": Inference("prefill", "llama-3.2-1b", "f16"),
+    "prefill-1b-q4": Inference("prefill", "llama-3.2-1b", "q4_k_m"),
+}
 
 ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {
     "gemm-f32": ("webgpu", lambda bench: bench.gemm("f32")),
@@ -168,8 +246,10 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {
     "train-compiled": ("vulkan", lambda bench: bench.train(False, "mixed", ["compiled"])),
     "char": ("vulkan", lambda bench: bench.train(True, "mixed", ["bf16"])),
     "char-compiled": ("vulkan", lambda bench: bench.train(True, "mixed", ["compiled"])),
-    "decode": ("webgpu", lambda bench: bench.infer("decode")),
-    "prefill": ("vulkan", lambda bench: bench.infer("prefill")),
+    **{
+        name: ("vulkan,webgpu", functools.partial(Bench.infer, row=row))
+        for name, row in INFERENCE.items()
+    },
     "first-token": ("auto", Bench.first_token),
     "first-step": ("vulkan", Bench.first_step),
 }
@@ -183,7 +263,8 @@ def parse_options() -> argparse.Namespace:
     add("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
     add("--weft", default=str(Path(__file__).parent.parent / "build/release/bin/weft"))
     add("--llama-bench", default="llama-bench", help="a build with the Vulkan backend")
-    add("--device", help="Weft's device for every row")
+    add("--device", help="Weft's device for every row, or several with commas between")
+    add("--models", type=Path, help="a folder that keeps the GGUF files between runs")
     add("--no-peers", dest="peers", action="store_false", help="time Weft alone")
     add("--profile", action="store_true", help="also print Weft's time per kernel")
     add("--warmup", type=float, default=3, help="seconds of work before each timing")
@@ -198,11 +279,16 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def on_each_device(options: argparse.Namespace) -> Iterator[str]:
+    for row in options.rows:
+        name, _, devices = row.partition("@")
+        for device in (devices or options.device or ROWS[name][0]).split(","):
+            yield f"{name}@{device}"
+
+
 def run_row(bench: Bench, row: str) -> Iterator[Figure]:
-    name, _, device = row.partition("@")
-    usual_device, run = ROWS[name]
-    bench.device = device or bench.options.device or usual_device
-    for figure in run(bench):
+    name, _, bench.device = row.partition("@")
+    for figure in ROWS[name][1](bench):
         yield dataclasses.replace(figure, what=f"{figure.what} [{bench.device}]")
 
 
@@ -214,7 +300,11 @@ def main() -> int:
         # torch.compile starts cold, whatever ran on this machine before.
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
         bench = Bench(options, Path(scratch))
-        for row in options.rows:
+        if options.models:
+            options.models.mkdir(parents=True, exist_ok=True)
+        names = [row.partition("@")[0] for row in options.rows]
+        bench.write_models([INFERENCE[name] for name in names if name in INFERENCE])
+        for row in on_each_device(options):
             start = time.perf_counter()
             try:
                 for figure in run_row(bench, row):
@@ -227,7 +317,7 @@ def main() -> int:
             if options.json:
                 record = {"figures": [vars(f) for f in figures], "reports": bench.reports}
                 options.json.write_text(json.dumps(record, indent=1))
-    print(f"\n{'':<44}{'Weft':>11}{'ratio':>17}{'peer':>12}")
+    print(f"\n{'':<48}{'Weft':>11}{'ratio':>17}{'peer':>12}")
     print(*(figure.line() for figure in figures), *failures, sep="\n")
     return 1 if failures else 0
 

@@ -8,6 +8,7 @@
 #include "format.h"
 #include "measure.h"
 #include "model_flags.h"
+#include "models/model_file.h"
 #include "train/stepper.h"
 
 namespace weft::cli {
@@ -34,7 +35,7 @@ class Bench final : public Command {
                                      "dropout, or the matrix products of such a step")),
                 model_flag(model_),
                 preset_flag(preset_, "Random weights instead (default: gpt2)"),
-                type_flag(dtype_),
+                type_flag(weights_),
                 number_flag("--batch", batch_, {1, 65536},
                             "Sequences per step of train and matmul (default: 16)"),
                 context_flag(context_),
@@ -69,7 +70,7 @@ class Bench final : public Command {
     if (is_inference() && batch_.value_or(1) != 1) {
       throw UsageError("decode and prefill run one sequence; leave out --batch");
     }
-    if (!is_inference() && dtype_ != DType::F32) {
+    if (!is_inference() && (weights_.quantization || weights_.dtype == DType::F16)) {
       throw UsageError("training holds f32 weights; instead of --type, use --precision mixed");
     }
   }
@@ -82,14 +83,15 @@ class Bench final : public Command {
       return config;
     }
     model_ = fetch_model(model_);
-    const ModelConfig config = ModelConfig::from_json(read_text(Path(model_) / "config.json"));
+    const ModelConfig config = models::ModelFile::open(model_).config();
     require(context_ <= config.context, "--context is ", context_, " but the model has only ",
             config.context, " positions; ask for fewer");
     return config;
   }
 
   Json bench_model(Session& session, const ModelConfig& config) const {
-    const ModelOptions options{.dtype = dtype_, .for_training = !is_inference()};
+    ModelOptions options = weights_;
+    options.for_training = !is_inference();
     const LanguageModel model =
         model_.empty() ? LanguageModel::random(config, seed_, session.device(), options)
                        : LanguageModel::load(model_, session.device(), options);
@@ -166,7 +168,7 @@ class Bench final : public Command {
   Work work_ = Work::Decode;
   std::string model_;
   std::string preset_;
-  DType dtype_ = DType::F32;
+  ModelOptions weights_;
   std::optional<std::int64_t> batch_;
   std::int64_t context_ = 0;
   std::uint64_t seed_ = 0;

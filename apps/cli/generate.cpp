@@ -44,14 +44,14 @@ class Generate final : public Command {
                             "Above 1, discourage tokens seen so far (default: 1)"),
                 list_flag("--stop", "TEXT", options_.stop, "End just before any of these texts"),
                 number_flag("--seed", options_.seed, {0}, "Decides the draws (default: 0)"),
-                type_flag(dtype_),
+                type_flag(weights_),
                 context_flag(context_),
             })};
   }
 
   Json run(Session& session) override {
     const std::string folder = fetch_model(model_);
-    const LanguageModel model = LanguageModel::load(folder, session.device(), {.dtype = dtype_});
+    const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     const Tokenizer tokenizer = Tokenizer::load(folder);
     const std::vector<std::int32_t> prompt = tokenizer.encode(prompt_, SpecialTokens::Parse);
     Generator generator(model, tokenizer,
@@ -89,7 +89,7 @@ class Generate final : public Command {
   std::string model_;
   std::string prompt_;
   GenerateOptions options_;
-  DType dtype_ = DType::F32;
+  ModelOptions weights_;
   std::int64_t context_ = 0;
 };
 

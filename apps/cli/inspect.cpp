@@ -1,20 +1,20 @@
+#include "base/utf8.h"
 #include "command.h"
 #include "format.h"
+#include "formats/gguf.h"
 #include "formats/safetensors.h"
 #include "model_flags.h"
+#include "models/gguf_config.h"
 #include "terminal.h"
 
 namespace weft::cli {
 namespace {
 
-/// What a folder's config.json says. A model that Weft cannot run can still be inspected.
-Json architecture_of(const Path& folder) {
-  const Path path = folder / "config.json";
-  if (!is_file(path)) return Json::object({{"architecture", nullptr}});
-  const std::string text = read_text(path);
-  const Json json = Json::parse(text, path.string());
+/// What `read` finds. A model that Weft cannot run can still be inspected, as its `name` alone.
+Json architecture_of(const std::function<ModelConfig()>& read, const std::string& name,
+                     bool may_be_incomplete) {
   try {
-    const ModelConfig config = ModelConfig::from_json(text);
+    const ModelConfig config = read();
     return Json::object({{"architecture", config.architecture},
                          {"layers", config.layers},
                          {"heads", config.heads},
@@ -24,10 +24,32 @@ Json architecture_of(const Path& folder) {
                          {"tied_head", config.tied_head},
                          {"parameters", config.parameter_count()}});
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unsupported) throw;
+    if (error.kind() != ErrorKind::Unsupported && !may_be_incomplete) throw;
     note(concat("Weft cannot run this model: ", error.what()));
-    return Json::object({{"architecture", json.get<std::string>("model_type", "unknown")}});
+    return Json::object({{"architecture", name}});
   }
+}
+
+Json architecture_of(const Path& folder) {
+  const Path path = folder / "config.json";
+  if (!is_file(path)) return Json::object({{"architecture", nullptr}});
+  const std::string text = read_text(path);
+  const auto name = Json::parse(text, path.string()).get<std::string>("model_type", "unknown");
+  return architecture_of([&] { return ModelConfig::from_json(text); }, name, false);
+}
+
+/// A GGUF file may hold only a vocabulary, or no model at all.
+Json architecture_of(const Gguf& file) {
+  const auto name = file.metadata().text("general.architecture");
+  if (!name) return Json::object({{"architecture", nullptr}});
+  return architecture_of([&] { return models::config_from_gguf(file); }, *name, true);
+}
+
+/// The first line of a value, and no more of it than suits a table.
+std::string abridged(const std::string& text) {
+  constexpr std::size_t kLongest = 60;
+  const std::size_t end = std::min(text.find('\n'), kLongest);
+  return end >= text.size() ? text : utf8::replace_invalid(text.substr(0, end)) + "…";
 }
 
 std::string summary_table(const Json& summary) {
@@ -53,9 +75,25 @@ class Inspect final : public Command {
 
   Json run(Session& session) override {
     const Path path = fetch_model(model_);
-    const Safetensors weights = Safetensors::open(path);
-    Json result = architecture_of(path);
+    if (!is_gguf(path)) {
+      const Safetensors weights = Safetensors::open(path);
+      return list(session, weights, architecture_of(path));
+    }
+    const Gguf file = Gguf::open(path);
+    std::vector<Row> rows;
+    Json metadata = Json::object();
+    for (const std::string& key : file.metadata().keys()) {
+      const std::string value = file.metadata().describe(key);
+      rows.push_back({key, abridged(value)});
+      metadata.add(key, value);
+    }
+    session.print(table("ll", rows) + '\n');
+    return list(session, file, architecture_of(file)).set("metadata", std::move(metadata));
+  }
 
+ private:
+  /// Prints the tensors and `result`, and adds them to it.
+  static Json list(const Session& session, const TensorFile& weights, Json result) {
     std::vector<Row> rows{{"tensor", "type", "shape", "size"}};
     Json tensors = Json::array();
     std::uint64_t bytes = 0;
@@ -74,7 +112,6 @@ class Inspect final : public Command {
     return result;
   }
 
- private:
   std::string model_;
 };
 

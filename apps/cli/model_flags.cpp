@@ -21,7 +21,8 @@ std::string fetch_model(const std::string& source, ModelFiles files) {
 }
 
 Flag model_flag(std::string& source) {
-  return text_flag("--model", "MODEL", source, "A Hugging Face folder, or owner/name on the hub");
+  return text_flag("--model", "MODEL", source,
+                   "A Hugging Face folder, a GGUF file, or owner/name[:FILE.gguf] on the hub");
 }
 
 Flag preset_flag(std::string& name, const std::string& help) {
@@ -34,9 +35,16 @@ Flag preset_flag(std::string& name, const std::string& help) {
           }};
 }
 
-Flag type_flag(DType& dtype) {
-  return choice_flag("--type", dtype, {{"f32", DType::F32}, {"f16", DType::F16}},
-                     concat("How the weights are held (default: ", dtype, ")"));
+Flag type_flag(ModelOptions& options) {
+  return choice_flag<ModelOptions>(
+      "--type", options,
+      {{"f32", {.dtype = DType::F32}},
+       {"f16", {.dtype = DType::F16}},
+       {"q8_0", {.quantization = Quantization::Q8_0}},
+       {"q4_0", {.quantization = Quantization::Q4_0}},
+       {"q4_k_m", {.quantization = Quantization::Q4_K_M}},
+       {"q6_k", {.quantization = Quantization::Q6_K}}},
+      "How the weights are held (default: as the model's files hold them)");
 }
 
 Flag context_flag(std::int64_t& context) {

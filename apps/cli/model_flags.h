@@ -18,7 +18,8 @@ namespace weft::cli {
 [[nodiscard]] Flag model_flag(std::string& source);
 /// Takes one of `ModelConfig::preset_names`.
 [[nodiscard]] Flag preset_flag(std::string& name, const std::string& help);
-[[nodiscard]] Flag type_flag(DType& dtype);
+/// Sets the `dtype` or the `quantization` of `options`.
+[[nodiscard]] Flag type_flag(ModelOptions& options);
 /// --context as inference means it; `context` stays 0 for the model's own.
 [[nodiscard]] Flag context_flag(std::int64_t& context);
 

@@ -71,7 +71,7 @@ class Score final : public Command {
                  .accept = [this](const std::string& text) { ids_ = parse_ids("--ids", text); }},
                 number_flag("--stride", stride_, {1},
                             "Tokens from one window to the next (default: the context)"),
-                type_flag(dtype_),
+                type_flag(weights_),
                 context_flag(context_),
             })};
   }
@@ -82,7 +82,7 @@ class Score final : public Command {
     }
     const std::string text = ids_ ? "" : input_.read();
     const std::string folder = fetch_model(model_);
-    const LanguageModel model = LanguageModel::load(folder, session.device(), {.dtype = dtype_});
+    const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     std::optional<Tokenizer> tokenizer;
     if (!ids_) tokenizer = Tokenizer::load(folder);
     const Ids ids = ids_ ? *ids_ : tokenizer->encode(text, SpecialTokens::Parse);
@@ -120,7 +120,7 @@ class Score final : public Command {
   TextFlags input_;
   std::optional<Ids> ids_;
   std::int64_t stride_ = 0;
-  DType dtype_ = DType::F32;
+  ModelOptions weights_;
   std::int64_t context_ = 0;
 };
 

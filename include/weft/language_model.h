@@ -105,10 +105,18 @@ struct ModelConfig {
   bool operator==(const ModelConfig&) const = default;
 };
 
+/// llama.cpp's recipes of these names. Each gives a block type to every matrix, with more bits
+/// where they matter most.
+// NOLINTNEXTLINE(readability-identifier-naming)
+enum class Quantization : std::uint8_t { Q8_0, Q4_0, Q4_K_M, Q6_K };
+
 struct ModelOptions {
-  /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32. By default it is F32,
-  /// except that a GPU holds a file's 16-bit weights as F16 unless they are for training.
+  /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32. By default a file's
+  /// quantised matrices stay as they are, and a GPU holds its 16-bit ones as F16; all else is F32,
+  /// as is every weight for training.
   std::optional<DType> dtype{};
+  /// Quantises the matrices as they are loaded, instead of giving them a `dtype`.
+  std::optional<Quantization> quantization{};
   /// Holds each matrix as the model's files do, rather than in the layout that decodes fastest.
   /// Either kind of model can both train and generate, unless it is quantised.
   bool for_training = false;
@@ -128,7 +136,8 @@ class LanguageModel {
   LanguageModel(const ModelConfig& config, const nn::ParameterSource& source, const Device& device,
                 bool for_training = false);
 
-  /// Loads a Hugging Face folder, or `owner/name` from the hub.
+  /// Loads a Hugging Face folder or a GGUF file, or `owner/name` or `owner/name:FILE.gguf` from
+  /// the hub.
   [[nodiscard]] static LanguageModel load(const std::string& source, const Device& device,
                                           const ModelOptions& options = {});
   /// Loads the bytes of a safetensors file, which are not needed afterwards.
@@ -136,7 +145,11 @@ class LanguageModel {
                                                  std::span<const std::byte> safetensors,
                                                  const Device& device,
                                                  const ModelOptions& options = {});
-  /// A fresh model, initialised as its paper says.
+  /// Loads the bytes of a GGUF file, which are not needed afterwards.
+  [[nodiscard]] static LanguageModel from_memory(std::span<const std::byte> gguf,
+                                                 const Device& device,
+                                                 const ModelOptions& options = {});
+  /// A fresh model, initialised as its paper says. A quantised one has random blocks.
   [[nodiscard]] static LanguageModel random(const ModelConfig& config, std::uint64_t seed,
                                             const Device& device, const ModelOptions& options = {});
 

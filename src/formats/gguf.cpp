@@ -39,7 +39,7 @@ const std::vector<Geometry>& geometries() {
         {19, "IQ1_S", 256, 50},  {29, "IQ1_M", 256, 56}, {16, "IQ2_XXS", 256, 66},
         {17, "IQ2_XS", 256, 74}, {22, "IQ2_S", 256, 82}, {18, "IQ3_XXS", 256, 98},
         {21, "IQ3_S", 256, 110}, {34, "TQ1_0", 256, 54}, {35, "TQ2_0", 256, 66},
-        {39, "MXFP4", 32, 17},   {40, "NVFP4", 64, 36}};
+        {39, "MXFP4", 32, 17},   {40, "NVFP4", 64, 36},  {41, "Q1_0", 128, 18}};
     for (const quant::TypeInfo& info : quant::all_types()) {
       all.push_back({static_cast<std::uint32_t>(info.type), stored_type_of(info.type),
                      info.block_size, info.block_bytes});
@@ -155,17 +155,18 @@ bool is_gguf(const Path& path) {
   return path.extension() == ".gguf" || text_of(MappedFile(path).bytes()).starts_with(kMagic);
 }
 
-std::vector<std::string> gguf_part_names(const std::string& name) {
+std::vector<Path> gguf_parts(const Path& path) {
+  const std::string name = path.string();
   constexpr std::string_view kPattern = "-00000-of-00000.gguf";
-  if (name.size() < kPattern.size()) return {name};
+  if (name.size() < kPattern.size()) return {path};
   const std::string stem = name.substr(0, name.size() - kPattern.size());
   const std::string digits = name.substr(stem.size() + kPattern.rfind('-') + 1, 5);
-  std::vector<std::string> names;
+  std::vector<Path> parts;
   const int count = ascii::parse<int>(digits).value_or(0);
   for (int part = 1; part <= count; ++part) {
-    names.push_back(concat(stem, '-', five_digits(part), "-of-", digits, ".gguf"));
+    parts.emplace_back(concat(stem, '-', five_digits(part), "-of-", digits, ".gguf"));
   }
-  return std::ranges::count(names, name) == 1 ? names : std::vector{name};
+  return std::ranges::count(parts, path) == 1 ? parts : std::vector{path};
 }
 
 Gguf Gguf::open(const Path& path) {
@@ -213,14 +214,14 @@ Gguf Gguf::open_part(const Path& path) {
 }
 
 Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
-  const std::vector<std::string> names = gguf_part_names(any.filename().string());
-  if (std::ssize(names) != count) {
+  const std::vector<Path> paths = gguf_parts(any);
+  if (std::ssize(paths) != count) {
     fail(ErrorKind::InvalidFile, any, " is one of ", count,
          " parts; give them back their names, which end like -00001-of-00002.gguf.");
   }
   Gguf whole;
   for (std::int64_t i = 0; i < count; ++i) {
-    const Path path = any.parent_path() / names[static_cast<std::size_t>(i)];
+    const Path& path = paths[static_cast<std::size_t>(i)];
     if (!is_file(path)) {
       fail(ErrorKind::Io, "The part ", path, " is missing; download or copy it into that folder.");
     }

@@ -19,9 +19,9 @@ namespace weft {
 /// Whether `path` is a file that starts as GGUF does, or is named as if it did.
 [[nodiscard]] bool is_gguf(const Path& path);
 
-/// All the names of a split file, from any one, such as "m-00002-of-00003.gguf". Any other name
-/// stands alone.
-[[nodiscard]] std::vector<std::string> gguf_part_names(const std::string& name);
+/// The parts of a split file, from the name of any one, such as "m-00002-of-00003.gguf". Any other
+/// name stands alone.
+[[nodiscard]] std::vector<Path> gguf_parts(const Path& path);
 
 /// A GGUF file of version 2 or 3, or the parts of a split one. Opening reads and checks only
 /// headers. A tensor's shape is outermost first, which is the reverse of the file's order. Its type

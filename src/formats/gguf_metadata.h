@@ -50,6 +50,7 @@ class GgufMetadata {
   void set_texts(const std::string& key, std::span<const std::string> values);
   /// Takes all of `other`'s values, in place of any with the same keys.
   void merge(const GgufMetadata& other);
+  void erase(const std::string& key) { values_.erase(key); }
 
   /// Reads one key with its value.
   void read_entry(GgufCursor& cursor);

@@ -7,6 +7,7 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "formats/diagnose.h"
+#include "formats/gguf.h"
 #include "formats/hub_cache.h"
 #include "formats/safetensors.h"
 
@@ -66,6 +67,8 @@ bool fetch_tokenizer(CachedModel& model, const ResolveOptions& options) {
   if (has_tokenizer(model)) return true;
   if (model.lacks("tokenizer.json") && model.lacks("vocab.json")) return false;
   model.fetch("tokenizer_config.json", options);
+  model.fetch("special_tokens_map.json", options);
+  model.fetch("chat_template.jinja", options);
   if (model.fetch("tokenizer.json", options)) return true;
   model.fetch("added_tokens.json", options);
   return model.fetch("vocab.json", options) && model.fetch("merges.txt", options);
@@ -98,9 +101,38 @@ void fetch_files(CachedModel& model, const std::string& name, const ResolveOptio
     if (!fetch_tokenizer(model, options)) not_found("a tokenizer.json or a vocab.json");
     return;
   }
-  if (!model.fetch("config.json", options)) not_found("a config.json");
+  if (!model.fetch("config.json", options)) {
+    not_found("a config.json (for a GGUF file, write owner/name:FILE.gguf)");
+  }
   fetch_tokenizer(model, options);
   fetch_weights(model, name, options);
+}
+
+[[noreturn]] void refuse_offline(const std::string& model) {
+  fail(ErrorKind::Network, model, " is neither a local path nor in the Hugging Face cache; ",
+       "check the name, or unset HF_HUB_OFFLINE to download it.");
+}
+
+/// Whether `name` is that of a GGUF file within a repository, perhaps in a folder.
+bool is_gguf_name(std::string_view name) {
+  if (!name.ends_with(".gguf")) return false;
+  while (!name.empty()) {
+    if (!is_plain_file_name(ascii::take_until(name, '/'))) return false;
+  }
+  return true;
+}
+
+Path resolve_gguf(const std::string& repository, const std::string& file,
+                  const ResolveOptions& options) {
+  CachedModel cached(repository);
+  for (const Path& path : gguf_parts(file)) {
+    const std::string part = path.generic_string();
+    if (is_offline() && !cached.has(part)) refuse_offline(concat(repository, ':', part));
+    if (!cached.fetch(part, options)) {
+      fail(ErrorKind::Network, repository, " has no file ", part, " on the hub; check the name.");
+    }
+  }
+  return cached.folder() / file;
 }
 
 }  // namespace
@@ -108,16 +140,21 @@ void fetch_files(CachedModel& model, const std::string& name, const ResolveOptio
 Path resolve_model(const std::string& model, const ResolveOptions& options) {
   std::error_code ignored;
   if (std::filesystem::exists(model, ignored)) return model;
-  if (!is_repository(model)) {
+  std::string_view file = model;
+  const std::string repository(ascii::take_until(file, ':'));
+  if (is_repository(repository) && is_gguf_name(file)) {
+    return resolve_gguf(repository, std::string(file), options);
+  }
+  if (!is_repository(model) || model.ends_with(".gguf")) {
     fail(ErrorKind::Io, "There is no folder or file \"", model,
-         "\"; give a path, or a name on the hub such as openai-community/gpt2.");
+         "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
+         "owner/name:FILE.gguf.");
   }
 
   CachedModel cached(model);
   if (is_offline()) {
     if (is_usable(cached, options.files)) return cached.folder();
-    fail(ErrorKind::Network, model, " is neither a local path nor in the Hugging Face cache; ",
-         "check the name, or unset HF_HUB_OFFLINE to download it.");
+    refuse_offline(model);
   }
   try {
     fetch_files(cached, model, options);

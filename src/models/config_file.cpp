@@ -153,8 +153,9 @@ void models::write_config(const Path& folder, const ModelConfig& config, DType d
 
 ModelConfig models::read_config(const Path& folder) {
   if (!is_folder(folder)) {
-    fail(ErrorKind::InvalidFile, folder,
-         " is not a folder; name the folder that holds config.json and model.safetensors.");
+    fail(
+        ErrorKind::InvalidFile, folder,
+        " is not a folder or a GGUF file; name the folder that holds config.json and the weights.");
   }
   const Path path = folder / "config.json";
   if (!is_file(path)) {

@@ -24,14 +24,6 @@ DType dtype_of(const nn::Parameters& parameters) {
   return parameters.list().front().variable.value().dtype();
 }
 
-LanguageModel from_file(const ModelConfig& config, const Safetensors& file, const Device& device,
-                        const ModelOptions& options) {
-  const DType dtype = options.dtype.value_or(
-      options.for_training ? DType::F32 : models::default_type(file, device));
-  return {config, models::stored_parameters(file, config, dtype, device), device,
-          options.for_training};
-}
-
 }  // namespace
 
 struct LanguageModel::Contents {
@@ -53,22 +45,29 @@ LanguageModel::LanguageModel(const ModelConfig& config, const nn::ParameterSourc
 
 LanguageModel LanguageModel::load(const std::string& source, const Device& device,
                                   const ModelOptions& options) {
-  const Path folder = resolve_model(source);
-  const ModelConfig config = models::read_config(folder);
-  return from_file(config, Safetensors::open(folder), device, options);
+  return models::load_model(models::ModelFile::open(resolve_model(source)), device, options);
 }
 
 LanguageModel LanguageModel::from_memory(const ModelConfig& config,
                                          std::span<const std::byte> safetensors,
                                          const Device& device, const ModelOptions& options) {
-  return from_file(config, Safetensors::from_memory(safetensors), device, options);
+  return models::load_model({config, Safetensors::from_memory(safetensors)}, device, options);
+}
+
+LanguageModel LanguageModel::from_memory(std::span<const std::byte> gguf, const Device& device,
+                                         const ModelOptions& options) {
+  return models::load_model(models::ModelFile(Gguf::from_memory(gguf)), device, options);
 }
 
 LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t seed,
                                     const Device& device, const ModelOptions& options) {
-  const auto source = [draw = nn::random_parameters(seed, device),
-                       dtype = options.dtype.value_or(DType::F32)](const nn::ParameterSpec& spec) {
-    return cast(draw(spec).dense(), models::held_type(spec, dtype));
+  models::check_options(options);
+  ThreadPool pool(options.quantization ? 0 : 1);
+  const nn::ParameterSource draw = nn::random_parameters(seed, device);
+  const auto source = [&](const nn::ParameterSpec& spec) -> nn::Weight {
+    const models::Encoding held = models::chosen_encoding(spec, config, options, DType::F32);
+    if (const auto* dtype = std::get_if<DType>(&held)) return cast(draw(spec).dense(), *dtype);
+    return models::random_matrix(spec, std::get<BlockType>(held), seed, device, pool);
   };
   return {config, source, device, options.for_training};
 }

@@ -2,27 +2,20 @@
 
 #include <weft/language_model.h>
 
-#include "formats/safetensors.h"
+#include "models/model_file.h"
 
 namespace weft::models {
 
-/// The type of one parameter in a model of type `dtype`. Vectors are small and sensitive to
-/// rounding, so they are never narrower than f32.
-[[nodiscard]] DType held_type(const nn::ParameterSpec& spec, DType dtype);
+/// Throws if the options contradict each other.
+void check_options(const ModelOptions& options);
 
-/// F16 for a file of 16-bit weights on a GPU, else F32.
-[[nodiscard]] DType default_type(const Safetensors& file, const Device& device);
+/// How `options` have one parameter held, which is as `usual` unless they name a type. Vectors are
+/// small and sensitive to rounding, so they are never narrower than f32.
+[[nodiscard]] Encoding chosen_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,
+                                       const ModelOptions& options, const Encoding& usual);
 
-/// The tensor of `file` that holds a parameter, under any name that writers give it. Throws if it
-/// is missing or has another shape.
-[[nodiscard]] const StoredTensor& stored_for(const nn::ParameterSpec& spec, const Safetensors& file,
-                                             const ModelConfig& config);
-
-/// Takes each parameter from `file`, by `stored_for`. The source
-/// refers to `file` and `config`, so it must not be called once they are gone.
-[[nodiscard]] nn::ParameterSource stored_parameters(const Safetensors& file,
-                                                    const ModelConfig& config, DType dtype,
-                                                    const Device& device);
+[[nodiscard]] LanguageModel load_model(const ModelFile& file, const Device& device,
+                                       const ModelOptions& options);
 
 /// Writes each parameter in the shape that its layer defines, however it is held. A quantised one
 /// is decoded to f16.

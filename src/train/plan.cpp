@@ -5,7 +5,7 @@
 
 #include "base/user_cache.h"
 #include "formats/hub.h"
-#include "models/config_file.h"
+#include "models/model_file.h"
 #include "train/corpus.h"
 #include "train/run_folder.h"
 #include "train/run_layout.h"
@@ -13,6 +13,16 @@
 
 namespace weft::train {
 namespace {
+
+/// The files that decide a model's weights.
+std::vector<Path> files_of_model(const Path& model) {
+  if (is_gguf(model)) return gguf_parts(model);
+  std::vector<Path> files = list_folder(model);
+  std::erase_if(files, [](const Path& path) {
+    return path.extension() != ".safetensors" && path.filename() != "config.json";
+  });
+  return files;
+}
 
 constexpr const char* kGpt2 = "openai-community/gpt2";
 constexpr double kValidationShare = 0.1;
@@ -73,14 +83,8 @@ class Planner {
 
   void open_base() {
     plan_.base = fetch(*settings_.model, ModelFiles::All);
-    config_ = models::read_config(plan_.base);
-    std::vector<Path> files;
-    for (const Path& path : list_folder(plan_.base)) {
-      if (path.extension() == ".safetensors" || path.filename() == "config.json") {
-        files.push_back(path);
-      }
-    }
-    hashes_.model = hash_files(files, pool_, listener_);
+    config_ = models::ModelFile::open(plan_.base).config();
+    hashes_.model = hash_files(files_of_model(plan_.base), pool_, listener_);
     plan_.inputs.push_back(plan_.base);
   }
 

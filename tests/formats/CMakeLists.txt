@@ -1,4 +1,5 @@
 weft_test(formats
+  gguf_test.cpp
   json_test.cpp
   safetensors_test.cpp
   token_file_test.cpp

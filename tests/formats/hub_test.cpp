@@ -144,6 +144,21 @@ TEST_F(Hub, FetchesATokenizerAloneAndTheRestLater) {
   }
 }
 
+TEST_F(Hub, FetchesOneGgufFileWithItsOtherParts) {
+  files["m-00001-of-00002.gguf"] = "one";
+  files["m-00002-of-00002.gguf"] = "two";
+  const std::string name = "owner/model:q4/m-00001-of-00002.gguf";
+  const Path path = resolve_model(name);
+  EXPECT_EQ(path, root / "snapshots" / kCommit / "q4/m-00001-of-00002.gguf");
+  EXPECT_EQ(names_in(root / "snapshots" / kCommit), Names{"q4"});
+  EXPECT_EQ(read_file(path.parent_path() / "m-00002-of-00002.gguf"), "two");
+  hub.take_requests();
+  EXPECT_EQ(resolve_model(name, {.files = ModelFiles::Tokenizer}), path);
+  EXPECT_TRUE(hub.take_requests().empty());
+  EXPECT_TRUE(fails([] { (void)resolve_model("owner/model:x.gguf"); }, ErrorKind::Network,
+                    {"no file x.gguf"}));
+}
+
 TEST_F(Hub, FetchesTheShardsThatTheIndexLists) {
   files.erase(kWeights);
   files["1.safetensors"] = "one";

@@ -1,0 +1,83 @@
+#include "models/convert.h"
+
+#include <algorithm>
+
+#include "command.h"
+#include "formats/gguf.h"
+#include "model_flags.h"
+#include "terminal.h"
+
+namespace weft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Whether `out` is the model at `source`, or one of its parts.
+bool is_input(const Path& out, const Path& source) {
+  std::error_code missing;
+  return std::ranges::any_of(gguf_parts(source),
+                             [&](const Path& part) { return fs::equivalent(part, out, missing); });
+}
+
+class Convert final : public Command {
+ public:
+  Usage usage(Session& /*session*/) override {
+    return {"convert",
+            "Write a model as GGUF or as a Hugging Face folder, in any type",
+            "weft convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smol.gguf",
+            {model_flag(model_), preset_flag(preset_, "Random weights instead, with no vocabulary"),
+             required(text_flag("--out", "FILE.gguf|DIR", out_, "Where the model goes")),
+             type_flag(options_.weights),
+             number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
+             number_flag("--threads", options_.threads, {1, 1024},
+                         "Threads that quantise (default: one per core)"),
+             switch_flag("--overwrite", overwrite_, "Replace a model at --out")}};
+  }
+
+  Json run(Session& /*session*/) override {
+    if (model_.empty() == preset_.empty()) {
+      throw UsageError("convert needs either --model or --preset");
+    }
+    const Path out = out_;
+    const bool to_gguf = out.extension() == ".gguf";
+    if (out.empty()) throw UsageError("--out needs a name");
+    if (options_.weights.quantization && !to_gguf) {
+      throw UsageError("only GGUF holds quantised weights; end the name after --out in .gguf");
+    }
+    std::error_code missing;
+    const bool is_free = !fs::exists(out, missing) || (is_folder(out) && fs::is_empty(out));
+    require(is_free || overwrite_, out, " exists; give --out another name, or add --overwrite");
+    write(out);
+
+    const std::uint64_t bytes = fs::file_size(to_gguf ? out : out / "model.safetensors");
+    note(concat("Wrote ", bytes_text(bytes), " to ", out));
+    return Json::object({{"out", out_}, {"bytes", bytes}});
+  }
+
+ private:
+  void write(const Path& out) const {
+    const Path source = model_.empty() ? "" : fetch_model(model_);
+    require(!is_input(out, source), out, " is the input; give --out another name");
+    LiveLine line;
+    models::ConvertOptions options = options_;
+    options.progress = [&](double share) { line.show(concat("Writing ", out), share, ""); };
+    if (model_.empty()) {
+      models::write_random(ModelConfig::preset(preset_), seed_, out, options);
+    } else {
+      models::convert(source, out, options);
+    }
+  }
+
+  std::string model_;
+  std::string preset_;
+  std::string out_;
+  models::ConvertOptions options_;
+  std::uint64_t seed_ = 0;
+  bool overwrite_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> convert_command() { return std::make_unique<Convert>(); }
+
+}  // namespace weft::cli

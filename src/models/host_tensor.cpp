@@ -1,0 +1,166 @@
+#include "models/host_tensor.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "formats/gguf.h"
+#include "quant/rows.h"
+#include "quant/types.h"
+
+namespace weft::models {
+namespace {
+
+using Words = std::vector<std::uint32_t>;
+
+/// The most weights that are f32 at once, on their way from one encoding to another.
+constexpr std::size_t kBand = std::size_t{1} << 22U;
+
+std::size_t row_bytes(const Encoding& encoding, std::int64_t width) {
+  const auto* type = std::get_if<BlockType>(&encoding);
+  return type ? quant::row_bytes(*type, width) : width * size_of(std::get<DType>(encoding));
+}
+
+/// Fills `values` with whole rows of `stored`, from `first_row` on.
+void read_rows(const StoredTensor& stored, std::size_t first_row, std::span<float> values,
+               ThreadPool& pool) {
+  const std::int64_t width = stored.shape.back();
+  const std::size_t stride = stored.bytes.size() / (element_count(stored.shape) / width);
+  const Bytes rows = stored.bytes.subspan(first_row * stride, values.size() / width * stride);
+  if (const auto type = quant::type_named(stored.type)) {
+    quant::decode(*type, width, rows, values, pool);
+    return;
+  }
+  StoredTensor{stored.name, stored.type, {std::ssize(values)}, rows}.read(
+      DType::F32, std::as_writable_bytes(values));
+}
+
+std::uint32_t key_of(const nn::ParameterSpec& spec, std::uint64_t seed) {
+  auto key = hash(static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32U));
+  for (const char c : spec.name) key = hash<std::uint32_t>(key, static_cast<unsigned char>(c));
+  return key;
+}
+
+Words random_words(const nn::ParameterSpec& spec, BlockType type, std::uint64_t seed,
+                   ThreadPool& pool) {
+  const Shape shape = spec.held_shape();
+  Words words(shape[0] * quant::row_words(type, shape[1]));
+  quant::pack_random(type, shape[1], spec.deviation, key_of(spec, seed), words, pool);
+  return words;
+}
+
+QuantizedMatrix upload_words(const Words& words, BlockType type, const Shape& shape,
+                             const Device& device) {
+  const Shape packed{shape[0], quant::row_words(type, shape[1])};
+  return {from_bytes(std::as_bytes(std::span(words)), packed, DType::U32, device), type, shape[1]};
+}
+
+}  // namespace
+
+std::string stored_type_of(const Encoding& encoding) {
+  if (const auto* type = std::get_if<BlockType>(&encoding)) return weft::stored_type_of(*type);
+  return std::get<DType>(encoding) == DType::F16 ? "F16" : "F32";
+}
+
+HostTensor::HostTensor(std::string name, const Encoding& encoding, Shape shape)
+    : stored_{std::move(name), stored_type_of(encoding), std::move(shape)},
+      owned_(row_count() * row_bytes(encoding, width())) {
+  stored_.bytes = owned_;
+}
+
+std::size_t HostTensor::row_count() const { return element_count(stored_.shape) / width(); }
+
+template <class Source>
+void HostTensor::fill(const Encoding& encoding, ThreadPool& pool, const Source& source) {
+  const std::size_t band = std::clamp<std::size_t>(kBand / width(), 1, row_count());
+  const std::size_t stride = row_bytes(encoding, width());
+  std::vector<float> buffer(band * width());
+  for (std::size_t first = 0; first < row_count(); first += band) {
+    const std::size_t rows = std::min(band, row_count() - first);
+    const std::span values(buffer.data(), rows * width());
+    const std::span out(&owned_[first * stride], rows * stride);
+    source(first, values);
+    if (const auto* type = std::get_if<BlockType>(&encoding)) {
+      quant::encode(*type, width(), values, out, pool);
+    } else {
+      StoredTensor{stored_.name, "F32", {std::ssize(values)}, std::as_bytes(values)}.read(
+          std::get<DType>(encoding), out);
+    }
+  }
+}
+
+HostTensor HostTensor::random(const nn::ParameterSpec& spec, const Encoding& encoding,
+                              std::uint64_t seed, ThreadPool& pool) {
+  HostTensor result(spec.name, encoding, spec.held_shape());
+  const std::int64_t width = result.width();
+  if (const auto* type = std::get_if<BlockType>(&encoding)) {
+    quant::unpack(*type, width, random_words(spec, *type, seed, pool), result.owned_, pool);
+    return result;
+  }
+  // Uniform numbers cost far less than normal ones. Those within ±1/2 have the variance 1/12.
+  const float spread = spec.deviation * std::sqrt(12.0F);
+  const std::uint32_t key = key_of(spec, seed);
+  result.fill(encoding, pool, [&](std::size_t first_row, std::span<float> values) {
+    pool.parallel_for(std::ssize(values) / width, [&](std::int64_t row) {
+      std::uint32_t counter = hash(key, static_cast<std::uint32_t>(first_row + row));
+      for (float& value : values.subspan(row * width, width)) {
+        const auto draw = static_cast<std::int32_t>(hash(key, counter++) >> kUniformShift);
+        value = spec.mean + (spread * ((static_cast<float>(draw) * kUniformStep) - 0.5F));
+      }
+    });
+  });
+  return result;
+}
+
+void HostTensor::recode(const Encoding& encoding, ThreadPool& pool) {
+  if (stored_.type == stored_type_of(encoding)) return;
+  HostTensor result(stored_.name, encoding, stored_.shape);
+  if (std::holds_alternative<DType>(encoding) && !quant::type_named(stored_.type)) {
+    stored_.read(std::get<DType>(encoding), result.owned_);
+  } else {
+    result.fill(encoding, pool, [&](std::size_t first_row, std::span<float> values) {
+      read_rows(stored_, first_row, values, pool);
+    });
+  }
+  *this = std::move(result);
+}
+
+void HostTensor::transpose(const Encoding& encoding, ThreadPool& pool) {
+  if (quant::type_named(stored_.type)) recode(DType::F32, pool);
+  const DType dtype = encoding == Encoding(DType::F16) ? DType::F16 : DType::F32;
+  HostTensor result(stored_.name, dtype, {stored_.shape[1], stored_.shape[0]});
+  stored_.read(dtype, result.owned_, Orientation::Transposed);
+  *this = std::move(result);
+  recode(encoding, pool);
+}
+
+void HostTensor::transpose_rows(std::int64_t height, std::int64_t width) {
+  const std::int64_t rows = stored_.shape.front();
+  const std::size_t stride = stored_.bytes.size() / rows;
+  std::vector<std::byte> moved(stored_.bytes.size());
+  for (std::int64_t from = 0; from < rows; ++from) {
+    const std::int64_t place = from % (height * width);
+    const std::int64_t to = from - place + (place % width * height) + (place / width);
+    std::ranges::copy(stored_.bytes.subspan(from * stride, stride), &moved[to * stride]);
+  }
+  owned_ = std::move(moved);
+  stored_.bytes = owned_;
+}
+
+nn::Weight HostTensor::upload(const Device& device, ThreadPool& pool) const {
+  const auto type = quant::type_named(stored_.type);
+  if (!type) {
+    const DType dtype = stored_.holds(DType::F16) ? DType::F16 : DType::F32;
+    return from_bytes(bytes(), stored_.shape, dtype, device);
+  }
+  Words words(row_count() * quant::row_words(*type, width()));
+  quant::pack(*type, width(), bytes(), words, pool);
+  return upload_words(words, *type, stored_.shape, device);
+}
+
+QuantizedMatrix random_matrix(const nn::ParameterSpec& spec, BlockType type, std::uint64_t seed,
+                              const Device& device, ThreadPool& pool) {
+  return upload_words(random_words(spec, type, seed, pool), type, spec.held_shape(), device);
+}
+
+}  // namespace weft::models
