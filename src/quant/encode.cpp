@@ -6,8 +6,8 @@
 #include "base/half.h"
 #include "quant/grid.h"
 
-// Each group's grid is the best of a few trials around the one that just spans its weights. Where
-// groups hold their grids as multiples of the block's, a second search picks the multiples.
+// In the K types each group's grid is the best of a few trials around the one that just spans its
+// weights. Groups hold their grids as multiples of the block's, which a second search picks.
 
 namespace weft::quant {
 namespace {
@@ -24,27 +24,21 @@ Levels levels_of(const Format& format) {
   return {std::max(-format.zero, -127), codes - 1 - format.zero};
 }
 
-/// The value of the largest magnitude.
+/// The first value of the largest magnitude.
 float peak_of(Weights values) {
-  float low = 0;
-  float high = 0;
-  for (const float value : values) {
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
-  return high > -low ? high : low;
+  return *std::max_element(values.begin(), values.end(),
+                           [](float a, float b) { return std::abs(a) < std::abs(b); });
 }
 
 /// A grid through 0. The peak goes near the lowest level, since that side has one level more.
 float fit_scale(Weights weights, Levels levels) {
   constexpr int kClippingTrials = 5;
+  constexpr float kStep = 0.4F;
   const float peak = peak_of(weights);
   const auto lowest = static_cast<float>(levels.low);
-  // Finer grids gain more from a lucky spacing than they lose by leaving levels unused.
-  const float step = 0.07F * std::sqrt(-lowest);
   Trials trials;
   for (int i = 0; i < Trials::kCount; ++i) {
-    trials.scales[i] = peak / (lowest + (static_cast<float>(i - kClippingTrials) * step));
+    trials.scales[i] = peak / (lowest + (static_cast<float>(i - kClippingTrials) * kStep));
   }
   return best_grid(weights, levels, trials, Refit::Scale).grid.scale;
 }
@@ -95,9 +89,11 @@ class Factor {
   float value_ = 0;
 };
 
+/// The peak gets the lowest level, and so stays exact. A search finds scales of less squared error,
+/// but a model is no better for them.
 void encode_one_scale(const Format& format, Weights weights, Block& block) {
   const Levels levels = levels_of(format);
-  const std::uint16_t scale = f32_to_f16(fit_scale(weights, levels));
+  const std::uint16_t scale = f32_to_f16(peak_of(weights) / static_cast<float>(levels.low));
   block.factors = scale;
   round_to_grid(weights, levels, {f16_to_f32(scale), 0}, format.zero, block.codes.data());
 }

@@ -16,6 +16,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::CappedTag<float, Trials::kCount> kTag;
+constexpr hn::RebindToSigned<decltype(kTag)> kIntegers;
 constexpr int kLanes = hn::MaxLanes(kTag);
 using V = hn::Vec<decltype(kTag)>;
 
@@ -33,9 +34,12 @@ struct Grids {
         low(hn::Set(kTag, static_cast<float>(levels.low))),
         high(hn::Set(kTag, static_cast<float>(levels.high))) {}
 
-  /// The nearest level to a weight that lies this far above the offset.
+  /// The nearest level to a weight that lies this far above the offset. A tie goes up.
   [[nodiscard]] HWY_INLINE V level(V above) const {
-    return hn::Round(hn::Clamp(hn::Mul(above, inverse), low, high));
+    const V exact = hn::Clamp(hn::Mul(above, inverse), low, high);
+    // Counted from the lowest level, it is positive, so the conversion rounds it down.
+    const V raised = hn::Add(exact, hn::Sub(hn::Set(kTag, 0.5F), low));
+    return hn::Add(hn::ConvertTo(kTag, hn::ConvertInRangeTo(kIntegers, raised)), low);
   }
 
   V scale, offset, inverse, low, high;
@@ -98,12 +102,11 @@ Choice best_grid(std::span<const float> weights, Levels levels, const Trials& tr
 
 void round_to_grid(std::span<const float> weights, Levels levels, Grid grid, int zero,
                    std::uint8_t* codes) {
-  const hn::RebindToSigned<decltype(kTag)> integers;
   const hn::Rebind<std::uint8_t, decltype(kTag)> bytes;
   const Grids grids(hn::Set(kTag, grid.scale), hn::Set(kTag, grid.offset), levels);
   for (std::size_t i = 0; i < weights.size(); i += kLanes) {
     const V level = grids.level(hn::Sub(hn::LoadU(kTag, &weights[i]), grids.offset));
-    const auto code = hn::Add(hn::ConvertTo(integers, level), hn::Set(integers, zero));
+    const auto code = hn::Add(hn::ConvertTo(kIntegers, level), hn::Set(kIntegers, zero));
     hn::StoreU(hn::DemoteTo(bytes, code), bytes, codes + i);
   }
 }

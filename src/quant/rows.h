@@ -25,8 +25,7 @@ void decode(BlockType type, std::int64_t width, std::span<const std::byte> from,
 
 /// True of Q4_0, Q5_0, Q8_0, Q4_K and Q6_K.
 [[nodiscard]] bool can_encode(BlockType type);
-/// Quantises with the least squared error that it finds. Throws unless `can_encode(type)`, and if a
-/// weight is not finite or too large for the type.
+/// Quantises. Throws unless `can_encode(type)`, and if a weight is not finite or too large for f16.
 void encode(BlockType type, std::int64_t width, std::span<const float> from,
             std::span<std::byte> to, ThreadPool& pool);
 

@@ -160,8 +160,9 @@ TEST_F(Conversions, QuantiseAtLeastAsWellAsLlamaCpp) {
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const SimdTarget chosen(target);
     for (const BlockType type : kEncodable) {
+      // Equal errors can differ by the rounding of the stored one to seven digits.
       EXPECT_LE(squared_error(type, weights),
-                block_answers().at(to_string(type)).get<double>("squared_error"))
+                block_answers().at(to_string(type)).get<double>("squared_error") * (1 + 5e-7))
           << to_string(type) << " with " << hwy::TargetName(target);
     }
   }
