@@ -6,6 +6,7 @@ weft_test(ops
   limits_test.cpp
   matmul_cases.cpp
   numerics_test.cpp
+  packed_cases.cpp
   reduction_cases.cpp
   sample_test.cpp
   table.cpp

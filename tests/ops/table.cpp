@@ -138,6 +138,7 @@ const std::vector<Case>& Table::cases() {
     add_view_cases(result);
     add_reduction_cases(result);
     add_matmul_cases(result);
+    add_packed_cases(result);
     add_layer_cases(result);
     add_attention_cases(result);
     return result;

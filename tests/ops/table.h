@@ -70,6 +70,7 @@ void add_elementwise_cases(Table& table);
 void add_view_cases(Table& table);
 void add_reduction_cases(Table& table);
 void add_matmul_cases(Table& table);
+void add_packed_cases(Table& table);
 void add_layer_cases(Table& table);
 void add_attention_cases(Table& table);
 

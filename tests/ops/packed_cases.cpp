@@ -1,0 +1,83 @@
+#include <weft/quantized.h>
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "ops/table.h"
+#include "quant/rows.h"
+#include "quant/types.h"
+
+namespace weft::test {
+namespace {
+
+/// Random quantised weights [n, k], scaled so that sums of k products stay near 1.
+struct Weights {
+  BlockType type;
+  std::int64_t k = 0;
+  std::int64_t n = 0;
+
+  [[nodiscard]] std::string name(const std::string& kind, std::int64_t m) const {
+    return concat(kind, "_", type, "_", m, "x", k, "x", n);
+  }
+
+  [[nodiscard]] QuantizedMatrix beside(const Tensor& x) const {
+    ThreadPool pool(1);
+    const Shape shape{n, quant::row_words(type, k)};
+    std::vector<std::uint32_t> words(element_count(shape));
+    quant::pack_random(type, k, 1 / std::sqrt(static_cast<float>(k)), 1, words, pool);
+    return {tensor(words, shape, x.device()), type, k};
+  }
+};
+
+/// Three blocks leave a plane of f16 scales half a word over.
+std::int64_t odd_width(BlockType type) { return 3 * quant::info_of(type).block_size; }
+
+Case& add_layer(Table& table, const std::string& kind, std::int64_t m, const Weights& w) {
+  return table.add(w.name(kind, m), {floats({m, w.k}), floats({w.n})},
+                   [w](const Tensors& x) { return Tensors{linear(x[0], w.beside(x[0]), x[1])}; });
+}
+
+void add_unpack(Table& table, const Weights& w) {
+  // The argument only names the device.
+  table
+      .add(concat("packed_unpack_", w.type), {floats({1})},
+           [w](const Tensors& x) { return Tensors{dequantize(w.beside(x[0]))}; })
+      .forward_only();
+}
+
+void add_normed(Table& table, const Weights& w) {
+  table
+      .add(w.name("packed_gemv_rms_norm", 3), {floats({3, w.k}, -1, 3), floats({w.k}, 0.5F, 1.5F)},
+           [w](const Tensors& x) { return Tensors{linear(rms_norm(x[0], x[1]), w.beside(x[0]))}; })
+      .forward_only();
+}
+
+}  // namespace
+
+// The weights are no `Input`, so the table cannot see their size. Those of cases whose inputs fit a
+// binding of "tiny_limits" fit one too, save in the paged case.
+void add_packed_cases(Table& table) {
+  for (const quant::TypeInfo& info : quant::all_types()) {
+    add_unpack(table, {info.type, odd_width(info.type), 2});
+    add_layer(table, "packed_gemv", 1, {info.type, odd_width(info.type), 9}).forward_only();
+  }
+  for (const BlockType type : {BlockType::Q4_K, BlockType::Q6_K, BlockType::Q5_0}) {
+    const std::int64_t k = type == BlockType::Q5_0 ? 576 : 512;
+    add_normed(table, {type, k, 13});
+    add_layer(table, "packed_gemm", 33, {type, k, 45}).forward_only();
+    add_layer(table, "packed_gemm_mixed", 64, {type, k, 128}).mixed().forward_only();
+  }
+  add_layer(table, "packed_gradient", 5, {BlockType::Q4_0, 64, 7});
+
+  const Weights paged{BlockType::Q4_K, 256, 130};
+  table
+      .add("packed_paged", {floats({1, paged.k}), integers({3}, {129, 0, 57})},
+           [paged](const Tensors& x) {
+             const QuantizedMatrix matrix = paged.beside(x[0]);
+             return Tensors{linear(x[0], matrix), take_rows(matrix, x[1])};
+           })
+      .forward_only()
+      .paged();
+}
+
+}  // namespace weft::test
