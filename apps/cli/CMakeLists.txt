@@ -4,6 +4,7 @@ add_executable(weft_cli
   bench.cpp
   bench_matmul.cpp
   command_line.cpp
+  convert.cpp
   devices.cpp
   flags.cpp
   format.cpp

@@ -18,6 +18,7 @@ Commands all_commands() {
   commands.push_back(train_command());
   commands.push_back(bench_command());
   commands.push_back(inspect_command());
+  commands.push_back(convert_command());
   return commands;
 }
 
