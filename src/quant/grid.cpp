@@ -20,9 +20,11 @@ constexpr hn::RebindToSigned<decltype(kTag)> kIntegers;
 constexpr int kLanes = hn::MaxLanes(kTag);
 using V = hn::Vec<decltype(kTag)>;
 
+constexpr float kNextToNothing = 1e-30F;
+
 /// a / b, or 0 where b is next to nothing.
 HWY_INLINE V quotient(V a, V b) {
-  return hn::IfThenElseZero(hn::Gt(hn::Abs(b), hn::Set(kTag, 1e-30F)), hn::Div(a, b));
+  return hn::IfThenElseZero(hn::Gt(hn::Abs(b), hn::Set(kTag, kNextToNothing)), hn::Div(a, b));
 }
 
 /// One grid to a lane.
@@ -45,20 +47,32 @@ struct Grids {
   V scale, offset, inverse, low, high;
 };
 
-/// Sums over the weights of their levels l and their residuals r.
+/// The error in a weight w has the importance 1 + emphasis · w². A plain fit clips the largest
+/// weights, which a model misses most; much more emphasis would raise the squared error.
+float emphasis_of(std::span<const float> weights) {
+  constexpr float kAtMeanSquare = 0.3F;
+  float squares = kNextToNothing;
+  for (const float weight : weights) squares += weight * weight;
+  return kAtMeanSquare * static_cast<float>(weights.size()) / squares;
+}
+
+/// Sums over the weights of 1, their levels l and their residuals r, each times its importance.
 struct Sums {
-  V l, ll, r, rl, rr;
+  V n, l, ll, r, rl, rr;
 };
 
-HWY_INLINE Sums sums_of(std::span<const float> weights, const Grids& grids) {
+HWY_INLINE Sums sums_of(std::span<const float> weights, float emphasis, const Grids& grids) {
   const V zero = hn::Zero(kTag);
-  Sums sums{zero, zero, zero, zero, zero};
+  Sums sums{zero, zero, zero, zero, zero, zero};
   for (const float weight : weights) {
     const V above = hn::Sub(hn::Set(kTag, weight), grids.offset);
     const V l = grids.level(above);
     const V r = hn::NegMulAdd(l, grids.scale, above);
-    sums = {hn::Add(sums.l, l), hn::MulAdd(l, l, sums.ll), hn::Add(sums.r, r),
-            hn::MulAdd(r, l, sums.rl), hn::MulAdd(r, r, sums.rr)};
+    const V importance = hn::Set(kTag, 1 + (emphasis * weight * weight));
+    const V il = hn::Mul(importance, l);
+    const V ir = hn::Mul(importance, r);
+    sums = {hn::Add(sums.n, importance), hn::Add(sums.l, il),        hn::MulAdd(il, l, sums.ll),
+            hn::Add(sums.r, ir),         hn::MulAdd(ir, l, sums.rl), hn::MulAdd(ir, r, sums.rr)};
   }
   return sums;
 }
@@ -68,13 +82,13 @@ struct Steps {
   V scale, offset;
 };
 
-HWY_INLINE Steps steps_of(const Sums& sums, const Grids& grids, float count, Refit refit) {
+HWY_INLINE Steps steps_of(const Sums& sums, const Grids& grids, Refit refit) {
   const V zero = hn::Zero(kTag);
   if (refit == Refit::Nothing) return {zero, zero};
   const V scale_alone = quotient(sums.rl, sums.ll);
   if (refit == Refit::Scale) return {scale_alone, zero};
 
-  const V n = hn::Set(kTag, count);
+  const V n = sums.n;
   const V scale = quotient(hn::MulSub(n, sums.rl, hn::Mul(sums.l, sums.r)),
                            hn::MulSub(n, sums.ll, hn::Mul(sums.l, sums.l)));
   const V offset = hn::Div(hn::NegMulAdd(scale, sums.l, sums.r), n);
@@ -83,13 +97,14 @@ HWY_INLINE Steps steps_of(const Sums& sums, const Grids& grids, float count, Ref
 }
 
 Choice best_grid(std::span<const float> weights, Levels levels, const Trials& trials, Refit refit) {
+  const float emphasis = emphasis_of(weights);
   Trials fitted;
   std::array<float, Trials::kCount> errors;
   for (int i = 0; i < Trials::kCount; i += kLanes) {
     const Grids grids(hn::LoadU(kTag, &trials.scales[i]), hn::LoadU(kTag, &trials.offsets[i]),
                       levels);
-    const Sums sums = sums_of(weights, grids);
-    const Steps steps = steps_of(sums, grids, static_cast<float>(weights.size()), refit);
+    const Sums sums = sums_of(weights, emphasis, grids);
+    const Steps steps = steps_of(sums, grids, refit);
     const V gain = hn::MulAdd(steps.scale, sums.rl, hn::Mul(steps.offset, sums.r));
     hn::StoreU(hn::Add(grids.scale, steps.scale), kTag, &fitted.scales[i]);
     hn::StoreU(hn::Add(grids.offset, steps.offset), kTag, &fitted.offsets[i]);

@@ -34,7 +34,7 @@ struct Choice {
 };
 
 /// Rounds the weights to each grid, refits it by least squares, and returns the one with the least
-/// squared error.
+/// squared error. Errors in large weights count for more.
 [[nodiscard]] Choice best_grid(std::span<const float> weights, Levels levels, const Trials& trials,
                                Refit refit);
 
