@@ -6,6 +6,7 @@
 #include "bench_matmul.h"
 #include "command.h"
 #include "format.h"
+#include "generate/inference.h"
 #include "measure.h"
 #include "model_flags.h"
 #include "models/model_file.h"
@@ -39,6 +40,8 @@ class Bench final : public Command {
                 number_flag("--batch", batch_, {1, 65536},
                             "Sequences per step of train and matmul (default: 16)"),
                 context_flag(context_),
+                number_flag("--depth", depth_, {0, 1 << 24},
+                            "Tokens of context before decode starts (default: 0)"),
                 number_flag("--seed", seed_, {0}, "Decides weights and draws (default: 0)"),
                 number_flag("--warmup-seconds", durations_.warmup, {0},
                             "Work before the timing starts (default: 3)"),
@@ -62,13 +65,16 @@ class Bench final : public Command {
   }
   [[nodiscard]] std::int64_t batch() const { return batch_.value_or(kDefaultBatch); }
   [[nodiscard]] std::int64_t context(const ModelConfig& config) const {
-    return context_ > 0 ? context_ : config.context;
+    return context_ > 0 ? context_ : train::default_context(config);
   }
 
   void check_flags() const {
     if (!model_.empty() && !preset_.empty()) throw UsageError("give --model or --preset, not both");
     if (is_inference() && batch_.value_or(1) != 1) {
       throw UsageError("decode and prefill run one sequence; leave out --batch");
+    }
+    if (depth_ > 0 && work_ != Work::Decode) {
+      throw UsageError("only decode takes --depth; leave it out");
     }
     if (!is_inference() && (weights_.quantization || weights_.dtype == DType::F16)) {
       throw UsageError("training holds f32 weights; instead of --type, use --precision mixed");
@@ -98,15 +104,28 @@ class Bench final : public Command {
     return is_inference() ? bench_inference(session, model) : bench_training(session, model);
   }
 
+  /// The usual one, unless the depth needs more.
+  [[nodiscard]] std::int64_t inference_context(const LanguageModel& model) const {
+    const std::int64_t needed = std::min(depth_ + 1 + kDecodedTokens, model.config().context);
+    return context_ > 0 ? context_ : std::max(needed, inference::choose_context(model, 0));
+  }
+
   Json bench_inference(Session& session, const LanguageModel& model) const {
-    const std::int64_t room = context(model.config()) - 1;
-    require(room > 0, "a context of one token leaves none to generate; ask for more");
     const bool decodes = work_ == Work::Decode;
+    Generator generator(
+        model, {.context = inference_context(model), .precision = session.asked_precision()});
+    const std::int64_t room = generator.context() - 1 - depth_;
+    require(room > 0, "a context of ", generator.context(),
+            " tokens leaves none to generate after ", depth_ + 1,
+            "; ask for more context or less depth");
     const std::int64_t tokens = std::min(decodes ? kDecodedTokens : kPromptTokens, room);
-    const auto prompt = train::Batch::random(1, decodes ? 1 : tokens, model.config().vocabulary);
-    const GenerateOptions options{
-        .max_tokens = decodes ? tokens : 1, .seed = seed_, .eos_ids = std::vector<std::int32_t>{}};
-    Generator generator(model, {.context = context_, .precision = session.asked_precision()});
+    const auto prompt =
+        train::Batch::random(1, decodes ? depth_ + 1 : tokens, model.config().vocabulary);
+    // The first generation stores the depth's tokens, and the timed ones find them in the cache.
+    const GenerateOptions options{.max_tokens = decodes ? tokens : 1,
+                                  .seed = seed_,
+                                  .eos_ids = std::vector<std::int32_t>{},
+                                  .reuse_cache = decodes};
     const auto generate = [&] { generator.generate(prompt.ids, options); };
     return decodes ? time_work(session, generate, tokens, "token", tokens)
                    : time_work(session, generate, tokens, "prompt", 1);
@@ -171,6 +190,7 @@ class Bench final : public Command {
   ModelOptions weights_;
   std::optional<std::int64_t> batch_;
   std::int64_t context_ = 0;
+  std::int64_t depth_ = 0;
   std::uint64_t seed_ = 0;
   Durations durations_;
 };

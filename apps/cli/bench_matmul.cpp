@@ -46,9 +46,10 @@ std::vector<Product> products_of(const ModelConfig& config, std::int64_t tokens)
     products.push_back({name + " dW", in, out, tokens, true, false, layers});
   };
   const std::int64_t width = config.width;
-  const std::int64_t hidden = config.hidden > 0 ? config.hidden : 4 * width;
-  add_layer("qkv", width, 3 * width);
-  add_layer("attention out", width, width);
+  const std::int64_t hidden = config.mlp_width();
+  add_layer("qkv", width, (config.heads + 2 * config.kv_head_count()) * config.head_width());
+  add_layer("attention out", config.heads * config.head_width(), width);
+  if (config.architecture != "gpt2") add_layer("mlp gate", width, hidden);
   add_layer("mlp up", width, hidden);
   add_layer("mlp down", hidden, width);
 

@@ -37,8 +37,12 @@ struct GenerateOptions {
   std::uint64_t seed = 0;
   /// The text ends just before the first of these. They need a tokenizer.
   std::vector<std::string> stop{};
-  /// The tokens that end the text, by default the model's. An empty list never ends it.
+  /// The tokens that end the text, by default the model's and the tokenizer's. An empty list never
+  /// ends it.
   std::optional<std::vector<std::int32_t>> eos_ids{};
+  /// Takes from the KV cache the tokens with which both this prompt and the last generation, prompt
+  /// and reply, begin. The model's parameters must not have changed since.
+  bool reuse_cache = false;
 
   /// These defaults, with the sampling that the model's `generation_config.json` suggests.
   [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
@@ -58,6 +62,53 @@ struct Generation {
   std::vector<std::int32_t> ids;
   std::string text;                           ///< Valid UTF-8; empty without a tokenizer.
   std::optional<FinishReason> finish_reason;  ///< Set once it has ended.
+  std::int64_t reused_tokens = 0;  ///< Of the prompt; see `GenerateOptions::reuse_cache`.
+};
+
+/// Continues several prompts at once, reading the weights once per step for all of them. It has a
+/// fixed number of sequences, each with its own part of the KV cache. One may start or end at any
+/// time, and draws the tokens that it would draw alone, rounding aside.
+class BatchGenerator {
+ public:
+  /// What one more token, or the end, added to a sequence.
+  struct Piece {
+    std::size_t sequence = 0;
+    std::string text;  ///< Empty within a character or a possible stop string.
+  };
+
+  /// Gives ids and no text.
+  BatchGenerator(const LanguageModel& model, std::size_t sequences,
+                 const InferenceOptions& options = {});
+  /// Gives text too, and never draws an id that the tokenizer lacks.
+  BatchGenerator(const LanguageModel& model, const Tokenizer& tokenizer, std::size_t sequences,
+                 const InferenceOptions& options = {});
+  BatchGenerator(BatchGenerator&&) noexcept;
+  BatchGenerator& operator=(BatchGenerator&&) noexcept;
+  ~BatchGenerator();
+
+  /// The most tokens of one sequence, prompt and reply together.
+  [[nodiscard]] std::int64_t context() const;
+
+  /// Drops that sequence's earlier generation and begins one. A prompt that exceeds the context is
+  /// refused, and an empty one stands for the model's BOS token.
+  void start(std::size_t sequence, std::span<const std::int32_t> prompt,
+             const GenerateOptions& options = {});
+  /// Waits for one step, and returns a piece for each sequence that it advanced or ended. Returns
+  /// none once all have ended.
+  std::vector<Piece> next();
+  /// Makes the next call of `next` end that sequence. Any thread may call this one method.
+  void cancel(std::size_t sequence);
+  /// That sequence's generation so far.
+  [[nodiscard]] const Generation& result(std::size_t sequence) const;
+
+  /// Drops all earlier generations, and continues any number of prompts. Each starts as soon as a
+  /// sequence is free.
+  std::vector<Generation> generate(const std::vector<std::vector<std::int32_t>>& prompts,
+                                   const GenerateOptions& options = {});
+
+ private:
+  struct Session;
+  std::unique_ptr<Session> session_;
 };
 
 /// Continues prompts, one at a time. It keeps its KV cache and its programs from one to the next,
@@ -72,14 +123,13 @@ class Generator {
   /// Gives text too, and never draws an id that the tokenizer lacks.
   Generator(const LanguageModel& model, const Tokenizer& tokenizer,
             const InferenceOptions& options = {});
-  Generator(Generator&&) noexcept;
-  Generator& operator=(Generator&&) noexcept;
-  ~Generator();
+
+  /// The most tokens of a prompt and its reply together.
+  [[nodiscard]] std::int64_t context() const { return batch_.context(); }
 
   /// Drops any earlier generation and begins one. The prompt and the new tokens together never
   /// exceed the context, and a prompt that does so alone is refused. An empty prompt stands for
-  /// the model's BOS token. Tokens that begin both this prompt and the last generation, prompt and
-  /// reply, are taken from the cache.
+  /// the model's BOS token.
   void start(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
   /// Waits for one more token, and returns the text that became certain with it. That is empty
   /// within a character or a possible stop string. Returns nothing once the generation has ended.
@@ -93,8 +143,7 @@ class Generator {
   Generation generate(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
 
  private:
-  struct Session;
-  std::unique_ptr<Session> session_;
+  BatchGenerator batch_;
 };
 
 struct ScoreOptions {

@@ -1,4 +1,5 @@
 target_sources(weft PRIVATE
+  batch_generator.cpp
   decoder.cpp
   generator.cpp
   inference.cpp

@@ -7,6 +7,17 @@
 #include "base/fail.h"
 
 namespace weft::nn {
+namespace {
+
+/// The rows of `count` sequences from `first` on. Each owns `blocks_each` consecutive blocks.
+Tensor block_table(std::int64_t first, std::int64_t count, std::int64_t blocks_each,
+                   const Device& device) {
+  std::vector<std::int32_t> blocks(count * blocks_each);
+  std::iota(blocks.begin(), blocks.end(), static_cast<std::int32_t>(first * blocks_each));
+  return tensor(blocks, {count, blocks_each}, device);
+}
+
+}  // namespace
 
 KvCache::KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int64_t positions,
                  DType dtype, const Device& device) {
@@ -17,13 +28,14 @@ KvCache::KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int6
   for (std::int64_t layer = 0; layer < dimensions.layers; ++layer) {
     layers_.emplace_back(zeros(shape, dtype, device));
   }
-  std::vector<std::int32_t> blocks(sequences * blocks_each);
-  std::iota(blocks.begin(), blocks.end(), 0);
-  blocks_ = tensor(blocks, {sequences, blocks_each}, device);
+  blocks_ = block_table(0, sequences, blocks_each, device);
 }
 
 Tensor KvCache::blocks_of(std::int64_t sequence) const {
-  return slice(blocks_, 0, sequence, sequence + 1);
+  require(sequence >= 0 && sequence < blocks_.size(0), "The KV cache has ", blocks_.size(0),
+          " sequences, so there is none numbered ", sequence, '.');
+  // Made on the host, where a slice would cost a kernel.
+  return block_table(sequence, 1, blocks_.size(1), blocks_.device());
 }
 
 SelfAttention::SelfAttention(Linear qkv, Linear output, std::int64_t heads)

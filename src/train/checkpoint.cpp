@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include "base/fail.h"
+#include "models/config_file.h"
 #include "ops/variable_reader.h"
 #include "train/history.h"
 #include "train/settings.h"
@@ -16,9 +17,12 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 
 RunRecord record_from_json(const Json& json) {
   const Json& hashes = json.at("hashes");
+  ModelConfig config = ModelConfig::from_json(json.at("config").dump());
+  if (const Json* generation = json.find("generation"))
+    models::read_generation(*generation, config);
   const auto hash = [&](const char* name) { return hashes.get<std::string>(name, ""); };
   return {.settings = settings_from_json(json.at("settings")),
-          .config = ModelConfig::from_json(json.at("config").dump()),
+          .config = config,
           .hashes = {hash("data"), hash("val_data"), hash("tokenizer"), hash("model")},
           .device_id = json.at("device").get<std::string>("id"),
           .device_name = json.at("device").get<std::string>("name")};
@@ -54,7 +58,8 @@ Json RunRecord::to_json() const {
                                                 {"val_data", or_null(hashes.val_data)},
                                                 {"tokenizer", or_null(hashes.tokenizer)},
                                                 {"model", or_null(hashes.model)}})},
-                       {"config", Json::parse(config.to_json(), "the model's config")}});
+                       {"config", Json::parse(config.to_json(), "the model's config")},
+                       {"generation", models::generation_json(config)}});
 }
 
 void Checkpoint::write(const Path& path, const RunRecord& record, const Progress& progress,

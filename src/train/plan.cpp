@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/user_cache.h"
 #include "formats/hub.h"
 #include "models/model_file.h"
@@ -10,6 +12,7 @@
 #include "train/run_folder.h"
 #include "train/run_layout.h"
 #include "train/settings.h"
+#include "train/stepper.h"
 
 namespace weft::train {
 namespace {
@@ -126,16 +129,29 @@ class Planner {
     }
   }
 
+  /// The MLP's width and the groups of heads follow, as nearly in proportion as they can.
+  void resize(std::int64_t heads, std::int64_t width) {
+    if (config_.kv_heads > 0 && heads != config_.heads) {
+      config_.kv_heads = heads / std::gcd(heads, config_.heads / config_.kv_heads);
+    }
+    if (config_.hidden > 0 && width != config_.width) {
+      // A whole number of blocks of weights, so that the model can be quantised.
+      config_.hidden = round_up<std::int64_t>(
+          std::min<std::int64_t>(width, 1 << 24) * config_.hidden / config_.width, 32);
+    }
+    config_.heads = heads;
+    config_.width = width;
+  }
+
   void choose_shape() {
     config_ = ModelConfig::preset(*settings_.preset);
     // Token files do not tell their vocabulary, and nearly all have GPT-2's.
     if (!options_.settings.preset) config_.vocabulary = ModelConfig::preset("gpt2").vocabulary;
     if (plan_.tokenizer) config_.vocabulary = plan_.tokenizer->size();
     config_.layers = settings_.layers.value_or(config_.layers);
-    config_.heads = settings_.heads.value_or(config_.heads);
-    config_.width = settings_.width.value_or(config_.width);
+    resize(settings_.heads.value_or(config_.heads), settings_.width.value_or(config_.width));
     config_.vocabulary = settings_.vocabulary.value_or(config_.vocabulary);
-    config_.context = settings_.context.value_or(config_.context);
+    config_.context = settings_.context.value_or(default_context(config_));
     const std::int32_t end_of_text =
         plan_.tokenizer ? plan_.tokenizer->end_of_text().value_or(-1) : config_.bos_id;
     config_.bos_id = end_of_text < config_.vocabulary ? end_of_text : -1;
@@ -149,7 +165,7 @@ class Planner {
     settings_.heads = config_.heads;
     settings_.width = config_.width;
     settings_.vocabulary = config_.vocabulary;
-    settings_.context = settings_.context.value_or(config_.context);
+    settings_.context = settings_.context.value_or(default_context(config_));
     require(*settings_.context <= config_.context, "--context ", *settings_.context,
             " is beyond the model's ", config_.context, " positions; lower it.");
     if (!plan_.tokenizer) return;

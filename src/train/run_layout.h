@@ -18,9 +18,11 @@ inline constexpr const char* kCheckpointFolder = "checkpoint";
 inline constexpr const char* kStateFile = "state.safetensors";
 
 /// All that a run writes besides its lock.
-inline constexpr std::array kRunEntries = {
-    kCheckpointFolder, kRunFile,      kMetricsFile,     kSamplesFile,           kReportFile,
-    kWeightsFile,      "config.json", "tokenizer.json", "tokenizer_config.json"};
+inline constexpr std::array kRunEntries = {kCheckpointFolder, kRunFile,
+                                           kMetricsFile,      kSamplesFile,
+                                           kReportFile,       kWeightsFile,
+                                           "config.json",     "generation_config.json",
+                                           "tokenizer.json",  "tokenizer_config.json"};
 
 [[nodiscard]] inline bool holds_run(const Path& folder) {
   return is_file(folder / kCheckpointFolder / kStateFile);

@@ -51,6 +51,10 @@ double usable_share(const Device& device) {
 
 }  // namespace
 
+std::int64_t default_context(const ModelConfig& config) {
+  return std::min<std::int64_t>(config.context, 2048);
+}
+
 Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
     : model_(model),
       options_(options),

@@ -11,6 +11,9 @@
 
 namespace weft::train {
 
+/// The tokens per sequence to train on: the model's own context, up to 2,048.
+[[nodiscard]] std::int64_t default_context(const ModelConfig& config);
+
 /// How a batch is fitted into memory. It changes the order of sums, and the dropout masks.
 struct Fit {
   std::int64_t micro_batch = 0;  ///< Sequences at once; 0 leaves it to be chosen.

@@ -159,7 +159,9 @@ std::vector<std::string> SpyDevice::take_names() {
   std::vector<std::string> names;
   for (const Task& task : take_tasks()) {
     const std::string name = task.op ? task.op->describe() : "map";
-    names.push_back((task.norm ? "norm+" : "") + name.substr(0, name.find('(')));
+    const bool is_product = name.find("matmul") != std::string::npos;
+    const char* prefix = task.norm ? "norm+" : (task.prologue && is_product ? "map+" : "");
+    names.push_back(prefix + name.substr(0, name.find('(')));
   }
   return names;
 }

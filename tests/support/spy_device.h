@@ -13,7 +13,7 @@ namespace weft::test {
 
 struct SpyOptions {
   /// If not, it is a null device: it holds no memory and runs nothing, so any size is cheap. It
-  /// then also takes the epilogues and the norms that a GPU does.
+  /// then also takes the epilogues and the prologues that a GPU does.
   bool computes = true;
   int max_bindings = 16;
   std::uint64_t binding_bytes = std::uint64_t{1} << 31U;
@@ -29,7 +29,7 @@ class SpyDevice {
   [[nodiscard]] const Device& device() const { return device_; }
   /// The tasks lowered since the last call of this or of `take_names`.
   std::vector<compiler::Task> take_tasks();
-  /// The same by name: "map", or the op's, after "norm+" if it has a norm as its prologue.
+  /// The same by name: "map", or the op's, after "norm+" or "map+" for a product's prologue.
   std::vector<std::string> take_names();
 
  private:
