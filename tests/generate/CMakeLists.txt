@@ -1,4 +1,5 @@
 weft_test(generate
+  batch_test.cpp
   decoder_test.cpp
   generator_test.cpp
   published_gpt2_test.cpp

@@ -4,9 +4,11 @@
 
 namespace weft::test {
 
-/// What tiny_gpt2.py and gpt2.py wrote.
+/// What the scripts of these names wrote.
 [[nodiscard]] const Json& tiny_gpt2_answers();
 [[nodiscard]] const Json& gpt2_answers();
+[[nodiscard]] const Json& tiny_llama_answers();
+[[nodiscard]] const Json& smollm2_answers();
 /// What blocks.py wrote.
 [[nodiscard]] const Json& block_answers();
 

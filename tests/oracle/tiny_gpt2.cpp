@@ -8,12 +8,13 @@
 #include "support/files.h"
 
 namespace weft::test {
-namespace {
 
 Weight formula(const std::string& name, const Shape& shape) {
   double salt = 0;
   for (std::size_t i = 0; i < name.size(); ++i) salt += static_cast<double>(i + 1) * name[i];
-  const double centre = name.find("ln_") != std::string::npos && name.ends_with("weight") ? 1 : 0;
+  const bool is_norm =
+      name.find("ln_") != std::string::npos || name.find("norm") != std::string::npos;
+  const double centre = is_norm && name.ends_with("weight") ? 1 : 0;
   std::vector<float> values(element_count(shape));
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto index = static_cast<double>(i);
@@ -22,8 +23,6 @@ Weight formula(const std::string& name, const Shape& shape) {
   }
   return {name, shape, values};
 }
-
-}  // namespace
 
 ModelConfig tiny_config() {
   return {.layers = 2, .heads = 2, .width = 16, .context = 16, .vocabulary = 31};

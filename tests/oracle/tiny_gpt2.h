@@ -22,6 +22,9 @@ struct Weight {
   std::vector<float> values;
 };
 
+/// Values that depend on the name, as the oracle scripts compute them.
+[[nodiscard]] Weight formula(const std::string& name, const Shape& shape);
+
 /// 2 layers, 2 heads, width 16, context 16, vocabulary 31.
 [[nodiscard]] ModelConfig tiny_config();
 /// The tensors that transformers would save for `config`, filled by the formula.

@@ -19,7 +19,7 @@ def formula(name: str, count: int) -> torch.Tensor:
     """The weights, which tiny_gpt2.cpp computes too, so that no file has to hold them."""
     salt = sum((place + 1) * byte for place, byte in enumerate(name.encode()))
     index = torch.arange(count, dtype=torch.float64)
-    centre = 1.0 if "ln_" in name and name.endswith("weight") else 0.0
+    centre = 1.0 if ("ln_" in name or "norm" in name) and name.endswith("weight") else 0.0
     return (centre + 0.4 * torch.sin(salt + 0.37 * index + 0.11 * index * index)).float()
 
 
@@ -52,8 +52,7 @@ def forward_and_backward() -> dict[str, Any]:
     }
 
 
-def train() -> dict[str, Any]:
-    model = build()
+def train(model: Any) -> dict[str, Any]:
     groups = [
         {"params": [p for p in model.parameters() if p.dim() >= 2], "weight_decay": 0.1},
         {"params": [p for p in model.parameters() if p.dim() < 2], "weight_decay": 0.0},
@@ -89,4 +88,4 @@ def infer() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    write_answers(Path(__file__), forward_and_backward() | train() | infer())
+    write_answers(Path(__file__), forward_and_backward() | train(build()) | infer())
