@@ -1,6 +1,6 @@
 #include "quant/types.h"
 
-#include <algorithm>
+#include <tuple>
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -10,12 +10,8 @@ namespace weft {
 namespace quant {
 namespace {
 
-constexpr auto kTypes = [] {
-  std::array<TypeInfo, layouts::kAll.size()> types{};
-  std::transform(layouts::kAll.begin(), layouts::kAll.end(), types.begin(),
-                 [](const Layout& layout) { return layout.info; });
-  return types;
-}();
+constexpr auto kTypes =
+    std::apply([](const auto&... layout) { return std::array{layout.info...}; }, layouts::kAll);
 
 void require_fit(BlockType type, std::int64_t width) {
   require(fits(type, width), "A row of ", width, " weights cannot be held as ", type,
