@@ -85,7 +85,7 @@ class Score final : public Command {
     const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     std::optional<Tokenizer> tokenizer;
     if (!ids_) tokenizer = Tokenizer::load(folder);
-    const Ids ids = ids_ ? *ids_ : tokenizer->encode(text, SpecialTokens::Parse);
+    const Ids ids = ids_ ? *ids_ : tokenizer->encode_prompt(text, SpecialTokens::Parse);
     session.start_profile();
 
     const Scores scores = score_with_progress(session, model, ids);

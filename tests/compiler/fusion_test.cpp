@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <weft/ops.h>
+#include <weft/rope.h>
 #include <weft/transforms.h>
 
 #include <algorithm>
@@ -106,6 +107,28 @@ TEST_F(Fusion, FoldsANormIntoItsOnlyReader) {
   EXPECT_EQ(names({linear(layer_norm(row, bias, bias), w)}), (Names{"norm+matmul"}));
   const Tensor shared = layer_norm(row, bias, bias);
   EXPECT_EQ(names({linear(shared, w) + shared}), (Names{"layer_norm", "matmul"}));
+}
+
+TEST_F(Fusion, FoldsANormIntoAllOfItsReadersIfAllAreProducts) {
+  const Tensor normed = rms_norm(input({1, 16}), bias);
+  EXPECT_EQ(names({linear(normed, w), linear(normed, input({16, 4}))}),
+            (Names{"norm+matmul", "norm+matmul"}));
+}
+
+TEST_F(Fusion, ComputesALeftOperandInItsProductUnlessAnEpilogueCan) {
+  const Tensor row = input({1, 16});
+  const Tensors halves = split(linear(row, input({16, 32})), 1, {16, 16});
+  EXPECT_EQ(names({linear(silu(halves[0]) * halves[1], w)}), (Names{"matmul", "map+matmul"}));
+  EXPECT_EQ(names({linear(gelu(linear(row, w)), w)}), (Names{"matmul", "matmul"}));
+  const Tensor shared = silu(row);
+  EXPECT_EQ(names({linear(shared, w) + shared}), (Names{"map", "matmul"}));
+  EXPECT_EQ(names({linear(silu(x), w)}), (Names{"map", "matmul"}));  // Too many rows.
+}
+
+TEST_F(Fusion, TurnsPairsInOneMap) {
+  for (const RopePairing pairing : {RopePairing::Halves, RopePairing::Adjacent}) {
+    EXPECT_EQ(names({rope(input({2, 3, 4, 8}), input({1, 3, 2, 4}), pairing)}), Names{"map"});
+  }
 }
 
 TEST_F(Fusion, AddsEachTermOfALongSumWhereItIsMade) {

@@ -99,6 +99,16 @@ TEST(Gpt2, NeedsUnderHalfTheMemoryWithRecomputation) {
   EXPECT_LT(plan_training(Precision::Mixed, 0.1F, true).gibibytes, 3.5);
 }
 
+TEST(Gpt2, DecodesWithOneMoreTaskWhereBindingsAreFew) {
+  SpyDevice spy({.computes = false, .max_bindings = 8});
+  Generator generator(LanguageModel::random(ModelConfig::preset("gpt2"), 1, spy.device()));
+  generator.start(std::vector<std::int32_t>(1, 1));
+  generator.next();
+  spy.take_names();
+  generator.next();
+  EXPECT_LE(spy.take_names().size(), 66U);
+}
+
 TEST(Gpt2, DecodesATokenIn65Tasks) {
   SpyDevice spy({.computes = false});
   Generator generator(

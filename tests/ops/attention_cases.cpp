@@ -1,3 +1,5 @@
+#include <weft/rope.h>
+
 #include "ops/table.h"
 
 namespace weft::test {
@@ -100,11 +102,27 @@ void add_plain(Table& table) {
       .mixed();
 }
 
+/// Any numbers serve as cosines and sines.
+Input rotation(std::int64_t batch, std::int64_t tokens, std::int64_t width) {
+  return {.shape = {batch, tokens, 2, width / 2}, .is_setting = true};
+}
+
+void add_rope(Table& table) {
+  const auto turn = [](RopePairing pairing) {
+    return [pairing](const Tensors& x) { return Tensors{rope(x[0], x[1], pairing)}; };
+  };
+  table.add("rope_halves", {floats({2, 3, 2, 6}), rotation(2, 3, 6)}, turn(RopePairing::Halves));
+  table.add("rope_adjacent", {floats({2, 3, 2, 6}), rotation(1, 3, 6)},
+            turn(RopePairing::Adjacent));
+  table.add("rope_f16", {halves({1, 3, 2, 6}), rotation(1, 3, 6)}, turn(RopePairing::Halves));
+}
+
 struct Cache {
   std::int64_t block_size = 16;
   std::int64_t blocks_per_row = 0;
   std::vector<float> spans;
   DType dtype = DType::F32;
+  bool rotated = false;
 };
 
 /// The cache starts out full of random values, and its blocks are handed out in a shuffled order.
@@ -119,10 +137,11 @@ Case& add_cached(Table& table, const std::string& name, const Setup& setup, cons
   inputs.push_back({{blocks, cache.block_size, 2, setup.groups, setup.width}, cache.dtype, -2, 2});
   inputs.push_back(integers({setup.batch, 2}, cache.spans));
   inputs.push_back(integers({setup.batch, cache.blocks_per_row}, order));
+  if (cache.rotated) inputs.push_back(rotation(setup.batch, setup.queries, setup.width));
   const auto function = [setup](const Tensors& x) {
     const Variable state(x[3]);
-    const Tensor out =
-        cached_attention(x[0], x[1], x[2], state, {x[4], x[5]}, setup.window, setup.scale);
+    const Tensor out = cached_attention(x[0], x[1], x[2], x.size() > 6 ? x[6] : Tensor(), state,
+                                        {x[4], x[5]}, setup.window, setup.scale);
     return Tensors{out, state.value()};
   };
   return table.add("cached_attention_" + name, inputs, function).forward_only();
@@ -141,6 +160,9 @@ void add_decoding(Table& table) {
   add_cached(table, "decode_window",
              {.batch = 2, .queries = 1, .heads = 4, .groups = 2, .window = 37, .scale = 0.5F},
              {16, 10, {150, 1, 9, 1}});
+  add_cached(table, "decode_rotated",
+             {.batch = 2, .queries = 1, .heads = 4, .groups = 2, .width = 64},
+             {16, 10, {150, 1, 0, 1}, kHalf, true});
   add_cached(table, "decode_paged", {.batch = 2, .queries = 1}, {8, 6, {47, 1, 20, 1}}).paged();
 
   add_cached(table, "prefill", {.batch = 2, .queries = 7}, {4, 3, {0, 7, 3, 5}});
@@ -159,6 +181,7 @@ void add_decoding(Table& table) {
 
 void add_attention_cases(Table& table) {
   add_plain(table);
+  add_rope(table);
   add_decoding(table);
 }
 

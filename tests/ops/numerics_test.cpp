@@ -1,6 +1,7 @@
 // Values at which GPUs and their compilers are known to go wrong.
 
 #include <weft/ops.h>
+#include <weft/rope.h>
 #include <weft/transforms.h>
 
 #include <cmath>
@@ -21,6 +22,17 @@ class Numerics : public DeviceTest {
     return value_and_grad([&](const Tensor& v) { return sum(function(v)); })(x).second;
   }
 };
+
+TEST_P(Numerics, RopeIsAccurateAtTheEndOfALongContext) {
+  const Tensor rotation = rope_rotation(tensor(std::vector{131071}, {1, 1}, device()), {1, 0.3});
+  const double cosine = std::cos(131071 * 0.3);
+  const double sine = std::sin(131071 * 0.3);
+  // The pairs are (1, 0) and (0, 1) in either pairing.
+  const Tensor x = tensor({1, 0, 0, 1}, {1, 1, 1, 4}, device());
+  EXPECT_TRUE(all_close(rope(x, rotation), {-0.817983, -sine, -0.575242, cosine}));
+  EXPECT_TRUE(
+      all_close(rope(x, rotation, RopePairing::Adjacent), {-0.817983, -0.575242, -sine, cosine}));
+}
 
 TEST_P(Numerics, ActivationsSaturateWithoutNan) {
   const Tensor x = row({-100, -13.24F, 10.1F, 100});
