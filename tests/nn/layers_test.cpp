@@ -38,6 +38,7 @@ TEST(Parameters, RefuseARepeatedNameAWrongShapeAndALateComer) {
 TEST(Parameters, DependOnTheSeedAndTheNameOnly) {
   const auto draw = [](std::uint64_t seed, const char* name) {
     return nn::random_parameters(seed, device())({.name = name, .shape = {8}, .deviation = 1})
+        .dense()
         .to_vector<float>();
   };
   EXPECT_EQ(draw(1, "ab"), draw(1, "ab"));
