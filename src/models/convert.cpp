@@ -70,10 +70,6 @@ class Conversion {
   void write_folder(const Path& folder, const std::optional<Tokenizer>& tokenizer) {
     require(!options_.weights.quantization, "Only GGUF holds quantised weights; end the name ",
             folder, " in .gguf, or convert to f16 or f32.");
-    if (!config_.rope.divisors.empty()) {
-      fail(ErrorKind::Unsupported, "A config.json cannot describe this model's ", kGgufRopeDivisors,
-           "; keep it as GGUF.");
-    }
     std::vector<SafetensorsWriter::Entry> entries;
     for (nn::ParameterSpec& spec : parameter_specs(config_)) {
       spec.transposed = false;

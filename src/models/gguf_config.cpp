@@ -54,8 +54,7 @@ std::vector<float> divisors_of(const RopeConfig& rope, std::int64_t head_size) {
   return divisors;
 }
 
-/// Puts Llama 3's scaling in place of divisors that came from it, as config.json can name only
-/// that.
+/// Puts Llama 3's scaling in place of divisors that came from it, so that a saved config names it.
 void recognize_llama3(ModelConfig& config) {
   RopeConfig& rope = config.rope;
   if (rope.divisors.empty() || rope.scaling != Scaling::None) return;
