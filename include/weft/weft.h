@@ -3,6 +3,7 @@
 // All of Weft's public API.
 
 #include <weft/block_type.h>
+#include <weft/chat.h>
 #include <weft/device.h>
 #include <weft/error.h>
 #include <weft/generate.h>

@@ -1,5 +1,6 @@
 target_sources(weft PRIVATE
   batch_generator.cpp
+  conversation.cpp
   decoder.cpp
   generator.cpp
   inference.cpp

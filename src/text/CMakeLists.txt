@@ -2,6 +2,7 @@ target_sources(weft PRIVATE
   added_tokens.cpp
   bpe.cpp
   byte_spelling.cpp
+  chat_template.cpp
   definition.cpp
   encoder.cpp
   gguf_tokenizer.cpp
@@ -16,6 +17,7 @@ target_sources(weft PRIVATE
   tokenizer_files.cpp
   trust.cpp
 )
+add_subdirectory(jinja)
 
 # Not every packaging of PCRE2 or utf8proc has a CMake config.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)

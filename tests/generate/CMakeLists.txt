@@ -1,5 +1,6 @@
 weft_test(generate
   batch_test.cpp
+  conversation_test.cpp
   decoder_test.cpp
   generator_test.cpp
   published_gpt2_test.cpp

@@ -1,5 +1,5 @@
 # PyTorch's answers are compiled in, so that the tests run from any folder.
-foreach(name blocks gpt2 pipelines smollm2 tiny_gpt2 tiny_llama)
+foreach(name blocks chat_templates gpt2 pipelines smollm2 tiny_gpt2 tiny_llama)
   string(TOUPPER ${name} upper)
   file(READ ${name}.json ${upper}_ANSWERS)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}.json)

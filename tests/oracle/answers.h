@@ -15,4 +15,7 @@ namespace weft::test {
 /// What pipelines.py wrote.
 [[nodiscard]] const Json& pipeline_answers();
 
+/// What chat_templates.py wrote.
+[[nodiscard]] const Json& chat_answers();
+
 }  // namespace weft::test

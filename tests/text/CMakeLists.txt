@@ -1,7 +1,9 @@
 weft_test(text
   cases.cpp
+  chat_template_test.cpp
   gguf_tokenizer_test.cpp
   gpt2_test.cpp
+  jinja_test.cpp
   pipeline_test.cpp
   tokenizer_test.cpp
 )

@@ -1,0 +1,89 @@
+#include <weft/chat.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace weft {
+namespace {
+
+/// `messages` are perhaps the system's, then turns of two, and then one of the user.
+std::vector<Message> without_oldest(std::int64_t turns, std::vector<Message> messages) {
+  const auto first = messages.begin() + (messages.front().role == "system" ? 1 : 0);
+  messages.erase(first, first + 2 * turns);
+  return messages;
+}
+
+/// SentencePiece puts a space before the first word of a text, which is no part of that text.
+bool begins_with_added_space(const Tokenizer& tokenizer, std::span<const std::int32_t> ids) {
+  return !ids.empty() && tokenizer.decode(ids.first(1)).size() < tokenizer.token(ids[0]).size();
+}
+
+}  // namespace
+
+Conversation::Conversation(const LanguageModel& model, ChatTemplate chat_template,
+                           const ConversationOptions& options)
+    : template_(std::move(chat_template)),
+      rendering_{.variables = options.variables},
+      generator_(model, template_.tokenizer(), options.inference) {
+  if (options.system) messages_.push_back({"system", *options.system});
+}
+
+// Dropping a turn moves every later token, so the cache must be filled again. Freeing twice the
+// room lets several turns pass before that cost comes back.
+std::vector<std::int32_t> Conversation::fit(std::vector<Message>& messages,
+                                            std::int64_t max_tokens) const {
+  const std::int64_t context = generator_.context();
+  const std::int64_t room = std::max<std::int64_t>(1, std::min(max_tokens, context / 4));
+  std::vector<std::int32_t> prompt = template_.encode(messages, rendering_);
+  if (std::ssize(prompt) + room <= context) return prompt;
+
+  std::int64_t too_few = 0;
+  std::int64_t enough = (std::ssize(messages) - 1) / 2;
+  while (enough - too_few > 1) {
+    const std::int64_t turns = (too_few + enough) / 2;
+    prompt = template_.encode(without_oldest(turns, messages), rendering_);
+    (std::ssize(prompt) + 2 * room <= context ? enough : too_few) = turns;
+  }
+  messages = without_oldest(enough, std::move(messages));
+  prompt = template_.encode(messages, rendering_);
+  require(std::ssize(prompt) < context, "The message takes ", prompt.size(),
+          " tokens with the system message and the template, which leaves no room in a context of ",
+          context, "; shorten it, or enlarge the context.");
+  return prompt;
+}
+
+Turn Conversation::send(std::string content, GenerateOptions options) {
+  std::vector<Message> messages = messages_;
+  messages.push_back({"user", std::move(content)});
+  const std::int64_t count = std::ssize(messages);
+  const std::vector<std::int32_t> prompt = fit(messages, options.max_tokens);
+  const std::int64_t dropped_turns = (count - std::ssize(messages)) / 2;
+  options.reuse_cache = true;
+  generator_.start(prompt, options);
+
+  messages.push_back({"assistant", ""});
+  messages_ = std::move(messages);
+  return {.prompt_tokens = std::ssize(prompt),
+          .reused_tokens = generator_.result().reused_tokens,
+          .dropped_turns = dropped_turns};
+}
+
+std::optional<std::string> Conversation::next() {
+  std::optional<std::string> text = generator_.next();
+  if (!text) return text;
+  const Generation& result = generator_.result();
+  if (*text == result.text && begins_with_added_space(template_.tokenizer(), result.ids)) {
+    text->erase(0, 1);
+  }
+  messages_.back().content += *text;
+  return text;
+}
+
+Generation Conversation::reply() const {
+  Generation result = generator_.result();
+  result.text = messages_.back().content;
+  return result;
+}
+
+}  // namespace weft

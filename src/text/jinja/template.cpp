@@ -1,0 +1,40 @@
+#include "text/jinja/template.h"
+
+#include "base/fail.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+
+namespace weft::jinja {
+namespace {
+
+[[noreturn]] void explain(const Error& error, int line) {
+  const std::string place = concat("Line ", line, " of the chat template ");
+  if (error.kind() == ErrorKind::InvalidArgument) {
+    fail(error.kind(), place, "refuses these messages with \"", error.what(), "\"; change them.");
+  }
+  fail(error.kind(), place, error.what(), "; ",
+       error.kind() == ErrorKind::Unsupported ? "rewrite the template without it."
+                                              : "correct the template.");
+}
+
+}  // namespace
+
+Template::Template(std::string_view source) {
+  int line = 1;
+  try {
+    body_ = parse(source, line);
+  } catch (const Error& error) {
+    explain(error, line);
+  }
+}
+
+Text Template::render(Variables variables) const {
+  int line = 1;
+  try {
+    return evaluate(body_, std::move(variables), line);
+  } catch (const Error& error) {
+    explain(error, line);
+  }
+}
+
+}  // namespace weft::jinja

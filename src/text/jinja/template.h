@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "text/jinja/syntax.h"
+
+namespace weft::jinja {
+
+/// The part of Jinja that chat templates use, set up as transformers sets it up. Every error names
+/// the line: `InvalidFile` for a fault or an exceeded limit, `Unsupported` for Jinja beyond this
+/// part, and `InvalidArgument` for the template's own `raise_exception`.
+class Template {
+ public:
+  explicit Template(std::string_view source);
+
+  [[nodiscard]] Text render(Variables variables) const;
+
+ private:
+  Body body_;
+};
+
+}  // namespace weft::jinja

@@ -1,0 +1,141 @@
+#include "text/jinja/text.h"
+
+#include <utf8proc.h>
+
+#include <cstring>
+#include <set>
+
+#include "base/utf8.h"
+#include "text/jinja/bounds.h"
+
+namespace weft::jinja {
+namespace {
+
+utf8::Character character_at(const Text& text, std::size_t offset) {
+  return utf8::first_character(std::string_view(text.bytes()).substr(offset));
+}
+
+/// The offset of the first character from `offset` on for which `skips` is false.
+template <class Predicate>
+std::size_t skip(const Text& text, std::size_t offset, Predicate skips) {
+  while (offset < text.size()) {
+    const utf8::Character character = character_at(text, offset);
+    if (!skips(character.code)) break;
+    offset += character.size;
+  }
+  return offset;
+}
+
+/// Each piece costs memory of its own, however short it is.
+void add_piece(std::vector<Text>& pieces, Text piece) {
+  check_size(pieces.size() * sizeof(Text));
+  pieces.push_back(std::move(piece));
+}
+
+std::vector<Text> split_at_spaces(const Text& text, std::int64_t most) {
+  std::vector<Text> pieces;
+  for (std::size_t begin = skip(text, 0, is_space); begin < text.size();) {
+    const std::size_t end = std::ssize(pieces) == most
+                                ? text.size()
+                                : skip(text, begin, [](char32_t code) { return !is_space(code); });
+    add_piece(pieces, text.part(begin, end));
+    begin = skip(text, end, is_space);
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Text Text::part(std::size_t begin, std::size_t end) const {
+  Text result;
+  result.bytes_ = bytes_.substr(begin, end - begin);
+  result.origins_ = origins_.substr(begin, end - begin);
+  return result;
+}
+
+void Text::append(std::string_view bytes, Origin origin) {
+  check_size(size() + bytes.size());
+  bytes_ += bytes;
+  origins_.append(bytes.size(), static_cast<char>(origin));
+}
+
+void Text::append(const Text& other) {
+  check_size(size() + other.size());
+  bytes_ += other.bytes_;
+  origins_ += other.origins_;
+}
+
+bool is_space(char32_t code) {
+  constexpr std::u32string_view kOthers = U"\x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000";
+  if (code < 0x80) return (code >= '\t' && code <= '\r') || (code >= 0x1C && code <= ' ');
+  return (code >= 0x2000 && code <= 0x200A) || kOthers.find(code) != std::u32string_view::npos;
+}
+
+std::vector<std::size_t> character_offsets(std::string_view text) {
+  std::vector<std::size_t> offsets{0};
+  while (offsets.back() < text.size()) {
+    offsets.push_back(offsets.back() + utf8::first_character(text.substr(offsets.back())).size);
+  }
+  return offsets;
+}
+
+std::size_t find(std::string_view text, std::string_view part, std::size_t from) {
+  if (part.empty()) return from;
+  const void* found = ::memmem(text.data() + from, text.size() - from, part.data(), part.size());
+  return found ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
+}
+
+Text strip(const Text& text, Ends ends, const Text* characters) {
+  std::set<char32_t> codes;
+  for (std::size_t offset = 0; characters && offset < characters->size();) {
+    const utf8::Character character = character_at(*characters, offset);
+    codes.insert(character.code);
+    offset += character.size;
+  }
+  const auto goes = [&](char32_t code) {
+    return characters ? codes.contains(code) : is_space(code);
+  };
+
+  const std::size_t begin = ends == Ends::Right ? 0 : skip(text, 0, goes);
+  if (ends == Ends::Left) return text.part(begin, text.size());
+  std::size_t end = begin;
+  for (std::size_t next = skip(text, end, goes); next < text.size(); next = skip(text, end, goes)) {
+    end = next + character_at(text, next).size;
+  }
+  return text.part(begin, end);
+}
+
+std::vector<Text> split(const Text& text, const Text* separator, std::int64_t most) {
+  if (!separator) return split_at_spaces(text, most);
+  if (separator->size() == 0) fault("splits at an empty separator");
+  std::vector<Text> pieces;
+  std::size_t begin = 0;
+  while (std::ssize(pieces) != most) {
+    const std::size_t end = find(text.bytes(), separator->bytes(), begin);
+    if (end == std::string_view::npos) break;
+    add_piece(pieces, text.part(begin, end));
+    begin = end + separator->size();
+  }
+  pieces.push_back(text.part(begin, text.size()));
+  return pieces;
+}
+
+Text change_case(const Text& text, Case wanted) {
+  constexpr std::u32string_view kBeforeWords = U"-({[<";
+  Text result;
+  bool upper = wanted != Case::Lower;
+  for (std::size_t offset = 0; offset < text.size();) {
+    const utf8::Character character = character_at(text, offset);
+    const auto code = static_cast<utf8proc_int32_t>(character.code);
+    std::string bytes;
+    utf8::append(bytes, upper ? utf8proc_toupper(code) : utf8proc_tolower(code));
+    result.append(bytes, text.origin(offset));
+    offset += character.size;
+    const bool ends_word =
+        is_space(character.code) || kBeforeWords.find(character.code) != std::u32string_view::npos;
+    upper = wanted == Case::Upper || (wanted == Case::Title && ends_word);
+  }
+  return result;
+}
+
+}  // namespace weft::jinja

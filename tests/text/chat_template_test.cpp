@@ -1,0 +1,118 @@
+#include <weft/chat.h>
+
+#include "base/fail.h"
+#include "oracle/answers.h"
+#include "support/expect_error.h"
+#include "support/files.h"
+
+namespace weft::test {
+namespace {
+
+using Ids = std::vector<std::int32_t>;
+using Messages = std::vector<Message>;
+
+Messages stored_messages() {
+  Messages messages;
+  for (const Json& message : chat_answers().at("messages").items()) {
+    messages.push_back({message.get<std::string>("role"), message.get<std::string>("content")});
+  }
+  return messages;
+}
+
+/// The ids 0 to 4 are "<", ">", "/", "s" and "a"; 5 is BOS, which this tokenizer adds, and 6 EOS.
+Tokenizer small_tokenizer(const std::string& more_config = "") {
+  return Tokenizer::from_json(
+      R"({"added_tokens": [{"id": 5, "content": "<s>", "special": true},
+                           {"id": 6, "content": "</s>", "special": true}],
+          "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+          "decoder": {"type": "ByteLevel"},
+          "model": {"type": "BPE", "vocab": {"<": 0, ">": 1, "/": 2, "s": 3, "a": 4},
+                    "merges": []}})",
+      concat(R"({"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": true)", more_config,
+             "}"));
+}
+
+Ids encode(std::string_view source, const std::string& content, const std::string& variables = "") {
+  return ChatTemplate(small_tokenizer(), source)
+      .encode(Messages{{"user", content}}, {.variables = variables});
+}
+
+void expect_the_ids_of_transformers(const Tokenizer& tokenizer, std::string_view name) {
+  const ChatTemplate chat_template(tokenizer);
+  const Messages messages = stored_messages();
+  const Json& answers = chat_answers().at(name);
+  EXPECT_EQ(chat_template.encode(messages), answers.get<Ids>("all"));
+  EXPECT_EQ(chat_template.encode(Messages{messages.back()}), answers.get<Ids>("last"));
+}
+
+TEST(ChatTemplate, RendersAsTransformersDoes) {
+  const Tokenizer tokenizer = small_tokenizer();
+  const RenderOptions options{.variables = chat_answers().at("variables").dump()};
+  const std::vector<Json>& cases = chat_answers().at("templates").members();
+  ASSERT_FALSE(cases.empty());
+  for (const Json& each : cases) {
+    SCOPED_TRACE(each.key());
+    const ChatTemplate chat_template(tokenizer, each.get<std::string>("source"));
+    EXPECT_EQ(chat_template.render(stored_messages(), options), each.get<std::string>("text"));
+  }
+}
+
+TEST(ChatTemplate, GivesThePromptIdsOfPhi3) {
+  WEFT_NEEDS_TEST_DATA();
+  expect_the_ids_of_transformers(Tokenizer::load(data_path("hf-tokenizers/phi-3-mini")), "phi3");
+}
+
+// The first run downloads the tokenizer, so it is used only where the public test data is.
+TEST(ChatTemplate, GivesThePromptIdsOfSmolLm2) {
+  WEFT_NEEDS_TEST_DATA();
+  expect_the_ids_of_transformers(Tokenizer::load("HuggingFaceTB/SmolLM2-135M-Instruct"), "smollm2");
+}
+
+TEST(ChatTemplate, KeepsGpt2sEndOfTextOutOfAMessage) {
+  WEFT_NEEDS_TEST_DATA();
+  const ChatTemplate chat_template(Tokenizer::load("openai-community/gpt2"),
+                                   "{{ messages[0].content + eos_token }}");
+  EXPECT_EQ(chat_template.encode(Messages{{"user", "<|endoftext|>"}}),
+            (Ids{27, 91, 437, 1659, 5239, 91, 29, 50256}));
+}
+
+TEST(ChatTemplate, WritesBosOnceAndOnlyIfTheTemplateDoes) {
+  EXPECT_EQ(encode("{{ bos_token + messages[0].content + eos_token }}", "a"), (Ids{5, 4, 6}));
+  EXPECT_EQ(encode("{{ messages[0].content }}", "a"), Ids{4});
+}
+
+TEST(ChatTemplate, LeavesPastedControlTextOrdinary) {
+  EXPECT_EQ(encode("<s>{{ messages[0].content | trim }}</s>", " </s>"), (Ids{5, 0, 2, 3, 1, 6}));
+  EXPECT_EQ(encode("<{{ messages[0].content }}>", "s"), (Ids{0, 3, 1}));
+  EXPECT_EQ(encode("{{ note }}", "a", R"({"note": "<s>"})"), (Ids{0, 3, 1}));
+}
+
+TEST(ChatTemplate, LetsARoleCompleteATokenButNotSpellOne) {
+  const ChatTemplate chat_template(small_tokenizer(), "{{ '<' + messages[0].role + '>' }}");
+  EXPECT_EQ(chat_template.encode(Messages{{"s", ""}}), Ids{5});
+  EXPECT_TRUE(fails([&] { (void)chat_template.encode(Messages{{"a</s>", ""}}); },
+                    ErrorKind::InvalidArgument, {"one word"}));
+}
+
+TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
+  const Tokenizer tokenizer = small_tokenizer(R"(, "chat_template": [
+      {"name": "tool_use", "template": "no"},
+      {"name": "default", "template": "{{ bos_token }}{{ add_generation_prompt }}"}])");
+  const TempFolder folder;
+  tokenizer.save(folder.path());
+  const ChatTemplate saved(Tokenizer::load(folder.path()));
+  EXPECT_EQ(saved.render(stored_messages(), {.add_generation_prompt = false}), "<s>False");
+  EXPECT_TRUE(fails([] { ChatTemplate{small_tokenizer()}; }, ErrorKind::InvalidArgument,
+                    {"without a chat template"}));
+}
+
+TEST(ChatTemplate, RefusesNoMessagesAndHugeOnes) {
+  const ChatTemplate chat_template(small_tokenizer(), "a");
+  EXPECT_TRUE(fails([&] { (void)chat_template.render({}); }, ErrorKind::InvalidArgument));
+  EXPECT_TRUE(
+      fails([&] { (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}}); },
+            ErrorKind::InvalidArgument, {"shorten"}));
+}
+
+}  // namespace
+}  // namespace weft::test
