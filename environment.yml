@@ -26,6 +26,7 @@ dependencies:
   - libhwy=1.4
   - nlohmann_json=3.12
   - cli11=2.7
+  - libedit=3.1
   - pcre2=10.47
   - libutf8proc=2.11
   - cpp-httplib=0.43

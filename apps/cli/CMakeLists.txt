@@ -1,18 +1,23 @@
 find_package(CLI11 REQUIRED)
+find_path(EDIT_INCLUDE_DIR histedit.h REQUIRED)
+find_library(EDIT_LIBRARY edit REQUIRED)
 
 add_executable(weft_cli
   bench.cpp
   bench_matmul.cpp
+  chat.cpp
   command_line.cpp
   convert.cpp
   devices.cpp
   flags.cpp
   format.cpp
   generate.cpp
+  generation.cpp
   inspect.cpp
   interruption.cpp
   main.cpp
   measure.cpp
+  message_reader.cpp
   model_flags.cpp
   profile.cpp
   score.cpp
@@ -24,7 +29,8 @@ add_executable(weft_cli
 )
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
-target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11)
+target_include_directories(weft_cli SYSTEM PRIVATE ${EDIT_INCLUDE_DIR})
+target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11 ${EDIT_LIBRARY})
 
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.

@@ -27,6 +27,17 @@ void handle(int signal) {
   if (Trainer* trainer = target) trainer->cancel();
 }
 
+std::atomic<bool> is_unheeded = false;
+std::atomic<bool> ends_at_second_press = false;
+std::atomic<std::time_t> last_press = 0;
+
+void note_press(int signal) {
+  const std::time_t now = std::time(nullptr);
+  const bool is_soon = now - last_press < kSecondsToInsist;
+  if (is_soon ? ends_at_second_press : is_unheeded) end_by(signal);
+  if (!is_unheeded.exchange(true)) last_press = now;
+}
+
 }  // namespace
 
 Interruption::Interruption(Trainer& trainer) {
@@ -44,5 +55,20 @@ Interruption::~Interruption() {
 }
 
 void Interruption::obey() { end_by(first_signal); }
+
+CtrlC::CtrlC(bool twice_ends) {
+  ends_at_second_press = twice_ends;
+  struct sigaction action{};  // Unlike `signal`, without SA_RESTART.
+  struct sigaction before{};
+  action.sa_handler = note_press;
+  ::sigaction(SIGINT, &action, &before);
+  previous_ = before.sa_handler;
+}
+
+CtrlC::~CtrlC() { std::signal(SIGINT, previous_); }
+
+bool CtrlC::heed() { return is_unheeded.exchange(false); }
+
+void CtrlC::obey() { end_by(SIGINT); }
 
 }  // namespace weft::cli

@@ -1,6 +1,7 @@
 if(WEFT_BUILD_PROGRAM)
   weft_test(cli
     bench_test.cpp
+    chat_test.cpp
     convert_test.cpp
     inference_test.cpp
     program.cpp

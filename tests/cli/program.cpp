@@ -58,9 +58,9 @@ pid_t start(Arguments arguments, const Path& input, int output, const Path& erro
 
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, input.c_str(), O_RDONLY, 0);
+  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, input.c_str(), O_RDONLY | O_NOCTTY, 0);
   ::posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  ::posix_spawn_file_actions_addopen(&files, STDERR_FILENO, errors.c_str(), O_WRONLY, 0);
+  ::posix_spawn_file_actions_addopen(&files, STDERR_FILENO, errors.c_str(), O_WRONLY | O_NOCTTY, 0);
   pid_t process = 0;
   const int error = ::posix_spawn(&process, argv[0], &files, nullptr, argv.data(), environ);
   ::posix_spawn_file_actions_destroy(&files);
@@ -75,7 +75,10 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   const Path out = folder.write("out", "");
   const Path err = folder.write("err", "");
   const Channel channel = open_channel(options.output, out);
-  const pid_t process = start(arguments, folder.write("in", options.input), channel.writer, err);
+  const pid_t process =
+      options.terminal.empty()
+          ? start(arguments, folder.write("in", options.input), channel.writer, err)
+          : start(arguments, options.terminal, channel.writer, options.terminal);
   ::close(channel.writer);
   if (options.meanwhile) options.meanwhile(process);
   const std::string shown = channel.reader >= 0 ? read_to_end(channel.reader) : "";

@@ -21,6 +21,7 @@ enum class Output : std::uint8_t { File, Terminal, ClosedPipe };
 struct RunOptions {
   std::string input{};
   Output output = Output::File;  ///< Where stdout goes.
+  Path terminal{};               ///< If given, stdin and stderr are this terminal.
   /// Called with the id of the process once it has started.
   std::function<void(int)> meanwhile{};
 };

@@ -1,0 +1,56 @@
+#pragma once
+
+// What `generate` and `chat` share.
+
+#include <weft/generate.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "flags.h"
+#include "session.h"
+
+namespace weft::cli {
+
+/// The flags that steer a generation.
+class GenerationFlags {
+ public:
+  enum class Defaults : std::uint8_t { Plain, OfTheModel };
+
+  /// `own`, followed by these flags. `defaults` is for the help.
+  [[nodiscard]] Flags after(Flags own, Defaults defaults);
+  /// `defaults`, but for the flags that were given.
+  [[nodiscard]] GenerateOptions over(GenerateOptions defaults) const;
+
+ private:
+  std::optional<std::int64_t> max_tokens_;
+  std::optional<float> temperature_;
+  std::optional<std::int64_t> top_k_;
+  std::optional<float> top_p_;
+  std::optional<float> min_p_;
+  std::optional<float> repeat_penalty_;
+  std::vector<std::string> stop_;
+  std::uint64_t seed_ = 0;
+};
+
+/// Moments of a generation, in seconds since the program started.
+struct Timeline {
+  double started = 0;
+  double first_token = 0;
+  double finished = 0;
+
+  /// Leaves out the first token where it can, since that one's time is the prompt's.
+  [[nodiscard]] double tokens_per_second(std::size_t tokens) const;
+};
+
+/// Prints each text that `next` gives, and ends the line.
+[[nodiscard]] Timeline stream(const Session& session, double started,
+                              const std::function<std::optional<std::string>()>& next);
+
+/// What --json says of a finished generation.
+[[nodiscard]] Json describe(const Generation& result, std::int64_t prompt_tokens,
+                            const Timeline& timeline);
+
+}  // namespace weft::cli

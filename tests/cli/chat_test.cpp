@@ -1,0 +1,156 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/fail.h"
+#include "program.h"
+
+namespace weft::test {
+namespace {
+
+constexpr std::string_view kTemplate = "{% for m in messages %}{{ m.content }}.{% endfor %}";
+
+class ChatModel : public TinyModel {
+ public:
+  explicit ChatModel(std::string_view alphabet = " .abcdef") : TinyModel(alphabet) {
+    folder().write("chat_template.jinja", kTemplate);
+  }
+
+  [[nodiscard]] Json chat(Arguments flags, const RunOptions& options) const {
+    flags.emplace_back("--json");
+    const Outcome outcome = run_weft(on_cpu("chat", flags), options);
+    require(outcome.status == 0, "status ", outcome.status, ": ", outcome.err);
+    return Json::parse(outcome.out, "the output");
+  }
+};
+
+template <class T>
+std::vector<T> of_each_turn(const Json& result, std::string_view key) {
+  std::vector<T> values;
+  for (const Json& turn : result.at("turns").items()) values.push_back(turn.get<T>(key));
+  return values;
+}
+
+/// The user's side of a terminal.
+class Keyboard {
+ public:
+  Keyboard() {
+    require(::grantpt(near_.number()) == 0 && ::unlockpt(near_.number()) == 0, "no terminal");
+  }
+
+  [[nodiscard]] Path terminal() const { return ::ptsname(near_.number()); }
+
+  /// Reads the screen up to `text`.
+  void await(std::string_view text) const {
+    constexpr int kPatience = 60'000;
+    std::string seen;
+    pollfd screen{.fd = near_.number(), .events = POLLIN};
+    for (char c = 0; !seen.ends_with(text); seen += c) {
+      require(::poll(&screen, 1, kPatience) == 1 && ::read(screen.fd, &c, 1) == 1, "no \"", text,
+              "\" after \"", seen, '"');
+    }
+  }
+
+  [[nodiscard]] bool shows_more() const {
+    pollfd screen{.fd = near_.number(), .events = POLLIN};
+    return ::poll(&screen, 1, 500) == 1;
+  }
+
+  void type(std::string_view keys) const {
+    require(::write(near_.number(), keys.data(), keys.size()) == std::ssize(keys), "cannot type");
+  }
+
+ private:
+  detail::Descriptor near_{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
+};
+
+TEST(Chat, AnswersPipedInputLineByLine) {
+  const ChatModel model;
+  const Arguments flags{"--system", "f", "--max-tokens", "2"};
+  const RunOptions piped{.input = "ab\r\n\n  \ncd"};
+  const Json result = model.chat(flags, piped);
+  EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"ab", "cd"}));
+  EXPECT_EQ(of_each_turn<int>(result, "prompt_tokens"), (std::vector{5, 11}));
+  EXPECT_GE(result.get<int>("reused_tokens"), 6);
+
+  const Arguments texts = of_each_turn<std::string>(result, "text");
+  EXPECT_EQ(run_weft(model.on_cpu("chat", flags), piped).out,
+            concat(texts[0], '\n', texts[1], '\n'));
+  EXPECT_EQ(model.chat({}, {}).at("turns"), Json::array());
+}
+
+TEST(Chat, AnswersAPromptAsGenerateContinuesItsRendering) {
+  const ChatModel model;
+  const Json result = model.chat({"--prompt", "ab", "--seed", "3"}, {.input = "never read"});
+  EXPECT_EQ(result.at("turns").items().size(), 1);
+  EXPECT_EQ(result.at("ids"),
+            run_json(model.on_cpu("generate", {"--prompt", "ab.", "--seed", "3"})).at("ids"));
+}
+
+TEST(Chat, TakesItsDefaultsFromTheModel) {
+  const ChatModel model;
+  const auto text = [&](const Arguments& flags) {
+    return model.chat(flags, {.input = "a"}).get<std::string>("text");
+  };
+  const std::string sampled = text({});
+  const std::string greedy = text({"--temperature", "0"});
+  ASSERT_NE(sampled, greedy);
+  model.folder().write("generation_config.json", R"({"do_sample": true, "top_k": 1})");
+  EXPECT_EQ(text({}), greedy);
+  EXPECT_EQ(text({"--top-k", "0"}), sampled);
+  model.folder().write("generation_config.json", R"({"eos_token_id": [0, 1, 2, 3, 4, 5, 6, 7]})");
+  EXPECT_EQ(text({}), "");
+}
+
+TEST(Chat, SaysWhenItForgets) {
+  const ChatModel model;
+  const Outcome outcome =
+      run_weft(model.on_cpu("chat", {"--max-tokens", "2"}), {.input = "abc\nabc\nabc\n"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_TRUE(contains(outcome.err, "forgets the oldest turn")) << outcome.err;
+}
+
+TEST(Chat, ExplainsWhatItCannotDo) {
+  const TinyModel plain;
+  EXPECT_TRUE(refuses(plain.on_cpu("chat", {}), 1, {"no chat template", "weft generate"}));
+  const Path bad = plain.folder().write("bad.jinja", "\n{% include 'a' %}");
+  EXPECT_TRUE(refuses(plain.on_cpu("chat", {"--template", bad}), 1, {"Line 2", "include"}));
+  const ChatModel model;
+  EXPECT_TRUE(refuses(model.on_cpu("chat", {"--prompt", std::string(20, 'a')}), 1, {"21", "16"}));
+}
+
+TEST(Chat, NeverSendsControlCharactersToATerminal) {
+  const ChatModel model(".\033\a");
+  const std::string shown =
+      run_weft(model.on_cpu("chat", {}), {.input = ".", .output = Output::Terminal}).out;
+  EXPECT_TRUE(contains(shown, "\\x")) << shown;
+  EXPECT_EQ(shown.find_first_of("\033\a"), std::string::npos);
+}
+
+TEST(Chat, EditsLinesAndOutlivesCtrlCAndMistakes) {
+  const ScopedVariable locale("LC_ALL", "C");
+  const ChatModel model("\n.abé");
+  const Keyboard keyboard;
+  const auto user = [&](int process) {
+    for (const char* keys : {"aéb\x7f\033[Db\r", "\033[Aa\r", "aaaaaaaaaaaaaaaaaaaa\r", "a\rb\r"}) {
+      keyboard.await("\n> ");
+      keyboard.type(keys);
+    }
+    keyboard.await("\n> ");
+    keyboard.type("bbb");
+    keyboard.await("bbb");
+    do {  // A signal that comes just before the program waits for a key does not wake it.
+      ::kill(process, SIGINT);
+    } while (!keyboard.shows_more());
+    keyboard.await("\n> ");
+    keyboard.type("\x04");
+  };
+  const Json result =
+      model.chat({"--max-tokens", "1"}, {.terminal = keyboard.terminal(), .meanwhile = user});
+  EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"abé", "abéa", "a\nb"}));
+}
+
+}  // namespace
+}  // namespace weft::test
