@@ -16,6 +16,10 @@ constexpr float kGreedyBelow = 1e-6F;
 /// later.
 constexpr std::int64_t kMostEnds = 4;
 
+/// While all rows are within this many positions, a step sees only that much of the cache, and a
+/// backend need not prepare for long rows.
+constexpr std::int64_t kNearPositions = 512;
+
 /// The places of some of a `State`'s fields.
 enum Field : std::uint8_t { Span = 0, Live = 1, Seen = 7 };
 
@@ -76,7 +80,8 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       cache_(model.architecture().cache_dimensions(), rows, context_, model.dtype(),
              model.device()),
       state_(idle_state(rows, classes, model.device())),
-      activities_(rows, Activity::Paused) {
+      activities_(rows, Activity::Paused),
+      positions_(rows) {
   require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
   prefill_chunk_ = compile([this](const Tensors& arguments) {
     const Tensor& ids = arguments[0];
@@ -88,8 +93,10 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
     return Tensors{first_step(arguments[0], arguments[1], state)};
   });
   for (const bool penalized : {false, true}) {
-    steps_[penalized ? 1 : 0] =
-        compile([this, penalized](const Tensors&) { return Tensors{next_step(penalized)}; });
+    for (const bool far : {false, true}) {
+      steps_[penalized ? 1 : 0][far ? 1 : 0] =
+          compile([=, this](const Tensors&) { return Tensors{next_step(penalized, far)}; });
+    }
   }
   pause_ = compile([this](const Tensors& row) {
     for (const Field field : {Span, Live}) {
@@ -120,11 +127,17 @@ Tensor Decoder::begin(std::span<const std::int32_t> prompt, const GenerateOption
   Tensors arguments = state.fields();
   arguments.insert(arguments.begin(), {prefill(prompt, row, cached), index(row, model_.device())});
   activities_[row] = state.seen ? Activity::Penalized : Activity::Plain;
+  positions_[row] = std::ssize(prompt);
   return first_step_(arguments)[0];
 }
 
-Tensor Decoder::step() const {
-  return steps_[std::ranges::count(activities_, Activity::Penalized) > 0 ? 1 : 0]()[0];
+Tensor Decoder::step() {
+  bool far = false;
+  for (std::size_t row = 0; row < activities_.size(); ++row) {
+    if (activities_[row] != Activity::Paused && positions_[row]++ >= kNearPositions) far = true;
+  }
+  const bool penalized = std::ranges::count(activities_, Activity::Penalized) > 0;
+  return steps_[penalized ? 1 : 0][far ? 1 : 0]()[0];
 }
 
 void Decoder::pause(std::int64_t row) {
@@ -200,13 +213,16 @@ Tensor Decoder::first_step(const Tensor& stream, const Tensor& row, State state)
   return token;
 }
 
-Tensor Decoder::next_step(bool penalized) const {
+Tensor Decoder::next_step(bool penalized, bool far) const {
   Tensors before;
   for (const Variable& variable : state_) before.push_back(variable.value());
   if (!penalized) before.resize(Seen);
   State state = State::from(before);
-  Tensor token =
-      draw(feed(column(state.token, 0), cache_.layout(state.span), Precision::F32), state);
+  CacheLayout layout = cache_.layout(state.span);
+  if (!far && context_ > kNearPositions) {
+    layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / nn::KvCache::kBlockSize);
+  }
+  Tensor token = draw(feed(column(state.token, 0), layout, Precision::F32), state);
   const Tensors after = state.fields();
   for (std::size_t i = 0; i < after.size(); ++i) {
     if (graph::id_of(after[i]) != graph::id_of(before[i])) state_[i].assign(after[i]);

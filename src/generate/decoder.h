@@ -30,7 +30,7 @@ class Decoder {
                              std::int64_t cached = 0);
   /// Feeds each row the token that it drew last, and draws the next. A row that is paused, or has
   /// drawn one of its `eos_ids`, leaves the cache alone, and its result means nothing.
-  [[nodiscard]] Tensor step() const;
+  [[nodiscard]] Tensor step();
   /// Takes a row out of the steps, unless it is out already.
   void pause(std::int64_t row);
   /// The token of each row of what `begin` or `step` drew: negative if the logits were not finite.
@@ -69,7 +69,7 @@ class Decoder {
                             Precision precision) const;
   [[nodiscard]] Tensor draw(const Tensor& stream, State& state) const;
   [[nodiscard]] Tensor first_step(const Tensor& stream, const Tensor& row, State state) const;
-  [[nodiscard]] Tensor next_step(bool penalized) const;
+  [[nodiscard]] Tensor next_step(bool penalized, bool far) const;
   void set_row(std::size_t field, const Tensor& row, const Tensor& value) const;
 
   LanguageModel model_;
@@ -80,10 +80,12 @@ class Decoder {
   nn::KvCache cache_;
   std::vector<Variable> state_;  ///< The fields of a `State`.
   std::vector<Activity> activities_;
+  std::vector<std::int64_t> positions_;  ///< Of the token that each row feeds next, at most.
 
   Compiled prefill_chunk_;
   Compiled first_step_;
-  std::array<Compiled, 2> steps_;  ///< Without a repeat penalty, and with one.
+  /// By whether there is a repeat penalty, and then by whether any row is far into its context.
+  std::array<std::array<Compiled, 2>, 2> steps_;
   Compiled pause_;
 };
 

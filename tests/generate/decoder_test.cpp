@@ -49,6 +49,19 @@ TEST_P(Decoder, ChunksOfAnySizeGiveTheSameLogits) {
   }
 }
 
+TEST_P(Decoder, StepsGoOnFarIntoTheContext) {
+  ModelConfig config = tiny_config();
+  config.context = 1024;
+  Ids ids = tiny_tokens(509, 3);
+  inference::Decoder decoder(tiny_model(device(), {}, config), 31, {});
+  ids.push_back(inference::Decoder::read(decoder.begin(ids, {.temperature = 0}, {}))[0]);
+  while (ids.size() < 520) ids.push_back(inference::Decoder::read(decoder.step())[0]);
+
+  const Tensor uncached = tiny_model(test::device(), {}, config).logits(row(ids, test::device()));
+  EXPECT_EQ(Ids(ids.begin() + 509, ids.end()),
+            argmax(slice(uncached, 1, 508, 519), -1).to_vector<std::int32_t>());
+}
+
 TEST_P(Decoder, AStepIsFewDispatchesInOneSubmissionAndCreatesNothing) {
   ModelConfig config = tiny_config();
   config.layers = 12;

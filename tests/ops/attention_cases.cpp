@@ -152,6 +152,8 @@ void add_decoding(Table& table) {
   add_cached(table, "decode", {.batch = 3, .queries = 1}, {4, 3, {0, 1, 11, 1, 4, 1}});
   add_cached(table, "decode_idle_row", {.batch = 2, .queries = 1}, {4, 3, {5, 0, 7, 1}});
   add_cached(table, "decode_64", {.queries = 1, .width = 64}, {16, 40, {600, 1}});
+  add_cached(table, "decode_split", {.batch = 3, .queries = 1, .heads = 1, .window = 900},
+             {64, 50, {3100, 1, 2, 1, 700, 0}});
   add_cached(table, "decode_128", {.queries = 1, .heads = 1, .width = 128}, {16, 10, {150, 1}});
   add_cached(table, "decode_f16", {.batch = 2, .queries = 1, .width = 64},
              {16, 10, {150, 1, 63, 1}, kHalf});

@@ -81,18 +81,30 @@ F32 rotate(const Operand& head, const Operand& rotation, U32 element) {
   return head.load(element, 4) * cosine + partner * select(element < half, -sine, sine);
 }
 
+/// The elements of a head that one thread of the decode kernel has.
+constexpr int kRun = 8;
+
+Team decode_team(const View& q) {
+  return {power_of_two(ceil_div<std::int64_t>(q.shape[3], kRun), 32)};
+}
+
 /// One new token per sequence, and a workgroup per head. Small teams each take every n-th position
 /// with an online softmax of their own, and merge at the end. The new key and value are used as
 /// they arrive, so this kernel can also store them, and a layer needs no dispatch for that.
-void decode_kernel(Kernel& k, const Task& task) {
-  constexpr int kRun = 8;     // Elements of the head per thread.
+///
+/// With `partials` [B · H, splits, width], several workgroups share a head. Each leaves its
+/// weighted values there, and in the last four places its peak and its mass.
+void decode_kernel(Kernel& k, const Task& task, const View& partials) {
   constexpr int kUnroll = 4;  // Positions in flight per team.
   const std::int64_t heads = task.inputs[0].shape[2];
   const std::int64_t heads_per_key = heads / task.inputs[1].shape[2];
-  const Team team{power_of_two(ceil_div<std::int64_t>(task.inputs[0].shape[3], kRun), 32)};
+  const Team team = decode_team(task.inputs[0]);
   const int threads = std::min(most_threads(k.device()), 256);
   const Team teams{threads / team.size, team.size};
-  const U32 group = k.launch(task.inputs[0].shape[0] * heads, threads);
+  const std::int64_t splits = partials.exists() ? partials.shape[1] : 1;
+  const U32 launched = k.launch(task.inputs[0].shape[0] * heads * splits, threads);
+  const U32 split = launched % splits;
+  const U32 group = launched / splits;
   const U32 batch = group / heads;
   const U32 head = group % heads;
   const U32 key_head = head / heads_per_key;
@@ -124,10 +136,11 @@ void decode_kernel(Kernel& k, const Task& task) {
 
   comment("Every team starts from the new token's score, and the first also counts its weight.");
   const Bool first_team = equal(teams.member(), 0);
+  const Bool owns_token = first_team && equal(split, 0);
   Var<F32> peak("peak", team.sum(partial_score(own[0])));
-  Var<F32> mass("mass", F32::from(first_team));
-  std::array totals{Var<F32>("total", select(first_team, own[1][0], 0.0F)),
-                    Var<F32>("total", select(first_team, own[1][1], 0.0F))};
+  Var<F32> mass("mass", F32::from(owns_token));
+  std::array totals{Var<F32>("total", select(owns_token, own[1][0], 0.0F)),
+                    Var<F32>("total", select(owns_token, own[1][1], 0.0F))};
 
   const auto visit = [&](U32 first) {
     std::vector<U32> positions(kUnroll);
@@ -158,40 +171,87 @@ void decode_kernel(Kernel& k, const Task& task) {
   };
   // The first visit stands outside the loop, so that its loads need not wait for the span's.
   const int stride = teams.size * kUnroll;
-  const U32 begin = sequence.band().keys_of(0).begin;
+  const U32 begin = sequence.band().keys_of(0).begin + split * stride;
   visit(begin);
-  loop(begin + stride, sequence.start, stride, visit);
+  loop(begin + splits * stride, sequence.start, splits * stride, visit);
 
-  const F32 shrink = exp2(peak - teams.max(peak));
+  const F32 highest = teams.max(peak);
+  const F32 shrink = exp2(peak - highest);
   const Bool live = sequence.length > 0;
   const std::vector<Expr> merged =
       teams.reduce(Code::Add, {totals[0] * shrink, totals[1] * shrink, mass * shrink});
-  const Operand result = k.operand("result", task.outputs[0])[batch][0][head].only_if(first_team);
-  for (int half = 0; half < 2; ++half) {
-    result.store(element + 4 * half, select(live, F32(merged[half]) / F32(merged[2]), 0.0F));
-  }
-  when(live && first_team && equal(head % heads_per_key, 0), [&] {
+  const Operand result = partials.exists() ? k.operand("partials", partials)[group][split]
+                                           : k.operand("result", task.outputs[0])[batch][0][head];
+  when(first_team, [&] {
+    const F32 total_mass(merged[2]);
+    for (int half = 0; half < 2; ++half) {
+      const F32 total(merged[half]);
+      result.store(element + 4 * half,
+                   select(live, partials.exists() ? total : total / total_mass, 0.0F));
+    }
+    if (!partials.exists()) return;
+    result.only_if(equal(thread(), 0))
+        .store(result.size(0) - 4, F32::of({highest, total_mass, 0.0F, 0.0F}));
+  });
+  when(live && owns_token && equal(head % heads_per_key, 0), [&] {
     for (int i = 0; i < 4; ++i) {
       sequence.entry(sequence.start, i / 2, key_head).store(element + i % 2 * 4, own[i / 2][i % 2]);
     }
   });
 }
 
+void merge_splits(Kernel& k, const View& partials_view, const View& result) {
+  const std::int64_t head_size = result.shape[3];
+  const int lanes = lanes_for(head_size);
+  const TeamItem item = launch_elements(k, result.count(), lanes);
+  const Operand partials = k.operand("partials", partials_view)[item.index / head_size];
+  const auto statistics = [&](int split) { return partials[split].load(partials.size(1) - 4, 4); };
+
+  F32 peak = kInitialPeak;
+  for (int split = 0; split < partials.size(0); ++split) peak = max(peak, statistics(split)[0]);
+  F32 mass = 0.0F;
+  F32 total = F32::zeros(lanes);
+  for (int split = 0; split < partials.size(0); ++split) {
+    const F32 shrink = exp2(statistics(split)[0] - peak);
+    mass = mass + shrink * statistics(split)[1];
+    total = total + shrink * partials[split].load(item.index % head_size, lanes);
+  }
+  k.operand("result", result, Reach::OwnRows).only_if(item.live).store(item.index, total / mass);
+}
+
+void lower_decode(Lowering& lowering, Task task) {
+  // A second dispatch pays once a head's positions keep one workgroup busy for longer than it
+  // takes.
+  constexpr std::int64_t kMostUnsplit = 512;
+  constexpr std::int64_t kBusyGroups = 512;
+  const View& q = task.inputs[0];
+  const std::int64_t heads = q.shape[0] * q.shape[2];
+  const std::int64_t capacity = task.inputs[5].shape[1] * task.inputs[3].shape[1];
+  const std::int64_t splits =
+      capacity <= kMostUnsplit ? 1
+                               : std::min({capacity / 128, kBusyGroups / heads, std::int64_t{16}});
+
+  if (!task.outputs[0].exists()) task.outputs[0] = lowering.scratch(q.dtype, q.shape);
+  const std::int64_t width = (kRun * decode_team(q).size) + 4;
+  const View partials = splits > 1 ? lowering.scratch(DType::F32, {heads, splits, width}) : View{};
+  lowering.add(concat("decode attention ", q.shape), 0,
+               [&](Kernel& k) { decode_kernel(k, task, partials); });
+  if (!partials.exists()) return;
+  lowering.add(concat("merge attention ", q.shape), 0,
+               [&](Kernel& k) { merge_splits(k, partials, task.outputs[0]); });
+}
+
 }  // namespace
 
 void lower_cached_attention(Lowering& lowering, const Task& task) {
   const View& q = task.inputs[0];
-  const bool attends = task.outputs[0].exists();
   if (q.shape[1] == 1) {
-    Task complete = task;
-    if (!attends) complete.outputs[0] = lowering.scratch(q.dtype, q.shape);
-    lowering.add(concat("decode attention ", q.shape), 0,
-                 [&](Kernel& k) { decode_kernel(k, complete); });
+    lower_decode(lowering, task);
     return;
   }
   lowering.add(concat("store keys ", task.inputs[1].shape), 0,
                [&](Kernel& k) { store_kernel(k, task); });
-  if (!attends) return;
+  if (!task.outputs[0].exists()) return;
   // How much there is to do depends on the spans, so the tilings cannot be timed on empty buffers.
   const AttentionTiling tiling = attention_tilings(lowering, AttentionPass::Forward, q).front();
   lowering.add(concat("prefill attention ", q.shape, " ", q.dtype),
