@@ -77,6 +77,11 @@ class Tokenizer {
   [[nodiscard]] std::vector<std::int32_t> encode_prompt(
       std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
 
+  /// As `encode` for the rest of a text that was cut between words: without the space that a
+  /// SentencePiece tokenizer puts before a text.
+  [[nodiscard]] std::vector<std::int32_t> encode_continuation(
+      std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
+
   /// The tokens' exact bytes, which need not be valid UTF-8, less the space that a SentencePiece
   /// tokenizer puts before a text. For tokens that continue a text, use `TextStream`.
   [[nodiscard]] std::string decode(std::span<const std::int32_t> ids) const;

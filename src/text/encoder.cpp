@@ -27,38 +27,46 @@ std::string_view part_of(std::string_view text, TextRange range) {
 
 Encoder::Encoder(const Definition& definition) : definition_(definition) {}
 
-std::vector<std::int32_t> Encoder::encode(std::string_view text, const Trust& trust) const {
+std::vector<std::int32_t> Encoder::encode(std::string_view text, const Trust& trust,
+                                          Start start) const {
   // A thread that finds the cache in use keeps its own, and does not wait.
   const std::unique_lock lock(cache_mutex_, std::try_to_lock);
   WordCache own_cache;
   Output output{.cache = lock ? cache_ : own_cache};
   cut_at(raw_tokens_, text, trust, output.ids, [&](TextRange range) {
-    add_stretch(part_of(text, range), trust.within(range), range.begin == 0, output);
+    add_stretch(part_of(text, range), trust.within(range),
+                range.begin == 0 ? start : Start::AfterToken, output);
   });
   return std::move(output.ids);
 }
 
-void Encoder::add_stretch(std::string_view stretch, Trust trust, bool first, Output& output) const {
+void Encoder::add_stretch(std::string_view stretch, Trust trust, Start start,
+                          Output& output) const {
   std::string normalized;
   if (!definition_.normalizers.empty()) {
-    normalized = normalize(definition_.normalizers, stretch,
-                           normalized_tokens_.has_special() ? &trust : nullptr);
+    std::vector<Normalizer> steps = definition_.normalizers;
+    if (start == Start::WithinText) {
+      std::erase_if(steps,
+                    [](const Normalizer& step) { return step.kind == Normalizer::Kind::Prepend; });
+    }
+    normalized = normalize(steps, stretch, normalized_tokens_.has_special() ? &trust : nullptr);
     stretch = normalized;
   }
   cut_at(normalized_tokens_, stretch, trust, output.ids, [&](TextRange range) {
-    add_normalized(part_of(stretch, range), first && range.begin == 0, output);
+    add_normalized(part_of(stretch, range), range.begin == 0 ? start : Start::AfterToken, output);
   });
 }
 
-void Encoder::add_normalized(std::string_view text, bool first, Output& output) const {
+void Encoder::add_normalized(std::string_view text, Start start, Output& output) const {
   std::string changed;
   if (definition_.mark_spaces) {
     changed = replace_all(text, " ", kSpaceMark);
     text = changed;
   }
   const std::string_view space = definition_.mark_spaces ? kSpaceMark : " ";
-  const PrefixSpace prefix = definition_.prefix_space;
-  if ((prefix == PrefixSpace::Always || (prefix == PrefixSpace::First && first)) &&
+  const PrefixSpace prefix =
+      start == Start::WithinText ? PrefixSpace::Never : definition_.prefix_space;
+  if ((prefix == PrefixSpace::Always || (prefix == PrefixSpace::First && start == Start::OfText)) &&
       !text.starts_with(space)) {
     changed = concat(space, text);
     text = changed;

@@ -13,13 +13,17 @@
 
 namespace weft::text {
 
+/// Where a stretch of text begins, which decides whether a space goes before it.
+enum class Start : std::uint8_t { OfText, AfterToken, WithinText };
+
 /// A definition's pipeline from text to ids. Threads may share one.
 class Encoder {
  public:
   /// `definition` must outlive this.
   explicit Encoder(const Definition& definition);
 
-  [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text, const Trust& trust) const;
+  [[nodiscard]] std::vector<std::int32_t> encode(std::string_view text, const Trust& trust,
+                                                 Start start = Start::OfText) const;
 
  private:
   struct Output {
@@ -27,9 +31,8 @@ class Encoder {
     std::vector<std::int32_t> ids;
   };
 
-  /// `first` says that the stretch starts the whole text.
-  void add_stretch(std::string_view stretch, Trust trust, bool first, Output& output) const;
-  void add_normalized(std::string_view text, bool first, Output& output) const;
+  void add_stretch(std::string_view stretch, Trust trust, Start start, Output& output) const;
+  void add_normalized(std::string_view text, Start start, Output& output) const;
 
   const Definition& definition_;
   AddedTokens raw_tokens_{definition_, false};

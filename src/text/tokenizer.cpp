@@ -127,6 +127,13 @@ std::vector<std::int32_t> Tokenizer::encode_prompt(std::string_view text,
   return ids;
 }
 
+std::vector<std::int32_t> Tokenizer::encode_continuation(std::string_view text,
+                                                         SpecialTokens special) const {
+  const TextRange trusted{0, special == SpecialTokens::Parse ? text.size() : 0};
+  return state_->encoder.encode(text, text::Trust(std::span(&trusted, 1), text.size()),
+                                text::Start::WithinText);
+}
+
 std::string Tokenizer::decode(std::span<const std::int32_t> ids) const {
   std::string text;
   for (const std::int32_t id : ids) text += token(id);

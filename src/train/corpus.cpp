@@ -63,7 +63,9 @@ class Encoder {
  private:
   [[nodiscard]] std::vector<std::int32_t> encode(const Piece& piece) const {
     try {
-      return tokenizer_.encode(piece.text, SpecialTokens::Parse);
+      return piece.starts_document
+                 ? tokenizer_.encode_prompt(piece.text, SpecialTokens::Parse)
+                 : tokenizer_.encode_continuation(piece.text, SpecialTokens::Parse);
     } catch (const Error& error) {
       fail(error.kind(), *piece.file, ": ", error.what());
     }
@@ -74,9 +76,12 @@ class Encoder {
     pool_.parallel_for(std::ssize(waiting_),
                        [&](std::int64_t i) { encoded[i] = encode(waiting_[i]); });
     const std::optional<std::int32_t> separator = tokenizer_.end_of_text();
+    // A token that both ends and begins a text goes between two of them only once.
+    const bool separates =
+        separator && !(tokenizer_.adds_begin_of_text() && separator == tokenizer_.begin_of_text());
     for (std::size_t i = 0; i < waiting_.size(); ++i) {
       const bool is_first = ids_.empty() && shards_.empty();
-      if (separator && waiting_[i].starts_document && !is_first) ids_.push_back(*separator);
+      if (separates && waiting_[i].starts_document && !is_first) ids_.push_back(*separator);
       ids_.insert(ids_.end(), encoded[i].begin(), encoded[i].end());
       if (std::ssize(ids_) >= shard_tokens_) write_shard();
     }

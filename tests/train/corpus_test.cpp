@@ -115,6 +115,17 @@ TEST_F(CorpusTest, PiecesAndShardsGiveTheTokensOfTheWholeText) {
             (std::vector<std::int32_t>{64, 50256, 65}));
 }
 
+TEST_F(CorpusTest, SentencePieceBeginsEachDocumentOnceHoweverItIsCut) {
+  WEFT_NEEDS_TEST_DATA();
+  const Tokenizer llama =
+      Tokenizer::load(test::data_path("tokenizer-cases/ggml-vocab-llama-spm.gguf").string());
+  const std::string text = read_text(test::data_path("text/tinyshakespeare.txt")).substr(0, 300000);
+  std::vector<std::int32_t> expected = llama.encode_prompt(text);
+  expected.insert(expected.end(), {2, 1, 15043});  // </s>, <s>, "▁Hello".
+  EXPECT_TRUE(ids(open({folder.file("a.txt", text)[0], folder.file("b.txt", "Hello")[0]}), llama) ==
+              expected);
+}
+
 TEST_F(CorpusTest, CacheServesOnlyTheSameTextAndTokenizer) {
   const Tokenizer narrow = Tokenizer::characters("bc");
   const Corpus corpus = open(folder.file("a.txt", "bccb"));
