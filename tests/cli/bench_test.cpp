@@ -25,6 +25,12 @@ TEST(Bench, CountsTheTokensOfEachKindOfWork) {
   EXPECT_NEAR(tokens_per_unit(train), 24, 1e-9);
 }
 
+TEST(Bench, DecodesAfterADepthWithoutFeedingItAgain) {
+  const Json deep = bench({"decode", "--depth", "10"});
+  EXPECT_EQ(deep.at("tokens"), 5);
+  EXPECT_EQ(deep.at("dispatches"), bench({"decode", "--context", "6"}).at("dispatches"));
+}
+
 TEST(Bench, ProfilesOneMoreStepAfterTheTimedOnes) {
   const Json result = bench({"train", "--batch", "2", "--profile"});
   double calls = 0;

@@ -31,6 +31,23 @@ class TrainerTest : public testing::Test {
   TrainSettings& settings = options.settings;
 };
 
+TEST_F(TrainerTest, TrainsALlamaFromAPresetAndThenFromItsFolder) {
+  settings.preset = "smollm2-135m";
+  settings.tokenizer = "char";
+  train_to_end(options);
+  const ModelConfig config = LanguageModel::load(options.out, device()).config();
+  EXPECT_EQ(config.architecture, "llama");
+  EXPECT_EQ(config.hidden, 64);  // 16 · 1,536 / 576, rounded up to whole blocks.
+  const double first = saved_loss(words(200, 1));
+  EXPECT_LT(first, std::log(16));
+
+  settings.preset = settings.tokenizer = std::nullopt;
+  fine_tune(options.out);
+  options.out = (folder / "tuned").string();
+  train_to_end(options);
+  EXPECT_LT(saved_loss(words(200, 1)), first);
+}
+
 TEST_F(TrainerTest, LearnsAndLogsEveryStep) {
   settings.steps = 150;
   settings.eval_every = 100;
