@@ -190,7 +190,8 @@ class Bench:
 
         They go on until there are --seconds of samples after the first --warmup.
         """
-        test = ["-p", "0", "-n", str(tokens)] if work == "decode" else ["-n", "0", "-p", str(tokens)]
+        prompt, generated = (0, tokens) if work == "decode" else (tokens, 0)
+        test = ["-p", str(prompt), "-n", str(generated)]
         command = [self.options.llama_bench, "-m", str(model), "-ngl", "99", "-fa", "1", *test]
         command += ["-d", ",".join([str(depth)] * LLAMA_TESTS), "-o", "jsonl"]
         command += ["-r", str(1 if self.options.toy else LLAMA_REPETITIONS[work])]

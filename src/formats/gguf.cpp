@@ -31,7 +31,7 @@ struct Geometry {
 
 /// Every type that GGUF has. Those that Weft cannot compute with are here so that it can name them.
 const std::vector<Geometry>& geometries() {
-  static const std::vector<Geometry> kAll = [] {
+  static const std::vector<Geometry> table = [] {
     std::vector<Geometry> all{
         {0, "F32", 1, 4},        {1, "F16", 1, 2},       {30, "BF16", 1, 2},
         {28, "F64", 1, 8},       {24, "I8", 1, 1},       {25, "I16", 1, 2},
@@ -46,7 +46,7 @@ const std::vector<Geometry>& geometries() {
     }
     return all;
   }();
-  return kAll;
+  return table;
 }
 
 template <class Field>
@@ -200,6 +200,7 @@ Gguf Gguf::parse(Bytes bytes, const std::string& source) {
   for (std::uint64_t i = 0; i < key_count; ++i) file.metadata_.read_entry(cursor);
   cursor.expect(tensor_count, kSmallestTensor);
   std::vector<PlacedTensor> entries;
+  // NOLINTNEXTLINE(performance-inefficient-vector-operation): it grows only by what is there.
   for (std::uint64_t i = 0; i < tensor_count; ++i) entries.push_back(read_tensor(cursor));
   file.tensors_ = locate(std::move(entries), bytes, cursor.position(), file.metadata_);
   file.sort_by_name();

@@ -64,7 +64,8 @@ ModelFile::ModelFile(Gguf file) : config_(config_from_gguf(file)), file_(std::mo
 }
 
 const TensorFile& ModelFile::tensors() const {
-  return std::visit([](const TensorFile& file) -> const TensorFile& { return file; }, file_);
+  if (gguf()) return *gguf();
+  return std::get<Safetensors>(file_);
 }
 
 const StoredTensor& ModelFile::stored_for(const nn::ParameterSpec& spec) const {
