@@ -3,6 +3,7 @@
 #include <histedit.h>
 #include <langinfo.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,6 +20,9 @@
 namespace weft::cli {
 namespace {
 
+/// Nobody types this soon after Enter, so such input is the rest of a paste.
+constexpr int kMillisecondsOfPaste = 10;
+
 /// libedit drops every character that the locale lacks, and containers often set none.
 void use_utf8_locale() {
   for (const char* name : {"", "C.UTF-8", "en_US.UTF-8"}) {
@@ -26,11 +30,15 @@ void use_utf8_locale() {
   }
 }
 
-/// Nobody types this fast after Enter, so such input is the rest of a paste.
-bool more_comes_at_once() {
-  constexpr int kMilliseconds = 10;
+bool input_comes_within(int milliseconds) {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-  return ::poll(&input, 1, kMilliseconds) > 0;
+  return ::poll(&input, 1, milliseconds) > 0;
+}
+
+/// A Ctrl-D typed during a reply waits as input of no bytes, which the editor would not notice.
+bool end_was_typed_ahead() {
+  int bytes = 0;
+  return input_comes_within(0) && ::ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes == 0;
 }
 
 std::optional<std::string> read_plain_line() {
@@ -67,11 +75,13 @@ class MessageReader::Editor {
 
   /// Ctrl-C gives an empty message.
   std::optional<std::string> read() {
+    if (end_was_typed_ahead()) return std::nullopt;
     std::string message;
     do {
       const auto first = +[](EditLine*) { return "> "; };
       const auto further = +[](EditLine*) { return "  "; };
       ::el_set(editor_.get(), EL_PROMPT, message.empty() ? first : further);
+      ::el_set(editor_.get(), EL_PREP_TERM, 1);  // Before the prompt invites any key.
       int size = 0;
       const char* line = ::el_gets(editor_.get(), &size);
       const bool was_interrupted = CtrlC::heed();
@@ -81,7 +91,7 @@ class MessageReader::Editor {
         return message.empty() ? std::nullopt : std::optional(message);
       }
       message += line;
-    } while (more_comes_at_once());
+    } while (input_comes_within(kMillisecondsOfPaste));
 
     if (message.ends_with('\n')) message.pop_back();
     if (!message.empty()) ::history(history_.get(), &event_, H_ENTER, message.c_str());

@@ -14,7 +14,8 @@ constexpr std::string_view kTemplate = "{% for m in messages %}{{ m.content }}.{
 
 class ChatModel : public TinyModel {
  public:
-  explicit ChatModel(std::string_view alphabet = " .abcdef") : TinyModel(alphabet) {
+  explicit ChatModel(std::string_view alphabet = " .abcdef", std::int64_t context = 16)
+      : TinyModel(alphabet, context) {
     folder().write("chat_template.jinja", kTemplate);
   }
 
@@ -42,8 +43,8 @@ class Keyboard {
 
   [[nodiscard]] Path terminal() const { return ::ptsname(near_.number()); }
 
-  /// Reads the screen up to `text`.
-  void await(std::string_view text) const {
+  /// Reads the screen up to `text`, and returns what it read.
+  std::string await(std::string_view text) const {
     constexpr int kPatience = 60'000;
     std::string seen;
     pollfd screen{.fd = near_.number(), .events = POLLIN};
@@ -51,6 +52,7 @@ class Keyboard {
       require(::poll(&screen, 1, kPatience) == 1 && ::read(screen.fd, &c, 1) == 1, "no \"", text,
               "\" after \"", seen, '"');
     }
+    return seen;
   }
 
   [[nodiscard]] bool shows_more() const {
@@ -150,6 +152,33 @@ TEST(Chat, EditsLinesAndOutlivesCtrlCAndMistakes) {
   const Json result =
       model.chat({"--max-tokens", "1"}, {.terminal = keyboard.terminal(), .meanwhile = user});
   EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"abé", "abéa", "a\nb"}));
+}
+
+TEST(Chat, EndsAtACtrlDTypedAhead) {
+  const ChatModel model;
+  const Keyboard keyboard;
+  const auto user = [&](int) { keyboard.type("\x04"); };
+  EXPECT_EQ(model.chat({}, {.terminal = keyboard.terminal(), .meanwhile = user}).at("turns"),
+            Json::array());
+}
+
+// A terminal that nobody reads holds the program up long before its reply could fill this context.
+TEST(Chat, StopsAReplyAtCtrlCAndGoesOn) {
+  const ChatModel model(".ab\a", 200'000);
+  const Keyboard keyboard;
+  const auto user = [&](int process) {
+    keyboard.await("\n> ");
+    for (int turn = 0; turn < 2; ++turn) {
+      keyboard.type("ab\r");
+      keyboard.await("\\x07");
+      ::kill(process, SIGINT);
+      EXPECT_FALSE(contains(keyboard.await("\n> "), "context is full"));
+    }
+    keyboard.type("\x04");
+  };
+  const RunOptions options{
+      .output = Output::Terminal, .terminal = keyboard.terminal(), .meanwhile = user};
+  EXPECT_EQ(run_weft(model.on_cpu("chat", {"--context", "200000"}), options).status, 0);
 }
 
 }  // namespace

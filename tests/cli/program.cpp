@@ -27,7 +27,7 @@ struct Channel {
   int reader = -1;
 };
 
-Channel open_channel(Output output, const Path& file) {
+Channel open_channel(Output output, const Path& file, const Path& given_terminal) {
   if (output == Output::ClosedPipe) {
     std::array<int, 2> ends{};
     require(::pipe(ends.data()) == 0, "no pipe");
@@ -35,6 +35,8 @@ Channel open_channel(Output output, const Path& file) {
     return {.writer = ends[1]};
   }
   if (output == Output::File) return {.writer = ::open(file.c_str(), O_WRONLY)};
+  if (!given_terminal.empty())
+    return {.writer = ::open(given_terminal.c_str(), O_WRONLY | O_NOCTTY)};
   const int terminal = ::posix_openpt(O_RDWR | O_NOCTTY);
   require(terminal >= 0 && ::grantpt(terminal) == 0 && ::unlockpt(terminal) == 0, "no terminal");
   return {.writer = ::open(::ptsname(terminal), O_WRONLY | O_NOCTTY), .reader = terminal};
@@ -74,7 +76,7 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   const TempFolder folder;
   const Path out = folder.write("out", "");
   const Path err = folder.write("err", "");
-  const Channel channel = open_channel(options.output, out);
+  const Channel channel = open_channel(options.output, out, options.terminal);
   const pid_t process =
       options.terminal.empty()
           ? start(arguments, folder.write("in", options.input), channel.writer, err)
@@ -111,10 +113,10 @@ testing::AssertionResult refuses(const Arguments& arguments, int status,
                                      << "\", stderr \"" << outcome.err << '"';
 }
 
-TinyModel::TinyModel(std::string_view alphabet) {
+TinyModel::TinyModel(std::string_view alphabet, std::int64_t context) {
   const Tokenizer tokenizer = Tokenizer::characters(alphabet);
   const ModelConfig config{
-      .layers = 1, .heads = 2, .width = 16, .context = 16, .vocabulary = tokenizer.size()};
+      .layers = 1, .heads = 2, .width = 16, .context = context, .vocabulary = tokenizer.size()};
   LanguageModel::random(config, 1, device()).save(path());
   tokenizer.save(path());
 }

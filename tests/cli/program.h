@@ -21,7 +21,7 @@ enum class Output : std::uint8_t { File, Terminal, ClosedPipe };
 struct RunOptions {
   std::string input{};
   Output output = Output::File;  ///< Where stdout goes.
-  Path terminal{};               ///< If given, stdin and stderr are this terminal.
+  Path terminal{};               ///< If given, stdin, stderr and `Output::Terminal` are this one.
   /// Called with the id of the process once it has started.
   std::function<void(int)> meanwhile{};
 };
@@ -46,11 +46,11 @@ struct Outcome {
   return text.find(part) != std::string_view::npos;
 }
 
-/// A folder with a random GPT-2 of 1 layer, 2 heads, width 16 and context 16. Its tokens are the
+/// A folder with a random GPT-2 of 1 layer, 2 heads and width 16. Its tokens are the
 /// characters of `alphabet`, numbered in the order of their code points.
 class TinyModel {
  public:
-  explicit TinyModel(std::string_view alphabet = " abcdef");
+  explicit TinyModel(std::string_view alphabet = " abcdef", std::int64_t context = 16);
 
   [[nodiscard]] std::string path() const { return folder_.path().string(); }
   [[nodiscard]] const TempFolder& folder() const { return folder_; }
