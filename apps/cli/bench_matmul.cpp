@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <random>
 
 #include "base/arithmetic.h"
@@ -67,7 +68,7 @@ std::vector<Product> products_of(const ModelConfig& config, std::int64_t tokens)
 class RandomPool {
  public:
   RandomPool(DType dtype, std::uint32_t seed) : dtype_(dtype), values_(kLength) {
-    std::minstd_rand engine(seed);
+    std::mt19937 engine(seed);
     std::uniform_real_distribution<float> draw(-1, 1);
     for (float& value : values_) {
       value = draw(engine);
@@ -230,23 +231,30 @@ Json bench_matmul(Session& session, const ModelConfig& config, std::int64_t toke
   const std::vector<Product> products = products_of(config, tokens);
   const auto count = static_cast<double>(products.size());
 
+  // All are made ready first, since a GPU lowers its clocks during uploads and compilation.
+  std::deque<ProductRun> runs;
   std::vector<Timed> timings;
   for (LiveLine line; const Product& product : products) {
-    line.show("Timing", static_cast<double>(timings.size()) / count, product.name);
-    const ProductRun run(product, a, b, device);
+    line.show("Checking", static_cast<double>(runs.size()) / count, product.name);
+    const ProductRun& run = runs.emplace_back(product, a, b, device);
     run.start();
     const double error = run.error();
     if (!(error <= tolerance)) {
       fail(ErrorKind::Numeric, "the product \"", product.name, "\" is wrong on ", device.info().id,
            " by ", error, " of a typical entry; please report this, with `weft devices --json`");
     }
+    timings.push_back({product, {}, error});
+  }
+  auto run = runs.begin();
+  for (LiveLine line; Timed& timed : timings) {
+    line.show("Timing", static_cast<double>(run - runs.begin()) / count, timed.product.name);
     // The first product warms the device up. The others need only make up for a short pause.
-    const double warmup = timings.empty() ? durations.warmup : durations.warmup / (2 * count);
-    const Cost cost = measure(device, [&run] { run.start(); }, {warmup, durations.timed / count});
-    timings.push_back({product, cost, error});
+    const double warmup = run == runs.begin() ? durations.warmup : durations.warmup / (2 * count);
+    timed.cost = measure(device, [&] { run->start(); }, {warmup, durations.timed / count});
+    ++run;
   }
   if (session.start_profile()) {
-    for (const Product& product : products) ProductRun(product, a, b, device).start();
+    for (const ProductRun& each : runs) each.start();
   }
   return report(session, timings);
 }

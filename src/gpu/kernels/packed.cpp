@@ -9,23 +9,28 @@ namespace {
 
 using quant::Format;
 
-/// The four codes of a quad in a plane, a byte each.
-U32 quad_of(const std::vector<U32>& plane, int bits, int quad) {
+/// A plane's part of the four codes of a quad, a byte each, from bit `place` of the byte.
+U32 quad_at(const std::vector<U32>& plane, int bits, int quad, int place) {
   const int per_word = 8 / bits;
-  const U32 word = plane[quad / per_word];
-  if (bits == 8) return word;
-  return (word >> (quad % per_word * bits)) & (((1U << bits) - 1) * 0x01010101U);
+  const int down = (quad % per_word * bits) - place;
+  U32 word = plane[quad / per_word];
+  if (down != 0) word = down > 0 ? word >> down : word << -down;
+  return word & ((((1U << bits) - 1) << place) * 0x01010101U);
 }
 
-/// A byte of a word, less `zero`, as a float. GPUs convert integers slowly, so the byte is masked
-/// where it lies, under an exponent that gives its lowest bit the value 1.
-F32 byte_value(U32 word, int byte, int zero) {
-  const int shift = byte % 2 * 8;
+/// A field of a word, less `zero`, as a float. GPUs convert integers slowly, so the field is masked
+/// where it lies, under an exponent that gives its lowest bit the value 1. That is one instruction
+/// if only one of the two constants is immediate.
+F32 field_value(U32 word, int first, int bits, int zero) {
+  const bool within_mantissa = first + bits <= 23;
+  const int shift = within_mantissa ? first : first - 16;
   const std::uint32_t exponent = (127U + 23U - shift) << 23U;
-  const U32 source = byte < 2 ? word : word >> 16;
-  return F32::from_bits((source & (0xFFU << shift)) | exponent) -
+  const U32 field = (within_mantissa ? word : word >> 16) & (((1U << bits) - 1) << shift);
+  return F32::from_bits(field | in_register(exponent)) -
          (std::bit_cast<float>(exponent) + static_cast<float>(zero));
 }
+
+F32 byte_value(U32 word, int byte, int zero) { return field_value(word, 8 * byte, 8, zero); }
 
 F32 signed_byte_value(U32 word, int byte) { return byte_value(word ^ 0x80808080U, byte, 128); }
 
@@ -85,19 +90,25 @@ PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, i
     } else if (format.groups == Format::Groups::TwoScales) {
       scales_[half] = scale * signed_byte_value(group, half);
     } else if (format.groups == Format::Groups::Nibbles) {
-      scales_[half] = scale * byte_value(group & 0x0F0FU, half, 0);
-      offsets_[half] = halves[1] * byte_value((group >> 4) & 0x0F0FU, half, 0);
+      scales_[half] = scale * field_value(group, 8 * half, 4, 0);
+      offsets_[half] = halves[1] * field_value(group, (8 * half) + 4, 4, 0);
     }
   }
 }
 
 F32 PackedUnit::levels(int quad) const {
-  U32 codes = quad_of(low_, format_.low_bits, quad);
-  if (!high_.empty()) codes = codes | (quad_of(high_, format_.high_bits, quad) << format_.low_bits);
+  int bits = format_.low_bits;
+  U32 codes = low_[quad / (8 / bits)];
+  int first = quad % (8 / bits) * bits;
+  if (!high_.empty()) {
+    codes = quad_at(low_, bits, quad, 0) | quad_at(high_, format_.high_bits, quad, bits);
+    bits += format_.high_bits;
+    first = 0;
+  }
   std::vector<F32> four(4);
-  for (int i = 0; i < 4; ++i) {
-    four[i] = format_.non_linear ? non_linear_level((codes >> (8 * i)) & 0xFU)
-                                 : byte_value(codes, i, format_.zero);
+  for (int i = 0; i < 4; ++i, first += 8) {
+    four[i] = format_.non_linear ? non_linear_level((codes >> first) & 0xFU)
+                                 : field_value(codes, first, bits, format_.zero);
   }
   return F32::of(four);
 }

@@ -86,6 +86,9 @@ Expr Array::load_words(U32 word, int count) const {
     return emit(Code::Load, {declaration().type.element, count}, {word});
   }
   const int width = declaration().type.lanes;
+  if (count == 1 && width > 1 && declaration().space == Memory::Space::ReadOnly) {
+    return load_element(word / width, word % width);
+  }
   if (count < width) return lanes_of(load_element(word / width), word % width, count);
   std::vector<Expr> parts(count / width);
   for (int i = 0; i < count / width; ++i) parts[i] = load_element(word / width + i);
@@ -123,14 +126,15 @@ void Array::in_page(U32 index, const Action& action) const {
   }
 }
 
-Expr Array::load_element(U32 index) const {
-  const Memory memory = declaration();
+Expr Array::load_element(U32 index, Expr only_lane) const {
+  Memory memory = declaration();
+  if (only_lane.id() != kNone) memory.type.lanes = 1;
   const Code code = memory.space == Memory::Space::ReadOnly ? Code::LoadConstant : Code::Load;
   Expr value;
   std::optional<Var<Expr>> found;
   if (pages_.size() > 1) found.emplace("paged", literal(memory.type, 0));
   in_page(index, [&](int page, U32 within) {
-    value = emit(code, memory.type, {within}, page);
+    value = emit(code, memory.type, {within, only_lane}, page);
     if (found) *found = value;
   });
   return found ? found->get() : value;

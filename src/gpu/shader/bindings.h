@@ -66,7 +66,8 @@ class Array {
 
  private:
   [[nodiscard]] Memory declaration() const { return declare("", dtype_, *access_); }
-  [[nodiscard]] Expr load_element(U32 index) const;
+  /// A binding's element, or only one lane of it.
+  [[nodiscard]] Expr load_element(U32 index, Expr only_lane = {}) const;
   void write_element(Code code, U32 index, Expr value) const;
   void store_words(U32 word, Expr words) const;
   void store_half(U32 address, F32 value) const;

@@ -38,6 +38,9 @@ void prefetch(const std::function<void()>& body) {
 
 U32 thread() { return U32(emit(Code::Thread, {})); }
 
+// Grids have two axes, so the index along the third is zero.
+U32 in_register(std::uint32_t bits) { return U32(emit(Code::Group, {}, {}, 2)) + bits; }
+
 int thread_count() { return Builder::current().module().threads; }
 
 }  // namespace weft::gpu::shader

@@ -49,5 +49,7 @@ void prefetch(const std::function<void()>& body);
 /// This thread's index in its workgroup.
 [[nodiscard]] U32 thread();
 [[nodiscard]] int thread_count();
+/// A constant that the compiler does not know, and so keeps in a register.
+[[nodiscard]] U32 in_register(std::uint32_t bits);
 
 }  // namespace weft::gpu::shader

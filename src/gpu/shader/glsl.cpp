@@ -99,7 +99,7 @@ class GlslPrinter final : public Printer {
     };
     switch (instruction.code) {
       case Code::Thread: return "thread";
-      case Code::Group: return instruction.immediate == 0 ? "gl_WorkGroupID.x" : "gl_WorkGroupID.y";
+      case Code::Group: return concat("gl_WorkGroupID.", "xyz"[instruction.immediate]);
       case Code::Less: return if_vector("lessThan");
       case Code::LessEqual: return if_vector("lessThanEqual");
       case Code::Equal: return if_vector("equal");

@@ -65,7 +65,7 @@ enum class Code : std::uint8_t {
   PackAnyHalves,
   UnpackHalves,
   TileMultiplyAdd,
-  LoadConstant,  ///< Element a of the memory #, which the kernel never writes.
+  LoadConstant,  ///< Element a, or its lane b, of the memory #, which the kernel never writes.
 
   // Values that depend on when they are taken.
   Read,  ///< Of the variable a.

@@ -221,6 +221,7 @@ std::string Printer::value(const Instruction& instruction) const {
       }
       return concat(operand(a, Atom), ".", "xyzw"[module_.code[b].immediate]);
     case Code::LoadConstant:
+      return b == kNone ? place(instruction) : concat(place(instruction), "[", text_[b], "]");
     case Code::Load: return place(instruction);
     case Code::ShuffleXor:
       return concat("subgroupShuffleXor(", text_[a], ", ", instruction.immediate, "u)");

@@ -67,7 +67,7 @@ class WgslPrinter final : public Printer {
     const auto [a, b, c, unused] = instruction.arguments;
     switch (instruction.code) {
       case Code::Thread: return "thread";
-      case Code::Group: return instruction.immediate == 0 ? "group.x" : "group.y";
+      case Code::Group: return concat("group.", "xyz"[instruction.immediate]);
       case Code::Rsqrt: return call("inverseSqrt", instruction);
       case Code::Select: return concat("select(", text(c), ", ", text(b), ", ", text(a), ")");
       case Code::Bitcast:
