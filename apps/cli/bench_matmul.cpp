@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::int64_t kClassifierRows = 4096;
 constexpr std::int64_t kClassifierAlignment = 64;
+constexpr std::int64_t kRepeatShift = 128;
 constexpr std::int64_t kCheckedRows = 6;
 constexpr std::int64_t kCheckedColumns = 8;
 
@@ -79,20 +80,18 @@ class RandomPool {
     }
   }
 
-  /// A [rows, columns] matrix, or what must be transposed to give it.
-  [[nodiscard]] Tensor upload(std::int64_t rows, std::int64_t columns, bool transposed,
-                              const Device& device) const {
+  /// The first `count` entries.
+  [[nodiscard]] Tensor upload(std::int64_t count, const Device& device) const {
     const auto pool = dtype_ == DType::F16 ? std::as_bytes(std::span(halves_))
                                            : std::as_bytes(std::span(values_));
-    const std::size_t size = static_cast<std::size_t>(rows * columns) * size_of(dtype_);
+    const std::size_t size = static_cast<std::size_t>(count) * size_of(dtype_);
     std::vector<std::byte> bytes;
     bytes.reserve(size);
     while (bytes.size() < size) {
       bytes.insert(bytes.end(), pool.data(),
                    pool.data() + std::min(pool.size(), size - bytes.size()));
     }
-    return from_bytes(bytes, transposed ? Shape{columns, rows} : Shape{rows, columns}, dtype_,
-                      device);
+    return from_bytes(bytes, {count}, dtype_, device);
   }
 
   [[nodiscard]] double at(std::int64_t index) const {
@@ -107,25 +106,34 @@ class RandomPool {
   std::vector<std::uint16_t> halves_;
 };
 
+/// A [rows, columns] matrix that is stored in `flat` from `first` on.
+Tensor matrix(const Tensor& flat, std::int64_t first, std::int64_t rows, std::int64_t columns,
+              bool transposed) {
+  const Tensor entries = slice(flat, 0, first, first + (rows * columns));
+  return transposed ? transpose(reshape(entries, {columns, rows}))
+                    : reshape(entries, {rows, columns});
+}
+
 /// One product on the device, ready to be run again and again.
 class ProductRun {
  public:
   ProductRun(const Product& product, const RandomPool& a, const RandomPool& b, const Device& device)
       : product_(product), a_(a), b_(b) {
-    const Tensor left = a.upload(product.m, product.k, product.a_transposed, device);
-    const Tensor right = b.upload(product.k, product.n, product.b_transposed, device);
-    // Passed as separate arguments, the operands do not look alike to the compiler.
+    const std::int64_t spare = kRepeatShift * product.repeats();
+    operands_ = {a.upload((product.m * product.k) + spare, device),
+                 b.upload((product.k * product.n) + spare, device)};
     for (int i = 0; i < product.repeats(); ++i) {
-      operands_.insert(operands_.end(), {left, right});
-      results_.emplace_back(zeros({product.m, product.n}, left.dtype(), device));
+      results_.emplace_back(zeros({product.m, product.n}, operands_[0].dtype(), device));
     }
     multiply_ = compile([product, results = results_](const Tensors& operands) {
       Tensor last;
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        const Tensor& x = operands[2 * i];
-        const Tensor& y = operands[2 * i + 1];
-        const Tensor own = matmul(product.a_transposed ? transpose(x) : x,
-                                  product.b_transposed ? transpose(y) : y);
+      for (int i = 0; i < product.repeats(); ++i) {
+        // Shifted operands do not look alike to the compiler. Only the last product, unshifted, is
+        // checked.
+        const std::int64_t first = kRepeatShift * (product.repeats() - 1 - i);
+        const Tensor own =
+            matmul(matrix(operands[0], first, product.m, product.k, product.a_transposed),
+                   matrix(operands[1], first, product.k, product.n, product.b_transposed));
         // Each waits for the one before, as a peer's do; independent kernels would overlap.
         last = last ? own + slice(slice(last, 0, 0, 1), 1, 0, 1) * 0.0 : own;
         results[i].assign(last);

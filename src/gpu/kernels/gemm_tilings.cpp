@@ -26,8 +26,7 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape
   std::vector<GemmTiling> tilings{
       {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
   if (product.packing)
-    tilings = {
-        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}};
+    tilings = {{8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}};
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
     tiling.m *= shape.m;

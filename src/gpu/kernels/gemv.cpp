@@ -1,6 +1,3 @@
-#include <cstdio>
-#include <cstdlib>
-
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/gemm.h"
 #include "gpu/kernels/kernels.h"
@@ -15,34 +12,35 @@
 namespace weft::gpu {
 namespace {
 
+constexpr int kThreads = 256;
+/// Enough to keep a large GPU's memory busy.
+constexpr std::int64_t kBusyThreads = 1 << 16;
+
 struct GemvPlan {
   int run;  ///< Weights that a thread takes at once.
-  int threads = 256;
+
   Team team;
   int outputs;  ///< Neighbouring columns of the product for each team.
   int steps;    ///< Runs of each column that a thread has in flight.
 
   GemvPlan(const Product& product, const Capabilities& device)
       : run(product.packing ? quant::kUnit : 8) {
-    int kMostSteps = product.packing ? 2 : 4, kBusyThreads = 65536, kMostOutputs = 4,
-        kLeastTeam = 32;
-    if (const char* e = std::getenv("WEFT_GEMV"))
-      std::sscanf(e, "%d,%d,%d,%d,%d", &threads, &kMostSteps, &kBusyThreads, &kMostOutputs,
-                  &kLeastTeam);
+    // Decoding a unit takes so many registers that more of them would leave too few threads.
+    const int wanted_steps = product.packing ? 1 : 4;
     const std::int64_t runs = ceil_div<std::int64_t>(product.k, run);
     // The rest of shared memory is for the teams' exchanges and for padding.
     const int room = (device.shared_bytes * 5 / 8) / (static_cast<int>(product.m) * run * 4);
-    team.size = std::max(power_of_two(runs, kLeastTeam),
-                         power_of_two(ceil_div<std::int64_t>(runs, kMostSteps), threads));
+    team.size = std::max(power_of_two(runs, 32),
+                         power_of_two(ceil_div<std::int64_t>(runs, wanted_steps), kThreads));
     team.size = std::min(team.size, static_cast<int>(std::bit_floor<unsigned>(room)));
     const std::int64_t all_steps = ceil_div<std::int64_t>(runs, team.size);
-    const int most_steps = std::min(kMostSteps, room / team.size);
+    const int most_steps = std::min(wanted_steps, room / team.size);
     steps = static_cast<int>(ceil_div(all_steps, ceil_div<std::int64_t>(all_steps, most_steps)));
 
     // Small products are bound by latency, and want many teams. Large ones want each load of x to
     // serve several columns, and so do weights that lie row by row.
     const bool by_column = product.packing || product.b.strides[product.batch_axes] == 1;
-    outputs = power_of_two(product.batch * product.n * team.size / kBusyThreads, kMostOutputs);
+    outputs = power_of_two(product.batch * product.n * team.size / kBusyThreads, 4);
     if (!by_column) outputs = power_of_two(product.n / 64, 8);
     outputs = std::min(outputs, 16 / power_of_two(product.m, 8));
   }
@@ -167,10 +165,10 @@ std::vector<Dot> load_runs(const Product& product, const GemvPlan& plan, const O
 void gemv_kernel(Kernel& k, const Task& task, const Product& product) {
   const GemvPlan plan(product, k.device());
   const Team team = plan.team;
-  const int per_group = plan.threads / team.size * plan.outputs;
+  const int per_group = kThreads / team.size * plan.outputs;
   const std::int64_t groups = ceil_div<std::int64_t>(product.n, per_group);
   const Rows batches = k.rows(product.batch);
-  const U32 group = k.launch(batches.count() * groups, plan.threads);
+  const U32 group = k.launch(batches.count() * groups, kThreads);
   const U32 batch = group / groups + batches.begin;
   const U32 first_output = group % groups * per_group + thread() / team.size * plan.outputs;
   const Operand weights =
