@@ -13,3 +13,9 @@ weft_test(ops
   table_test.cpp
   view_cases.cpp
 )
+
+# This is the longest test by far, so it runs as two halves, and they start first.
+add_test(NAME ops_second_half COMMAND ops_test)
+set_tests_properties(ops PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0" COST 100)
+set_tests_properties(ops_second_half
+  PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=1" COST 100)

@@ -45,7 +45,12 @@ Rows Kernel::Survey::longest_part(std::int64_t begin, const Capabilities& device
   std::int64_t too_many = ceil_div(total - begin, granule) + 1;
   for (std::int64_t granules = too_many - 1; granules > fits; granules = (fits + too_many) / 2) {
     const auto needed = static_cast<int>(bindings(part(granules), page_bytes(device)).size());
-    (needed <= device.bindings ? fits : too_many) = granules;
+    // A part's share of the workgroups may round up by one.
+    const std::int64_t most_groups =
+        std::min(groups, ceil_div(groups * granules, ceil_div(total, granule)) + 1);
+    const bool grid_fits =
+        ceil_div<std::int64_t>(most_groups, device.grid_extent) <= device.grid_extent;
+    (needed <= device.bindings && (grid_fits || granules == 1) ? fits : too_many) = granules;
   }
   return part(fits);
 }
@@ -96,9 +101,10 @@ Rows Kernel::rows(std::int64_t total, std::int64_t granule) {
 
 U32 Kernel::launch(std::int64_t groups, int threads) {
   builder_.module().threads = threads;
+  if (!part_) survey_.groups = groups;
   const std::int64_t height = ceil_div<std::int64_t>(groups, device().grid_extent);
   const std::int64_t width = ceil_div(groups, height);
-  if (height > device().grid_extent) {
+  if (part_ && height > device().grid_extent) {
     fail(ErrorKind::Unsupported, "A kernel needs ", groups,
          " workgroups, more than this GPU's grid holds; use smaller tensors.");
   }

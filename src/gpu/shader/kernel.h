@@ -44,8 +44,8 @@ enum class Reach : std::uint8_t {
 /// What a kernel's function builds with. It calls `rows` if it has any, then `launch`, and then
 /// declares its operands and does its work.
 ///
-/// A tensor may span more pages than a dispatch can bind. The function is then called once for
-/// each of several ranges of rows, and it never learns why.
+/// A tensor may need more bindings or workgroups than a dispatch has. The function is then called
+/// for each of several ranges of rows, and it never learns why.
 class Kernel {
  public:
   using Function = std::function<void(Kernel&)>;
@@ -73,6 +73,7 @@ class Kernel {
   struct Survey {
     std::int64_t total = 1;
     std::int64_t granule = 1;
+    std::int64_t groups = 1;
     std::vector<Use> uses;
     std::map<compiler::Slot, Access> accesses;
 
