@@ -2,13 +2,19 @@
 
 #include <weft/tensor.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <memory>
 #include <utility>
 #include <vector>
 
 namespace weft {
+
+using TensorFunction = std::function<Tensors(const Tensors&)>;
+
+// Derivatives. They are graph like any other, so they nest, and work inside `compile`.
 
 /// Turns a function with a scalar result into one that returns that result and its gradient.
 [[nodiscard]] std::function<std::pair<Tensor, Tensor>(const Tensor&)> value_and_grad(
@@ -22,6 +28,62 @@ namespace weft {
 /// Calls `function`, and returns its scalar result and the gradient for each of `variables`.
 [[nodiscard]] std::pair<Tensor, Tensors> value_and_grad(const std::function<Tensor()>& function,
                                                         const std::vector<Variable>& variables);
+
+/// `value_and_grad` without the value.
+[[nodiscard]] std::function<Tensor(const Tensor&)> grad(
+    std::function<Tensor(const Tensor&)> function);
+[[nodiscard]] Tensors grad(const std::function<Tensor(const Tensors&)>& function,
+                           const Tensors& arguments);
+[[nodiscard]] Tensors grad(const std::function<Tensor()>& function,
+                           const std::vector<Variable>& variables);
+
+/// Reverse mode: the results, and for each argument the gradient of Σ cotangent · result. There is
+/// one cotangent per result, of its shape; no tensor stands for zeros.
+[[nodiscard]] std::pair<Tensors, Tensors> vjp(const TensorFunction& function,
+                                              const Tensors& arguments, const Tensors& cotangents);
+
+/// Forward mode: the results, and how fast each changes as the arguments move along `tangents`.
+/// There is one tangent per argument, of its shape; no tensor stands for zeros.
+[[nodiscard]] std::pair<Tensors, Tensors> jvp(const TensorFunction& function,
+                                              const Tensors& arguments, const Tensors& tangents);
+
+/// Gives one gradient per argument, of its shape, from one cotangent per result. It may return no
+/// tensor in place of zeros.
+using GradientRule = std::function<Tensors(const Tensors& arguments, const Tensors& results,
+                                           const Tensors& cotangents)>;
+
+/// `function` with `gradient` in place of its own. Higher derivatives and `jvp` follow from the
+/// rule. To differentiate for a tensor or a Variable that `function` captures is an error.
+[[nodiscard]] TensorFunction custom_op(TensorFunction function, GradientRule gradient);
+
+struct GradientCheckOptions {
+  /// How far an element moves each way, times its magnitude if that is above 1. 0 takes 1e-6 if
+  /// all floats are f64, and otherwise 4e-3.
+  double step = 0;
+  /// The largest `GradientCheck::error` that passes. 0 takes 1e-6 for f64, and otherwise 1e-2.
+  double tolerance = 0;
+  /// If positive, only this many elements of each argument are tried, drawn at random.
+  std::int64_t elements = 0;
+};
+
+/// The verdict of `check_gradients`, and the element at which the two sides differ most.
+struct GradientCheck {
+  bool passed = true;
+  std::size_t argument = 0;
+  std::int64_t element = 0;  ///< In row-major order.
+  double gradient = 0;
+  double estimate = 0;
+  /// Their difference, less the estimate's uncertainty, over the argument's largest gradient.
+  double error = 0;
+};
+
+std::ostream& operator<<(std::ostream& stream, const GradientCheck& check);
+
+/// Compares the gradient of a randomly weighted sum of the results with central differences, for
+/// each element of each floating argument. Use f64 where you can, and stay away from kinks.
+[[nodiscard]] GradientCheck check_gradients(const TensorFunction& function,
+                                            const Tensors& arguments,
+                                            const GradientCheckOptions& options = {});
 
 /// Returns `function(x)`, but keeps none of its intermediate values for the backward pass, which
 /// computes them again. Gradients also reach the tensors and variables that `function` captures.
@@ -57,11 +119,11 @@ class Compiled {
   [[nodiscard]] std::uint64_t planned_bytes(const Tensors& arguments = {}) const;
 
  private:
-  friend Compiled compile(std::function<Tensors(const Tensors&)> function);
+  friend Compiled compile(TensorFunction function);
   struct Traces;
   std::shared_ptr<Traces> traces_;
 };
 
-[[nodiscard]] Compiled compile(std::function<Tensors(const Tensors&)> function);
+[[nodiscard]] Compiled compile(TensorFunction function);
 
 }  // namespace weft

@@ -34,7 +34,9 @@ class Op {
   [[nodiscard]] virtual std::vector<Type> infer(const std::vector<Type>& inputs) const = 0;
 
   /// One gradient per input, from one cotangent per output. No tensor stands for zero in both.
-  /// The default throws, for an op that has no gradient.
+  /// An empty list, which is the default, has the composite differentiated instead; without one,
+  /// the op has no gradient. The result must be linear in the cotangents, since `jvp` transposes
+  /// it.
   [[nodiscard]] virtual Tensors gradient(const Tensors& inputs, const Tensors& outputs,
                                          const Tensors& cotangents) const;
 
