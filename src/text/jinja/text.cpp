@@ -111,7 +111,7 @@ std::vector<Text> split(const Text& text, const Text* separator, std::int64_t mo
   std::vector<Text> pieces;
   std::size_t begin = 0;
   while (std::ssize(pieces) != most) {
-    const std::size_t end = find(text.bytes(), separator->bytes(), begin);
+    const std::size_t end = jinja::find(text.bytes(), separator->bytes(), begin);
     if (end == std::string_view::npos) break;
     add_piece(pieces, text.part(begin, end));
     begin = end + separator->size();
