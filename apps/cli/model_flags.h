@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/language_model.h>
+#include <weft/tokenizer.h>
 
 #include <cstdint>
 #include <optional>
@@ -20,6 +21,10 @@ namespace weft::cli {
 [[nodiscard]] Flag preset_flag(std::string& name, const std::string& help);
 /// Sets the `dtype` or the `quantization` of `options`.
 [[nodiscard]] Flag type_flag(ModelOptions& options);
+/// Sets the `adapter` of `options`.
+[[nodiscard]] Flag adapter_flag(ModelOptions& options);
+/// The tokenizer of the adapter in `options` if that has one, and else the model's.
+[[nodiscard]] Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options);
 /// --context as inference means it; `context` stays 0 for the model's own.
 [[nodiscard]] Flag context_flag(std::int64_t& context);
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,6 +17,7 @@ namespace weft {
 
 namespace models {
 class Architecture;
+struct ModelAccess;
 }  // namespace models
 
 /// The frequencies of rotary position embedding. Unscaled, pair i of a head of size D has
@@ -80,6 +82,9 @@ struct ModelConfig {
   std::int64_t window = 0;  ///< If positive, a token sees only this many, itself included.
   std::int64_t first_windowed_layer = 0;  ///< Earlier layers see all tokens.
   RopeConfig rope{};
+  /// Whether the projections that add to the residual stream start at zero in a fresh model, so
+  /// that each block starts as the identity.
+  bool zero_init_outputs = false;
 
   /// One of `preset_names`. The character models have 65 tokens; set your tokenizer's number.
   [[nodiscard]] static ModelConfig preset(std::string_view name);
@@ -118,14 +123,39 @@ struct ModelOptions {
   /// Quantises the matrices as they are loaded, instead of giving them a `dtype`.
   std::optional<Quantization> quantization{};
   /// Holds each matrix as the model's files do, rather than in the layout that decodes fastest.
-  /// Either kind of model can both train and generate, unless it is quantised.
+  /// Either kind of model can both train and generate, unless it is quantised. Leave it off for the
+  /// frozen base of an adapter.
   bool for_training = false;
+  /// For `load`: a LoRA to add, as `with_adapter` takes it.
+  std::string adapter{};
+};
+
+/// A file that is read piece by piece, where it can be neither mapped nor held whole.
+struct ByteSource {
+  std::uint64_t size = 0;
+  /// Fills `bytes` with those from `offset` on, or throws.
+  std::function<void(std::uint64_t offset, std::span<std::byte> bytes)> read;
 };
 
 struct LossOptions {
   nn::Dropout dropout{};
   /// Keeps only each block's input for the backward pass, which computes the rest again.
   bool recompute = false;
+  /// i32 [B, T], for rows that hold several examples: a token sees only those with its own id.
+  Tensor sequence_ids{};
+  /// i32 [B, T]: each token's place in its example, from 0. By default, its place in the row.
+  Tensor positions{};
+};
+
+/// What goes on inside a model, for ids [B, T]. The tensors are lazy, so only those that are read
+/// cost anything. Pass those that you want to `evaluate` first, and they share one pass.
+struct Activations {
+  /// The residual stream [B, T, width] before each block, and then after the last.
+  Tensors hidden;
+  /// The last of them after the final norm, which transformers gives in its place.
+  Tensor normalized;
+  /// For each block, the weights [B, heads, T, T] that each query, a row, gives to each key.
+  Tensors attention;
 };
 
 /// A causal language model on a device. Copies share the parameters.
@@ -137,7 +167,7 @@ class LanguageModel {
                 bool for_training = false);
 
   /// Loads a Hugging Face folder or a GGUF file, or `owner/name` or `owner/name:FILE.gguf` from
-  /// the hub.
+  /// the hub. A LoRA folder gives the base that it names, with the adapter added.
   [[nodiscard]] static LanguageModel load(const std::string& source, const Device& device,
                                           const ModelOptions& options = {});
   /// Loads the bytes of a safetensors file, which are not needed afterwards.
@@ -149,20 +179,39 @@ class LanguageModel {
   [[nodiscard]] static LanguageModel from_memory(std::span<const std::byte> gguf,
                                                  const Device& device,
                                                  const ModelOptions& options = {});
+  /// The same two, with no more than one tensor on the host at a time.
+  [[nodiscard]] static LanguageModel from_source(const ModelConfig& config,
+                                                 const ByteSource& safetensors,
+                                                 const Device& device,
+                                                 const ModelOptions& options = {});
+  [[nodiscard]] static LanguageModel from_source(const ByteSource& gguf, const Device& device,
+                                                 const ModelOptions& options = {});
   /// A fresh model, initialised as its paper says. A quantised one has random blocks.
   [[nodiscard]] static LanguageModel random(const ModelConfig& config, std::uint64_t seed,
                                             const Device& device, const ModelOptions& options = {});
 
+  /// This model with a fresh adapter, which changes nothing until it is trained. The two share the
+  /// base's weights, which are frozen in the new one and may be f32, f16 or quantised. Under mixed
+  /// precision, a base in f32 is narrowed again at each step, so load it as f16.
+  [[nodiscard]] LanguageModel with_lora(const nn::LoraConfig& config, std::uint64_t seed = 0) const;
+  /// The same with a saved adapter: a folder in PEFT's format, or `owner/name` on the hub.
+  [[nodiscard]] LanguageModel with_adapter(const std::string& source) const;
+  /// The same from the contents of `adapter_config.json` and `adapter_model.safetensors`.
+  [[nodiscard]] LanguageModel with_adapter(std::string_view config,
+                                           std::span<const std::byte> safetensors) const;
+
   /// Writes `config.json` and `model.safetensors`, each atomically, into `folder`, which
   /// transformers can then load. It makes the folder if need be, and replaces those files.
   /// Quantised matrices are decoded to f16, and sampling defaults go to `generation_config.json`.
+  /// A model with an adapter writes only that, as the two files that PEFT loads.
   void save(const std::string& folder) const;
 
   [[nodiscard]] const ModelConfig& config() const;
   [[nodiscard]] const Device& device() const;
   /// F16 if any matrix is f16 or quantised, else the parameters' type. A KV cache has it too.
   [[nodiscard]] DType dtype() const;
-  /// Named as transformers names them, such as "transformer.h.0.ln_1.weight".
+  /// Named as transformers names them, such as "transformer.h.0.ln_1.weight". An adapter's are
+  /// among them, and its settings are their `lora()`.
   [[nodiscard]] const nn::Parameters& parameters() const;
 
   /// The logits [B, T, vocabulary] of the token after each of the i32 `ids` [B, T].
@@ -172,11 +221,20 @@ class LanguageModel {
   [[nodiscard]] Tensor loss(const Tensor& ids, const Tensor& targets,
                             const LossOptions& options = {}) const;
 
+  /// Every hidden state and attention map for the i32 `ids` [B, T].
+  [[nodiscard]] Activations look_inside(const Tensor& ids) const;
+  /// The logits [..., vocabulary] that the final norm and the head make of any layer's `hidden`
+  /// state [..., width]: the "logit lens".
+  [[nodiscard]] Tensor logits_from_hidden(const Tensor& hidden) const;
+
   /// The network itself, whose type is private to Weft.
   [[nodiscard]] const models::Architecture& architecture() const;
 
  private:
+  friend struct models::ModelAccess;
   struct Contents;
+  explicit LanguageModel(std::shared_ptr<const Contents> contents);
+
   std::shared_ptr<const Contents> contents_;
 };
 

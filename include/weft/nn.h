@@ -64,6 +64,7 @@ struct Parameter {
   Variable variable;
   std::int64_t first_row = 0;
   std::optional<BlockType> block_type{};
+  bool frozen = false;  ///< Whether training leaves it as it is.
 
   /// The current value, transposed if the spec says so.
   [[nodiscard]] Weight value() const;
@@ -77,6 +78,24 @@ using ParameterSource = std::function<Weight(const ParameterSpec&)>;
 
 /// Draws f32 parameters on `device`. A value depends only on the seed, the name and the shape.
 [[nodiscard]] ParameterSource random_parameters(std::uint64_t seed, const Device& device);
+
+/// Low-rank adaptation, from "LoRA" (Hu et al., 2021): a frozen matrix W [out, in] acts as
+/// W + scale · B A, and only A [rank, in] and B [out, rank] are trained.
+struct LoraConfig {
+  std::int64_t rank = 16;
+  double alpha = 0;  ///< The scale is alpha / rank. 0 takes twice the rank.
+  /// The layers to adapt, as patterns of `Parameters::freeze`, such as "q_proj". None takes every
+  /// Linear and projection.
+  std::vector<std::string> targets{};
+  bool rank_stabilized = false;  ///< Makes the scale alpha / sqrt(rank).
+  /// What a saved adapter names as its base: a path, or a name on the hub. Empty takes the one that
+  /// the model was loaded from.
+  std::string base{};
+
+  [[nodiscard]] double scale() const;
+
+  bool operator==(const LoraConfig&) const = default;
+};
 
 /// The named parameters of a model, which its layers declare as they are built. Copies and scopes
 /// share one list.
@@ -93,11 +112,40 @@ class Parameters {
   [[nodiscard]] std::vector<Parameter> add_joined(std::vector<ParameterSpec> specs) const;
   /// Lets go of the source, and of any file that it reads. Nothing can be declared afterwards.
   void close();
+  /// What this scope puts before each new name.
+  [[nodiscard]] const std::string& prefix() const { return prefix_; }
 
   /// All parameters, of every scope, in the order of their declaration.
   [[nodiscard]] const std::vector<Parameter>& list() const;
   /// Their variables, each once.
   [[nodiscard]] std::vector<Variable> variables() const;
+  /// The parameter with this whole name.
+  [[nodiscard]] Parameter at(std::string_view name) const;
+
+  /// Leaves the parameters that match out of `trainable`, and throws if none does. A pattern
+  /// matches any run of a name's whole parts, and `*` any text: "h.1", "bias" and "ln_*" all match
+  /// "h.1.ln_2.bias", and "h.1" does not match "h.10.ln_2.bias".
+  void freeze(std::string_view pattern) const;
+  /// The reverse. A quantised parameter is always frozen.
+  void unfreeze(std::string_view pattern) const;
+  /// The variables that are not frozen, each once: what an optimiser takes.
+  [[nodiscard]] std::vector<Variable> trainable() const;
+  /// The number of their elements.
+  [[nodiscard]] std::int64_t trainable_count() const;
+
+  /// Writes a safetensors file, atomically, with each parameter under its name and in its spec's
+  /// shape. A quantised one is decoded to f16.
+  void save(const std::string& path) const;
+  /// Assigns each parameter its value from such a file. If one is missing or has another shape, or
+  /// the file holds other tensors too, it throws and changes nothing.
+  void load(const std::string& path) const;
+
+  /// A new list to build the same layers in again. They share their parameters with this list,
+  /// frozen, and those that `config` targets add "lora_A.weight" and "lora_B.weight" from `source`.
+  /// Its `close` throws if a target has matched no layer.
+  [[nodiscard]] Parameters adapted(LoraConfig config, ParameterSource source) const;
+  /// Set in a list that is `adapted`.
+  [[nodiscard]] const std::optional<LoraConfig>& lora() const;
 
  private:
   struct Shared;
@@ -114,8 +162,12 @@ enum class WeightLayout : std::uint8_t { InOut, OutIn };
 struct LinearOptions {
   bool bias = true;
   WeightLayout layout = WeightLayout::InOut;
-  float deviation = 0.02F;  ///< Of a fresh weight. A fresh bias is zero.
+  /// Of a fresh weight; by default 1 / sqrt(in), which keeps the input's variance. A fresh bias is
+  /// zero.
+  std::optional<float> deviation{};
 };
+
+class LowRankUpdate;  ///< What LoRA adds to a layer. It is private to Weft.
 
 /// x · weight + bias.
 class Linear {
@@ -127,6 +179,7 @@ class Linear {
  private:
   Parameter weight_;
   Variable bias_;
+  std::shared_ptr<const LowRankUpdate> update_;
 };
 
 /// Linear maps of one input, each with a weight [out, in] as PyTorch defines it.
@@ -141,7 +194,7 @@ class Projections {
     bool bias = false;
     /// Holds the weights as one matrix, as far as their types agree, for one product in all.
     bool joined = false;
-    float deviation = 0.02F;
+    std::optional<float> deviation{};  ///< As in `LinearOptions`.
   };
 
   Projections(const Parameters& parameters, std::int64_t in, const std::vector<Output>& outputs,
@@ -152,6 +205,7 @@ class Projections {
  private:
   std::vector<Parameter> weights_;
   std::vector<Parameter> biases_;
+  std::shared_ptr<const LowRankUpdate> update_;
 };
 
 class RmsNorm {
@@ -230,11 +284,15 @@ class SelfAttention {
   /// `qkv` maps C to 3C: the queries, then the keys, then the values. `output` maps C to C.
   SelfAttention(Linear qkv, Linear output, std::int64_t heads);
 
-  /// Attends within x. `dropout` applies to the attention weights.
-  [[nodiscard]] Tensor operator()(const Tensor& x, const Dropout& dropout = {}) const;
+  /// Attends within x. `dropout` applies to the attention weights, and `sequence_ids` is as in
+  /// `AttentionOptions`.
+  [[nodiscard]] Tensor operator()(const Tensor& x, const Dropout& dropout = {},
+                                  const Tensor& sequence_ids = {}) const;
   /// Stores x's keys and values in `cache`, a layer of a KvCache, and attends to all stored there.
   [[nodiscard]] Tensor operator()(const Tensor& x, const Variable& cache,
                                   const CacheLayout& layout) const;
+  /// The weights [B, heads, T, T] that each query, a row, gives to each key.
+  [[nodiscard]] Tensor weights(const Tensor& x) const;
 
  private:
   [[nodiscard]] Tensors project(const Tensor& x) const;

@@ -23,7 +23,8 @@ nn::LinearOptions residual(const ModelConfig& config, nn::WeightLayout layout) {
 nn::SelfAttention self_attention(const ModelConfig& config, const nn::Parameters& scope,
                                  nn::WeightLayout layout) {
   const std::int64_t width = config.width;
-  return {nn::Linear(scope.scope("c_attn"), width, 3 * width, {.layout = layout}),
+  return {nn::Linear(scope.scope("c_attn"), width, 3 * width,
+                     {.layout = layout, .deviation = kDeviation}),
           nn::Linear(scope.scope("c_proj"), width, width, residual(config, layout)), config.heads};
 }
 
@@ -35,7 +36,8 @@ class Block {
         attention_norm_(scope.scope("ln_1"), config.width, config.norm_epsilon),
         attention_(self_attention(config, scope.scope("attn"), layout)),
         mlp_norm_(scope.scope("ln_2"), config.width, config.norm_epsilon),
-        expand_(scope.scope("mlp.c_fc"), config.width, config.mlp_width(), {.layout = layout}),
+        expand_(scope.scope("mlp.c_fc"), config.width, config.mlp_width(),
+                {.layout = layout, .deviation = kDeviation}),
         contract_(scope.scope("mlp.c_proj"), config.mlp_width(), config.width,
                   residual(config, layout)) {}
 

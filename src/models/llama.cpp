@@ -11,6 +11,13 @@
 namespace weft::models {
 namespace {
 
+constexpr float kDeviation = 0.02F;
+
+/// Of the projections that add to the residual stream.
+float output_deviation(const ModelConfig& config) {
+  return config.zero_init_outputs ? 0 : kDeviation;
+}
+
 /// Grouped-query attention with rotary positions.
 class Attention {
  public:
@@ -23,9 +30,9 @@ class Attention {
              {{"q_proj", config.heads * head_size_},
               {"k_proj", config.kv_head_count() * head_size_},
               {"v_proj", config.kv_head_count() * head_size_}},
-             {.bias = config.has_qkv_bias(), .joined = joined}),
+             {.bias = config.has_qkv_bias(), .joined = joined, .deviation = kDeviation}),
         output_(scope, config.heads * head_size_, {{"o_proj", config.width}},
-                {.bias = config.attention_bias}) {
+                {.bias = config.attention_bias, .deviation = output_deviation(config)}) {
     if (!config.has_qk_norm()) return;
     for (const char* name : {"q_norm", "k_norm"}) {
       head_norms_.emplace_back(scope.scope(name), head_size_, config.norm_epsilon);
@@ -61,8 +68,9 @@ class SwiGlu {
   SwiGlu(const ModelConfig& config, const nn::Parameters& scope, bool joined)
       : expand_(scope, config.width,
                 {{"gate_proj", config.mlp_width()}, {"up_proj", config.mlp_width()}},
-                {.joined = joined}),
-        contract_(scope, config.mlp_width(), {{"down_proj", config.width}}, {}) {}
+                {.joined = joined, .deviation = kDeviation}),
+        contract_(scope, config.mlp_width(), {{"down_proj", config.width}},
+                  {.deviation = output_deviation(config)}) {}
 
   Tensor operator()(const Tensor& x) const {
     const Tensors gate_and_up = expand_(x);

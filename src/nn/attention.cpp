@@ -52,9 +52,11 @@ Tensors SelfAttention::project(const Tensor& x) const {
   return parts;
 }
 
-Tensor SelfAttention::operator()(const Tensor& x, const Dropout& dropout) const {
+Tensor SelfAttention::operator()(const Tensor& x, const Dropout& dropout,
+                                 const Tensor& sequence_ids) const {
   const Tensors qkv = project(x);
-  const AttentionOptions options{.dropout = dropout.rate, .dropout_key = dropout.key};
+  const AttentionOptions options{
+      .sequence_ids = sequence_ids, .dropout = dropout.rate, .dropout_key = dropout.key};
   return output_(reshape(attention(qkv[0], qkv[1], qkv[2], options), x.shape()));
 }
 

@@ -1,10 +1,17 @@
 #include <weft/nn.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "base/fail.h"
 
 namespace weft::nn {
 
 namespace {
+
+float deviation_of(std::optional<float> asked, std::int64_t in) {
+  return asked.value_or(1 / std::sqrt(static_cast<float>(std::max<std::int64_t>(in, 1))));
+}
 
 std::vector<Parameter> declare(const Parameters& parameters,
                                const std::vector<ParameterSpec>& specs, bool joined) {
@@ -22,7 +29,7 @@ Linear::Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
     : weight_(parameters.add_joined({{.name = "weight",
                                       .shape = {in, out},
                                       .transposed = options.layout == WeightLayout::OutIn,
-                                      .deviation = options.deviation}})[0]),
+                                      .deviation = deviation_of(options.deviation, in)}})[0]),
       bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()) {
   require(weight_.spec.transposed || !weight_.block_type, "The parameter ", weight_.spec.name,
           " is held for training, so it cannot be quantised; hold it as f32.");
@@ -39,8 +46,9 @@ Projections::Projections(const Parameters& parameters, std::int64_t in,
   std::vector<ParameterSpec> weights;
   std::vector<ParameterSpec> biases;
   for (const auto& [name, size] : outputs) {
-    weights.push_back(
-        {.name = name + ".weight", .shape = {size, in}, .deviation = options.deviation});
+    weights.push_back({.name = name + ".weight",
+                       .shape = {size, in},
+                       .deviation = deviation_of(options.deviation, in)});
     if (options.bias) biases.push_back({.name = name + ".bias", .shape = {size}});
   }
   weights_ = declare(parameters, weights, options.joined);
