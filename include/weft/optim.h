@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace weft::optim {
@@ -57,20 +59,50 @@ class LossScale {
   Variable good_steps_;
 };
 
-struct AdamWOptions {
+// The rules of an update, each as PyTorch has it, but that weight decay applies only to parameters
+// with two axes or more.
+
+struct AdamW {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
-  double weight_decay = 0.01;  ///< For parameters with two axes or more.
-  double clip = 0;             ///< The largest norm of the whole gradient; 0 clips nothing.
+  double weight_decay = 0.01;  ///< Shrinks the weights directly.
 };
 
-/// AdamW as PyTorch has it. Every decision is made on the device, so no step waits for the host.
+struct Adam {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;  ///< Times the weights, it is added to the gradient.
+};
+
+struct Sgd {
+  double momentum = 0;
+  bool nesterov = false;
+  double weight_decay = 0;  ///< Times the weights, it is added to the gradient.
+};
+
+/// Moves each matrix along its Nesterov momentum, made nearly orthogonal. The step has the size
+/// that AdamW's usually has (PyTorch's "match_rms_adamw"), so one learning rate serves both.
+struct Muon {
+  double momentum = 0.95;
+  double weight_decay = 0.1;
+  int iterations = 5;  ///< Of Newton-Schulz.
+  /// Matrices that `others` updates, such as embeddings and a classifier.
+  std::vector<Variable> exempt{};
+  /// For those, and for parameters that are not matrices.
+  AdamW others{};
+};
+
+using Rule = std::variant<AdamW, Adam, Sgd, Muon>;
+
+/// Updates parameters by a rule. Every decision is made on the device, so no step waits for the
+/// host.
 ///
 /// A gradient that is not finite never reaches the parameters. Under a loss scale it only skips
 /// the step, while the scale can still fall. Otherwise it fails the optimiser for good: that step
 /// and all later ones change no parameter and no moment.
-class AdamW {
+class Optimizer {
  public:
   /// Scalars that tell what an update did.
   struct Update {
@@ -79,11 +111,13 @@ class AdamW {
     Tensor failed_step;    ///< i32: the step, from 1, at which the optimiser failed, or 0.
   };
 
-  /// Packs the f32 `parameters` into flat Variables, of which they become views.
-  explicit AdamW(const std::vector<Variable>& parameters, const AdamWOptions& options = {});
+  /// Packs the f32 `parameters` into flat Variables, of which they become views. `clip` is the
+  /// largest norm of the whole gradient; 0 clips nothing.
+  explicit Optimizer(const std::vector<Variable>& parameters, const Rule& rule = {},
+                     double clip = 0);
 
   /// The flat Variables. Take the gradients with respect to these.
-  [[nodiscard]] const std::vector<Variable>& variables() const { return variables_; }
+  [[nodiscard]] const std::vector<Variable>& variables() const;
   /// One step with the f32 scalar `rate`. With a `loss_scale`, `gradients` are those of the scaled
   /// loss, and the scale is adjusted.
   Update update(const Tensors& gradients, const Tensor& rate,
@@ -92,20 +126,8 @@ class AdamW {
   [[nodiscard]] State state() const;
 
  private:
-  struct Group {
-    std::string name;
-    double weight_decay = 0;
-    Variable mean;
-    Variable variance;
-  };
-
-  AdamWOptions options_;
-  std::vector<Variable> variables_;
-  std::vector<Group> groups_;
-  Variable mean_weight_;
-  Variable variance_weight_;
-  Variable step_;
-  Variable failed_step_;
+  struct Contents;
+  std::shared_ptr<const Contents> contents_;
 };
 
 struct StepReport {
@@ -113,7 +135,7 @@ struct StepReport {
   float gradient_norm = 0;
   float loss_scale = 1;  ///< The scale that this step used.
   bool applied = false;
-  std::int64_t failed_step = 0;  ///< As in `AdamW::Update`.
+  std::int64_t failed_step = 0;  ///< As in `Optimizer::Update`.
 };
 
 /// A step that the device may still be working on.
@@ -129,14 +151,21 @@ class PendingStep {
   Tensors results_;
 };
 
+/// Replaces each value by its sum over all processes that train together, as `MPI_Allreduce` does.
+using AllReduce = std::function<void(std::span<float>)>;
+
 struct TrainingStepOptions {
-  AdamWOptions optimizer{};
+  Rule optimizer{};
+  double clip = 0;  ///< As in `Optimizer`.
   /// `Mixed` builds the loss under that PrecisionScope, and scales it.
   Precision precision = Precision::F32;
   LossScaleOptions loss_scale{};
+  /// For data-parallel training: sums the gradients and the loss before each update. It gets them
+  /// in buckets, in one order in every process, while a GPU goes on with the backward pass.
+  AllReduce all_reduce{};
 };
 
-/// A compiled step of training for any model: loss, gradients and an AdamW update.
+/// A compiled step of training for any model: loss, gradients and an update.
 class TrainingStep {
  public:
   /// Maps the tensors of a micro-batch to its share of the step's scalar loss. The shares add up,

@@ -1,6 +1,10 @@
 target_sources(weft PRIVATE
-  adamw.cpp
+  adam.cpp
+  group.cpp
   loss_scale.cpp
+  muon.cpp
+  optimizer.cpp
   schedule.cpp
+  sgd.cpp
   training_step.cpp
 )

@@ -37,7 +37,7 @@ struct TrainingStep::Programs {
   Programs(const std::vector<Variable>& parameters, Loss loss, const TrainingStepOptions& options)
       : loss(std::move(loss)),
         precision(options.precision),
-        optimizer(parameters, options.optimizer),
+        optimizer(parameters, options.optimizer, options.clip),
         device(parameters.front().value().device()) {
     if (precision == Precision::Mixed) loss_scale.emplace(device, options.loss_scale);
   }
@@ -56,8 +56,9 @@ struct TrainingStep::Programs {
 
   /// Updates from the results of `differentiate`, and returns what a PendingStep holds.
   [[nodiscard]] Tensors update(const Tensors& results, const Tensor& rate) const {
+    const PrecisionScope scope(precision);
     const Tensor scale = loss_scale ? loss_scale->value() : full({}, 1, DType::F32, device);
-    const AdamW::Update done =
+    const Optimizer::Update done =
         optimizer.update({results.begin(), results.end() - 1}, rate, loss_scale);
     Tensors figures{results.back() / scale, done.gradient_norm, scale, done.applied};
     for (Tensor& figure : figures) figure = reshape(cast(figure, DType::F32), {1});
@@ -77,7 +78,7 @@ struct TrainingStep::Programs {
 
   Loss loss;
   Precision precision;
-  AdamW optimizer;
+  Optimizer optimizer;
   Device device;
   std::optional<LossScale> loss_scale;
   /// Of the results of `differentiate`; empty until a step has several micro-batches.

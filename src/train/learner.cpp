@@ -32,10 +32,10 @@ StepperOptions stepper_options(const TrainSettings& settings, const Fit& fit) {
           .precision = *settings.precision,
           .dropout = static_cast<float>(*settings.dropout),
           .seed = *settings.seed,
-          .optimizer = {.beta1 = settings.betas->at(0),
-                        .beta2 = settings.betas->at(1),
-                        .weight_decay = *settings.weight_decay,
-                        .clip = *settings.clip}};
+          .optimizer = optim::AdamW{.beta1 = settings.betas->at(0),
+                                    .beta2 = settings.betas->at(1),
+                                    .weight_decay = *settings.weight_decay},
+          .clip = *settings.clip};
 }
 
 /// An end of text stands for no bytes of the data.

@@ -58,8 +58,9 @@ std::int64_t default_context(const ModelConfig& config) {
 Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
     : model_(model),
       options_(options),
-      step_(model.parameters().variables(), mean_loss(model, options),
-            {.optimizer = options.optimizer, .precision = options.precision}) {
+      step_(
+          model.parameters().variables(), mean_loss(model, options),
+          {.optimizer = options.optimizer, .clip = options.clip, .precision = options.precision}) {
   if (options_.fit.micro_batch == 0) options_.fit = choose_fit();
   options_.fit.micro_batch = std::min(options_.fit.micro_batch, options_.batch);
 }

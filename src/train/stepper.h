@@ -27,7 +27,8 @@ struct StepperOptions {
   Precision precision = Precision::F32;
   float dropout = 0;
   std::uint64_t seed = 0;
-  optim::AdamWOptions optimizer{.beta2 = 0.95, .weight_decay = 0.1, .clip = 1};
+  optim::Rule optimizer = optim::AdamW{.beta2 = 0.95, .weight_decay = 0.1};
+  double clip = 1;
 };
 
 /// The training step of a language model, with no files: all that a benchmark needs.

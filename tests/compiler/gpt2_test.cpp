@@ -42,7 +42,7 @@ TrainingPlan plan_training(Precision precision, float dropout = 0, bool recomput
     return model.loss(batch[0], batch[1], {{dropout, batch[2]}, recompute}) / batch[0].count();
   };
   const optim::TrainingStep step(model.parameters().variables(), loss,
-                                 {.optimizer = {.clip = 1}, .precision = precision});
+                                 {.clip = 1, .precision = precision});
   const Tensor ids = zeros({16, 1024}, DType::I32, device);
   const Tensors batch{ids, ids, random_key(1, device)};
 

@@ -138,7 +138,7 @@ TEST_F(ModelFolder, EndOfTextIdsComeFromBothConfigs) {
 TEST_F(ModelFolder, SavesTransformersTensorsFromEitherLayout) {
   for (const bool for_training : {false, true}) {
     const LanguageModel model = tiny_model(device(), {.for_training = for_training});
-    const optim::AdamW packing(model.parameters().variables());
+    const optim::Optimizer packing(model.parameters().variables());
     model.save((folder / "new/model").string());
 
     const Safetensors saved = Safetensors::open(folder / "new/model");

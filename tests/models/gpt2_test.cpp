@@ -45,7 +45,8 @@ class Training {
       : model_(tiny_model(device, kTraining)),
         step_(model_.parameters().variables(),
               [this](const Tensors& batch) { return model_.loss(batch[0], batch[1]) / 32; },
-              {.optimizer = {.beta2 = 0.99, .weight_decay = 0.1, .clip = 1},
+              {.optimizer = optim::AdamW{.beta2 = 0.99, .weight_decay = 0.1},
+               .clip = 1,
                .precision = precision,
                .loss_scale = {.initial = loss_scale}}) {}
 

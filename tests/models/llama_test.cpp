@@ -75,7 +75,8 @@ void expect_pytorchs_run(const ModelOptions& options, Precision precision, bool 
                                    return model.loss(batch[0], batch[1], {.recompute = recompute}) /
                                           32;
                                  },
-                                 {.optimizer = {.beta2 = 0.99, .weight_decay = 0.1, .clip = 1},
+                                 {.optimizer = optim::AdamW{.beta2 = 0.99, .weight_decay = 0.1},
+                                  .clip = 1,
                                   .precision = precision,
                                   .loss_scale = {.initial = 1024}});
   const auto losses = tiny_llama_answers().get<std::vector<double>>("training_losses");

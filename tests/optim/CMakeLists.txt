@@ -1,1 +1,1 @@
-weft_test(optim adamw_test.cpp schedule_test.cpp)
+weft_test(optim optimizer_test.cpp schedule_test.cpp)

@@ -47,7 +47,7 @@ using AdamW = DeviceTest;
 TEST_P(AdamW, DecaysOnlyMatrices) {
   const Variable matrix(tensor({2, -4}, {1, 2}, device()));
   const Variable vector(tensor({2, -4}, {2}, device()));
-  const optim::AdamW optimizer({matrix, vector}, {.weight_decay = 0.5, .clip = 1});
+  const optim::Optimizer optimizer({matrix, vector}, optim::AdamW{.weight_decay = 0.5}, 1);
   const auto [loss, gradients] = value_and_grad(
       [&] { return 3 * sum(matrix.value()) - 4 * sum(vector.value()); }, optimizer.variables());
   const auto update = optimizer.update(gradients, tensor(std::vector{0.1F}, {}, device()));
@@ -154,22 +154,24 @@ TEST(TrainingStep, PlansSumsOnlyForSeveralMicroBatches) {
 }
 
 TEST(TrainingStep, RefusesWrongSettings) {
-  const auto refuses = [](const optim::AdamWOptions& options, std::string_view word) {
-    return fails([&] { const DotProduct model(device(), {.optimizer = options}); },
+  const auto refuses = [](const optim::Rule& rule, std::string_view word) {
+    return fails([&] { const DotProduct model(device(), {.optimizer = rule}); },
                  ErrorKind::InvalidArgument, {word});
   };
-  EXPECT_TRUE(refuses({.beta2 = 1}, "betas"));
-  EXPECT_TRUE(refuses({.epsilon = 0}, "epsilon"));
-  EXPECT_TRUE(refuses({.weight_decay = -1}, "decay"));
-  EXPECT_TRUE(refuses({.clip = NAN}, "clipping"));
+  EXPECT_TRUE(refuses(optim::AdamW{.beta2 = 1}, "betas"));
+  EXPECT_TRUE(refuses(optim::Adam{.epsilon = 0}, "epsilon"));
+  EXPECT_TRUE(refuses(optim::Muon{.weight_decay = -1}, "decay"));
+  EXPECT_TRUE(refuses(optim::Sgd{.nesterov = true}, "momentum"));
+  EXPECT_TRUE(fails([&] { const DotProduct model(device(), {.clip = NAN}); },
+                    ErrorKind::InvalidArgument, {"clipping"}));
 
   const DotProduct model(device());
   EXPECT_TRUE(
       fails([&] { model.step({model.input(1)}, NAN); }, ErrorKind::InvalidArgument, {"rate"}));
   EXPECT_TRUE(fails([&] { model.step({}, 1); }, ErrorKind::InvalidArgument, {"micro-batch"}));
   const Variable half(zeros({2}, DType::F16, device()));
-  EXPECT_TRUE(
-      fails([&] { const optim::AdamW optimizer({half}); }, ErrorKind::InvalidArgument, {"f16"}));
+  EXPECT_TRUE(fails([&] { const optim::Optimizer optimizer({half}); }, ErrorKind::InvalidArgument,
+                    {"f16"}));
 }
 
 }  // namespace
