@@ -55,6 +55,10 @@ class Tokenizer {
   /// "<|endoftext|>" if asked for.
   [[nodiscard]] static Tokenizer characters(std::string_view text, bool end_of_text = false);
 
+  /// A byte-level BPE of GPT-2's kind, learnt from `text`. It has `size` tokens, the last of them
+  /// "<|endoftext|>", or fewer if the text has nothing more to merge.
+  [[nodiscard]] static Tokenizer train_bpe(std::string_view text, std::int32_t size);
+
   /// For the library's readers and writers of other formats.
   explicit Tokenizer(text::Definition definition);
   [[nodiscard]] const text::Definition& definition() const;

@@ -1,6 +1,7 @@
 target_sources(weft PRIVATE
   added_tokens.cpp
   bpe.cpp
+  bpe_trainer.cpp
   byte_spelling.cpp
   chat_template.cpp
   definition.cpp

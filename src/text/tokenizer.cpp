@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/sha256.h"
 #include "base/utf8.h"
+#include "text/bpe_trainer.h"
 #include "text/byte_spelling.h"
 #include "text/encoder.h"
 #include "text/normalizer.h"
@@ -105,6 +106,12 @@ Tokenizer Tokenizer::characters(std::string_view text, bool end_of_text) {
     definition.added.push_back({*definition.end_of_text, std::string(text::kEndOfText), true});
   }
   return Tokenizer(std::move(definition));
+}
+
+Tokenizer Tokenizer::train_bpe(std::string_view text, std::int32_t size) {
+  text::BpeTrainer trainer;
+  trainer.add(text);
+  return Tokenizer(trainer.train(size));
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, SpecialTokens special) const {
