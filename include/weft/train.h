@@ -13,23 +13,35 @@
 
 namespace weft {
 
+enum class TrainOptimizer : std::uint8_t { AdamW, Muon, Sgd, Adam };
+
 /// What to train, on what, and how. Each setting is the flag of `weft train` with the same name.
 /// One that is left out comes from the preset's recipe, from the defaults for fine-tuning `model`,
 /// or from the run that is resumed.
 struct TrainSettings {
   std::optional<std::string> preset;
-  std::optional<std::string> model;      ///< A folder or `owner/name` to start from.
-  std::optional<std::string> tokenizer;  ///< The same, or "char" for the data's characters.
+  std::optional<std::string> model;  ///< A folder, GGUF file or `owner/name` to start from.
+  /// The same, or one made from the data: "char" or "bpe:SIZE".
+  std::optional<std::string> tokenizer;
   std::optional<std::int64_t> layers;
   std::optional<std::int64_t> heads;
   std::optional<std::int64_t> width;
   std::optional<std::int64_t> vocabulary;
   std::optional<std::int64_t> context;
 
-  /// Text files, JSON Lines, token files and folders.
+  /// Parameters that stay as they are, each a pattern for `nn::Parameters::freeze`.
+  std::optional<std::vector<std::string>> freeze;
+  std::optional<std::int64_t> lora;  ///< The rank of an adapter to train instead of `model` itself.
+  std::optional<double> lora_alpha;
+  std::optional<std::vector<std::string>> lora_targets;
+  std::optional<std::string> type;  ///< How an adapter's base is held: "f16", "q8_0" and so on.
+
+  /// Text files, JSON Lines, JSON arrays, token files and folders.
   std::optional<std::vector<std::string>> data;
   std::optional<std::vector<std::string>> val_data;
-  std::optional<double> val_fraction;  ///< The share of `data`, from its end, to hold out.
+  std::optional<double> val_fraction;  ///< The share of `data` to hold out.
+  /// What the data's own roles stand for, each as in "agent=assistant".
+  std::optional<std::vector<std::string>> roles;
 
   std::optional<std::int64_t> steps;
   std::optional<double> epochs;
@@ -40,6 +52,7 @@ struct TrainSettings {
   std::optional<std::int64_t> micro_batch;  ///< By default the largest that fits in memory.
   std::optional<bool> recompute;
   std::optional<Precision> precision;
+  std::optional<TrainOptimizer> optimizer;
   std::optional<double> lr;
   std::optional<double> min_lr;
   std::optional<optim::Schedule::Kind> schedule;
