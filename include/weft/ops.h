@@ -4,6 +4,7 @@
 #include <weft/tensor.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace weft {
@@ -12,8 +13,21 @@ namespace weft {
 
 [[nodiscard]] Tensor full(const Shape& shape, double value, DType dtype, const Device& device);
 [[nodiscard]] Tensor zeros(const Shape& shape, DType dtype, const Device& device);
+[[nodiscard]] Tensor ones(const Shape& shape, DType dtype, const Device& device);
+/// One number, without axes. Unlike `full` it is data, so a new value compiles no new kernel.
+[[nodiscard]] Tensor scalar(double value, DType dtype, const Device& device);
 /// 0, 1, …, count - 1.
 [[nodiscard]] Tensor arange(std::int64_t count, DType dtype, const Device& device);
+/// start, start + step, and so on, short of `stop`.
+[[nodiscard]] Tensor arange(double start, double stop, double step, DType dtype,
+                            const Device& device);
+/// `count` evenly spaced floats, of which both ends are exact.
+[[nodiscard]] Tensor linspace(double first, double last, std::int64_t count, DType dtype,
+                              const Device& device);
+/// Ones on the diagonal, and zeros elsewhere.
+[[nodiscard]] Tensor eye(std::int64_t size, DType dtype, const Device& device);
+[[nodiscard]] Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype,
+                         const Device& device);
 /// Converts the elements. A float beyond f16's range becomes infinite; a float becomes an integer
 /// by truncation.
 [[nodiscard]] Tensor cast(const Tensor& x, DType dtype);
@@ -31,6 +45,9 @@ namespace weft {
 [[nodiscard]] Tensor uniform(const Shape& shape, const Tensor& key);
 /// f32 values from the standard normal distribution.
 [[nodiscard]] Tensor normal(const Shape& shape, const Tensor& key);
+/// An i32 class [...] for each row of `logits` [..., V], drawn with the probabilities of its
+/// softmax. A class whose logit is -∞ is never drawn.
+[[nodiscard]] Tensor categorical(const Tensor& logits, const Tensor& key);
 /// Zeroes each element with probability `rate`, and scales the rest by 1 / (1 - rate).
 [[nodiscard]] Tensor dropout(const Tensor& x, float rate, const Tensor& key);
 
@@ -42,13 +59,49 @@ namespace weft {
 /// Swaps two axes, by default the last two.
 [[nodiscard]] Tensor transpose(const Tensor& x, int first = -2, int second = -1);
 [[nodiscard]] Tensor broadcast_to(const Tensor& x, const Shape& shape);
-/// The indices from `begin` up to `end` of one axis.
-[[nodiscard]] Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end);
+/// Drops an axis of extent 1, or all such axes.
+[[nodiscard]] Tensor squeeze(const Tensor& x, int axis);
+[[nodiscard]] Tensor squeeze(const Tensor& x);
+/// Inserts an axis of extent 1, which is `axis` of the result.
+[[nodiscard]] Tensor unsqueeze(const Tensor& x, int axis);
+/// Joins the axes from `first` to `last`, both included.
+[[nodiscard]] Tensor flatten(const Tensor& x, int first = 0, int last = -1);
+/// Python's x[begin:end:step] along one axis: a negative index counts from the end, and `{}` leaves
+/// a bound out. Bounds that lie beyond the axis, or against the step, are refused.
+[[nodiscard]] Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> begin,
+                           std::optional<std::int64_t> end, std::int64_t step = 1);
+/// The part at one index of an axis, which it then lacks.
+[[nodiscard]] Tensor select(const Tensor& x, int axis, std::int64_t index);
 /// Consecutive parts of the given sizes, which add up to the axis.
 [[nodiscard]] Tensors split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
 [[nodiscard]] Tensor concatenate(const Tensors& parts, int axis);
+/// Joins tensors of one shape and type along a new axis.
+[[nodiscard]] Tensor stack(const Tensors& parts, int axis = 0);
+/// Lengthens one axis at both ends.
+[[nodiscard]] Tensor pad(const Tensor& x, int axis, std::int64_t before, std::int64_t after,
+                         double value = 0);
 /// The same value, through which no gradient flows.
 [[nodiscard]] Tensor stop_gradient(const Tensor& x);
+
+// Indexing. Indices are integers of any type, and a negative one counts from the end. Their values
+// stay on the device, so none is refused: one beyond the axis reads zero, and writes nothing.
+
+/// The same elements, with one axis reversed.
+[[nodiscard]] Tensor flip(const Tensor& x, int axis);
+/// The parts of `x` at `indices`, whose axes take the place of `axis`.
+[[nodiscard]] Tensor take(const Tensor& x, int axis, const Tensor& indices);
+/// For axis 1, y[i, j] = x[i, indices[i, j]]. Both have one rank, and their other axes broadcast.
+[[nodiscard]] Tensor gather(const Tensor& x, int axis, const Tensor& indices);
+/// `x` after, for axis 1, x[i, indices[i, j]] += updates[i, j]. Indices and updates broadcast to
+/// the other axes of `x`. Repeated indices are summed in a fixed order.
+[[nodiscard]] Tensor scatter_add(const Tensor& x, int axis, const Tensor& indices,
+                                 const Tensor& updates);
+/// ids [...] as [..., classes]. An id that is no class, as a negative one is, gives zeros.
+[[nodiscard]] Tensor one_hot(const Tensor& ids, std::int64_t classes, DType dtype = DType::F32);
+/// Zeroes the matrices [..., M, N] above (`tril`) or below (`triu`) a diagonal: 0 is the main one,
+/// and 1 the next above it. `tril(ones({T, T}, DType::Bool, device))` is a causal mask.
+[[nodiscard]] Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
+[[nodiscard]] Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 
 // Reductions over `axes`, or over all axes if none is given. Sums of f16 are f32.
 
@@ -56,15 +109,45 @@ namespace weft {
 [[nodiscard]] Tensor mean(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
 [[nodiscard]] Tensor max(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
 [[nodiscard]] Tensor min(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
-/// The i32 index of the first largest element along `axis`.
+/// The squared deviations from the mean, summed and divided by their number less `correction`.
+/// NumPy's default is 0, and PyTorch's is 1.
+[[nodiscard]] Tensor variance(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false,
+                              int correction = 0);
+[[nodiscard]] Tensor standard_deviation(const Tensor& x, const std::vector<int>& axes = {},
+                                        bool keep = false, int correction = 0);
+/// ln Σ exp(x), without overflow.
+[[nodiscard]] Tensor logsumexp(const Tensor& x, const std::vector<int>& axes = {},
+                               bool keep = false);
+/// The i32 index of the first largest, or smallest, element along `axis`.
 [[nodiscard]] Tensor argmax(const Tensor& x, int axis);
+[[nodiscard]] Tensor argmin(const Tensor& x, int axis);
 [[nodiscard]] Tensor softmax(const Tensor& x, int axis = -1);
 [[nodiscard]] Tensor log_softmax(const Tensor& x, int axis = -1);
+
+// Along one axis.
+
+/// y[t] = x[0] + … + x[t], in the type that `sum` gives.
+[[nodiscard]] Tensor cumulative_sum(const Tensor& x, int axis);
+/// h[t] = a[t] · h[t - 1] + b[t], where the floats `a` and `b` broadcast. `initial` is h[-1], which
+/// lacks the axis; without it, that is zero.
+[[nodiscard]] Tensor linear_scan(const Tensor& a, const Tensor& b, int axis,
+                                 const Tensor& initial = {});
+
+struct Sorted {
+  Tensor values;
+  Tensor indices;  ///< i32: where each value stood along the axis.
+};
+
+/// From the smallest to the largest. Equal values keep their order, and NaN is the largest.
+[[nodiscard]] Sorted sort(const Tensor& x, int axis = -1);
+/// The `k` largest, from the largest down, by the same rules.
+[[nodiscard]] Sorted top_k(const Tensor& x, std::int64_t k, int axis = -1);
 
 // Products. Sums are f32, or f64 for f64 operands. The result is f16 if both operands are, as they
 // are in mixed precision.
 
-/// [..., M, K] times [..., K, N]. The leading axes broadcast.
+/// [..., M, K] times [..., K, N]. The leading axes broadcast. A vector counts as a row on the left
+/// and as a column on the right, and the result lacks that axis.
 [[nodiscard]] Tensor matmul(const Tensor& a, const Tensor& b);
 /// x [..., in] times weight [in, out], plus an optional bias [out]. Pass a weight that is stored
 /// as [out, in] through `transpose`, which costs nothing.
@@ -118,7 +201,7 @@ struct CacheLayout {
                                       std::int64_t window = 0, float scale = 0);
 
 /// -ln softmax(logits)[target] for logits [..., V] and i32 targets [...], as [...]. A negative
-/// target gives zero.
+/// target gives zero. <weft/losses.h> has the losses with options.
 [[nodiscard]] Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
 /// The sum of `cross_entropy(x · weightᵀ, targets)` for x [..., C] and weight [V, C]. It works
 /// through the rows in chunks, so it never holds all logits of a large batch.

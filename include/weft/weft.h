@@ -4,10 +4,12 @@
 
 #include <weft/block_type.h>
 #include <weft/chat.h>
+#include <weft/checked.h>
 #include <weft/device.h>
 #include <weft/error.h>
 #include <weft/generate.h>
 #include <weft/language_model.h>
+#include <weft/losses.h>
 #include <weft/nn.h>
 #include <weft/ops.h>
 #include <weft/optim.h>

@@ -3,6 +3,7 @@ target_sources(weft PRIVATE
   classifier.cpp
   common.cpp
   elementwise.cpp
+  indexing.cpp
   loss.cpp
   matmul.cpp
   norm.cpp
@@ -12,6 +13,7 @@ target_sources(weft PRIVATE
   rope.cpp
   rows.cpp
   sample.cpp
+  shape.cpp
   source.cpp
   variable.cpp
   variable_reader.cpp

@@ -145,12 +145,6 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return padded == shape ? aligned : graph::make<ops::Broadcast>({aligned}, shape);
 }
 
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end) {
-  require(begin >= 0 && begin <= end && end <= x.size(axis), "slice cannot take ", begin, " to ",
-          end, " from axis ", axis, " of ", x.shape(), ".");
-  return split(x, axis, {begin, end - begin, x.size(axis) - end})[1];
-}
-
 Tensors split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes) {
   Tensors parts = graph::apply(std::make_shared<ops::Split>(ops::axis_of(x, axis), sizes), {x});
   for (Tensor& part : parts) part = ops::identity(part);
