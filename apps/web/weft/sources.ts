@@ -1,0 +1,162 @@
+// From what a caller names as a model to its files.
+
+import { Downloads } from "./download.js";
+import { WeftError } from "./errors.js";
+import type { LoadOptions, ModelSource } from "./types.js";
+
+const HUB = "https://huggingface.co";
+const HUB_NAME = /^(?<repository>\w[\w.-]*\/[\w.-]+)(?::(?<file>.+\.gguf))?$/;
+const SPLIT_GGUF = /-\d{5}-of-(\d{5})\.gguf$/;
+const ADAPTER_CONFIG = "adapter_config.json";
+const SETTINGS_FILES = [
+  "generation_config.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "chat_template.jinja",
+];
+
+interface Files {
+  name: string;
+  files: File[];
+}
+
+/** Files by their names alone. Of those in a chosen folder, the ones in its subfolders go. */
+export function filesOf(source: File | Iterable<File>): File[] {
+  const given = source instanceof File ? [source] : [...source];
+  if (given.length === 0 || !given.every((file) => file instanceof File)) {
+    throw new WeftError("invalid-argument", "No file was given; choose at least one.");
+  }
+  const files = given.filter((file) => (file.webkitRelativePath ?? "").split("/").length <= 2);
+  const names = new Set<string>();
+  for (const { name } of files) {
+    if (names.has(name) || /^\.{0,2}$|\//.test(name)) {
+      throw new WeftError("invalid-argument", `A file cannot be named "${name}" here; rename it.`);
+    }
+    names.add(name);
+  }
+  return files;
+}
+
+function localFiles(source: File | Iterable<File>): Files {
+  const files = filesOf(source);
+  const gguf = files.find((file) => file.name.endsWith(".gguf"));
+  return { name: gguf?.name ?? (files[0]?.webkitRelativePath?.split("/")[0] || "model"), files };
+}
+
+function urlOf(source: string | URL, options: LoadOptions): URL {
+  const { repository, file = "" } =
+    (typeof source === "string" && HUB_NAME.exec(source)?.groups) || {};
+  const address =
+    repository && !repository.endsWith(".gguf")
+      ? `${String(options.hub ?? HUB).replace(/\/$/, "")}/${repository}/resolve/main/${file}`
+      : source;
+  if (address === "" || !URL.canParse(address, location.href)) {
+    throw new WeftError(
+      "invalid-argument",
+      `"${source}" names no model; give owner/name or a URL.`,
+    );
+  }
+  const url = new URL(address, location.href);
+  if (!/(\.gguf|\/)$/.test(url.pathname)) url.pathname += "/";
+  return url;
+}
+
+async function parseJson(file: File): Promise<Record<string, unknown>> {
+  try {
+    return { ...JSON.parse(await file.text()) };
+  } catch (cause) {
+    const message = `${file.name} is not JSON; check the model's address, or get a fresh copy.`;
+    throw new WeftError("invalid-file", message, { cause });
+  }
+}
+
+/** Collects the files that lie beside or under one URL. */
+class Remote {
+  readonly files: File[] = [];
+  readonly #url: URL;
+  readonly #downloads: Downloads;
+
+  constructor(url: URL, downloads: Downloads) {
+    this.#url = url;
+    this.#downloads = downloads;
+  }
+
+  async take(name: string): Promise<File | null> {
+    const url = new URL(encodeURIComponent(name) + this.#url.search, this.#url);
+    const file = await this.#downloads.get(url, name);
+    if (file) this.files.push(file);
+    return file;
+  }
+
+  async need(name: string): Promise<File> {
+    const file = await this.take(name);
+    if (file) return file;
+    const folder = new URL(".", this.#url);
+    throw new WeftError("network", `${folder} has no ${name}; check the model's name or address.`);
+  }
+}
+
+async function takeGguf(remote: Remote, name: string): Promise<void> {
+  const count = SPLIT_GGUF.exec(name)?.[1];
+  for (let part = 1; part <= Number(count ?? 1); part += 1) {
+    await remote.need(
+      name.replace(SPLIT_GGUF, `-${String(part).padStart(5, "0")}-of-${count}.gguf`),
+    );
+  }
+}
+
+async function takeWeights(remote: Remote): Promise<void> {
+  if (await remote.take("model.safetensors")) return;
+  const index =
+    (await remote.take("model.safetensors.index.json")) ?? (await remote.need("model.safetensors"));
+  const shards = Object.values((await parseJson(index)).weight_map ?? {});
+  for (const shard of new Set(shards)) await remote.need(String(shard));
+}
+
+async function takeFolder(remote: Remote): Promise<void> {
+  const config = await remote.take("config.json");
+  if (!config && (await remote.take(ADAPTER_CONFIG))) {
+    await remote.need("adapter_model.safetensors");
+    return;
+  }
+  await parseJson(config ?? (await remote.need("config.json")));
+  if (!(await remote.take("tokenizer.json"))) {
+    for (const name of ["vocab.json", "merges.txt", "added_tokens.json"]) await remote.take(name);
+  }
+  for (const name of SETTINGS_FILES) await remote.take(name);
+  await takeWeights(remote);
+}
+
+async function resolve(source: ModelSource, options: LoadOptions): Promise<Files> {
+  if (typeof source !== "string" && !(source instanceof URL)) return localFiles(source);
+  const url = urlOf(source, options);
+  const downloads = await Downloads.open(url, options);
+  const remote = new Remote(url, downloads);
+  const file = decodeURIComponent(url.pathname.slice(url.pathname.lastIndexOf("/") + 1));
+  await (file ? takeGguf(remote, file) : takeFolder(remote));
+  await downloads.commit();
+  return { name: String(source), files: filesOf(remote.files) };
+}
+
+/** A LoRA folder that comes alone may only lead to the hub, never to an address of its choosing. */
+async function baseOf(config: File): Promise<string> {
+  const base = (await parseJson(config)).base_model_name_or_path;
+  if (typeof base === "string" && HUB_NAME.test(base)) return base;
+  throw new WeftError(
+    "invalid-argument",
+    `This is a LoRA for ${base}, which is not on the hub; load that model with this as its adapter.`,
+  );
+}
+
+/** The files of a model, and those of its LoRA if it has one. */
+export async function resolveModel(
+  source: ModelSource,
+  options: LoadOptions,
+): Promise<Files & { adapter?: File[] }> {
+  const model = await resolve(source, options);
+  if (options.adapter)
+    return { ...model, adapter: (await resolve(options.adapter, options)).files };
+  const config = model.files.find((file) => file.name === ADAPTER_CONFIG);
+  if (!config) return model;
+  return { ...(await resolve(await baseOf(config), options)), adapter: model.files };
+}

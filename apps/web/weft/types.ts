@@ -1,0 +1,239 @@
+import type { Model } from "./model.js";
+
+export interface OpenOptions {
+  /** Uses WebGPU's default limits and no optional feature. */
+  baseline?: boolean;
+  /** The bytes that tensors may take on the GPU. By default there is no budget. */
+  memoryBudget?: number;
+}
+
+export interface DeviceInfo {
+  /** As much of the maker's name for the GPU as the browser tells. */
+  name: string;
+  /** Whether the CPU stands in for a GPU, which is hundreds of times slower. */
+  software: boolean;
+  features: string[];
+  limits: Record<string, number>;
+  /** How the WebAssembly waits for the GPU. */
+  build: "jspi" | "asyncify";
+}
+
+export interface Stats {
+  /** GPU memory held now. */
+  bytes: number;
+  peakBytes: number;
+  /** Kernels run so far. */
+  dispatches: number;
+  /** Batches of work handed to the GPU so far. */
+  submissions: number;
+  /** The size of WebAssembly's memory, which never shrinks. */
+  heapBytes: number;
+}
+
+/**
+ * - `owner/name` or `owner/name:FILE.gguf` on the Hugging Face hub.
+ * - The URL of a `.gguf` file or of a model's folder. A relative one begins with `.` or `/`.
+ * - A GGUF file, or the files of a folder, from a file input, a drop or `Training.save`.
+ */
+export type ModelSource = string | URL | File | Iterable<File>;
+
+export interface Progress {
+  /** "download" is skipped for local and cached files. "load" moves the weights to the GPU. */
+  stage: "download" | "load";
+  file: string;
+  /** Bytes. */
+  done: number;
+  /** Bytes; 0 while unknown. */
+  total: number;
+}
+
+export interface LoadOptions {
+  /** A LoRA folder to apply. */
+  adapter?: ModelSource;
+  /** How the weights are held. By default they stay as the file has them. */
+  type?: "f32" | "f16" | "q8_0" | "q4_0" | "q4_k_m" | "q6_k";
+  /** Tokens per sequence. The default is the model's own, up to 4,096. */
+  context?: number;
+  /** Whether downloads are kept in, and taken from, the browser's cache storage. Default: true. */
+  cache?: boolean;
+  /** The address of the hub or of a mirror. */
+  hub?: string | URL;
+  onProgress?: (progress: Progress) => void;
+  /** Aborting rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface Sampling {
+  /** 0 takes the likeliest token. */
+  temperature: number;
+  /** 0 keeps all. */
+  topK: number;
+  topP: number;
+  minP: number;
+  repeatPenalty: number;
+}
+
+export interface ModelInfo {
+  /** The hub name, URL or file name. */
+  name: string;
+  architecture: string;
+  parameters: number;
+  layers: number;
+  heads: number;
+  width: number;
+  vocabulary: number;
+  /** The most tokens of a prompt and its reply together. */
+  context: number;
+  /** Whether it has a chat template, which `Model.chat` needs. */
+  canChat: boolean;
+  /** What the model's authors suggest, and so the defaults of `GenerateOptions`. */
+  sampling: Sampling;
+}
+
+export interface GenerateOptions extends Partial<Sampling> {
+  /** Default: 256. */
+  maxTokens?: number;
+  /** Random by default. */
+  seed?: number;
+  /** The text ends just before the first of these. */
+  stop?: string[];
+  /** Aborting ends the iteration with a last piece whose reason is "cancelled". */
+  signal?: AbortSignal;
+}
+
+/** "stop" is an end of text or a stop string; "length" is `maxTokens` or a full context. */
+export type FinishReason = "stop" | "length" | "cancelled";
+
+/** What one more token, or the end, adds to a generation. */
+export interface Piece {
+  /** Empty within a character or a possible stop string. */
+  text: string;
+  /** The new token; none for the end. */
+  ids: number[];
+  /** New tokens so far. */
+  tokens: number;
+  /** Since the first new token, so without the prompt. 0 until the second. */
+  tokensPerSecond: number;
+  /** Set on the last piece only. */
+  finishReason?: FinishReason;
+}
+
+export interface ChatOptions {
+  /** Without one, many templates write a system message of their own. */
+  system?: string;
+}
+
+export interface Message {
+  role: "system" | "user" | "assistant";
+  content: string;
+}
+
+export interface ScoreOptions {
+  /** From one window to the next; by default the context. */
+  stride?: number;
+  /** Aborting rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface Scores {
+  /** ln p of each token after the first. */
+  logprobs: number[];
+  /** The mean of -ln p. */
+  loss: number;
+  perplexity: number;
+}
+
+export interface TraceOptions {
+  /** How many of the likeliest tokens to give at each place. Default: 8. */
+  candidates?: number;
+  /** A longer text is cut, since attention grows with the square. Default: 128. */
+  maxTokens?: number;
+}
+
+export interface Candidate {
+  id: number;
+  /** A token that is only part of a character has U+FFFD. */
+  text: string;
+  probability: number;
+}
+
+export interface TracedToken {
+  id: number;
+  /** The characters that this token completes; empty for a begin-of-text token. */
+  text: string;
+  /** -log2 p of this token, in bits; null for the first, which has nothing before it. */
+  surprisal: number | null;
+  /** What the model expected here, the likeliest first; none for the first token. */
+  candidates: Candidate[];
+}
+
+export interface Trace {
+  tokens: TracedToken[];
+  /** What the model expects after the last token. */
+  next: Candidate[];
+  /** Whether the text had more than `maxTokens`. */
+  truncated: boolean;
+  layers: number;
+  heads: number;
+  /** Element `i * tokens.length + j` is the share of token i's attention that goes to token j. */
+  attention(layer: number, head: number): Float32Array;
+}
+
+/**
+ * Each setting is the flag of `weft train` with the same name. One that is left out comes from the
+ * preset's recipe, or from the defaults for fine-tuning `model`.
+ */
+export interface TrainOptions {
+  /** Text, or files of text or JSON Lines. */
+  data: string | File | Iterable<File>;
+  /** The shape and recipe of a fresh model with a token per character. Default: "char-small". */
+  preset?: "char-small" | "char";
+  layers?: number;
+  heads?: number;
+  width?: number;
+  /** A model to fine-tune instead of a fresh one. It stays as it is; the run has its own copy. */
+  model?: Model;
+  /** The rank of a LoRA, which is trained in place of the weights of `model`. */
+  lora?: number;
+  loraAlpha?: number;
+  context?: number;
+  valFraction?: number;
+  steps?: number;
+  epochs?: number;
+  batch?: number;
+  microBatch?: number;
+  lr?: number;
+  minLr?: number;
+  schedule?: "cosine" | "constant" | "wsd";
+  warmup?: number;
+  weightDecay?: number;
+  clip?: number;
+  dropout?: number;
+  seed?: number;
+  /** In steps; 0 evaluates only at the end. */
+  evalEvery?: number;
+  /** In steps; 0 never samples. */
+  sampleEvery?: number;
+  /** Gets a sentence for each thing that the user should know, such as the run's outline. */
+  onNotice?: (notice: string) => void;
+  /** Aborts the reading of the data, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** Steps come once each and in order. An evaluation or a sample follows its step. */
+export type TrainEvent =
+  | { type: "step"; step: number; loss: number }
+  | { type: "evaluation"; step: number; loss: number }
+  | { type: "sample"; step: number; text: string };
+
+export interface TrainStatus {
+  /** The last that has ended. */
+  step: number;
+  /** The run's length. */
+  steps: number;
+  tokensPerSecond: number;
+  /** An estimate. */
+  secondsLeft: number;
+  /** Whether the run has reached its end. */
+  done: boolean;
+}
