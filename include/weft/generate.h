@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,14 +19,16 @@ class Tokenizer;
 struct InferenceOptions {
   /// Tokens per sequence; 0 takes the model's own, up to 8,192.
   std::int64_t context = 0;
-  /// For prompts and scoring; single tokens are always decoded in f32. By default it is mixed
-  /// where the weights are f16 and the device has matrix units.
+  /// For prompts, scoring and steps of more than four sequences; fewer are always decoded in f32.
+  /// By default it is mixed where the weights are f16 and the device has matrix units.
   std::optional<Precision> precision{};
   /// The most tokens of a prompt that go through the model at once.
   std::int64_t chunk = 512;
 };
 
 struct GenerateOptions {
+  static constexpr std::int64_t kMostAlternatives = 20;
+
   std::int64_t max_tokens = 256;
   float temperature = 1;   ///< 0 takes the likeliest token.
   std::int64_t top_k = 0;  ///< 0 keeps all.
@@ -34,15 +37,26 @@ struct GenerateOptions {
   /// Divides the positive logits, and multiplies the negative, of each token seen so far, the
   /// prompt's included.
   float repeat_penalty = 1;
+  /// Subtracted from the logit of each token that the reply has so far.
+  float presence_penalty = 0;
+  /// The same, once for each time that the reply has it.
+  float frequency_penalty = 0;
+  /// Added to the logits of these tokens.
+  std::map<std::int32_t, float> logit_bias{};
   std::uint64_t seed = 0;
   /// The text ends just before the first of these. They need a tokenizer.
   std::vector<std::string> stop{};
   /// The tokens that end the text, by default the model's and the tokenizer's. An empty list never
   /// ends it.
   std::optional<std::vector<std::int32_t>> eos_ids{};
-  /// Takes from the KV cache the tokens with which both this prompt and the last generation, prompt
-  /// and reply, begin. The model's parameters must not have changed since.
+  /// Shares the KV cache among the generations that set this: a prompt's beginning is not computed
+  /// again if an earlier prompt, with its reply, began alike. The model's parameters must not
+  /// change between them.
   bool reuse_cache = false;
+  bool logprobs = false;         ///< Fills `Generation::predictions`.
+  bool prompt_logprobs = false;  ///< Fills `prompt_predictions`, for which no cache is reused.
+  /// How many of the likeliest tokens each prediction lists, up to `kMostAlternatives`.
+  std::int64_t alternatives = 0;
 
   /// These defaults, with the sampling that the model's `generation_config.json` suggests.
   [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
@@ -57,23 +71,37 @@ enum class FinishReason : std::uint8_t {
 /// "stop", "length" or "cancelled".
 [[nodiscard]] std::string_view to_string(FinishReason reason);
 
+/// What the model expected at one place of a text, before any penalty, bias or temperature.
+struct Prediction {
+  struct Token {
+    std::int32_t id = 0;
+    float logprob = 0;  ///< ln p.
+  };
+
+  Token actual;
+  std::vector<Token> alternatives;  ///< The likeliest first. They may include the actual one.
+};
+
 struct Generation {
   /// The new tokens: with those that spell a stop string, but without an end-of-text token.
   std::vector<std::int32_t> ids;
   std::string text;                           ///< Valid UTF-8; empty without a tokenizer.
   std::optional<FinishReason> finish_reason;  ///< Set once it has ended.
-  std::int64_t reused_tokens = 0;  ///< Of the prompt; see `GenerateOptions::reuse_cache`.
+  std::int64_t reused_tokens = 0;       ///< Of the prompt; see `GenerateOptions::reuse_cache`.
+  std::vector<Prediction> predictions;  ///< For each of `ids`, if asked for.
+  std::vector<Prediction> prompt_predictions;  ///< For each token of the prompt after its first.
 };
 
 /// Continues several prompts at once, reading the weights once per step for all of them. It has a
-/// fixed number of sequences, each with its own part of the KV cache. One may start or end at any
-/// time, and draws the tokens that it would draw alone, rounding aside.
+/// fixed number of sequences, and a KV cache with room for the context of each. One may start or
+/// end at any time, and draws the tokens that it would draw alone, rounding aside. Prompts are read
+/// in turn, a chunk at a time between the steps, whose cost follows the sequences under way.
 class BatchGenerator {
  public:
-  /// What one more token, or the end, added to a sequence.
+  /// What a chunk of its prompt, one more token, or the end added to a sequence.
   struct Piece {
     std::size_t sequence = 0;
-    std::string text;  ///< Empty within a character or a possible stop string.
+    std::string text;  ///< Empty within the prompt, a character or a possible stop string.
   };
 
   /// Gives ids and no text.
@@ -89,14 +117,20 @@ class BatchGenerator {
   /// The most tokens of one sequence, prompt and reply together.
   [[nodiscard]] std::int64_t context() const;
 
+  /// Drops all generations, and compiles every shader that a later one could need.
+  void warm_up();
+  /// Throws what `start` would throw for these. Any thread may call it.
+  void check(std::span<const std::int32_t> prompt, const GenerateOptions& options) const;
+
   /// Drops that sequence's earlier generation and begins one. A prompt that exceeds the context is
   /// refused, and an empty one stands for the model's BOS token.
   void start(std::size_t sequence, std::span<const std::int32_t> prompt,
              const GenerateOptions& options = {});
-  /// Waits for one step, and returns a piece for each sequence that it advanced or ended. Returns
-  /// none once all have ended.
+  /// Waits for one step or one chunk of a prompt, and returns a piece for each sequence that it
+  /// advanced or ended. Returns none once all have ended. A `Numeric` error has cancelled the
+  /// sequences whose logits were at fault, and the others can go on.
   std::vector<Piece> next();
-  /// Makes the next call of `next` end that sequence. Any thread may call this one method.
+  /// Makes the next call of `next` end that sequence. Any thread may call it.
   void cancel(std::size_t sequence);
   /// That sequence's generation so far.
   [[nodiscard]] const Generation& result(std::size_t sequence) const;
