@@ -26,6 +26,7 @@ target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 add_subdirectory(src)
 
 if(WEFT_BUILD_PROGRAM)
+  add_subdirectory(apps/server)
   add_subdirectory(apps/cli)
 endif()
 

@@ -30,7 +30,7 @@ add_executable(weft_cli
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_include_directories(weft_cli SYSTEM PRIVATE ${EDIT_INCLUDE_DIR})
-target_link_libraries(weft_cli PRIVATE weft CLI11::CLI11 ${EDIT_LIBRARY})
+target_link_libraries(weft_cli PRIVATE weft weft_server CLI11::CLI11 ${EDIT_LIBRARY})
 
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.

@@ -1,0 +1,304 @@
+// The program's only file that includes httplib's slow-compiling header. httplib parses requests
+// and frames responses. The connections are Weft's own, since httplib's have no deadline for a
+// whole request, and cut off streams when the server stops.
+
+#include "server/http.h"
+
+// The hub's client has httplib with TLS, whose classes have other members under the same names.
+#define httplib httplib_without_tls
+#define CPPHTTPLIB_LISTEN_BACKLOG 1024
+#include <httplib.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <atomic>
+#include <future>
+#include <list>
+#include <system_error>
+
+#include "base/ascii.h"
+#include "base/fail.h"
+#include "server/connection.h"
+
+namespace weft::server {
+namespace {
+
+constexpr int kStopIntervalMilliseconds = 50;
+constexpr std::chrono::milliseconds kLinger(1000);
+
+/// A connection as httplib reads and writes it.
+class Wire final : public httplib::Stream {
+ public:
+  explicit Wire(Connection& connection) : connection_(connection) {}
+
+  bool is_readable() const override { return connection_.has_unread(); }
+  bool wait_readable() const override { return true; }
+  bool wait_writable() const override { return true; }
+  ssize_t read(char* bytes, std::size_t size) override { return connection_.read({bytes, size}); }
+  ssize_t write(const char* bytes, std::size_t size) override {
+    return connection_.write({bytes, size}) ? static_cast<ssize_t>(size) : -1;
+  }
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  socket_t socket() const override { return connection_.socket(); }
+  time_t duration() const override { return 0; }
+
+ private:
+  Connection& connection_;
+};
+
+void copy(Response from, httplib::Response& to) {
+  to.status = from.status;
+  for (const auto& [name, value] : from.headers) to.set_header(name, value);
+  if (from.stream) {
+    to.set_chunked_content_provider(
+        from.content_type, [stream = std::move(from.stream)](std::size_t, httplib::DataSink& sink) {
+          try {
+            stream([&](std::string_view bytes) {
+              return bytes.empty() || sink.write(bytes.data(), bytes.size());
+            });
+          } catch (const std::exception&) {
+            return false;  // Without its last chunk, the client knows that the body is cut off.
+          }
+          sink.done();
+          return true;
+        });
+  } else if (!from.content_type.empty()) {
+    to.set_content(std::move(from.body), from.content_type);
+  }
+}
+
+/// One request and its response.
+class Exchange {
+ public:
+  Exchange(Service& service, Connection& connection, const Limits& limits)
+      : service_(service), connection_(connection), limits_(limits) {
+    connection.allow(limits.head_bytes);
+  }
+
+  [[nodiscard]] bool keeps_connection() const { return keeps_connection_; }
+
+  /// Takes the head, and hides from httplib what it would act on: routes, ranges and forms.
+  void begin(httplib::Request& raw) {
+    request_.method = raw.method;
+    request_.path = std::exchange(raw.path, "/");
+    request_.is_abandoned = [&connection = connection_] { return connection.is_broken(); };
+    for (const auto& [name, value] : raw.headers) {
+      std::string& joined = request_.headers[ascii::lower(name)];
+      joined += joined.empty() ? value : ", " + value;
+    }
+    raw.ranges.clear();
+    raw.headers.erase("Content-Type");
+    if (!raw.has_header("Transfer-Encoding") && !raw.has_header("Content-Length")) {
+      raw.set_header("Content-Length", "0");
+    }
+    refusal_ = service_.screen(request_);
+    if (!refusal_ && raw.get_header_value_u64("Content-Length") > limits_.body_bytes) {
+      refusal_ = refusal_for(413);
+    }
+    // Chunks have some bytes of their own.
+    connection_.allow(refusal_ ? 0 : 2 * limits_.body_bytes);
+  }
+
+  /// Whether the head alone settles it.
+  bool is_refused(httplib::Response& response) const {
+    if (refusal_) response.status = refusal_->status;
+    return refusal_.has_value();
+  }
+
+  void answer(const httplib::Request& raw, httplib::Response& response) {
+    request_.body = raw.body;
+    try {
+      copy(service_.answer(request_), response);
+      is_answered_ = true;
+      keeps_connection_ = response.status < 400;
+    } catch (const std::exception& error) {
+      refusal_ = Refusal{500, error.what()};
+      response.status = 500;
+    }
+  }
+
+  /// Words a failure, unless the service has done so.
+  void explain(httplib::Response& response) {
+    if (is_answered_) return;
+    const Refusal refusal = refusal_ ? *refusal_ : refusal_for(response.status);
+    copy(service_.refuse(request_, refusal), response);
+    response.set_header("Content-Length", std::to_string(response.body.size()));
+    connection_.allow(0);
+  }
+
+ private:
+  [[nodiscard]] Refusal refusal_for(int status) const {
+    if (connection_.is_late()) {
+      return {408, concat("The request took more than ", limits_.patience.count() / 1000.0,
+                          " seconds to arrive; send it faster.")};
+    }
+    if (connection_.is_too_long() && request_.method.empty()) {
+      return {431, concat("The request's head exceeds ", bytes_text(limits_.head_bytes),
+                          "; send fewer headers.")};
+    }
+    if (connection_.is_too_long() || status == 413) {
+      return {413, concat("The request's body exceeds ", bytes_text(limits_.body_bytes),
+                          "; send a shorter one.")};
+    }
+    return {status, concat("The request cannot be read (", httplib::status_message(status),
+                           "); send plain HTTP/1.1.")};
+  }
+
+  Service& service_;
+  Connection& connection_;
+  const Limits& limits_;
+  Request request_;
+  std::optional<Refusal> refusal_;
+  bool is_answered_ = false;
+  bool keeps_connection_ = false;
+};
+
+/// httplib's handlers belong to the server, and learn of their connection only by their thread.
+thread_local Exchange* current = nullptr;
+
+bool listens_on_loopback(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) return true;
+  if (address.ss_family == AF_INET) {
+    return ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr) >> 24U == 127;
+  }
+  const in6_addr& six = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(&six) || (IN6_IS_ADDR_V4MAPPED(&six) && six.s6_addr[12] == 127);
+}
+
+}  // namespace
+
+class HttpServer::Listener : httplib::Server {
+ public:
+  Listener(const std::string& host, int asked_port, const Limits& limits) : limits_(limits) {
+    install_handlers();
+    // httplib's default would let two servers share a port.
+    set_socket_options([](socket_t socket) {
+      const int on = 1;
+      ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    });
+    errno = 0;
+    port = asked_port == 0 ? bind_to_any_port(host)
+                           : (bind_to_port(host, asked_port) ? asked_port : -1);
+    if (port < 0) {
+      const bool is_known = errno == EADDRINUSE || errno == EACCES;
+      fail(ErrorKind::Network, "Cannot listen on ", host, ", port ", asked_port, " (",
+           is_known ? std::generic_category().message(errno) : "not an address of this machine",
+           "); choose another --", is_known ? "port." : "host.");
+    }
+    socket_ = svr_sock_;
+    ::fcntl(socket_, F_SETFL, O_NONBLOCK);
+    is_loopback = listens_on_loopback(socket_);
+    url =
+        concat("http://", host.find(':') == std::string::npos ? host : "[" + host + "]", ':', port);
+  }
+  ~Listener() override { close(); }
+
+  void serve(Service& service, const std::function<bool()>& should_stop) {
+    std::list<std::future<void>> conversations;
+    while (!should_stop()) {
+      const int socket = accept();
+      conversations.remove_if([](const std::future<void>& conversation) {
+        return conversation.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      if (socket < 0) continue;
+      const auto connection = std::make_shared<Connection>(socket, limits_.patience);
+      try {
+        if (conversations.size() >= limits_.connections) throw std::length_error("connections");
+        conversations.push_back(std::async(std::launch::async, [&, own = connection]() mutable {
+          converse(service, *std::exchange(own, nullptr));
+        }));
+      } catch (const std::exception&) {
+        turn_away(service, *connection);
+      }
+    }
+    is_stopping_ = true;
+    close();
+  }
+
+  int port = 0;
+  std::string url;
+  bool is_loopback = true;
+
+ private:
+  void install_handlers() {
+    const Handler answer = [](const httplib::Request& request, httplib::Response& response) {
+      current->answer(request, response);
+    };
+    Get("/", answer).Post("/", answer).Options("/", answer);
+    Put("/", answer).Patch("/", answer).Delete("/", answer);
+    set_pre_routing_handler([](const httplib::Request&, httplib::Response& response) {
+      return current->is_refused(response) ? HandlerResponse::Handled : HandlerResponse::Unhandled;
+    });
+    set_expect_100_continue_handler([](const httplib::Request&, httplib::Response& response) {
+      return current->is_refused(response) ? response.status : 100;
+    });
+    set_error_handler(HandlerWithResponse([](const httplib::Request&, httplib::Response& response) {
+      current->explain(response);
+      return HandlerResponse::Unhandled;
+    }));
+    set_payload_max_length(limits_.body_bytes);
+    set_keep_alive_timeout(limits_.patience);
+  }
+
+  /// The next client's socket, or -1 if none comes soon.
+  [[nodiscard]] int accept() const {
+    pollfd entry{.fd = socket_, .events = POLLIN, .revents = 0};
+    if (::poll(&entry, 1, kStopIntervalMilliseconds) <= 0) return -1;
+    const int socket = ::accept(socket_, nullptr, nullptr);
+    if (socket < 0 && errno == EMFILE) ::poll(nullptr, 0, kStopIntervalMilliseconds);
+    return socket;
+  }
+
+  void converse(Service& service, Connection& connection) {
+    Wire wire(connection);
+    while (connection.await_request([&] { return is_stopping_.load(); })) {
+      Exchange exchange(service, connection, limits_);
+      current = &exchange;
+      const bool is_last = is_stopping_;
+      bool is_closed = false;
+      const bool is_sent = process_request(wire, "", 0, "", 0, is_last, is_closed,
+                                           [&](httplib::Request& raw) { exchange.begin(raw); });
+      current = nullptr;
+      if (!is_sent || is_closed || is_last || !exchange.keeps_connection()) {
+        connection.linger(kLinger);
+        return;
+      }
+    }
+  }
+
+  static void turn_away(Service& service, Connection& connection) {
+    const Response response =
+        service.refuse({}, {503, "The server has too many connections; try again shortly."});
+    connection.write(concat("HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n",
+                            "Content-Type: ", response.content_type, "\r\nContent-Length: ",
+                            response.body.size(), "\r\n\r\n", response.body));
+    connection.linger(std::chrono::milliseconds(1));
+  }
+
+  /// httplib's own copy of the socket stays, for it ends every stream once that is gone.
+  void close() {
+    if (socket_ >= 0) ::close(std::exchange(socket_, -1));
+  }
+
+  Limits limits_;
+  int socket_ = -1;
+  std::atomic<bool> is_stopping_ = false;
+};
+
+HttpServer::HttpServer(const std::string& host, int port, const Limits& limits)
+    : listener_(std::make_unique<Listener>(host, port, limits)) {}
+
+HttpServer::~HttpServer() = default;
+
+int HttpServer::port() const { return listener_->port; }
+std::string HttpServer::url() const { return listener_->url; }
+bool HttpServer::is_loopback() const { return listener_->is_loopback; }
+
+void HttpServer::serve(Service& service, const std::function<bool()>& should_stop) {
+  listener_->serve(service, should_stop);
+}
+
+}  // namespace weft::server
