@@ -16,23 +16,24 @@ using graph::Node;
 /// and the gradients are made in the order in which they should run.
 class Pass {
  public:
-  Pass(const Tensor& result, const Tensors& targets, const graph::Scope& scope) {
+  Pass(const Tensors& results, const Tensors& cotangents, const Tensors& targets,
+       const graph::Scope& scope) {
     for (const Tensor& target : targets) active_.insert(&graph::node_of(target));
-    const graph::Subgraph forward = graph::subgraph({result}, [&](const Tensor& x) {
+    const graph::Subgraph forward = graph::subgraph(results, [&](const Tensor& x) {
       return scope.is_after(graph::node_of(x)) || active_.contains(&graph::node_of(x));
     });
     for (const auto& node : forward.nodes) {
       if (passes_gradient(*node)) active_.insert(node.get());
     }
-    add(result, full(result.shape(), 1, result.dtype(), result.device()));
+    for (std::size_t i = 0; i < results.size(); ++i) add(results[i], cotangents[i]);
     std::for_each(forward.nodes.rbegin(), forward.nodes.rend(),
                   [&](const auto& node) { visit(node); });
   }
 
+  /// No tensor if nothing reached the target.
   [[nodiscard]] Tensor gradient_of(const Tensor& target) const {
     const auto found = cotangents_.find(graph::id_of(target));
-    if (found != cotangents_.end()) return found->second;
-    return zeros(target.shape(), target.dtype(), target.device());
+    return found != cotangents_.end() ? found->second : Tensor();
   }
 
  private:
@@ -66,8 +67,32 @@ class Pass {
     if (const auto* region = node->op->as<Recomputed>()) repeat(node->inputs[0], region->start);
 
     const std::shared_ptr<Node> source = stand_in(node);
-    const Tensors gradients = node->op->gradient(source->inputs, outputs_of(source), cotangents);
+    Tensors gradients = node->op->gradient(source->inputs, outputs_of(source), cotangents);
+    if (gradients.empty()) gradients = composite_gradient(*node, source->inputs, cotangents);
     for (std::size_t i = 0; i < gradients.size(); ++i) add(node->inputs[i], gradients[i]);
+  }
+
+  /// The gradients of an op that has no rule for these cotangents, by a pass over its composite.
+  [[nodiscard]] Tensors composite_gradient(const Node& node, Tensors inputs,
+                                           const Tensors& cotangents) const {
+    // What is computed from nothing is a constant.
+    if (std::ranges::any_of(inputs, [](const Tensor& x) { return x.count() == 0; })) return {};
+
+    const graph::Scope scope(graph::Scope::Kind::Gradient);
+    Tensors targets;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] = ops::identity(inputs[i]);
+      if (is_active(node.inputs[i])) targets.push_back(inputs[i]);
+    }
+    const Tensors outputs = node.op->composite(inputs);
+    if (outputs.empty()) {
+      fail(ErrorKind::Unsupported, "The op ", node.op->describe(),
+           " has no gradient; pass its result through stop_gradient.");
+    }
+    const Pass pass(outputs, cotangents, targets, scope);
+    Tensors gradients;
+    for (const Tensor& input : inputs) gradients.push_back(pass.gradient_of(input));
+    return gradients;
   }
 
   /// The node whose values the backward pass reads in place of this one's.
@@ -105,15 +130,37 @@ class Pass {
 
 }  // namespace
 
-Tensors backward(const Tensor& result, const Tensors& targets, const graph::Scope& scope) {
-  require(result.count() == 1 && is_floating(result.dtype()),
-          "value_and_grad needs a function that returns one float, not ", graph::type_of(result),
-          "; take a sum or a mean.");
-  const auto lock = graph::node_of(result).context->lock();
-  const Pass pass(result, targets, scope);
+Tensors backward(const Tensors& results, const Tensors& cotangents, const Tensors& targets,
+                 const graph::Scope& scope) {
+  require(!results.empty(), "A function without results has no derivative; return a tensor.");
+  for (const Tensor& result : results) {
+    require(result.device() == results[0].device(),
+            "A function with results on two devices has no derivative; take each on its own.");
+  }
+  const auto lock = graph::node_of(results[0]).context->lock();
+  const Pass pass(results, cotangents, targets, scope);
   Tensors gradients;
-  for (const Tensor& target : targets) gradients.push_back(pass.gradient_of(target));
+  for (const Tensor& target : targets) {
+    const Tensor gradient = pass.gradient_of(target);
+    gradients.push_back(gradient ? gradient : zeros_like(target));
+  }
   return gradients;
+}
+
+Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
+
+void require_one_each(const Tensors& values, const Tensors& owners, std::string_view who,
+                      std::string_view value, std::string_view owner) {
+  require(values.size() == owners.size(), who, " needs one ", value, " per ", owner, ", but got ",
+          values.size(), " for ", owners.size(), ".");
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!values[i]) continue;
+    require(values[i].shape() == owners[i].shape(), who, " got a ", value, " of shape ",
+            values[i].shape(), " for ", owner, " ", i, "; it must have that one's shape, ",
+            owners[i].shape(), ".");
+    require(values[i].device() == owners[i].device(), who, " got a ", value, " for ", owner, " ", i,
+            " on another device; move it with to_device.");
+  }
 }
 
 }  // namespace weft::autograd

@@ -12,8 +12,7 @@ namespace weft::graph {
 
 Tensors Op::gradient(const Tensors& /*inputs*/, const Tensors& /*outputs*/,
                      const Tensors& /*cotangents*/) const {
-  fail(ErrorKind::Unsupported, "The op ", describe(),
-       " has no gradient; pass its result through stop_gradient.");
+  return {};
 }
 
 Node::Node(std::shared_ptr<Context> context, std::vector<Type> types)

@@ -146,7 +146,7 @@ Types Attention::infer(const Types& inputs) const {
 
 Tensors Attention::gradient(const Tensors& inputs, const Tensors& outputs,
                             const Tensors& cotangents) const {
-  require_first_order(*this, cotangents);
+  if (!is_first_order(cotangents)) return {};
   Tensors all = inputs;
   all.insert(all.begin() + 3, {outputs[0], outputs[1], cotangents[0]});
   Tensors gradients = graph::apply(std::make_shared<AttentionGradient>(spec), all);

@@ -47,7 +47,7 @@ Types ClassifierLoss::infer(const Types& inputs) const {
 
 Tensors ClassifierLoss::gradient(const Tensors& /*inputs*/, const Tensors& outputs,
                                  const Tensors& cotangents) const {
-  require_first_order(*this, cotangents);
+  if (!is_first_order(cotangents)) return {};
   return {cotangents[0] * outputs[1], cotangents[0] * outputs[2], Tensor()};
 }
 

@@ -92,12 +92,9 @@ void require_inputs(bool fit, std::string_view op, std::string_view takes, const
   fail(ErrorKind::InvalidArgument, op, " takes ", takes, ", but got ", got, ".");
 }
 
-void require_first_order(const graph::Op& op, const Tensors& cotangents) {
-  if (std::any_of(cotangents.begin() + 1, cotangents.end(),
-                  [](const Tensor& cotangent) { return static_cast<bool>(cotangent); })) {
-    fail(ErrorKind::Unsupported, "The op ", op.describe(),
-         " has no second derivative; write it in simpler ops.");
-  }
+bool is_first_order(const Tensors& cotangents) {
+  return std::none_of(cotangents.begin() + 1, cotangents.end(),
+                      [](const Tensor& cotangent) { return static_cast<bool>(cotangent); });
 }
 
 }  // namespace ops

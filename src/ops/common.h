@@ -44,8 +44,9 @@ using Types = std::vector<Type>;
 [[nodiscard]] bool is_one_family(std::initializer_list<DType> dtypes);
 /// Throws unless `fit`, with what the op takes and what it got.
 void require_inputs(bool fit, std::string_view op, std::string_view takes, const Types& inputs);
-/// Throws if a gradient reaches any output but the first. The others serve the backward pass.
-void require_first_order(const graph::Op& op, const Tensors& cotangents);
+/// Whether a gradient reaches the first output alone. The others serve the backward pass, so only a
+/// second derivative reaches them.
+[[nodiscard]] bool is_first_order(const Tensors& cotangents);
 
 /// `weft::hash` of u32 tensors.
 [[nodiscard]] Tensor hash_of(const Tensor& key, const Tensor& counter);

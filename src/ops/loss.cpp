@@ -19,7 +19,7 @@ Types CrossEntropy::infer(const Types& inputs) const {
 
 Tensors CrossEntropy::gradient(const Tensors& inputs, const Tensors& outputs,
                                const Tensors& cotangents) const {
-  require_first_order(*this, cotangents);
+  if (!is_first_order(cotangents)) return {};
   return {reshape(cotangents[0] / slope_scale, {inputs[0].size(0), 1}) * outputs[1], Tensor()};
 }
 

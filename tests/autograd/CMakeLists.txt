@@ -1,3 +1,4 @@
 weft_test(autograd
   gradient_test.cpp
+  transforms_test.cpp
 )

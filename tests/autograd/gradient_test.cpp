@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "graph/node.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
 #include "support/spy_device.h"
@@ -16,9 +17,7 @@ namespace {
 using Function = std::function<Tensor(const Tensor&)>;
 
 Tensor scalar(float value) { return tensor(std::vector{value}, {}, device()); }
-Tensor gradient(const Function& function, const Tensor& x) {
-  return value_and_grad(function)(x).second;
-}
+Tensor gradient(const Function& function, const Tensor& x) { return grad(function)(x); }
 
 TEST(Gradient, SumsOverEveryUse) {
   const auto [value, slope] =
@@ -67,12 +66,20 @@ TEST(Gradient, FollowsAnAssignment) {
   EXPECT_EQ(variable.value().item<float>(), 9);
 }
 
+/// An op with neither a gradient nor a composite.
+struct Opaque final : graph::Op {
+  [[nodiscard]] std::string describe() const override { return "opaque"; }
+  [[nodiscard]] std::vector<graph::Type> infer(const std::vector<graph::Type>& in) const override {
+    return in;
+  }
+};
+
 TEST(Gradient, RefusesWhatItCannotDo) {
   const Tensor pair = zeros({2}, DType::F32, device());
   EXPECT_TRUE(fails([&] { gradient([](const Tensor& x) { return x; }, pair); },
                     ErrorKind::InvalidArgument, {"f32[2]"}));
-  const Function slope = [](const Tensor& x) { return gradient(gelu, x); };
-  EXPECT_TRUE(fails([&] { gradient(slope, scalar(1)); }, ErrorKind::Unsupported, {"gelu_slope"}));
+  const Function opaque = [](const Tensor& x) { return graph::make<Opaque>({x}); };
+  EXPECT_TRUE(fails([&] { gradient(opaque, scalar(1)); }, ErrorKind::Unsupported, {"opaque"}));
 }
 
 /// Layers that capture a weight and a Variable, each recomputed or not.

@@ -12,6 +12,7 @@ weft_test(ops
   table.cpp
   table_test.cpp
   view_cases.cpp
+  ../autograd/op_table_test.cpp
 )
 
 # This is the longest test by far, so it runs as two halves, and they start first.
