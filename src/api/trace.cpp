@@ -51,8 +51,9 @@ const Tensor& Trace::Source::tensor(const Tensors& arguments) const {
   return state ? state->value : constant;
 }
 
-Trace::Trace(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments)
-    : precision_(PrecisionScope::current()) {
+Trace::Trace(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments,
+             runtime::Runner::Use use)
+    : use_(use), precision_(PrecisionScope::current()) {
   const graph::Scope scope(graph::Scope::Kind::Trace);
   for (const Tensor& argument : arguments) {
     placeholders_.push_back(graph::leaf(graph::type_of(argument), argument.device()));
@@ -129,8 +130,7 @@ Tensors Trace::replay(const Tensors& arguments) {
   const auto lock = engine.lock();
   prepare_inputs(arguments);
   if (!runner_) {
-    runner_ = std::make_unique<runtime::Runner>(engine, engine.compile(schedule_),
-                                                runtime::Runner::Use::Replay);
+    runner_ = std::make_unique<runtime::Runner>(engine, engine.compile(schedule_), use_);
   }
   std::vector<Storage*> inputs;
   inputs.reserve(sources_.size());
@@ -160,6 +160,26 @@ void Trace::prepare_inputs(const Tensors& arguments) {
     if (source.state) bring_home(*source.state);
     if (source.is_updated) make_exclusive(*source.state);
   }
+}
+
+Tensors Traces::replay(const Tensors& arguments) {
+  const std::lock_guard lock(mutex_);
+  return trace_for(arguments).replay(arguments);
+}
+
+std::uint64_t Traces::planned_bytes(const Tensors& arguments) {
+  const std::lock_guard lock(mutex_);
+  return trace_for(arguments).planned_bytes();
+}
+
+Trace& Traces::trace_for(const Tensors& arguments) {
+  const auto known = std::find_if(traces_.begin(), traces_.end(),
+                                  [&](const Trace& trace) { return trace.fits(arguments); });
+  if (known != traces_.end()) {
+    if (!known->is_outdated()) return *known;
+    traces_.erase(known);
+  }
+  return traces_.emplace_back(function_, arguments, use_);
 }
 
 }  // namespace weft::api

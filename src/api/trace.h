@@ -3,7 +3,9 @@
 #include <weft/transforms.h>
 
 #include <functional>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -15,7 +17,8 @@ namespace weft::api {
 /// A function traced for one set of argument types, ready to be replayed.
 class Trace {
  public:
-  Trace(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments);
+  Trace(const std::function<Tensors(const Tensors&)>& function, const Tensors& arguments,
+        runtime::Runner::Use use);
 
   /// Whether it was traced for such arguments, in this thread's precision.
   [[nodiscard]] bool fits(const Tensors& arguments) const;
@@ -39,6 +42,7 @@ class Trace {
   void schedule(const graph::Scope& scope, const Tensors& results);
   void prepare_inputs(const Tensors& arguments);
 
+  runtime::Runner::Use use_;
   Precision precision_;
   Tensors placeholders_;  ///< For the arguments.
   std::vector<graph::Type> results_;
@@ -46,6 +50,27 @@ class Trace {
   std::vector<Source> sources_;
   compiler::Schedule schedule_;
   std::unique_ptr<runtime::Runner> runner_;  ///< Made by the first replay.
+};
+
+/// A function, and its trace for each set of argument types so far.
+class Traces {
+ public:
+  using Function = std::function<Tensors(const Tensors&)>;
+
+  explicit Traces(Function function, runtime::Runner::Use use = runtime::Runner::Use::Replay)
+      : function_(std::move(function)), use_(use) {}
+
+  [[nodiscard]] const Function& function() const { return function_; }
+  [[nodiscard]] Tensors replay(const Tensors& arguments);
+  [[nodiscard]] std::uint64_t planned_bytes(const Tensors& arguments);
+
+ private:
+  Trace& trace_for(const Tensors& arguments);
+
+  Function function_;
+  runtime::Runner::Use use_;
+  std::mutex mutex_;
+  std::list<Trace> traces_;
 };
 
 }  // namespace weft::api

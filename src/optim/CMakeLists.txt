@@ -1,5 +1,6 @@
 target_sources(weft PRIVATE
   adam.cpp
+  exchange.cpp
   group.cpp
   loss_scale.cpp
   muon.cpp

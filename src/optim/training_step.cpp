@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "optim/exchange.h"
 #include "optim/scalar.h"
 
 namespace weft::optim {
@@ -40,6 +41,10 @@ struct TrainingStep::Programs {
         optimizer(parameters, options.optimizer, options.clip),
         device(parameters.front().value().device()) {
     if (precision == Precision::Mixed) loss_scale.emplace(device, options.loss_scale);
+    if (!options.all_reduce) return;
+    make_sums();
+    exchange.emplace(parameters, optimizer.variables(), sums, options.all_reduce,
+                     [this](const Tensors& batch) { return differentiate(batch); });
   }
 
   /// The gradient of each flat Variable, and then the loss. All are scaled.
@@ -85,6 +90,7 @@ struct TrainingStep::Programs {
   std::vector<Variable> sums;
   /// Whether a step threw halfway, and left part of itself in the sums.
   bool interrupted = false;
+  std::optional<Exchange> exchange;
 
   /// The batch and the rate → the report.
   Compiled whole_step = compile([this](const Tensors& arguments) {
@@ -115,13 +121,19 @@ PendingStep TrainingStep::operator()(const std::vector<Tensors>& micro_batches, 
   require(std::isfinite(static_cast<float>(rate)) && rate >= 0,
           "The learning rate must be 0 or more and finite, not ", rate, '.');
   Programs& programs = *programs_;
-  if (micro_batches.size() == 1) {
+  if (micro_batches.size() == 1 && !programs.exchange) {
     return PendingStep(programs.whole_step(with_rate(micro_batches[0], rate, programs.device)));
   }
 
   if (programs.sums.empty()) programs.make_sums();
   if (std::exchange(programs.interrupted, true)) programs.clear_sums();
-  for (const Tensors& batch : micro_batches) programs.accumulate(batch);
+  for (const Tensors& batch : micro_batches) {
+    if (programs.exchange && &batch == &micro_batches.back()) {
+      programs.exchange->finish_sums(batch);
+    } else {
+      programs.accumulate(batch);
+    }
+  }
   PendingStep pending(programs.update_from_sums(with_rate({}, rate, programs.device)));
   programs.interrupted = false;
   return pending;
@@ -131,7 +143,7 @@ std::uint64_t TrainingStep::planned_bytes(const Tensors& micro_batch, std::int64
   Tensors arguments = micro_batch;
   arguments.push_back(zeros({}, DType::F32, programs_->device));
   std::uint64_t bytes = programs_->whole_step.planned_bytes(arguments);
-  if (count == 1) return bytes;
+  if (count == 1 || programs_->exchange) return bytes;  // An exchange has its sums already.
   for (const Variable& flat : programs_->optimizer.variables()) {
     bytes += flat.value().count() * size_of(DType::F32);
   }

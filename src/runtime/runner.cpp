@@ -1,6 +1,7 @@
 #include "runtime/runner.h"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/engine.h"
 
@@ -19,6 +20,7 @@ Runner::Runner(Engine& engine, std::shared_ptr<const Program> program, Use use)
     : engine_(engine),
       program_(std::move(program)),
       use_(use),
+      stages_(cut_into_stages()),
       owned_(program_->inputs + program_->results),
       buffers_(program_->slots.count()),
       ids_(program_->slots.count()) {}
@@ -26,12 +28,13 @@ Runner::Runner(Engine& engine, std::shared_ptr<const Program> program, Use use)
 Runner::~Runner() {
   const auto lock = engine_.lock();
   release();
+  stages_.clear();
   program_.reset();
 }
 
 std::vector<std::unique_ptr<Storage>> Runner::run(std::span<Storage* const> inputs) {
   try {
-    if (use_ == Use::Replay && !has_claim_) {
+    if (use_ != Use::Once && !has_claim_) {
       engine_.workspace().claim(program_->buffer_bytes);
       has_claim_ = true;
     }
@@ -40,17 +43,42 @@ std::vector<std::unique_ptr<Storage>> Runner::run(std::span<Storage* const> inpu
     const std::uint64_t run = engine_.next_run();
     set_inputs(inputs, run);
     Allocations outputs = set_results(run);
-    engine_.launch(program_->kernels, executable());
+    const Binding& bound = binding();
 
-    std::vector<std::unique_ptr<Storage>> results;
-    results.reserve(outputs.size());
-    for (auto& output : outputs) results.push_back(result(std::move(output)));
-    engine_.backend().submit();
+    std::vector<std::unique_ptr<Storage>> results(outputs.size());
+    for (std::size_t i = 0; i < stages_.size(); ++i) {
+      engine_.launch(stages_[i].kernels, *bound.stages[i]);
+      for (const int done : stages_[i].results) results[done] = result(std::move(outputs[done]));
+      engine_.backend().submit();
+    }
     return results;
   } catch (...) {
     release();  // Smaller work can then still run.
     throw;
   }
+}
+
+/// A stream's stage ends with the last kernel that touches a result. Any other run is one stage.
+std::vector<Runner::Stage> Runner::cut_into_stages() const {
+  const Kernels& kernels = program_->kernels;
+  std::map<std::ptrdiff_t, std::vector<int>> results_by_end{{std::ssize(kernels), {}}};
+  for (int i = 0; i < program_->results; ++i) {
+    auto last = kernels.rbegin();
+    if (use_ == Use::Stream) {
+      last = std::find_if(last, kernels.rend(), [&](const auto& kernel) {
+        return std::ranges::count(kernel->slots, program_->inputs + i) > 0;
+      });
+    }
+    results_by_end[kernels.rend() - last].push_back(i);
+  }
+
+  std::vector<Stage> stages;
+  auto begin = kernels.begin();
+  for (const auto& [end, results] : results_by_end) {
+    stages.push_back({{begin, kernels.begin() + end}, results});
+    begin = kernels.begin() + end;
+  }
+  return stages;
 }
 
 /// Fails before the first allocation, so that the error names the whole need.
@@ -119,21 +147,25 @@ Runner::Allocations Runner::set_temporaries() {
   return buffers;
 }
 
-const Executable& Runner::executable() {
+const Runner::Binding& Runner::binding() {
   const auto known = std::find_if(bindings_.begin(), bindings_.end(),
                                   [&](const Binding& binding) { return binding.ids == ids_; });
   if (known != bindings_.end()) {
     bindings_.splice(bindings_.begin(), bindings_, known);
   } else {
-    bindings_.push_front({ids_, engine_.backend().bind(program_->kernels, buffers_)});
+    Binding fresh{ids_, {}};
+    for (const Stage& stage : stages_) {
+      fresh.stages.push_back(engine_.backend().bind(stage.kernels, buffers_));
+    }
+    bindings_.push_front(std::move(fresh));
     if (bindings_.size() > kBindingsKept) bindings_.pop_back();
   }
-  return *bindings_.front().executable;
+  return bindings_.front();
 }
 
 std::unique_ptr<Storage> Runner::result(std::shared_ptr<Allocation> allocation) {
   if (!allocation) return std::make_unique<Storage>(engine_, std::span<const std::byte>());
-  if (use_ == Use::Once || allocation->bytes > kSmallResultBytes) {
+  if (use_ == Use::Once || (use_ == Use::Replay && allocation->bytes > kSmallResultBytes)) {
     return std::make_unique<Storage>(engine_, std::move(allocation));
   }
   return std::make_unique<Storage>(

@@ -78,6 +78,19 @@ void Storage::read(std::span<std::byte> bytes) {
   download->finish(bytes);
 }
 
+void Storage::drain(std::span<std::byte> bytes) {
+  if (const std::unique_ptr<Download> download = std::move(download_)) {
+    download->finish(bytes);
+  } else {
+    read(bytes);
+  }
+}
+
+void Storage::overwrite(std::span<const std::byte> bytes) {
+  move_to_device();
+  if (allocation_) engine_.backend().write(*allocation_->buffer, bytes);
+}
+
 std::span<const std::byte> Storage::host_bytes() {
   if (const std::unique_ptr<Download> download = std::move(download_)) {
     std::vector<std::byte> arrived(bytes_);

@@ -50,6 +50,10 @@ class Storage final : public graph::Data {
 
   void copy_to(Buffer& buffer);
   void read(std::span<std::byte> bytes);
+  /// Reads for the last time, which spares a download the copy that `read` keeps.
+  void drain(std::span<std::byte> bytes);
+  /// Replaces the elements, for all who hold its buffer.
+  void overwrite(std::span<const std::byte> bytes);
 
  private:
   void move_into(std::shared_ptr<Allocation> allocation);

@@ -1,21 +1,20 @@
 #pragma once
 
+#include <string>
+
 #include "formats/json.h"
 
 namespace weft::test {
 
-/// What the scripts of these names wrote.
-[[nodiscard]] const Json& tiny_gpt2_answers();
-[[nodiscard]] const Json& gpt2_answers();
-[[nodiscard]] const Json& tiny_llama_answers();
-[[nodiscard]] const Json& smollm2_answers();
-/// What blocks.py wrote.
-[[nodiscard]] const Json& block_answers();
+/// What the script of this name, without ".py", wrote into the JSON file beside it.
+[[nodiscard]] const Json& answers(const std::string& script);
 
-/// What pipelines.py wrote.
-[[nodiscard]] const Json& pipeline_answers();
-
-/// What chat_templates.py wrote.
-[[nodiscard]] const Json& chat_answers();
+inline const Json& tiny_gpt2_answers() { return answers("tiny_gpt2"); }
+inline const Json& gpt2_answers() { return answers("gpt2"); }
+inline const Json& tiny_llama_answers() { return answers("tiny_llama"); }
+inline const Json& smollm2_answers() { return answers("smollm2"); }
+inline const Json& block_answers() { return answers("blocks"); }
+inline const Json& pipeline_answers() { return answers("pipelines"); }
+inline const Json& chat_answers() { return answers("chat_templates"); }
 
 }  // namespace weft::test

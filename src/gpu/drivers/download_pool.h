@@ -15,7 +15,8 @@ struct Download {
   std::uint64_t capacity = 0;
 };
 
-/// Keeps a bounded amount of download buffers for later reads. Any thread may use it.
+/// Keeps download buffers for later reads: all of them while large reads keep coming, as a step's
+/// gradients do in data-parallel training, and else a bounded amount. Any thread may use it.
 class DownloadPool {
  public:
   /// A download that can hold `bytes`. Its buffer is null if the caller must allocate one.
@@ -26,6 +27,7 @@ class DownloadPool {
   std::mutex mutex_;
   std::multimap<std::uint64_t, std::shared_ptr<Buffer>> idle_;  ///< By capacity.
   std::uint64_t idle_bytes_ = 0;
+  std::uint64_t small_reads_ = 0;  ///< Since the last large one.
 };
 
 }  // namespace weft::gpu
