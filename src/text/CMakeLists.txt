@@ -20,6 +20,12 @@ target_sources(weft PRIVATE
 )
 add_subdirectory(jinja)
 
+if(EMSCRIPTEN)
+  target_sources(weft PRIVATE unicode_browser.cpp)
+  return()
+endif()
+target_sources(weft PRIVATE unicode_native.cpp)
+
 # Not every packaging of PCRE2 or utf8proc has a CMake config.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)

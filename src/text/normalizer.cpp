@@ -1,12 +1,10 @@
 #include "text/normalizer.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "base/utf8.h"
+#include "text/unicode.h"
 
 namespace weft::text {
 namespace {
@@ -44,34 +42,6 @@ class Rewriter {
 
 bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 
-int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
-
-/// The NFC of valid text. utf8proc's own ordering of marks is quadratic in the length of their run.
-std::string composed(std::string_view text) {
-  std::vector<utf8proc_int32_t> codes;
-  while (!text.empty()) {
-    const utf8::Character character = utf8::first_character(text);
-    std::array<utf8proc_int32_t, 4> parts{};  // Unicode's longest canonical decomposition.
-    const auto count =
-        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character.code), parts.data(),
-                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    codes.insert(codes.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
-    text.remove_prefix(character.size);
-  }
-  for (auto marks = codes.begin(); marks != codes.end();) {
-    const auto end = std::find_if_not(marks, codes.end(), combining_class);
-    std::stable_sort(marks, end,
-                     [](auto a, auto b) { return combining_class(a) < combining_class(b); });
-    marks = std::find_if(end, codes.end(), combining_class);
-  }
-  // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the options are flags.
-  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-  codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
-  std::string result;
-  for (const utf8proc_int32_t code : codes) utf8::append(result, static_cast<char32_t>(code));
-  return result;
-}
-
 /// Only runs of other characters than ASCII can change, each with the one character before it.
 void compose(std::string_view text, Rewriter& rewriter) {
   for (std::size_t start = 0; start < text.size();) {
@@ -83,7 +53,7 @@ void compose(std::string_view text, Rewriter& rewriter) {
     }
     if (end > start + 1) {
       const std::string_view run = text.substr(start, end - start);
-      const std::string result = composed(run);
+      const std::string result = unicode::composed(run);
       const std::size_t same = std::ranges::mismatch(run, result).in1 - run.begin();
       if (result != run) rewriter.replace(start + same, run.size() - same, result.substr(same));
     }

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "text/unicode.h"
 
 namespace weft::text {
 
@@ -17,7 +18,7 @@ inline constexpr std::string_view kNumberPattern = R"(\p{N}+)";
 /// Cuts text into the words within which tokens merge.
 class Splitter {
  public:
-  using Visitor = std::function<void(std::string_view word)>;
+  using Visitor = unicode::Pattern::Visitor;
 
   /// The patterns are as tokenizer.json has them. Each splits the words of the one before, and
   /// with none the text stays whole.
@@ -28,11 +29,9 @@ class Splitter {
   void split(std::string_view text, const Visitor& visit) const;
 
  private:
-  class Pattern;
-
   void split_from(std::size_t level, std::string_view valid, const Visitor& visit) const;
 
-  std::vector<std::shared_ptr<const Pattern>> patterns_;
+  std::vector<std::shared_ptr<const unicode::Pattern>> patterns_;
 };
 
 }  // namespace weft::text

@@ -1,7 +1,5 @@
 #include "text/jinja/printing.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -9,6 +7,7 @@
 
 #include "base/utf8.h"
 #include "text/jinja/bounds.h"
+#include "text/unicode.h"
 
 namespace weft::jinja {
 namespace {
@@ -37,10 +36,7 @@ std::string utf16_escape(char32_t code) {
   return utf16_escape(0xD800 + ((code - 0x10000) >> 10)) + utf16_escape(0xDC00 + (code & 0x3FF));
 }
 
-bool is_printable(char32_t code) {
-  const char family = *utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
-  return code == ' ' || (family != 'C' && family != 'Z');
-}
+bool is_printable(char32_t code) { return code == ' ' || unicode::is_visible(code); }
 
 /// Writes JSON or Python's `repr`, which differ only in how they spell the leaves.
 class Printer {

@@ -1,12 +1,11 @@
 #include "text/jinja/text.h"
 
-#include <utf8proc.h>
-
 #include <cstring>
 #include <set>
 
 #include "base/utf8.h"
 #include "text/jinja/bounds.h"
+#include "text/unicode.h"
 
 namespace weft::jinja {
 namespace {
@@ -126,9 +125,9 @@ Text change_case(const Text& text, Case wanted) {
   bool upper = wanted != Case::Lower;
   for (std::size_t offset = 0; offset < text.size();) {
     const utf8::Character character = character_at(text, offset);
-    const auto code = static_cast<utf8proc_int32_t>(character.code);
+    const char32_t code = character.code;
     std::string bytes;
-    utf8::append(bytes, upper ? utf8proc_toupper(code) : utf8proc_tolower(code));
+    utf8::append(bytes, upper ? unicode::to_upper(code) : unicode::to_lower(code));
     result.append(bytes, text.origin(offset));
     offset += character.size;
     const bool ends_word =

@@ -1,0 +1,129 @@
+// unicode.h through PCRE2 and utf8proc.
+
+#include "text/unicode.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+
+namespace weft::unicode {
+namespace {
+
+template <auto Free>
+struct Freer {
+  void operator()(auto* pointer) const { Free(pointer); }
+};
+
+PCRE2_SPTR units_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+std::string explain(int error) {
+  std::array<char, 128> message{};
+  pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(message.data()), message.size());
+  return message.data();
+}
+
+/// PCRE2's own `\s` also matches U+180E, which Unicode and Hugging Face's engine do not.
+std::string in_pcre2_dialect(std::string_view pattern) {
+  std::string result;
+  while (!pattern.empty()) {
+    const std::string_view item = pattern.substr(0, pattern.front() == '\\' ? 2 : 1);
+    if (item == R"(\s)") {
+      result += R"(\p{White_Space})";
+    } else if (item == R"(\S)") {
+      result += R"(\P{White_Space})";
+    } else {
+      result += item;
+    }
+    pattern.remove_prefix(item.size());
+  }
+  return result;
+}
+
+class Pcre2Pattern final : public Pattern {
+ public:
+  explicit Pcre2Pattern(std::string_view pattern) {
+    constexpr auto kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    code_.reset(
+        pcre2_compile(units_of(pattern), pattern.size(), kOptions, &error, &offset, nullptr));
+    if (!code_) {
+      fail(ErrorKind::Unsupported, "PCRE2 rejects the tokenizer's split pattern (", explain(error),
+           "); correct the pattern, or build with PCRE2 10.40 or later.");
+    }
+    // Where this fails, matching is interpreted.
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  }
+
+  /// `text` is valid UTF-8. PCRE2 would check all of it again for every word.
+  void split(std::string_view text, const Visitor& visit) const override {
+    const std::unique_ptr<pcre2_match_data, Freer<pcre2_match_data_free>> match(
+        pcre2_match_data_create(1, nullptr));
+    if (!match) throw std::bad_alloc();
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(match.get());
+    for (std::size_t start = 0; start < text.size(); start = bounds[1]) {
+      const int result = pcre2_match(code_.get(), units_of(text), text.size(), start,
+                                     PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match.get(), nullptr);
+      if (result == PCRE2_ERROR_NOMATCH) return visit(text.substr(start));
+      require(result >= 0, "Cannot split the text into words (", explain(result),
+              "); encode it in smaller parts.");
+      if (bounds[0] > start) visit(text.substr(start, bounds[0] - start));
+      visit(text.substr(bounds[0], bounds[1] - bounds[0]));
+    }
+  }
+
+ private:
+  std::unique_ptr<pcre2_code, Freer<pcre2_code_free>> code_;
+};
+
+int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+}  // namespace
+
+std::unique_ptr<Pattern> compile(std::string_view pattern) {
+  return std::make_unique<Pcre2Pattern>(in_pcre2_dialect(pattern));
+}
+
+// utf8proc's own ordering of marks is quadratic in the length of their run.
+std::string composed(std::string_view text) {
+  std::vector<utf8proc_int32_t> codes;
+  while (!text.empty()) {
+    const utf8::Character character = utf8::first_character(text);
+    std::array<utf8proc_int32_t, 4> parts{};  // Unicode's longest canonical decomposition.
+    const auto count =
+        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character.code), parts.data(),
+                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+    codes.insert(codes.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
+    text.remove_prefix(character.size);
+  }
+  for (auto marks = codes.begin(); marks != codes.end();) {
+    const auto end = std::find_if_not(marks, codes.end(), combining_class);
+    std::stable_sort(marks, end,
+                     [](auto a, auto b) { return combining_class(a) < combining_class(b); });
+    marks = std::find_if(end, codes.end(), combining_class);
+  }
+  // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the options are flags.
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
+  std::string result;
+  for (const utf8proc_int32_t code : codes) utf8::append(result, static_cast<char32_t>(code));
+  return result;
+}
+
+char32_t to_upper(char32_t code) { return utf8proc_toupper(static_cast<utf8proc_int32_t>(code)); }
+char32_t to_lower(char32_t code) { return utf8proc_tolower(static_cast<utf8proc_int32_t>(code)); }
+
+bool is_visible(char32_t code) {
+  const char family = *utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
+  return family != 'C' && family != 'Z';
+}
+
+}  // namespace weft::unicode
