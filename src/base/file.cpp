@@ -8,8 +8,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <limits>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "base/fail.h"
 #include "base/utf8.h"
@@ -84,6 +86,25 @@ void write_all(const Descriptor& file, Bytes bytes, const Path& path) {
     if (written < 0) cannot("write", path);
     bytes = bytes.subspan(static_cast<std::size_t>(written));
   }
+}
+
+void read_all(const Descriptor& file, std::uint64_t offset, std::span<std::byte> bytes,
+              const Path& path) {
+  // A browser holds a copy of each piece on its way.
+  constexpr std::size_t kPiece = std::size_t{16} << 20U;
+  while (!bytes.empty()) {
+    const auto count = uninterrupted([&] {
+      return ::pread(file.number(), bytes.data(), std::min(bytes.size(), kPiece),
+                     static_cast<off_t>(offset));
+    });
+    if (count <= 0) cannot("read", path, count < 0 ? errno : EIO);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
+bool fits_address_space(std::uint64_t size) {
+  return std::cmp_less_equal(size, std::numeric_limits<std::ptrdiff_t>::max());
 }
 
 void resize(const Descriptor& file, std::uint64_t size, const Path& path) {
@@ -199,23 +220,47 @@ void rename_durably(const Path& from, const Path& to) {
   if (folder.number() >= 0) ::fsync(folder.number());
 }
 
-MappedFile::MappedFile(const Path& path) {
+InputFile::InputFile(const Path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const Descriptor file = open_to("read", path, O_RDONLY | O_NONBLOCK);
-  const Status status = status_of(file, path);
+  const auto file = std::make_shared<Descriptor>(open_to("read", path, O_RDONLY | O_NONBLOCK));
+  const Status status = status_of(*file, path);
   require_regular(status, "read", path);
-  size_ = static_cast<std::size_t>(status.st_size);
+  size_ = static_cast<std::uint64_t>(status.st_size);
   if (size_ == 0) return;
-  void* address = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) cannot("map", path);
-  data_.reset(static_cast<std::byte*>(address),
-              [size = size_](std::byte* data) { ::munmap(data, size); });
+  if (fits_address_space(size_)) {
+    const auto size = static_cast<std::size_t>(size_);
+    void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file->number(), 0);
+    if (address != MAP_FAILED) {
+      mapping_.reset(address, [size](void* data) { ::munmap(data, size); });
+      data_ = static_cast<const std::byte*>(address);
+      return;
+    }
+    if (errno != ENODEV) cannot("map", path);
+  }
+  read_ = std::make_shared<const Reader>(
+      [file, path](std::uint64_t offset, std::span<std::byte> bytes) {
+        read_all(*file, offset, bytes, path);
+      });
 }
 
-void MappedFile::evict(Bytes part) const {
+SharedBytes InputFile::part(std::uint64_t offset, std::uint64_t size) const {
+  offset = std::min(offset, size_);
+  size = std::min(size, size_ - offset);
+  if (!fits_address_space(size)) {
+    fail(ErrorKind::OutOfMemory, "Cannot hold ", bytes_text(size),
+         " of a file in memory at once; use a smaller file, or a 64-bit build.");
+  }
+  const auto count = static_cast<std::size_t>(size);
+  if (is_in_memory()) return {{data_ + offset, count}, mapping_};
+  const auto copy = std::make_shared<std::vector<std::byte>>(count);
+  if (count > 0) (*read_)(offset, *copy);
+  return {*copy, copy};
+}
+
+void InputFile::evict(Bytes part) const {
   const auto address = [](const std::byte* at) { return reinterpret_cast<std::uintptr_t>(at); };
-  const std::size_t offset = address(part.data()) - address(data_.get());
-  if (offset >= size_ || part.size() > size_ - offset) return;
+  const std::size_t offset = address(part.data()) - address(data_);
+  if (!mapping_ || offset >= size_ || part.size() > size_ - offset) return;
   const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   ::madvise(const_cast<std::byte*>(part.data() - lead), lead + part.size(), MADV_DONTNEED);
 }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -44,19 +45,61 @@ void write_file(const Path& path, std::string_view contents);
 /// Renames a file or a folder so that the new name survives a power cut. It replaces a file.
 void rename_durably(const Path& from, const Path& to);
 
-/// A whole file, read-only, in memory that the system pages in on demand. Copies share the mapping.
-class MappedFile {
+/// Bytes that last as long as any copy of this object.
+class SharedBytes {
  public:
-  explicit MappedFile(const Path& path);
+  SharedBytes() = default;
+  SharedBytes(Bytes bytes, std::shared_ptr<const void> owner)
+      : bytes_(bytes), owner_(std::move(owner)) {}
 
-  [[nodiscard]] Bytes bytes() const { return {data_.get(), size_}; }
+  [[nodiscard]] Bytes bytes() const { return bytes_; }
 
-  /// Lets the system take back the pages of `part`, if it is within `bytes()`. It stays readable.
+ private:
+  Bytes bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+/// A read-only file that may be larger than the address space. It is mapped where its file system
+/// allows that. A browser's does not, so there each part is read when it is asked for. Copies share
+/// the file.
+class InputFile {
+ public:
+  /// Fills `bytes` with those from `offset` on, or throws.
+  using Reader = std::function<void(std::uint64_t offset, std::span<std::byte> bytes)>;
+
+  explicit InputFile(const Path& path);
+  /// The caller keeps `bytes` alive.
+  explicit InputFile(Bytes bytes) : size_(bytes.size()), data_(bytes.data()) {}
+  InputFile(std::uint64_t size, Reader read)
+      : size_(size), read_(std::make_shared<const Reader>(std::move(read))) {}
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// Whether a part costs nothing, and its bytes last as long as the file.
+  [[nodiscard]] bool is_in_memory() const { return !read_; }
+  /// `size` bytes from `offset` on, or fewer where the file ends.
+  [[nodiscard]] SharedBytes part(std::uint64_t offset, std::uint64_t size) const;
+
+  /// Lets the system take back the pages of `part`, if they are this file's. It stays readable.
   void evict(Bytes part) const;
 
  private:
-  std::shared_ptr<const std::byte> data_;
-  std::size_t size_ = 0;
+  std::uint64_t size_ = 0;
+  const std::byte* data_ = nullptr;
+  std::shared_ptr<const void> mapping_;
+  std::shared_ptr<const Reader> read_;
+};
+
+/// A whole `InputFile` in memory, which the system pages in on demand where it can.
+class MappedFile {
+ public:
+  explicit MappedFile(const Path& path) : file_(path), whole_(file_.part(0, file_.size())) {}
+
+  [[nodiscard]] Bytes bytes() const { return whole_.bytes(); }
+  void evict(Bytes part) const { file_.evict(part); }
+
+ private:
+  InputFile file_;
+  SharedBytes whole_;
 };
 
 namespace detail {

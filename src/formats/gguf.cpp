@@ -114,7 +114,7 @@ PlacedTensor read_tensor(GgufCursor& cursor) {
 }
 
 /// Gives each tensor its bytes, once it is certain that they are in the file and its alone.
-std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, Bytes file,
+std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, const InputFile& file,
                                  std::uint64_t header_size, const GgufMetadata& metadata) {
   const std::uint64_t alignment = alignment_of(metadata);
   const std::uint64_t start = round_up(header_size, alignment);
@@ -129,7 +129,7 @@ std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, Bytes file,
     if (start + end > file.size()) {
       refuse_cut_off(metadata.source(), file.size(), start + entries.back().end);
     }
-    entry.tensor.bytes = file.subspan(start + entry.begin, end - entry.begin);
+    entry.tensor.place(file, start + entry.begin, end - entry.begin);
     tensors.push_back(std::move(entry.tensor));
   }
   return tensors;
@@ -152,7 +152,8 @@ std::string stored_type_of(BlockType type) {
 
 bool is_gguf(const Path& path) {
   if (!is_file(path)) return false;
-  return path.extension() == ".gguf" || text_of(MappedFile(path).bytes()).starts_with(kMagic);
+  return path.extension() == ".gguf" ||
+         text_of(InputFile(path).part(0, kMagic.size()).bytes()) == kMagic;
 }
 
 std::vector<Path> gguf_parts(const Path& path) {
@@ -175,7 +176,11 @@ Gguf Gguf::open(const Path& path) {
 }
 
 Gguf Gguf::from_memory(Bytes bytes, const std::string& source) {
-  Gguf file = parse(bytes, source);
+  return from_file(InputFile(bytes), source);
+}
+
+Gguf Gguf::from_file(const InputFile& contents, const std::string& source) {
+  Gguf file = parse(contents, source);
   if (file.part_count() > 1) {
     fail(ErrorKind::InvalidFile, source, " is one of ", file.part_count(),
          " parts; load it from its path, or join them with llama-gguf-split.");
@@ -185,16 +190,18 @@ Gguf Gguf::from_memory(Bytes bytes, const std::string& source) {
 
 std::int64_t Gguf::part_count() const { return metadata_.integer("split.count").value_or(1); }
 
-Gguf Gguf::parse(Bytes bytes, const std::string& source) {
+Gguf Gguf::parse(const InputFile& contents, const std::string& source) {
   constexpr std::uint64_t kSmallestKey = 13;
   constexpr std::uint64_t kSmallestTensor = 24;
-  GgufCursor cursor(text_of(bytes), source);
-  read_signature(cursor, text_of(bytes));
+  constexpr std::uint64_t kGlanceBytes = 256;
+  GgufCursor cursor(contents, source);
+  read_signature(cursor, text_of(contents.part(0, kGlanceBytes).bytes()));
   const auto tensor_count = cursor.read<std::uint64_t>();
   const auto key_count = cursor.read<std::uint64_t>();
 
   Gguf file;
   file.source_ = source;
+  file.files_.push_back(contents);
   file.metadata_ = GgufMetadata(source);
   cursor.expect(key_count, kSmallestKey);
   for (std::uint64_t i = 0; i < key_count; ++i) file.metadata_.read_entry(cursor);
@@ -202,17 +209,12 @@ Gguf Gguf::parse(Bytes bytes, const std::string& source) {
   std::vector<PlacedTensor> entries;
   // NOLINTNEXTLINE(performance-inefficient-vector-operation): it grows only by what is there.
   for (std::uint64_t i = 0; i < tensor_count; ++i) entries.push_back(read_tensor(cursor));
-  file.tensors_ = locate(std::move(entries), bytes, cursor.position(), file.metadata_);
+  file.tensors_ = locate(std::move(entries), contents, cursor.position(), file.metadata_);
   file.sort_by_name();
   return file;
 }
 
-Gguf Gguf::open_part(const Path& path) {
-  const MappedFile mapping(path);
-  Gguf file = parse(mapping.bytes(), path.string());
-  file.files_.push_back(mapping);
-  return file;
-}
+Gguf Gguf::open_part(const Path& path) { return parse(InputFile(path), path.string()); }
 
 Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
   const std::vector<Path> paths = gguf_parts(any);

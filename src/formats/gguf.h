@@ -33,11 +33,12 @@ class Gguf : public TensorFile {
 
   /// The caller keeps `bytes` alive. `source` names them in errors.
   [[nodiscard]] static Gguf from_memory(Bytes bytes, const std::string& source = "the model");
+  [[nodiscard]] static Gguf from_file(const InputFile& contents, const std::string& source);
 
   [[nodiscard]] const GgufMetadata& metadata() const { return metadata_; }
 
  private:
-  [[nodiscard]] static Gguf parse(Bytes bytes, const std::string& source);
+  [[nodiscard]] static Gguf parse(const InputFile& contents, const std::string& source);
   [[nodiscard]] static Gguf open_part(const Path& path);
   [[nodiscard]] static Gguf open_parts(const Path& any, std::int64_t count);
   [[nodiscard]] std::int64_t part_count() const;

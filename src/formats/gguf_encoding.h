@@ -2,20 +2,25 @@
 
 // GGUF's primitives: little-endian numbers, and texts that follow their 64-bit length.
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "base/file.h"
 #include "formats/diagnose.h"
 
 namespace weft {
 
-/// Reads from the start of `bytes` on, and never beyond their end.
+/// Reads from the start of a file on, and never beyond its end. What it gives lasts as long as it.
 class GgufCursor {
  public:
   /// `source` names the file in errors.
-  GgufCursor(std::string_view bytes, std::string_view source) : bytes_(bytes), source_(source) {}
+  GgufCursor(InputFile file, std::string_view source) : file_(std::move(file)), source_(source) {}
+  GgufCursor(std::string_view bytes, std::string_view source)
+      : file_(bytes_of(bytes)), bytes_(bytes), source_(source) {}
 
   [[nodiscard]] std::size_t position() const { return position_; }
   [[nodiscard]] std::string_view source() const { return source_; }
@@ -26,15 +31,16 @@ class GgufCursor {
 
   /// Throws unless `count` items of at least `size` bytes each can follow.
   void expect(std::uint64_t count, std::uint64_t size) const {
-    if (count <= (bytes_.size() - position_) / size) return;
+    if (count <= (file_.size() - position_) / size) return;
     constexpr std::uint64_t kLargestHeader = std::uint64_t{1} << 32U;
     if (count > kLargestHeader / size) refuse_damaged(source_, "it claims a length of ", count);
-    refuse_cut_off(source_, bytes_.size(), position_ + (count * size));
+    refuse_cut_off(source_, file_.size(), position_ + (count * size));
   }
 
   std::string_view take(std::uint64_t count, std::uint64_t size = 1) {
     expect(count, size);
     const std::size_t start = position_;
+    if (count * size > bytes_.size() - start) reach(start + (count * size));
     position_ += static_cast<std::size_t>(count * size);
     return since(start);
   }
@@ -50,7 +56,15 @@ class GgufCursor {
   std::string_view read_text() { return take(read<std::uint64_t>()); }
 
  private:
-  std::string_view bytes_;
+  /// A header does not tell its length, so ever longer starts of the file are read.
+  void reach(std::uint64_t end) {
+    constexpr std::uint64_t kShortest = 1 << 16;
+    bytes_ = text_of(starts_.emplace_back(file_.part(0, std::max(kShortest, 3 * end))).bytes());
+  }
+
+  InputFile file_;
+  std::vector<SharedBytes> starts_;
+  std::string_view bytes_;  ///< The longest of them.
   std::string_view source_;
   std::size_t position_ = 0;
 };

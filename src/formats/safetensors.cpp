@@ -22,6 +22,8 @@ static_assert(std::endian::native == std::endian::little, "Model files are littl
 constexpr std::size_t kLengthSize = sizeof(std::uint64_t);
 /// The format's own limit.
 constexpr std::uint64_t kLongestHeader = 100'000'000;
+/// Enough of a file's start to tell what else it is.
+constexpr std::uint64_t kGlanceBytes = 256;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
 struct StoredType {
@@ -49,18 +51,20 @@ std::string_view stored_type_of(DType dtype) {
   return "";
 }
 
-std::string_view header_of(Bytes file, std::string_view source) {
+SharedBytes header_of(const InputFile& file, std::string_view source) {
+  const SharedBytes glance = file.part(0, kGlanceBytes);
+  const std::string_view start = text_of(glance.bytes());
   std::uint64_t length = 0;
-  if (file.size() > kLengthSize) std::memcpy(&length, file.data(), kLengthSize);
+  if (file.size() > kLengthSize) std::memcpy(&length, start.data(), kLengthSize);
   if (length == 0 || length > kLongestHeader) {
-    refuse_lookalike(text_of(file), source);
+    refuse_lookalike(start, source);
     if (file.size() <= kLengthSize) refuse_cut_off(source, file.size(), kLengthSize + 2);
     fail(ErrorKind::InvalidFile, source,
          " is not a safetensors file; check the path, or get a fresh copy.");
   }
-  if (text_of(file)[kLengthSize] != '{') refuse_lookalike(text_of(file), source);
+  if (start[kLengthSize] != '{') refuse_lookalike(start, source);
   if (length > file.size() - kLengthSize) refuse_cut_off(source, file.size(), kLengthSize + length);
-  return text_of(file).substr(kLengthSize, length);
+  return file.part(kLengthSize, length);
 }
 
 PlacedTensor read_entry(const Json& entry, std::string_view source) {
@@ -81,7 +85,7 @@ PlacedTensor read_entry(const Json& entry, std::string_view source) {
 }
 
 /// Gives each tensor its bytes, once it is certain that together they fill the rest of the file.
-std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, Bytes file,
+std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, const InputFile& file,
                                  std::size_t data_start, std::string_view source) {
   sort_by_place(entries);
   std::uint64_t end = 0;
@@ -90,14 +94,13 @@ std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, Bytes file,
       refuse_damaged(source, entry.tensor.name, " overlaps a tensor or follows a gap");
     end = entry.end;
   }
-  const Bytes data = file.subspan(data_start);
-  if (end > data.size()) refuse_cut_off(source, file.size(), data_start + end);
-  if (end < data.size())
-    refuse_damaged(source, data.size() - end, " stray bytes follow its last tensor");
+  const std::uint64_t room = file.size() - data_start;
+  if (end > room) refuse_cut_off(source, file.size(), data_start + end);
+  if (end < room) refuse_damaged(source, room - end, " stray bytes follow its last tensor");
 
   std::vector<StoredTensor> tensors;
   for (PlacedTensor& entry : entries) {
-    entry.tensor.bytes = data.subspan(entry.begin, entry.end - entry.begin);
+    entry.tensor.place(file, data_start + entry.begin, entry.end - entry.begin);
     tensors.push_back(std::move(entry.tensor));
   }
   return tensors;
@@ -126,12 +129,19 @@ bool StoredTensor::holds(DType dtype) const { return type == stored_type_of(dtyp
 
 Safetensors Safetensors::open(const Path& path) {
   const Path file = is_folder(path) ? weights_in(path) : path;
-  return file.extension() == ".json" ? open_shards(file) : open_file(file);
+  return file.extension() == ".json" ? open_shards(file)
+                                     : from_file(InputFile(file), file.string());
 }
 
 Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
+  return from_file(InputFile(bytes), std::move(source));
+}
+
+Safetensors Safetensors::from_file(const InputFile& file, std::string source) {
   Safetensors result;
-  const std::string_view header_text = header_of(bytes, source);
+  result.files_.push_back(file);
+  const SharedBytes header_bytes = header_of(file, source);
+  const std::string_view header_text = text_of(header_bytes.bytes());
   const Json header = Json::parse(header_text, "the header of " + source);
   std::vector<PlacedTensor> entries;
   for (const Json& entry : header.members()) {
@@ -141,16 +151,9 @@ Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
     for (const Json& item : metadata->members())
       result.metadata_[item.key()] = item.as<std::string>();
   }
-  result.tensors_ = locate(std::move(entries), bytes, kLengthSize + header_text.size(), source);
+  result.tensors_ = locate(std::move(entries), file, kLengthSize + header_text.size(), source);
   result.source_ = std::move(source);
   result.sort_by_name();
-  return result;
-}
-
-Safetensors Safetensors::open_file(const Path& path) {
-  const MappedFile file(path);
-  Safetensors result = from_memory(file.bytes(), path.string());
-  result.files_.push_back(file);
   return result;
 }
 
@@ -166,7 +169,7 @@ Safetensors Safetensors::open_shards(const Path& index) {
         fail(ErrorKind::Io, "The shard ", file, ", which ", index,
              " lists, is missing; download or copy it into that folder.");
       }
-      shard = shards.emplace(file, open_file(path)).first;
+      shard = shards.emplace(file, from_file(InputFile(path), path.string())).first;
       result.files_.push_back(shard->second.files_.front());
       result.metadata_.merge(shard->second.metadata_);
     }

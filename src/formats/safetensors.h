@@ -24,11 +24,11 @@ class Safetensors : public TensorFile {
 
   /// The caller keeps `bytes` alive. `source` names them in errors.
   [[nodiscard]] static Safetensors from_memory(Bytes bytes, std::string source = "the model");
+  [[nodiscard]] static Safetensors from_file(const InputFile& file, std::string source);
 
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
 
  private:
-  [[nodiscard]] static Safetensors open_file(const Path& path);
   [[nodiscard]] static Safetensors open_shards(const Path& index);
 
   Metadata metadata_;

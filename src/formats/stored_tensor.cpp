@@ -126,7 +126,22 @@ void transpose_band(const Converter& converter, std::size_t rows, std::size_t co
 
 }  // namespace
 
+void StoredTensor::place(const InputFile& file, std::uint64_t offset, std::uint64_t size) {
+  if (file.is_in_memory()) {
+    bytes = file.part(offset, size).bytes();
+  } else {
+    unread = Place{file, offset, size};
+  }
+}
+
+StoredTensor StoredTensor::in_memory() const {
+  if (!unread) return *this;
+  const SharedBytes part = unread->file.part(unread->offset, unread->size);
+  return {.name = name, .type = type, .shape = shape, .bytes = part.bytes(), .copy = part};
+}
+
 void StoredTensor::read(DType dtype, std::span<std::byte> out, Orientation orientation) const {
+  if (unread) return in_memory().read(dtype, out, orientation);
   const auto count = static_cast<std::size_t>(element_count(shape));
   require(out.size() == count * size_of(dtype), "The tensor ", name, " of shape ", shape, " takes ",
           count * size_of(dtype), " bytes as ", dtype, ", not ", out.size(), ".");
@@ -171,7 +186,7 @@ const StoredTensor& TensorFile::at(std::string_view name) const {
 }
 
 void TensorFile::evict(Bytes bytes) const {
-  for (const MappedFile& file : files_) file.evict(bytes);
+  for (const InputFile& file : files_) file.evict(bytes);
 }
 
 void TensorFile::sort_by_name() {

@@ -20,7 +20,20 @@ struct StoredTensor {
   std::string name;
   std::string type{};  ///< The format's own word: "F32", "BF16", "I64", …
   Shape shape{};
-  Bytes bytes{};  ///< Not aligned.
+  Bytes bytes{};  ///< Not aligned. Where the file is not in memory, only `in_memory()` has them.
+
+  struct Place {
+    InputFile file;
+    std::uint64_t offset;
+    std::uint64_t size;
+  };
+  std::optional<Place> unread{};  ///< Where the bytes lie while they are not in memory.
+  SharedBytes copy{};             ///< Holds the bytes that `in_memory` has read.
+
+  /// Gives the tensor that part of a file, and reads none of it.
+  void place(const InputFile& file, std::uint64_t offset, std::uint64_t size);
+  /// This tensor with its `bytes`, which then last as long as the result.
+  [[nodiscard]] StoredTensor in_memory() const;
 
   /// Whether `bytes` already are elements of `dtype`, so that they can be used without `read`.
   [[nodiscard]] bool holds(DType dtype) const;
@@ -53,7 +66,7 @@ class TensorFile {
 
   std::string source_;
   std::vector<StoredTensor> tensors_;
-  std::vector<MappedFile> files_;
+  std::vector<InputFile> files_;
 };
 
 /// A tensor, and where it claims to lie after its file's header.

@@ -23,7 +23,7 @@ using Encoding = std::variant<DType, BlockType>;
 /// in their file until something changes them.
 class HostTensor {
  public:
-  explicit HostTensor(StoredTensor stored) : stored_(std::move(stored)) {}
+  explicit HostTensor(const StoredTensor& stored) : stored_(stored.in_memory()) {}
   HostTensor(HostTensor&&) = default;
   HostTensor& operator=(HostTensor&&) = default;
 

@@ -174,6 +174,30 @@ TEST(GgufWriter, WritesWhatTheSpecificationDescribes) {
   EXPECT_EQ(read_file(folder / "m.gguf"), Handmade().bytes() + std::string(20, 0));
 }
 
+TEST(Gguf, ReadsOnlyWhatIsAskedForFromAFileThatIsNotInMemory) {
+  constexpr std::uint64_t kFar = std::uint64_t{5} << 30U;
+  const std::string value(100000, 'v');
+  const std::string start = Handmade{.keys = gguf_text("key") + u32(8) + gguf_text(value),
+                                     .tensors = Handmade::vector_at("x", kFar)}
+                                .bytes();
+  const std::string tensor = start.substr(start.size() - 12);
+  const std::uint64_t tensor_at = start.size() - tensor.size() + kFar;
+  std::uint64_t bytes_read = 0;
+  const InputFile sparse(tensor_at + tensor.size(), [&](auto offset, std::span<std::byte> bytes) {
+    bytes_read += bytes.size();
+    for (std::byte& byte : bytes) {
+      const char before = offset < start.size() ? start[offset] : '\0';
+      byte = static_cast<std::byte>(offset < tensor_at ? before : tensor[offset - tensor_at]);
+      ++offset;
+    }
+  });
+
+  const Gguf file = Gguf::from_file(sparse, "m.gguf");
+  EXPECT_EQ(file.metadata().text("key"), value);
+  EXPECT_EQ(floats_of(file.at("x")), (std::vector<float>{1, 2, 3}));
+  EXPECT_LT(bytes_read, 5 * start.size());
+}
+
 TEST(GgufWriter, AlignsTensorsThatComeInAnyPieces) {
   const TempFolder folder;
   GgufMetadata metadata;
