@@ -3,11 +3,14 @@
 #include <weft/tensor.h>
 
 #include <concepts>
+#include <cstdint>
+#include <optional>
 
 namespace weft {
 
-// Elementwise ops. Shapes broadcast as in NumPy. Mixed floating types give the wider one, and a
-// float with an integer or a bool gives the float.
+// Elementwise ops. Shapes broadcast as in NumPy. Two floating types give the wider one, and f16
+// with bf16 gives f32. A float with an integer or a bool gives the float, and i64 with another
+// integer gives i64.
 
 /// An argument that is a tensor or a plain number. A number takes the other argument's type.
 class Operand {
@@ -16,15 +19,32 @@ class Operand {
   template <class T>
     requires std::integral<T> || std::floating_point<T>
   Operand(T number)  // NOLINT(google-explicit-constructor)
-      : number_(static_cast<double>(number)) {}
+      : number_(static_cast<double>(number)) {
+    if constexpr (std::integral<T>) {
+      const auto whole = static_cast<std::int64_t>(number);
+      if ((whole < 0) == (number_ < 0)) integer_ = whole;
+    }
+  }
 
   /// No tensor if this is a number.
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
   [[nodiscard]] double number() const { return number_; }
+  /// The number exactly, if it was given as an integer that i64 holds.
+  [[nodiscard]] std::optional<std::int64_t> integer() const { return integer_; }
 
  private:
   Tensor tensor_;
   double number_ = 0;
+  std::optional<std::int64_t> integer_;
+};
+
+/// The bool tensor that a comparison gives. It differs from other tensors only in that `if (a < b)`
+/// does not compile, which would ask whether there is a tensor; write `(a < b).item<bool>()`.
+class Condition : public Tensor {
+ public:
+  explicit Condition(Tensor truths) : Tensor(std::move(truths)) {}
+  using Tensor::operator=;
+  explicit operator bool() const = delete;
 };
 
 [[nodiscard]] Tensor operator+(const Operand& a, const Operand& b);
@@ -38,32 +58,82 @@ class Operand {
 /// A negative base is allowed with a whole exponent.
 [[nodiscard]] Tensor pow(const Operand& base, const Operand& exponent);
 
-[[nodiscard]] Tensor operator<(const Operand& a, const Operand& b);
-[[nodiscard]] Tensor operator<=(const Operand& a, const Operand& b);
-[[nodiscard]] Tensor operator>(const Operand& a, const Operand& b);
-[[nodiscard]] Tensor operator>=(const Operand& a, const Operand& b);
+/// `x` raised to `low` and then lowered to `high`. At a bound the gradient goes to `x`.
+[[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+
+// A tensor never changes, so these make `a` name a new one. Its copies keep the old value.
+Tensor& operator+=(Tensor& a, const Operand& b);
+Tensor& operator-=(Tensor& a, const Operand& b);
+Tensor& operator*=(Tensor& a, const Operand& b);
+Tensor& operator/=(Tensor& a, const Operand& b);
+
+[[nodiscard]] Condition operator<(const Operand& a, const Operand& b);
+[[nodiscard]] Condition operator<=(const Operand& a, const Operand& b);
+[[nodiscard]] Condition operator>(const Operand& a, const Operand& b);
+[[nodiscard]] Condition operator>=(const Operand& a, const Operand& b);
+[[nodiscard]] Condition operator==(const Operand& a, const Operand& b);
+[[nodiscard]] Condition operator!=(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor equal(const Operand& a, const Operand& b);
 [[nodiscard]] Tensor not_equal(const Operand& a, const Operand& b);
+
+// Logic on bool tensors, by name and as NumPy spells it.
 [[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
+[[nodiscard]] Tensor logical_xor(const Tensor& a, const Tensor& b);
 [[nodiscard]] Tensor logical_not(const Tensor& x);
+[[nodiscard]] Condition operator&(const Tensor& a, const Tensor& b);
+[[nodiscard]] Condition operator|(const Tensor& a, const Tensor& b);
+[[nodiscard]] Condition operator^(const Tensor& a, const Tensor& b);
+[[nodiscard]] Condition operator~(const Tensor& x);
+// C++'s own spelling is for conditions alone: `!tensor` asks whether there is a tensor.
+[[nodiscard]] Condition operator&&(const Condition& a, const Condition& b);
+[[nodiscard]] Condition operator||(const Condition& a, const Condition& b);
+[[nodiscard]] Condition operator!(const Condition& x);
+
 [[nodiscard]] Tensor is_finite(const Tensor& x);
 [[nodiscard]] Tensor where(const Tensor& condition, const Operand& if_true,
                            const Operand& if_false);
 
 [[nodiscard]] Tensor abs(const Tensor& x);
+/// -1, 0 or 1, in the type of `x`. NaN gives 0.
+[[nodiscard]] Tensor sign(const Tensor& x);
+/// 1 where `x` is positive and else 0, in the type of `x`.
+[[nodiscard]] Tensor step(const Tensor& x);
 [[nodiscard]] Tensor square(const Tensor& x);
+[[nodiscard]] Tensor relu(const Tensor& x);
+
+// Functions of floats. They refuse other types.
+
 [[nodiscard]] Tensor sqrt(const Tensor& x);
 [[nodiscard]] Tensor rsqrt(const Tensor& x);
 [[nodiscard]] Tensor exp(const Tensor& x);
+/// exp(x) - 1, accurate near zero.
+[[nodiscard]] Tensor expm1(const Tensor& x);
 [[nodiscard]] Tensor log(const Tensor& x);
+/// log(1 + x), accurate near zero.
+[[nodiscard]] Tensor log1p(const Tensor& x);
 [[nodiscard]] Tensor sin(const Tensor& x);
 [[nodiscard]] Tensor cos(const Tensor& x);
 [[nodiscard]] Tensor tanh(const Tensor& x);
+[[nodiscard]] Tensor erf(const Tensor& x);
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
-[[nodiscard]] Tensor relu(const Tensor& x);
+/// x · sigmoid(x).
 [[nodiscard]] Tensor silu(const Tensor& x);
 /// GELU in its tanh form, as GPT-2 has it.
 [[nodiscard]] Tensor gelu(const Tensor& x);
+/// GELU as it is defined, x · (1 + erf(x / √2)) / 2, which is PyTorch's default.
+[[nodiscard]] Tensor gelu_erf(const Tensor& x);
+/// x · sigmoid(1.702 x), as CLIP has it.
+[[nodiscard]] Tensor gelu_quick(const Tensor& x);
+/// x where it is positive, else slope · x.
+[[nodiscard]] Tensor leaky_relu(const Tensor& x, double slope = 0.01);
+/// x where it is positive, else alpha · (exp(x) - 1).
+[[nodiscard]] Tensor elu(const Tensor& x, double alpha = 1);
+/// log(1 + exp(x)), which does not overflow.
+[[nodiscard]] Tensor softplus(const Tensor& x);
+/// (x + 3) / 6, kept within 0 and 1.
+[[nodiscard]] Tensor hard_sigmoid(const Tensor& x);
+/// x · hard_sigmoid(x).
+[[nodiscard]] Tensor hard_swish(const Tensor& x);
 
 }  // namespace weft

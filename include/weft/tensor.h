@@ -3,6 +3,7 @@
 #include <weft/device.h>
 #include <weft/types.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -16,6 +17,12 @@ namespace graph {
 struct Node;
 struct State;
 }  // namespace graph
+
+/// The C++ types from which tensors are made, and as which they are read.
+template <class T>
+concept HostElement =
+    std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, std::int32_t> ||
+    std::same_as<T, std::uint32_t> || std::same_as<T, std::int64_t> || std::same_as<T, bool>;
 
 /// A lazy value that never changes. An op checks shapes and types at once; the arithmetic happens
 /// when the value is read. Copies are cheap.
@@ -33,11 +40,11 @@ class Tensor {
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;
 
-  /// The elements in row-major order, converted to `T`: float, double, int32_t or uint32_t.
-  template <class T>
+  /// The elements in row-major order, converted to `T` as `cast` would.
+  template <HostElement T>
   [[nodiscard]] std::vector<T> to_vector() const;
   /// The only element, converted as by `to_vector`.
-  template <class T>
+  template <HostElement T>
   [[nodiscard]] T item() const;
   /// Copies the elements as they are stored into `bytes`, which must have exactly their size.
   void read(std::span<std::byte> bytes) const;
@@ -81,8 +88,8 @@ class Variable {
 /// A tensor with a copy of `values`, in row-major order.
 [[nodiscard]] Tensor tensor(const std::vector<float>& values, const Shape& shape,
                             const Device& device);
-/// The same for float, double, int32_t or uint32_t; the element type becomes the tensor's.
-template <class T>
+/// The same for other elements, whose type becomes the tensor's.
+template <HostElement T>
 [[nodiscard]] Tensor tensor(const std::vector<T>& values, const Shape& shape, const Device& device);
 /// A tensor with a copy of `bytes`, which need no alignment.
 [[nodiscard]] Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,

@@ -8,9 +8,10 @@
 
 namespace weft {
 
-/// The type of a tensor's elements. Arithmetic on `F16` is done in f32. `F64` needs the CPU.
+/// The type of a tensor's elements. Arithmetic on `F16` and `BF16` is done in f32. `F64` and `I64`
+/// need the CPU, or a GPU that has "f64" or "i64" among its features.
 /// A `Bool` is stored as a 32-bit 0 or 1, the narrowest word that every GPU can write.
-enum class DType : std::uint8_t { F16, F32, F64, I32, U32, Bool };
+enum class DType : std::uint8_t { F16, BF16, F32, F64, I32, U32, I64, Bool };
 
 /// The extent of each axis, outermost first. A scalar has none.
 using Shape = std::vector<std::int64_t>;
@@ -19,13 +20,19 @@ using Shape = std::vector<std::int64_t>;
 /// norms, softmax statistics and weights stay f32.
 enum class Precision : std::uint8_t { F32, Mixed };
 
+/// Whether it is one of the two 16-bit floats.
+[[nodiscard]] constexpr bool is_half(DType dtype) {
+  return dtype == DType::F16 || dtype == DType::BF16;
+}
+
+/// The bytes of one element.
 [[nodiscard]] constexpr std::size_t size_of(DType dtype) {
-  if (dtype == DType::F16) return 2;
-  return dtype == DType::F64 ? 8 : 4;
+  if (is_half(dtype)) return 2;
+  return dtype == DType::F64 || dtype == DType::I64 ? 8 : 4;
 }
 
 [[nodiscard]] constexpr bool is_floating(DType dtype) {
-  return dtype == DType::F16 || dtype == DType::F32 || dtype == DType::F64;
+  return is_half(dtype) || dtype == DType::F32 || dtype == DType::F64;
 }
 
 [[nodiscard]] std::int64_t element_count(const Shape& shape);

@@ -8,6 +8,7 @@
 #include <weft/device.h>
 #include <weft/error.h>
 #include <weft/generate.h>
+#include <weft/io.h>
 #include <weft/language_model.h>
 #include <weft/losses.h>
 #include <weft/nn.h>

@@ -16,10 +16,12 @@ std::int64_t element_count(const Shape& shape) {
 std::string_view to_string(DType dtype) {
   switch (dtype) {
     case DType::F16: return "f16";
+    case DType::BF16: return "bf16";
     case DType::F32: return "f32";
     case DType::F64: return "f64";
     case DType::I32: return "i32";
     case DType::U32: return "u32";
+    case DType::I64: return "i64";
     case DType::Bool: return "bool";
   }
   return "?";

@@ -25,11 +25,19 @@ void copy_values(DType dtype, const void* from, std::int64_t from_stride, void* 
                  std::int64_t to_stride, std::int64_t count) {
   if (from_stride == 1 && to_stride == 1) {
     std::memmove(to, from, count * value_bytes(dtype));
-  } else if (dtype == DType::F64) {
+  } else if (value_bytes(dtype) == 8) {
     copy_strided<8>(from, from_stride, to, to_stride, count);
   } else {
     copy_strided<4>(from, from_stride, to, to_stride, count);
   }
+}
+
+void widen(DType dtype, std::span<const std::uint16_t> from, std::span<float> to) {
+  dtype == DType::F16 ? f16_to_f32(from, to) : bf16_to_f32(from, to);
+}
+
+void narrow(DType dtype, std::span<const float> from, std::span<std::uint16_t> to) {
+  dtype == DType::F16 ? f32_to_f16(from, to) : f32_to_bf16(from, to);
 }
 
 void read_run(DType dtype, const void* from, std::int64_t stride, void* to, std::int64_t count) {
@@ -37,27 +45,27 @@ void read_run(DType dtype, const void* from, std::int64_t stride, void* to, std:
     read_run(dtype, from, 1, to, 1);
     return repeat_first(dtype, to, count);
   }
-  if (dtype != DType::F16) return copy_values(dtype, from, stride, to, 1, count);
+  if (!is_half(dtype)) return copy_values(dtype, from, stride, to, 1, count);
 
   const auto* halves = static_cast<const std::uint16_t*>(from);
   const std::span floats(static_cast<float*>(to), count);
-  if (stride == 1) return f16_to_f32({halves, floats.size()}, floats);
+  if (stride == 1) return widen(dtype, {halves, floats.size()}, floats);
   Range{0, count}.for_each_part(kHalfBatch, [&](Range part) {
     std::array<std::uint16_t, kHalfBatch> batch;
     copy_strided<2>(halves + part.begin * stride, stride, batch.data(), 1, part.size());
-    f16_to_f32(std::span(batch).first(part.size()), floats.subspan(part.begin, part.size()));
+    widen(dtype, std::span(batch).first(part.size()), floats.subspan(part.begin, part.size()));
   });
 }
 
 void write_run(DType dtype, const void* from, void* to, std::int64_t stride, std::int64_t count) {
-  if (dtype != DType::F16) return copy_values(dtype, from, 1, to, stride, count);
+  if (!is_half(dtype)) return copy_values(dtype, from, 1, to, stride, count);
 
   const std::span floats(static_cast<const float*>(from), count);
   auto* halves = static_cast<std::uint16_t*>(to);
-  if (stride == 1) return f32_to_f16(floats, {halves, floats.size()});
+  if (stride == 1) return narrow(dtype, floats, {halves, floats.size()});
   Range{0, count}.for_each_part(kHalfBatch, [&](Range part) {
     std::array<std::uint16_t, kHalfBatch> batch;
-    f32_to_f16(floats.subspan(part.begin, part.size()), std::span(batch).first(part.size()));
+    narrow(dtype, floats.subspan(part.begin, part.size()), std::span(batch).first(part.size()));
     copy_strided<2>(batch.data(), 1, halves + part.begin * stride, stride, part.size());
   });
 }
@@ -110,7 +118,7 @@ void Array::write(Range range, const void* values) const {
 }
 
 const void* Array::borrow(Range range) const {
-  if (dtype() == DType::F16 || flat_.strides.back() != 1) return nullptr;
+  if (is_half(dtype()) || flat_.strides.back() != 1) return nullptr;
   const std::int64_t length = flat_.shape.back();
   return range.begin % length + range.size() <= length ? pointer(range.begin) : nullptr;
 }

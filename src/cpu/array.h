@@ -13,9 +13,9 @@ namespace weft::cpu {
 /// The start of each slot of a program.
 using Memory = std::span<std::byte* const>;
 
-/// The size of an element while it is computed with: f16 is then f32.
+/// The size of an element while it is computed with: a half is then f32.
 [[nodiscard]] constexpr std::int64_t value_bytes(DType dtype) {
-  return dtype == DType::F64 ? 8 : 4;
+  return size_of(dtype) == 8 ? 8 : 4;
 }
 
 /// A view tied to memory. It moves ranges of its elements, counted in row-major order, to and from
@@ -69,7 +69,7 @@ class Array {
   std::byte* slot_ = nullptr;
 };
 
-/// Copies an f32 matrix with contiguous rows to an f16 or f32 one, unless that has no memory.
+/// Copies an f32 matrix with contiguous rows to one of halves or f32, unless that has no memory.
 void store(const Matrix& from, const Matrix& to);
 
 /// Sets `count` values of this type to the first of them.

@@ -10,7 +10,7 @@ using Kind = compiler::Term::Kind;
 void fill(DType dtype, double constant, void* values, std::int64_t count) {
   const std::array<double, simd::kMapGroup> constants{constant};
   std::array<double, simd::kMapGroup> converted;
-  const DType held = dtype == DType::F16 ? DType::F32 : dtype;
+  const DType held = is_half(dtype) ? DType::F32 : dtype;
   simd::find_map(ops::Scalar::Cast, DType::F64, held)(constants.data(), nullptr, nullptr,
                                                       converted.data(), 1);
   std::memcpy(values, converted.data(), value_bytes(dtype));

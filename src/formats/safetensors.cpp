@@ -42,10 +42,12 @@ constexpr auto kStoredTypes = std::to_array<StoredType>(
 std::string_view stored_type_of(DType dtype) {
   switch (dtype) {
     case DType::F16: return "F16";
+    case DType::BF16: return "BF16";
     case DType::F32: return "F32";
     case DType::F64: return "F64";
     case DType::I32: return "I32";
     case DType::U32: return "U32";
+    case DType::I64: return "I64";
     case DType::Bool: break;
   }
   return "";

@@ -49,7 +49,9 @@ class GpuBackend final : public runtime::Backend {
 
   [[nodiscard]] const DeviceInfo& info() const override { return driver_->info(); }
   [[nodiscard]] std::uint64_t memory_bytes() const override { return device_.memory_bytes; }
-  [[nodiscard]] bool supports(DType dtype) const override { return dtype != DType::F64; }
+  [[nodiscard]] bool supports(DType dtype) const override {
+    return size_of(dtype) < 8 && dtype != DType::BF16;
+  }
   [[nodiscard]] Precision fastest_precision() const override {
     return tile_shape(device_) ? Precision::Mixed : Precision::F32;
   }

@@ -75,7 +75,7 @@ void check_type(const Type& type, const Context& context) {
   require(element_count(type.shape) <= kMostElements, "The shape ", type.shape, " is too large.");
   if (!context.supports(type.dtype)) {
     fail(ErrorKind::Unsupported, "The device ", context.info().id, " cannot compute with ",
-         type.dtype, "; use f32, or the cpu device.");
+         type.dtype, "; use ", is_floating(type.dtype) ? "f32" : "i32", ", or the cpu device.");
   }
 }
 

@@ -19,19 +19,21 @@ template <class T>
 constexpr DType dtype_of() {
   if (std::is_same_v<T, float>) return DType::F32;
   if (std::is_same_v<T, double>) return DType::F64;
+  if (std::is_same_v<T, std::int64_t>) return DType::I64;
   return std::is_signed_v<T> ? DType::I32 : DType::U32;
 }
 
 /// A float that an integer type cannot hold becomes the nearest that it can, and NaN becomes 0.
 template <class To, class From>
 To converted(From value) {
-  if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    if (std::isnan(value)) return 0;
+  if constexpr (std::is_integral_v<To> && !std::is_same_v<To, bool> &&
+                std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    return static_cast<To>(std::clamp<double>(value, Limits::min(), Limits::max()));
-  } else {
-    return static_cast<To>(value);
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
   }
+  return static_cast<To>(value);
 }
 
 template <class To, class Stored>
@@ -42,9 +44,10 @@ std::vector<To> read_as(const Tensor& tensor) {
     return stored;
   } else {
     std::vector<To> values(stored.size());
-    std::transform(stored.begin(), stored.end(), values.begin(), [](Stored value) {
+    [[maybe_unused]] const bool is_f16 = tensor.dtype() == DType::F16;
+    std::transform(stored.begin(), stored.end(), values.begin(), [&](Stored value) {
       if constexpr (std::is_same_v<Stored, std::uint16_t>) {
-        return converted<To>(f16_to_f32(value));
+        return converted<To>(is_f16 ? f16_to_f32(value) : bf16_to_f32(value));
       } else {
         return converted<To>(value);
       }
@@ -62,18 +65,14 @@ bool holds_only_bits(std::span<const std::byte> bytes) {
   return true;
 }
 
-std::string element_text(double value, DType dtype) {
-  if (dtype == DType::Bool) return value != 0 ? "true" : "false";
-  return is_floating(dtype) ? number_text(value) : concat(static_cast<std::int64_t>(value));
-}
-
 /// Nested brackets, with the middle of each long axis left out.
-void print(std::ostream& stream, std::span<const double> values,
-           std::span<const std::int64_t> shape, DType dtype) {
+template <class T>
+void print(std::ostream& stream, std::span<const T> values, std::span<const std::int64_t> shape,
+           DType dtype) {
   constexpr std::int64_t kLongest = 10;
   constexpr std::int64_t kEdge = 3;
   if (shape.empty()) {
-    stream << element_text(values[0], dtype);
+    stream << (dtype != DType::Bool ? concat(values[0]) : values[0] != 0 ? "true" : "false");
     return;
   }
   stream << '[';
@@ -89,6 +88,14 @@ void print(std::ostream& stream, std::span<const double> values,
   stream << ']';
 }
 
+template <class T>
+std::ostream& print_as(std::ostream& stream, const Tensor& tensor) {
+  const std::vector<T> values = tensor.to_vector<T>();
+  stream << to_string(graph::type_of(tensor)) << ' ';
+  print<T>(stream, values, tensor.shape(), tensor.dtype());
+  return stream;
+}
+
 }  // namespace
 
 const Shape& Tensor::shape() const { return graph::type_of(*this).shape; }
@@ -102,19 +109,21 @@ std::int64_t Tensor::size(int axis) const {
   return shape()[axis < 0 ? axis + rank() : axis];
 }
 
-template <class T>
+template <HostElement T>
 std::vector<T> Tensor::to_vector() const {
   evaluate({*this});  // What is too large for the device fails before the host makes room for it.
   switch (dtype()) {
-    case DType::F16: return read_as<T, std::uint16_t>(*this);
+    case DType::F16:
+    case DType::BF16: return read_as<T, std::uint16_t>(*this);
     case DType::F32: return read_as<T, float>(*this);
     case DType::F64: return read_as<T, double>(*this);
     case DType::I32: return read_as<T, std::int32_t>(*this);
+    case DType::I64: return read_as<T, std::int64_t>(*this);
     default: return read_as<T, std::uint32_t>(*this);
   }
 }
 
-template <class T>
+template <HostElement T>
 T Tensor::item() const {
   require(count() == 1, "item needs a tensor with one element, not the shape ", shape(),
           "; use to_vector.");
@@ -132,21 +141,24 @@ void Tensor::read(std::span<std::byte> bytes) const {
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
   if (!tensor) return stream << "(no tensor)";
-  const std::vector<double> values = tensor.to_vector<double>();
-  stream << to_string(graph::type_of(tensor)) << ' ';
-  print(stream, values, tensor.shape(), tensor.dtype());
-  return stream;
+  return is_floating(tensor.dtype()) ? print_as<double>(stream, tensor)
+                                     : print_as<std::int64_t>(stream, tensor);
 }
 
 Tensor tensor(const std::vector<float>& values, const Shape& shape, const Device& device) {
   return tensor<float>(values, shape, device);
 }
 
-template <class T>
+template <HostElement T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape, const Device& device) {
   require(std::ssize(values) == element_count(shape), "A tensor of shape ", shape, " needs ",
           element_count(shape), " values, not ", values.size(), ".");
-  return from_bytes(std::as_bytes(std::span(values)), shape, dtype_of<T>(), device);
+  if constexpr (std::is_same_v<T, bool>) {
+    const std::vector<std::uint32_t> words(values.begin(), values.end());
+    return from_bytes(std::as_bytes(std::span(words)), shape, DType::Bool, device);
+  } else {
+    return from_bytes(std::as_bytes(std::span(values)), shape, dtype_of<T>(), device);
+  }
 }
 
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
@@ -184,6 +196,8 @@ WEFT_HOST_TYPE(float)
 WEFT_HOST_TYPE(double)
 WEFT_HOST_TYPE(std::int32_t)
 WEFT_HOST_TYPE(std::uint32_t)
+WEFT_HOST_TYPE(std::int64_t)
+WEFT_HOST_TYPE(bool)
 #undef WEFT_HOST_TYPE
 
 }  // namespace weft

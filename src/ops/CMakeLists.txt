@@ -1,4 +1,5 @@
 target_sources(weft PRIVATE
+  activation.cpp
   attention.cpp
   classifier.cpp
   common.cpp

@@ -29,9 +29,7 @@ using Types = std::vector<Type>;
 [[nodiscard]] Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device);
 
 /// The type in which a `dtype` is computed and summed.
-[[nodiscard]] constexpr DType widened(DType dtype) {
-  return dtype == DType::F16 ? DType::F32 : dtype;
-}
+[[nodiscard]] constexpr DType widened(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 [[nodiscard]] Tensor widen(const Tensor& x);
 /// `cast`, except that f32 becomes f16 by `Scalar::Narrow`.
 [[nodiscard]] Tensor convert(const Tensor& x, DType dtype);
@@ -40,7 +38,7 @@ using Types = std::vector<Type>;
 /// The tensors as f64 if one of them is, else as they are. Missing ones are left out.
 [[nodiscard]] Tensors in_one_family(const Tensors& tensors);
 
-/// Whether all are f16 or f32, or all are f64.
+/// Whether all are halves or f32, or all are f64.
 [[nodiscard]] bool is_one_family(std::initializer_list<DType> dtypes);
 /// Throws unless `fit`, with what the op takes and what it got.
 void require_inputs(bool fit, std::string_view op, std::string_view takes, const Types& inputs);

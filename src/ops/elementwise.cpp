@@ -1,6 +1,7 @@
 #include "ops/elementwise.h"
 
 #include <array>
+#include <numbers>
 
 #include "ops/common.h"
 
@@ -21,7 +22,7 @@ bool takes(Scalar function, DType dtype) {
     case Scalar::Where: return true;
     case Scalar::Narrow: return dtype == DType::F32;
     case Scalar::Negate:
-    case Scalar::Abs: return is_floating(dtype) || dtype == DType::I32;
+    case Scalar::Abs: return is_floating(dtype) || dtype == DType::I32 || dtype == DType::I64;
     case Scalar::Not:
     case Scalar::And:
     case Scalar::Or: return dtype == DType::Bool;
@@ -41,7 +42,8 @@ bool takes(Scalar function, DType dtype) {
 
 DType promoted(DType a, DType b, Scalar function) {
   if (is_floating(a) != is_floating(b)) return is_floating(a) ? a : b;
-  if (is_floating(a)) return size_of(a) >= size_of(b) ? a : b;
+  if (size_of(a) != size_of(b)) return size_of(a) > size_of(b) ? a : b;
+  if (is_half(a) && a != b) return DType::F32;
   require(a == b || a == DType::Bool || b == DType::Bool, to_string(function), " cannot mix ", a,
           " and ", b, "; cast one of them.");
   return a == DType::Bool ? b : a;
@@ -60,11 +62,23 @@ Shape shape_of(const Operand& operand) {
   return operand.tensor() ? operand.tensor().shape() : Shape{};
 }
 
+/// A constant is a double, so an i64 that none holds is the sum of two.
+Tensor number_as(const Operand& number, const Type& type, const Device& device) {
+  const auto constant = [&](auto value) {
+    return full(type.shape, static_cast<double>(value), type.dtype, device);
+  };
+  constexpr std::int64_t kLargestExact = std::int64_t{1} << 53U;
+  const std::int64_t whole = type.dtype == DType::I64 ? number.integer().value_or(0) : 0;
+  if (-kLargestExact <= whole && whole <= kLargestExact) return constant(number.number());
+  const std::int64_t low_bits = whole % 1024;
+  return constant(whole - low_bits) + constant(low_bits);
+}
+
 // A float is converted before it is broadcast, so that its gradient is summed in the wider type.
 // Any other is converted afterwards, where that joins the kernel that uses it.
 Tensor conformed(const Operand& operand, const Type& type, const Device& device) {
   const Tensor& x = operand.tensor();
-  if (!x) return full(type.shape, operand.number(), type.dtype, device);
+  if (!x) return number_as(operand, type, device);
   if (is_floating(x.dtype())) return broadcast_to(cast(x, type.dtype), type.shape);
   return cast(broadcast_to(x, type.shape), type.dtype);
 }
@@ -85,15 +99,31 @@ Tensors power_gradient(const Tensor& base, const Tensor& exponent, const Tensor&
   return {g * exponent * lower, g * y * log(where(base > 0, base, 1))};
 }
 
+/// The second derivative of x · sigmoid(u(x)), given u and its first two derivatives.
+Tensor gated_curvature(const Tensor& x, const Tensor& u, const Operand& du, const Operand& ddu) {
+  const Tensor gate = sigmoid(u);
+  return gate * (1 - gate) * ((2 + x * (1 - 2 * gate) * du) * du + x * ddu);
+}
+
+// GELU is x · sigmoid(a x + b x³). It is straight long before the bound, which avoids 0 · ∞.
+Tensor gelu_curvature(const Tensor& unbounded) {
+  constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  constexpr double kCubic = 0.044715 * kLinear;
+  const Tensor x = clamp(widen(unbounded), -100, 100);
+  return gated_curvature(x, x * (kLinear + kCubic * x * x), kLinear + 3 * kCubic * x * x,
+                         6 * kCubic * x);
+}
+
 }  // namespace
 
 std::string_view to_string(Scalar function) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"cast",       "narrow",     "negate",    "abs",         "sqrt",    "rsqrt",     "exp",
-       "log",        "sin",        "cos",       "tanh",        "sigmoid", "silu",      "silu_slope",
-       "gelu",       "gelu_slope", "is_finite", "not",         "add",     "subtract",  "multiply",
-       "divide",     "pow",        "minimum",   "maximum",     "equal",   "not_equal", "less",
-       "less_equal", "and",        "or",        "shift_right", "hash",    "where"});
+      {"cast",    "narrow",    "negate",     "abs",        "sqrt",       "rsqrt",     "exp",
+       "expm1",   "log",       "log1p",      "sin",        "cos",        "tanh",      "erf",
+       "sigmoid", "silu",      "silu_slope", "gelu",       "gelu_slope", "is_finite", "not",
+       "add",     "subtract",  "multiply",   "divide",     "pow",        "minimum",   "maximum",
+       "equal",   "not_equal", "less",       "less_equal", "and",        "or",        "shift_right",
+       "hash",    "where"});
   static_assert(kNames.size() == static_cast<std::size_t>(Scalar::Where) + 1);
   return kNames[static_cast<std::size_t>(function)];
 }
@@ -119,13 +149,18 @@ Tensors Elementwise::gradient(const Tensors& inputs, const Tensors& outputs,
     case Scalar::Sqrt: return {0.5 * g / y};
     case Scalar::Rsqrt: return {-0.5 * g * y / x};
     case Scalar::Exp: return {g * y};
+    case Scalar::Expm1: return {g * exp(x)};
     case Scalar::Log: return {g / x};
+    case Scalar::Log1p: return {g / (1 + x)};
     case Scalar::Sin: return {g * cos(x)};
     case Scalar::Cos: return {-g * sin(x)};
     case Scalar::Tanh: return {g * (1 - y * y)};
+    case Scalar::Erf: return {g * exp(-x * x) * (2 * std::numbers::inv_sqrtpi)};
     case Scalar::Sigmoid: return {g * y * (1 - y)};
     case Scalar::Silu: return {g * unary(Scalar::SiluSlope, x)};
+    case Scalar::SiluSlope: return {g * gated_curvature(x, x, 1, 0)};
     case Scalar::Gelu: return {g * unary(Scalar::GeluSlope, x)};
+    case Scalar::GeluSlope: return {convert(g * gelu_curvature(x), x.dtype())};
     case Scalar::Add: return {g, g};
     case Scalar::Subtract: return {g, -g};
     case Scalar::Multiply: return {g * inputs[1], g * x};
@@ -178,15 +213,41 @@ Tensor pow(const Operand& base, const Operand& exponent) {
   return binary(Scalar::Power, base, exponent);
 }
 
-Tensor operator<(const Operand& a, const Operand& b) { return binary(Scalar::Less, a, b); }
-Tensor operator<=(const Operand& a, const Operand& b) { return binary(Scalar::LessEqual, a, b); }
-Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
-Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Tensor& operator+=(Tensor& a, const Operand& b) { return a = a + b; }
+Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
+Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
+Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
+
+Condition operator<(const Operand& a, const Operand& b) {
+  return Condition(binary(Scalar::Less, a, b));
+}
+Condition operator<=(const Operand& a, const Operand& b) {
+  return Condition(binary(Scalar::LessEqual, a, b));
+}
+Condition operator>(const Operand& a, const Operand& b) { return b < a; }
+Condition operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Condition operator==(const Operand& a, const Operand& b) { return Condition(equal(a, b)); }
+Condition operator!=(const Operand& a, const Operand& b) { return Condition(not_equal(a, b)); }
 Tensor equal(const Operand& a, const Operand& b) { return binary(Scalar::Equal, a, b); }
 Tensor not_equal(const Operand& a, const Operand& b) { return binary(Scalar::NotEqual, a, b); }
+
 Tensor logical_and(const Tensor& a, const Tensor& b) { return binary(Scalar::And, a, b); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return binary(Scalar::Or, a, b); }
 Tensor logical_not(const Tensor& x) { return unary(Scalar::Not, x); }
+
+Tensor logical_xor(const Tensor& a, const Tensor& b) {
+  ops::require_inputs(a.dtype() == DType::Bool && b.dtype() == DType::Bool, "xor", "bools",
+                      graph::types_of({a, b}));
+  return not_equal(a, b);
+}
+
+Condition operator&(const Tensor& a, const Tensor& b) { return Condition(logical_and(a, b)); }
+Condition operator|(const Tensor& a, const Tensor& b) { return Condition(logical_or(a, b)); }
+Condition operator^(const Tensor& a, const Tensor& b) { return Condition(logical_xor(a, b)); }
+Condition operator~(const Tensor& x) { return Condition(logical_not(x)); }
+Condition operator&&(const Condition& a, const Condition& b) { return a & b; }
+Condition operator||(const Condition& a, const Condition& b) { return a | b; }
+Condition operator!(const Condition& x) { return ~x; }
 
 Tensor is_finite(const Tensor& x) {
   if (!is_floating(x.dtype())) return full(x.shape(), 1, DType::Bool, x.device());
@@ -212,12 +273,14 @@ Tensor square(const Tensor& x) { return x * x; }
 Tensor sqrt(const Tensor& x) { return unary(Scalar::Sqrt, x); }
 Tensor rsqrt(const Tensor& x) { return unary(Scalar::Rsqrt, x); }
 Tensor exp(const Tensor& x) { return unary(Scalar::Exp, x); }
+Tensor expm1(const Tensor& x) { return unary(Scalar::Expm1, x); }
 Tensor log(const Tensor& x) { return unary(Scalar::Log, x); }
+Tensor log1p(const Tensor& x) { return unary(Scalar::Log1p, x); }
 Tensor sin(const Tensor& x) { return unary(Scalar::Sin, x); }
 Tensor cos(const Tensor& x) { return unary(Scalar::Cos, x); }
 Tensor tanh(const Tensor& x) { return unary(Scalar::Tanh, x); }
+Tensor erf(const Tensor& x) { return unary(Scalar::Erf, x); }
 Tensor sigmoid(const Tensor& x) { return unary(Scalar::Sigmoid, x); }
-Tensor relu(const Tensor& x) { return where(x <= 0, 0, x); }
 Tensor silu(const Tensor& x) { return unary(Scalar::Silu, x); }
 Tensor gelu(const Tensor& x) { return unary(Scalar::Gelu, x); }
 

@@ -46,7 +46,7 @@ Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
   const Tensor left = mixed_operand(operands[0]);
   const Tensor right = mixed_operand(operands[1]);
   const Tensor sums = bias ? product(left, right) + operands[2] : product(left, right);
-  return are_halves(left, right) ? convert(sums, DType::F16) : sums;
+  return left.dtype() == right.dtype() ? convert(sums, left.dtype()) : sums;
 }
 
 }  // namespace

@@ -5,21 +5,24 @@
 
 namespace weft::ops {
 
-/// The functions that elementwise ops apply. The arguments of one call share a type, where f16 and
-/// f32 count as one, since f16 is computed in f32. Exceptions are noted.
+/// The functions that elementwise ops apply. The arguments of one call share a type, where the
+/// halves and f32 count as one, since halves are computed in f32. Exceptions are noted.
 enum class Scalar : std::uint8_t {
   // One argument.
-  Cast,    ///< From any type to the result's. It rounds to f16 at once.
+  Cast,    ///< From any type to the result's. It rounds to a half at once.
   Narrow,  ///< From f32 to f16, for mixed precision. It need round only when the value is stored.
   Negate,
   Abs,
   Sqrt,
   Rsqrt,
   Exp,
+  Expm1,
   Log,
+  Log1p,
   Sin,
   Cos,
   Tanh,
+  Erf,
   Sigmoid,
   Silu,
   SiluSlope,

@@ -12,13 +12,15 @@ namespace {
 template <class Integer>
 bool fits(double value) {
   using Limits = std::numeric_limits<Integer>;
-  return value == std::trunc(value) && value >= Limits::min() && value <= Limits::max();
+  return value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
+         value < std::ldexp(1.0, Limits::digits);
 }
 
 bool can_hold(DType dtype, double value) {
   switch (dtype) {
     case DType::I32: return fits<std::int32_t>(value);
     case DType::U32: return fits<std::uint32_t>(value);
+    case DType::I64: return fits<std::int64_t>(value);
     case DType::Bool: return fits<bool>(value);
     default: return true;
   }

@@ -46,8 +46,8 @@ Engine::Engine(std::unique_ptr<Backend> backend, const EngineOptions& options)
       memory_(*backend_,
               options.memory_budget > 0 ? options.memory_budget : backend_->memory_bytes()),
       workspace_(memory_) {
-  for (const DType dtype :
-       {DType::F16, DType::F32, DType::F64, DType::I32, DType::U32, DType::Bool}) {
+  for (const DType dtype : {DType::F16, DType::BF16, DType::F32, DType::F64, DType::I32, DType::U32,
+                            DType::I64, DType::Bool}) {
     if (backend_->supports(dtype)) supported_types_ |= bit_of(dtype);
   }
 }

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -105,25 +106,27 @@ Map to_float() {
   return elements<T>([](T x) { return static_cast<float>(x); });
 }
 
-template <class T>
-void round_to_f16(const void* a, const void* b, const void* c, void* out, std::int64_t count) {
+template <class T, DType Half>
+void round_to_half(const void* a, const void* b, const void* c, void* out, std::int64_t count) {
   to_float<T>()(a, b, c, out, count);
   for (std::int64_t i = 0; i < count; i += kMapGroup) {
     const std::span group(static_cast<float*>(out) + i, kMapGroup);
     std::array<std::uint16_t, kMapGroup> halves;
-    f32_to_f16(group, halves);
-    f16_to_f32(halves, group);
+    Half == DType::F16 ? f32_to_f16(group, halves) : f32_to_bf16(group, halves);
+    Half == DType::F16 ? f16_to_f32(halves, group) : bf16_to_f32(halves, group);
   }
 }
 
 template <class T>
 Map cast_map(DType result) {
   switch (result) {
-    case DType::F16: return round_to_f16<T>;
+    case DType::F16: return round_to_half<T, DType::F16>;
+    case DType::BF16: return round_to_half<T, DType::BF16>;
     case DType::F32: return to_float<T>();
     case DType::F64: return elements<T>([](T x) { return static_cast<double>(x); });
     case DType::I32: return elements<T>([](T x) { return convert<std::int32_t>(x); });
     case DType::U32: return elements<T>([](T x) { return convert<Word>(x); });
+    case DType::I64: return elements<T>([](T x) { return convert<std::int64_t>(x); });
     case DType::Bool: return elements<T>([](T x) -> Word { return x != 0; });
   }
   return nullptr;
@@ -139,6 +142,9 @@ Map arithmetic_map(Scalar function) {
     case Scalar::Rsqrt: return vectors<T>([](V x) HWY_ATTR { return all<V>(1) / hn::Sqrt(x); });
     case Scalar::Exp: return vectors<T>([](V x) HWY_ATTR { return exp(x); });
     case Scalar::Log: return vectors<T>([](V x) HWY_ATTR { return log(x); });
+    case Scalar::Expm1: return vectors<T>([](V x) HWY_ATTR { return expm1(x); });
+    case Scalar::Log1p: return vectors<T>([](V x) HWY_ATTR { return log1p(x); });
+    case Scalar::Erf: return vectors<T>([](V x) HWY_ATTR { return erf(x); });
     case Scalar::Tanh: return vectors<T>([](V x) HWY_ATTR { return tanh(x); });
     case Scalar::Sigmoid: return vectors<T>([](V x) HWY_ATTR { return sigmoid(x); });
     case Scalar::Silu: return vectors<T>([](V x) HWY_ATTR { return x * sigmoid(x); });
@@ -160,19 +166,23 @@ Map arithmetic_map(Scalar function) {
   }
 }
 
-/// Results are computed as unsigned words, which wrap.
+/// Results are computed as unsigned numbers, which wrap.
 template <std::integral T>
 Map arithmetic_map(Scalar function) {
+  using U = std::make_unsigned_t<T>;
   switch (function) {
-    case Scalar::Negate: return elements<Word>([](Word x) { return -x; });
-    case Scalar::Abs: return elements<T>([](T x) { return x > 0 ? Word(x) : -Word(x); });
-    case Scalar::IsFinite: return elements<Word>([](Word) { return Word{1}; });
+    case Scalar::Negate: return elements<U>([](U x) { return -x; });
+    case Scalar::Abs: return elements<T>([](T x) { return x > 0 ? U(x) : -U(x); });
+    case Scalar::IsFinite: return elements<U>([](U) { return Word{1}; });
     case Scalar::Not: return elements<Word>([](Word x) -> Word { return x == 0; });
-    case Scalar::Add: return elements<Word>([](Word a, Word b) { return a + b; });
-    case Scalar::Subtract: return elements<Word>([](Word a, Word b) { return a - b; });
-    case Scalar::Multiply: return elements<Word>([](Word a, Word b) { return a * b; });
+    case Scalar::Add: return elements<U>([](U a, U b) { return a + b; });
+    case Scalar::Subtract: return elements<U>([](U a, U b) { return a - b; });
+    case Scalar::Multiply: return elements<U>([](U a, U b) { return a * b; });
     case Scalar::Divide:
-      return elements<T>([](T a, T b) { return Word(b == 0 ? a : std::int64_t{a} / b); });
+      return elements<T>([](T a, T b) {
+        if (std::is_signed_v<T> && b == T(-1)) return -U(a);  // The lowest would trap.
+        return U(b == 0 ? a : a / b);
+      });
     case Scalar::Minimum: return elements<T>([](T a, T b) { return a < b ? a : b; });
     case Scalar::Maximum: return elements<T>([](T a, T b) { return a < b ? b : a; });
     case Scalar::And: return elements<Word>([](Word a, Word b) { return a & b; });
@@ -200,9 +210,11 @@ Map typed_map(Scalar function, DType result) {
 Map find_map(Scalar function, DType argument, DType result) {
   switch (argument) {
     case DType::F16:
+    case DType::BF16:
     case DType::F32: return typed_map<float>(function, result);
     case DType::F64: return typed_map<double>(function, result);
     case DType::I32: return typed_map<std::int32_t>(function, result);
+    case DType::I64: return typed_map<std::int64_t>(function, result);
     case DType::U32:
     case DType::Bool: return typed_map<Word>(function, result);
   }

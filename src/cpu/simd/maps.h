@@ -15,7 +15,7 @@ inline constexpr std::int64_t kMapGroup = 16;
 /// ignores arguments beyond f's arity. `out` may be an argument that has its type.
 using Map = void (*)(const void* a, const void* b, const void* c, void* out, std::int64_t count);
 
-/// The map for `function` whose last argument has type `argument`. F16 values are held as f32.
+/// The map for `function` whose last argument has type `argument`. Halves are held as f32.
 [[nodiscard]] Map find_map(ops::Scalar function, DType argument, DType result);
 
 }  // namespace weft::cpu::simd

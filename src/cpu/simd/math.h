@@ -9,8 +9,11 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <array>
 #include <limits>
 #include <numbers>
+
+#include "base/erf_series.h"
 
 // Functions of f32 and f64 vectors. Unlike Highway's own, they are defined for every argument, and
 // a NaN stays one.
@@ -39,6 +42,39 @@ HWY_INLINE V log(V x) {
   const V finite = hn::IfThenElse(hn::IsFinite(x), hn::Log(d, x), x);
   const V not_negative = hn::IfThenElse(x == hn::Zero(d), hn::Neg(hn::Inf(d)), finite);
   return hn::IfThenElse(x < hn::Zero(d), hn::NaN(d), not_negative);
+}
+
+template <class V>
+HWY_INLINE V expm1(V x) {
+  // Above the bound, subtracting 1 changes nothing.
+  return hn::IfThenElse(x < all<V>(40), hn::Expm1(hn::DFromV<V>(), x), exp(x));
+}
+
+/// The quotient undoes the rounding of 1 + x.
+template <class V>
+HWY_INLINE V log1p(V x) {
+  const V sum = all<V>(1) + x;
+  const V rounded = sum - all<V>(1);
+  const V correction = hn::IfThenElse(rounded == x, all<V>(1), x / rounded);
+  return hn::IfThenElse(sum == all<V>(1), x, log(sum) * correction);
+}
+
+/// The lowest power comes first.
+template <class V, std::size_t Count>
+HWY_INLINE V polynomial(V x, const std::array<double, Count>& coefficients) {
+  V sum = all<V>(coefficients.back());
+  for (std::size_t i = Count - 1; i-- > 0;) sum = hn::MulAdd(sum, x, all<V>(coefficients[i]));
+  return sum;
+}
+
+template <class V>
+HWY_INLINE V erf(V x) {
+  using Series = ErfSeries<hn::TFromV<V>>;
+  const V size = hn::Min(hn::Abs(x), all<V>(Series::kLimit));
+  const V tail =
+      exp(hn::Neg(size * size)) * polynomial((size - all<V>(2)) / (size + all<V>(2)), Series::kFar);
+  return hn::IfThenElse(hn::Abs(x) >= all<V>(1), hn::CopySign(all<V>(1) - tail, x),
+                        x * polynomial(x * x, Series::kNear));
 }
 
 template <class V>

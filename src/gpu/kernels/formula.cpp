@@ -49,6 +49,9 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
     case Scalar::Rsqrt: return rsqrt(F32(a));
     case Scalar::Exp: return exp(F32(a));
     case Scalar::Log: return log(F32(a));
+    case Scalar::Expm1: return expm1(F32(a));
+    case Scalar::Log1p: return log1p(F32(a));
+    case Scalar::Erf: return erf(F32(a));
     case Scalar::Sin: return sin(F32(a));
     case Scalar::Cos: return cos(F32(a));
     case Scalar::Tanh: return tanh(F32(a));

@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <limits>
+#include <span>
 
+#include "base/erf_series.h"
 #include "gpu/shader/control.h"
 
 namespace weft::gpu::shader {
@@ -26,6 +28,12 @@ F32 within_one_turn(F32 x) {
   return select(is_finite(x), fine + turns * 2.5590313510230747e-6F, x);
 }
 
+F32 polynomial(F32 x, std::span<const double> coefficients) {
+  F32 sum = coefficients.back();
+  for (std::size_t i = coefficients.size() - 1; i-- > 0;) sum = sum * x + coefficients[i];
+  return sum;
+}
+
 U32 pack(Code code, F32 x) {
   std::vector<U32> words;
   for (int i = 0; i < x.lanes(); i += 2) {
@@ -46,6 +54,25 @@ F32 any_float(float number) {
 
 // By the exponent's bits, since compilers assume that floats are finite and delete x != x.
 Bool is_finite(F32 x) { return not_equal(U32::from_bits(x) & 0x7F800000U, 0x7F800000U); }
+
+F32 expm1(F32 x) {
+  constexpr std::array kSeries{1.0,       1.0 / 2,   1.0 / 6,    1.0 / 24,
+                               1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320};
+  return select(abs(x) < 0.5, x * polynomial(x, kSeries), exp(x) - 1);
+}
+
+F32 log1p(F32 x) {
+  constexpr std::array kSeries{2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13};
+  const F32 ratio = x / (x + 2);
+  return select(abs(x) < 0.5, ratio * polynomial(ratio * ratio, kSeries), log(x + 1));
+}
+
+F32 erf(F32 x) {
+  using Series = ErfSeries<float>;
+  const F32 size = min(abs(x), Series::kLimit);
+  const F32 far = 1 - exp(-size * size) * polynomial((size - 2) / (size + 2), Series::kFar);
+  return select(abs(x) >= 1, select(x < 0, -far, far), x * polynomial(x * x, Series::kNear));
+}
 
 F32 sin(F32 x) { return F32(apply(Code::Sin, within_one_turn(x))); }
 

@@ -27,6 +27,9 @@ inline constexpr float kLowest = -3.4028234e38F;
 [[nodiscard]] inline F32 lane_sum(F32 x) { return F32(fold_lanes(Code::Add, x)); }
 
 [[nodiscard]] Bool is_finite(F32 x);
+[[nodiscard]] F32 expm1(F32 x);
+[[nodiscard]] F32 log1p(F32 x);
+[[nodiscard]] F32 erf(F32 x);
 [[nodiscard]] F32 sin(F32 x);
 [[nodiscard]] F32 cos(F32 x);
 [[nodiscard]] F32 tanh(F32 x);

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <weft/tensor.h>
+
+#include <map>
+#include <string>
+
+// Tensors in files that NumPy, PyTorch and others read and write. Saving replaces a file all at
+// once: after a failure the old one is as it was. Loading trusts nothing that a file says. It keeps
+// each type that Weft has; integers of 8 and 16 bits become i32, and u64 becomes i64 if it fits.
+
+namespace weft {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+void save_safetensors(const std::string& path, const NamedTensors& tensors,
+                      const std::map<std::string, std::string>& metadata = {});
+/// Every tensor of a file, of an index of shards, or of a folder's `model.safetensors`.
+[[nodiscard]] NamedTensors load_safetensors(const std::string& path, const Device& device);
+/// The free text that such a file holds beside its tensors.
+[[nodiscard]] std::map<std::string, std::string> safetensors_metadata(const std::string& path);
+
+/// NumPy has no bf16, so that is saved as f32, which holds it exactly.
+void save_npy(const std::string& path, const Tensor& tensor);
+[[nodiscard]] Tensor load_npy(const std::string& path, const Device& device);
+
+}  // namespace weft
