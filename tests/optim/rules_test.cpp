@@ -21,8 +21,9 @@ Tensor wave(const Shape& shape, std::size_t phase, const Device& device) {
 
 Tensor train(const optim::Rule& rule, const Device& device, Precision precision = Precision::F32) {
   const std::vector<Shape> shapes{{3, 5}, {3, 5}, {6, 2}, {4}};
-  std::vector<Variable> parameters;
-  for (const Shape& shape : shapes) parameters.emplace_back(wave(shape, parameters.size(), device));
+  std::vector<Variable> parameters(shapes.size());
+  for (std::size_t i = 0; i < shapes.size(); ++i)
+    parameters[i] = Variable(wave(shapes[i], i, device));
   const auto loss = [&](const Tensors& targets) {
     Tensor total = zeros({}, DType::F32, device);
     for (std::size_t i = 0; i < shapes.size(); ++i) {

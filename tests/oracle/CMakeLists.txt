@@ -1,6 +1,6 @@
 # PyTorch's answers are compiled in, so that the tests run from any folder.
-file(GLOB answer_files CONFIGURE_DEPENDS *.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${answer_files})
+file(GLOB answer_files *.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS . ${answer_files})
 foreach(path ${answer_files})
   cmake_path(GET path STEM name)
   file(READ ${path} text)
