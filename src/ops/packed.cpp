@@ -1,8 +1,7 @@
 #include "ops/packed.h"
 
-#include <weft/quantized.h>
-
 #include "ops/common.h"
+#include "ops/elementwise.h"
 #include "quant/rows.h"
 #include "quant/types.h"
 
@@ -10,17 +9,25 @@ namespace weft {
 namespace ops {
 namespace {
 
-Packing packing_of(const QuantizedMatrix& matrix) {
-  const quant::TypeInfo& info = quant::info_of(matrix.type());
-  return {std::string(info.name), info.format, matrix.width()};
-}
-
 bool holds_rows(const Type& rows, const Packing& packing) {
   return rows.dtype == DType::U32 && rows.shape.size() == 2 &&
          rows.shape[1] == quant::planes_of(packing.format, packing.width).end;
 }
 
+/// A product's cotangent in the type of its `operand`. An f16 one was widened on its way here.
+Tensor like_operand(const Tensor& cotangent, const Tensor& operand) {
+  if (operand.dtype() == DType::F16 && is_conversion(cotangent, DType::F16, DType::F32)) {
+    return graph::node_of(cotangent).inputs[0];
+  }
+  return convert(cotangent, operand.dtype());
+}
+
 }  // namespace
+
+Packing packing_of(const QuantizedMatrix& matrix) {
+  const quant::TypeInfo& info = quant::info_of(matrix.type());
+  return {std::string(info.name), info.format, matrix.width()};
+}
 
 std::string Unpack::describe() const {
   return concat("unpack(", packing.name, ", ", packing.width, ")");
@@ -46,14 +53,36 @@ Types PackedMatmul::infer(const Types& inputs) const {
 
 Tensors PackedMatmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
                                const Tensors& cotangents) const {
-  const DType dtype = inputs[0].dtype();
-  const Tensor weights = graph::make<Unpack>({inputs[1]}, packing);
-  return {product(convert(cotangents[0], dtype), convert(weights, dtype)), Tensor()};
+  const Tensor g = like_operand(cotangents[0], inputs[0]);
+  return {graph::make<PackedMatmulGradient>({g, inputs[1]}, packing), Tensor()};
 }
 
 Tensors PackedMatmul::composite(const Tensors& inputs) const {
   const Tensor weights = graph::make<Unpack>({inputs[1]}, packing);
   return {product(inputs[0], transpose(cast(weights, widened(inputs[0].dtype()))))};
+}
+
+std::string PackedMatmulGradient::describe() const {
+  return concat("packed_matmul_gradient(", packing.name, ", ", packing.width, ")");
+}
+
+Types PackedMatmulGradient::infer(const Types& inputs) const {
+  const Type& g = inputs[0];
+  require_inputs(is_floating(g.dtype) && g.shape.size() == 2 && holds_rows(inputs[1], packing) &&
+                     g.shape[1] == inputs[1].shape[0],
+                 describe(), "floats [M, N] and N packed u32 rows", inputs);
+  return {{{g.shape[0], packing.width}, widened(g.dtype)}};
+}
+
+Tensors PackedMatmulGradient::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
+                                       const Tensors& cotangents) const {
+  const Tensor x = like_operand(cotangents[0], inputs[0]);
+  return {graph::make<PackedMatmul>({x, inputs[1]}, packing), Tensor()};
+}
+
+Tensors PackedMatmulGradient::composite(const Tensors& inputs) const {
+  const Tensor weights = graph::make<Unpack>({inputs[1]}, packing);
+  return {product(inputs[0], convert(weights, inputs[0].dtype()))};
 }
 
 }  // namespace ops

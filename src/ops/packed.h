@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/quantized.h>
+
 #include <cstdint>
 #include <string>
 
@@ -15,6 +17,8 @@ struct Packing {
   std::int64_t width = 0;
 };
 
+[[nodiscard]] Packing packing_of(const QuantizedMatrix& matrix);
+
 /// u32 rows [R, words] → f32 [R, width].
 struct Unpack final : graph::Op {
   explicit Unpack(Packing packing) : packing(std::move(packing)) {}
@@ -29,6 +33,20 @@ struct Unpack final : graph::Op {
 /// weights, which are decoded as they are used. Only x has a gradient.
 struct PackedMatmul final : graph::Op {
   explicit PackedMatmul(Packing packing) : packing(std::move(packing)) {}
+  Packing packing;
+
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] std::vector<graph::Type> infer(
+      const std::vector<graph::Type>& inputs) const override;
+  [[nodiscard]] Tensors gradient(const Tensors& inputs, const Tensors& outputs,
+                                 const Tensors& cotangents) const override;
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
+};
+
+/// g [M, N] in f16 or f32, u32 rows [N, words] → f32 [M, width]: g times the weights themselves,
+/// which is the gradient of `PackedMatmul`.
+struct PackedMatmulGradient final : graph::Op {
+  explicit PackedMatmulGradient(Packing packing) : packing(std::move(packing)) {}
   Packing packing;
 
   [[nodiscard]] std::string describe() const override;

@@ -56,6 +56,7 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
   const GemmBlock work{a.transposed(),
                        b,
                        product.packing,
+                       product.packed_along_n,
                        (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
                        (block_column * tiling.n).named("column"),
                        split * depth,
@@ -94,13 +95,19 @@ void lower_tiled(Lowering& lowering, const Task& task, const GemmTiling& tiling)
                [&](Kernel& k) { sum_splits(k, *task.epilogue, partials); });
 }
 
+const ops::Packing* packing_in(const graph::Op& op) {
+  if (const auto* product = op.as<ops::PackedMatmul>()) return &product->packing;
+  const auto* gradient = op.as<ops::PackedMatmulGradient>();
+  return gradient ? &gradient->packing : nullptr;
+}
+
 }  // namespace
 
 Product::Product(const Task& task)
     : a(task.inputs[0]),
       b(task.inputs[1]),
-      packing(task.op->as<ops::PackedMatmul>() ? &task.op->as<ops::PackedMatmul>()->packing
-                                               : nullptr),
+      packing(packing_in(*task.op)),
+      packed_along_n(task.op->as<ops::PackedMatmulGradient>() != nullptr),
       batch_axes(static_cast<int>(a.shape.size()) - 2),
       batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
       m(a.shape[batch_axes]),
@@ -116,7 +123,7 @@ std::string Product::describe() const {
     return concat(view.dtype, view.strides.back() == 1 ? "" : "ᵀ");
   };
   return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", operand(a), "·",
-                packing ? packing->name : operand(b));
+                packing ? packing->name : operand(b), packed_along_n ? " by rows" : "");
 }
 
 void lower_gemm(Lowering& lowering, const Task& task) {

@@ -22,7 +22,8 @@ struct Product {
   [[nodiscard]] std::string describe() const;
 
   View a, b;
-  const ops::Packing* packing;  ///< If there is one, b is [n, words].
+  const ops::Packing* packing;  ///< If there is one, b is [n, words] or [k, words].
+  bool packed_along_n;          ///< Whether it is the second, as in a gradient.
   int batch_axes;
   std::int64_t batch, m, n, k;
 };
@@ -46,6 +47,7 @@ struct GemmTiling {
 struct GemmBlock {
   Operand a, b;
   const ops::Packing* packing;
+  bool packed_along_n;
   U32 row, column;
   U32 k_begin, k_end;
   /// Takes the four sums from a row and a column of the whole result.

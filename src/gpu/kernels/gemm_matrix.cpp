@@ -14,18 +14,18 @@ constexpr int kDrainColumns = 64;
 /// matrix unit reads rows and columns alike.
 class HalfTile {
  public:
-  HalfTile(Operand operand, const ops::Packing* packing, int offset, int width,
+  HalfTile(Operand operand, const ops::Packing* packing, bool packed_along_x, int offset, int width,
            const GemmTiling& tiling)
       : operand_(std::move(operand)),
         packing_(packing),
-        along_k_(packing != nullptr || operand_.stride(0) == 1),
+        along_k_(packing ? !packed_along_x : operand_.stride(0) == 1),
         lines_(tile_pool(), offset, along_k_ ? width : tiling.k, along_k_ ? tiling.k : width,
                tiling.buffers) {}
 
   [[nodiscard]] int end() const { return lines_.end(); }
 
   [[nodiscard]] Stage stage(U32 first) const {
-    if (packing_) return lines_.stage(*packing_, operand_, first);
+    if (packing_) return lines_.stage(*packing_, operand_, first, !along_k_);
     return lines_.stage([=, this](U32 k, U32 line, U32 element) {
       if (along_k_) return operand_.at(1, first + line).load_halves(k + element);
       return operand_[k + line].load_halves(first + element);
@@ -47,11 +47,12 @@ class HalfTile {
 }  // namespace
 
 int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const MatrixShape& shape) {
-  const auto bytes = [&](int width, std::int64_t k_stride) {
-    return k_stride == 1 ? HalfLines::bytes(width, tiling.k) : HalfLines::bytes(tiling.k, width);
+  const auto bytes = [&](int width, bool along_k) {
+    return along_k ? HalfLines::bytes(width, tiling.k) : HalfLines::bytes(tiling.k, width);
   };
-  const int staged = bytes(tiling.m, product.a.strides.back()) +
-                     bytes(tiling.n, product.packing ? 1 : product.b.strides[product.batch_axes]);
+  const bool b_along_k =
+      product.packing ? !product.packed_along_n : product.b.strides[product.batch_axes] == 1;
+  const int staged = bytes(tiling.m, product.a.strides.back() == 1) + bytes(tiling.n, b_along_k);
   return std::max(tiling.buffers * staged,
                   drain_bytes(std::min(tiling.part_n, kDrainColumns), shape, tiling.parts()));
 }
@@ -60,8 +61,8 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                              const Capabilities& device) {
   const MatrixShape shape = *tile_shape(device);
   use_tiles(shape);
-  const HalfTile a(block.a, nullptr, 0, tiling.m, tiling);
-  const HalfTile b(block.b, block.packing, a.end(), tiling.n, tiling);
+  const HalfTile a(block.a, nullptr, false, 0, tiling.m, tiling);
+  const HalfTile b(block.b, block.packing, block.packed_along_n, a.end(), tiling.n, tiling);
   const U32 subgroup = thread() / device.subgroup_size;
   const U32 own_row = subgroup / (tiling.n / tiling.part_n) * tiling.part_m;
   const U32 own_column = subgroup % (tiling.n / tiling.part_n) * tiling.part_n;

@@ -77,6 +77,32 @@ class VectorTile {
     return {fetch, commit};
   }
 
+  /// The same where the quantised rows run along x. A thread decodes whole units.
+  [[nodiscard]] Stage stage_down_rows(const ops::Packing& packing, const Operand& rows,
+                                      U32 first) const {
+    constexpr int kQuads = quant::kUnit / 4;
+    const int units = vectors_ / kQuads;
+    const auto fetch = [=, *this](U32 position) {
+      std::vector<Expr> part;
+      deal(depth_ * units, true, [&](int, U32 piece) {
+        const std::vector<Expr> words = PackedUnit::fetch(packing, rows[position + piece / units],
+                                                          first / quant::kUnit + piece % units);
+        part.insert(part.end(), words.begin(), words.end());
+      });
+      return part;
+    };
+    const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
+      deal(depth_ * units, false, [&](int round, U32 piece) {
+        const PackedUnit unit(packing.format, part, round);
+        for (int quad = 0; quad < kQuads; ++quad) {
+          memory_.store(place(buffer, piece / units, piece % units * kQuads + quad),
+                        unit.weights(quad));
+        }
+      });
+    };
+    return {fetch, commit};
+  }
+
   [[nodiscard]] F32 load(U32 buffer, U32 k, U32 vector) const {
     return F32(memory_.load(place(buffer, k, vector)));
   }
@@ -90,6 +116,12 @@ class VectorTile {
   int vectors_;
   int depth_;
 };
+
+Stage right_stage(const VectorTile& tile, const GemmBlock& block) {
+  if (!block.packing) return tile.stage(block.b, block.column);
+  return block.packed_along_n ? tile.stage_down_rows(*block.packing, block.b, block.column)
+                              : tile.stage(*block.packing, block.b, block.column);
+}
 
 }  // namespace
 
@@ -123,15 +155,12 @@ void multiply_in_registers(const GemmBlock& block, const GemmTiling& tiling) {
   };
   // The smallest parts serve problems that take longer to compile than to run.
   const int unrolled = tiling.part_m * tiling.part_n > 16 ? std::min(tiling.k, 16) : 1;
-  staged_loop(
-      block.k_begin, block.k_end, tiling.k, tiling.buffers,
-      {a.stage(block.a, block.row), block.packing ? b.stage(*block.packing, block.b, block.column)
-                                                  : b.stage(block.b, block.column)},
-      [&](U32, U32 buffer) {
-        loop(0, tiling.k, unrolled, [&](U32 first) {
-          for (int k = 0; k < unrolled; ++k) multiply(buffer, first + k);
-        });
-      });
+  staged_loop(block.k_begin, block.k_end, tiling.k, tiling.buffers,
+              {a.stage(block.a, block.row), right_stage(b, block)}, [&](U32, U32 buffer) {
+                loop(0, tiling.k, unrolled, [&](U32 first) {
+                  for (int k = 0; k < unrolled; ++k) multiply(buffer, first + k);
+                });
+              });
 
   for (int i = 0; i < tiling.part_m; ++i) {
     for (int j = 0; j < vectors; ++j) {

@@ -31,7 +31,7 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape
   for (GemmTiling& tiling : tilings) {
     tiling.m *= shape.m;
     tiling.part_m *= shape.m;
-    tiling.n *= shape.n;
+    tiling.n = round_up(tiling.n * shape.n, product.packed_along_n ? quant::kUnit : 1);
     tiling.part_n *= shape.n;
     tiling.k = round_up(tiling.k * shape.k, product.packing ? quant::kUnit : 1);
     tiling.matrix_unit = true;

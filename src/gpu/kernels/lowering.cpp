@@ -30,6 +30,7 @@ using Lower = void (*)(Lowering&, const Task&);
 
 Lower find_kernel(const graph::Op& op) {
   if (is_product(op)) return lower_matmul;
+  if (op.as<ops::PackedMatmulGradient>()) return lower_gemm;
   if (op.as<ops::Unpack>()) return lower_unpack;
   if (op.as<ops::Reduce>()) return lower_reduce;
   if (op.as<ops::TakeRows>()) return lower_take_rows;
@@ -76,14 +77,16 @@ bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
 }
 
 bool takes_epilogue(const graph::Op& op) {
-  return is_product(op) || op.as<ops::Unpack>() || op.as<ops::TakeRows>() ||
-         op.as<ops::SumRows>() || op.as<ops::Norm>() || op.as<ops::NormGradient>();
+  return is_product(op) || op.as<ops::PackedMatmulGradient>() || op.as<ops::Unpack>() ||
+         op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::Norm>() ||
+         op.as<ops::NormGradient>();
 }
 
 bool has_choices(const Task& task) {
   if (!task.op) return false;
   if (is_product(*task.op)) return !has_few_rows(task);
-  return task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>();
+  return task.op->as<ops::PackedMatmulGradient>() || task.op->as<ops::Attention>() ||
+         task.op->as<ops::AttentionGradient>();
 }
 
 void lower(Lowering& lowering, const Task& task) {

@@ -65,14 +65,17 @@ Stage HalfLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
   return {fetch, commit};
 }
 
-Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first) const {
+Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first,
+                       bool down_rows) const {
   const int per_line = length_ / quant::kUnit;
   const int pieces = lines_ * per_line;
   const auto fetch = [=](U32 position) {
+    const U32 row = down_rows ? position : first;
+    const U32 column = down_rows ? first : position;
     std::vector<Expr> part;
     deal(pieces, true, [&](int, U32 piece) {
-      const std::vector<Expr> words = PackedUnit::fetch(packing, rows[first + piece / per_line],
-                                                        position / quant::kUnit + piece % per_line);
+      const std::vector<Expr> words = PackedUnit::fetch(packing, rows[row + piece / per_line],
+                                                        column / quant::kUnit + piece % per_line);
       part.insert(part.end(), words.begin(), words.end());
     });
     return part;

@@ -38,9 +38,10 @@ class HalfLines {
 
   /// `source(position, line, element)` gives eight packed halves.
   [[nodiscard]] Stage stage(const std::function<U32(U32, U32, U32)>& source) const;
-  /// For lines of quantised weights, from the row `first` of `rows` on. They are decoded on their
-  /// way from the registers.
-  [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first) const;
+  /// For lines of quantised weights, which are decoded on their way from the registers. A tile
+  /// starts at the row `first` and the position's column, or with `down_rows` the other way round.
+  [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first,
+                            bool down_rows) const;
   /// The tile whose corner is at `line` and `element`. The lines are its rows, or else its columns.
   [[nodiscard]] Expr tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const;
 
