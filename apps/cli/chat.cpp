@@ -17,6 +17,7 @@ class Chat final : public Command {
   Usage usage(Session& session) override {
     const Flags own = {
         required(model_flag(model_)),
+        adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
         text_flag("--system", "TEXT", system_, "The system message (default: the template's own)"),
@@ -32,7 +33,7 @@ class Chat final : public Command {
 
   Json run(Session& session) override {
     const std::string path = fetch_model(model_);
-    const ChatTemplate chat_template = template_for(Tokenizer::load(path));
+    const ChatTemplate chat_template = template_for(load_tokenizer(path, weights_));
     const LanguageModel model = LanguageModel::load(path, session.device(), weights_);
     GenerateOptions defaults = GenerateOptions::suggested(model.config());
     defaults.max_tokens = std::numeric_limits<std::int32_t>::max();

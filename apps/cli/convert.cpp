@@ -5,6 +5,7 @@
 #include "command.h"
 #include "formats/gguf.h"
 #include "model_flags.h"
+#include "models/adapter.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -23,11 +24,11 @@ class Convert final : public Command {
  public:
   Usage usage(Session& /*session*/) override {
     return {"convert",
-            "Write a model as GGUF or as a Hugging Face folder, in any type",
+            "Write a model as GGUF or as a Hugging Face folder, in any type, merging any LoRA",
             "weft convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smol.gguf",
             {model_flag(model_), preset_flag(preset_, "Random weights instead, with no vocabulary"),
              required(text_flag("--out", "FILE.gguf|DIR", out_, "Where the model goes")),
-             type_flag(options_.weights),
+             adapter_flag(options_.weights), type_flag(options_.weights),
              number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
              number_flag("--threads", options_.threads, {1, 1024},
                          "Threads that quantise (default: one per core)"),
@@ -38,6 +39,8 @@ class Convert final : public Command {
     if (model_.empty() == preset_.empty()) {
       throw UsageError("convert needs either --model or --preset");
     }
+    if (model_.empty() && !options_.weights.adapter.empty())
+      throw UsageError("--adapter needs its base as --model");
     const Path out = out_;
     const bool to_gguf = out.extension() == ".gguf";
     if (out.empty()) throw UsageError("--out needs a name");
@@ -55,9 +58,21 @@ class Convert final : public Command {
   }
 
  private:
+  void check_inputs(const Path& source, const Path& out) const {
+    const auto paths = models::ModelPaths::resolve(source.string(), options_.weights.adapter);
+    require(!is_input(out, paths.base) && !is_input(out, paths.adapter.value_or(paths.base)), out,
+            " is the input; give --out another name");
+    const std::optional<Quantization> type = options_.weights.quantization;
+    if (paths.adapter && type && type != Quantization::Q8_0) {
+      note(
+          "Warning: rounding to fewer than 8 bits can erase a fine-tune; prefer --type q8_0, or "
+          "keep the adapter apart with --adapter");
+    }
+  }
+
   void write(const Path& out) const {
     const Path source = model_.empty() ? "" : fetch_model(model_);
-    require(!is_input(out, source), out, " is the input; give --out another name");
+    if (!model_.empty()) check_inputs(source, out);
     LiveLine line;
     models::ConvertOptions options = options_;
     options.progress = [&](double share) { line.show(concat("Writing ", out), share, ""); };

@@ -15,6 +15,7 @@ class Generate final : public Command {
   Usage usage(Session& session) override {
     const Flags own = {
         required(model_flag(model_)),
+        adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
         text_flag("--prompt", "TEXT", prompt_, "The text to continue"),
@@ -27,7 +28,7 @@ class Generate final : public Command {
   Json run(Session& session) override {
     const std::string folder = fetch_model(model_);
     const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
-    const Tokenizer tokenizer = Tokenizer::load(folder);
+    const Tokenizer tokenizer = load_tokenizer(folder, weights_);
     const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(prompt_, SpecialTokens::Parse);
     Generator generator(model, tokenizer,
                         {.context = context_, .precision = session.asked_precision()});

@@ -1,9 +1,11 @@
 #include "base/utf8.h"
 #include "command.h"
 #include "format.h"
+#include "formats/adapter_folder.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
 #include "model_flags.h"
+#include "models/adapter.h"
 #include "models/gguf_config.h"
 #include "terminal.h"
 
@@ -45,6 +47,14 @@ Json architecture_of(const Gguf& file) {
   return architecture_of([&] { return models::config_from_gguf(file); }, *name, true);
 }
 
+Json summary_of(const nn::LoraConfig& lora) {
+  return Json::object({{"architecture", "lora"},
+                       {"base", lora.base.empty() ? Json() : Json(lora.base)},
+                       {"rank", lora.rank},
+                       {"alpha", lora.alpha},
+                       {"targets", Json::array(lora.targets)}});
+}
+
 /// The first line of a value, and no more of it than suits a table.
 std::string abridged(const std::string& text) {
   constexpr std::size_t kLongest = 60;
@@ -74,7 +84,12 @@ class Inspect final : public Command {
   }
 
   Json run(Session& session) override {
-    const Path path = fetch_model(model_);
+    // An adapter is shown alone, so its base need not be at hand.
+    const Path path = is_adapter(model_) ? model_ : fetch_model(model_);
+    if (is_adapter(path)) {
+      const auto adapter = models::Adapter::open(path);
+      return list(session, adapter.weights(), summary_of(adapter.config()));
+    }
     if (!is_gguf(path)) {
       const Safetensors weights = Safetensors::open(path);
       return list(session, weights, architecture_of(path));

@@ -1,5 +1,9 @@
 #include "model_flags.h"
 
+#include <tuple>
+
+#include "formats/adapter_folder.h"
+#include "models/adapter.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -17,12 +21,17 @@ std::string fetch_model(const std::string& source, ModelFiles files) {
                 concat("of ", bytes_text(progress.total)));
     }
   };
-  return resolve_model(source, {.files = files, .progress = show}).string();
+  const ResolveOptions options{.files = files, .progress = show};
+  const Path path = resolve_model(source, options);
+  // Loading would download an adapter's base too, but in silence.
+  if (files == ModelFiles::All && is_adapter(path)) std::ignore = resolve_base(path, options);
+  return path.string();
 }
 
 Flag model_flag(std::string& source) {
-  return text_flag("--model", "MODEL", source,
-                   "A Hugging Face folder, a GGUF file, or owner/name[:FILE.gguf] on the hub");
+  return text_flag(
+      "--model", "MODEL", source,
+      "A Hugging Face or LoRA folder, a GGUF file, or owner/name[:FILE.gguf] on the hub");
 }
 
 Flag preset_flag(std::string& name, const std::string& help) {
@@ -36,15 +45,30 @@ Flag preset_flag(std::string& name, const std::string& help) {
 }
 
 Flag type_flag(ModelOptions& options) {
-  return choice_flag<ModelOptions>(
-      "--type", options,
-      {{"f32", {.dtype = DType::F32}},
-       {"f16", {.dtype = DType::F16}},
-       {"q8_0", {.quantization = Quantization::Q8_0}},
-       {"q4_0", {.quantization = Quantization::Q4_0}},
-       {"q4_k_m", {.quantization = Quantization::Q4_K_M}},
-       {"q6_k", {.quantization = Quantization::Q6_K}}},
-      "How the weights are held (default: as the model's files hold them)");
+  const std::vector<std::string> names{"f32", "f16", "q8_0", "q4_0", "q4_k_m", "q6_k"};
+  const std::vector<ModelOptions> types{{.dtype = DType::F32},
+                                        {.dtype = DType::F16},
+                                        {.quantization = Quantization::Q8_0},
+                                        {.quantization = Quantization::Q4_0},
+                                        {.quantization = Quantization::Q4_K_M},
+                                        {.quantization = Quantization::Q6_K}};
+  return {.name = "--type",
+          .value_name = join(names, "|"),
+          .help = "How the weights are held (default: as the model's files hold them)",
+          .accept = [&options, names, types](const std::string& text) {
+            const ModelOptions& chosen = types[parse_choice("--type", text, names)];
+            options.dtype = chosen.dtype;
+            options.quantization = chosen.quantization;
+          }};
+}
+
+Flag adapter_flag(ModelOptions& options) {
+  return text_flag("--adapter", "LORA", options.adapter,
+                   "A LoRA to add: a folder in PEFT's format, or owner/name on the hub");
+}
+
+Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options) {
+  return Tokenizer::load(models::ModelPaths::resolve(model, options.adapter).tokenizer().string());
 }
 
 Flag context_flag(std::int64_t& context) {

@@ -71,6 +71,7 @@ class Score final : public Command {
                  .accept = [this](const std::string& text) { ids_ = parse_ids("--ids", text); }},
                 number_flag("--stride", stride_, {1},
                             "Tokens from one window to the next (default: the context)"),
+                adapter_flag(weights_),
                 type_flag(weights_),
                 context_flag(context_),
             })};
@@ -84,7 +85,7 @@ class Score final : public Command {
     const std::string folder = fetch_model(model_);
     const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     std::optional<Tokenizer> tokenizer;
-    if (!ids_) tokenizer = Tokenizer::load(folder);
+    if (!ids_) tokenizer = load_tokenizer(folder, weights_);
     const Ids ids = ids_ ? *ids_ : tokenizer->encode_prompt(text, SpecialTokens::Parse);
     session.start_profile();
 

@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,7 +16,6 @@ namespace weft {
 
 namespace models {
 class Architecture;
-struct ModelAccess;
 }  // namespace models
 
 /// The frequencies of rotary position embedding. Unscaled, pair i of a head of size D has
@@ -130,13 +128,6 @@ struct ModelOptions {
   std::string adapter{};
 };
 
-/// A file that is read piece by piece, where it can be neither mapped nor held whole.
-struct ByteSource {
-  std::uint64_t size = 0;
-  /// Fills `bytes` with those from `offset` on, or throws.
-  std::function<void(std::uint64_t offset, std::span<std::byte> bytes)> read;
-};
-
 struct LossOptions {
   nn::Dropout dropout{};
   /// Keeps only each block's input for the backward pass, which computes the rest again.
@@ -178,13 +169,6 @@ class LanguageModel {
   /// Loads the bytes of a GGUF file, which are not needed afterwards.
   [[nodiscard]] static LanguageModel from_memory(std::span<const std::byte> gguf,
                                                  const Device& device,
-                                                 const ModelOptions& options = {});
-  /// The same two, with no more than one tensor on the host at a time.
-  [[nodiscard]] static LanguageModel from_source(const ModelConfig& config,
-                                                 const ByteSource& safetensors,
-                                                 const Device& device,
-                                                 const ModelOptions& options = {});
-  [[nodiscard]] static LanguageModel from_source(const ByteSource& gguf, const Device& device,
                                                  const ModelOptions& options = {});
   /// A fresh model, initialised as its paper says. A quantised one has random blocks.
   [[nodiscard]] static LanguageModel random(const ModelConfig& config, std::uint64_t seed,
@@ -231,7 +215,6 @@ class LanguageModel {
   [[nodiscard]] const models::Architecture& architecture() const;
 
  private:
-  friend struct models::ModelAccess;
   struct Contents;
   explicit LanguageModel(std::shared_ptr<const Contents> contents);
 

@@ -6,9 +6,11 @@
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/fail.h"
+#include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
 #include "formats/gguf.h"
 #include "formats/hub_cache.h"
+#include "formats/json.h"
 #include "formats/safetensors.h"
 
 // Which files a model needs. Optional files are fetched before the required ones that they go
@@ -60,6 +62,7 @@ bool has_weights(const CachedModel& model) {
 
 /// Whether the cache has the least that is of use: a model can do without its tokenizer.
 bool is_usable(const CachedModel& model, ModelFiles files) {
+  if (model.has(kAdapterConfig) && model.has(kAdapterWeights)) return true;
   return files == ModelFiles::Tokenizer ? has_tokenizer(model) : has_weights(model);
 }
 
@@ -92,16 +95,29 @@ void fetch_weights(CachedModel& model, const std::string& name, const ResolveOpt
   }
 }
 
+/// False if the repository holds no adapter.
+bool fetch_adapter(CachedModel& model, const std::string& name, const ResolveOptions& options) {
+  if (!model.fetch(kAdapterConfig, options)) return false;
+  fetch_tokenizer(model, options);
+  if (model.fetch(kAdapterWeights, options)) return true;
+  if (model.exists("adapter_model.bin")) refuse_pickle(concat("adapter_model.bin of ", name));
+  fail(ErrorKind::Unsupported, name, " has no ", kAdapterWeights,
+       "; choose an adapter that has one.");
+}
+
 void fetch_files(CachedModel& model, const std::string& name, const ResolveOptions& options) {
   const auto not_found = [&](std::string_view what) {
     fail(ErrorKind::Network, name, " is neither a local path nor a model with ", what,
          " on the hub; check the name.");
   };
   if (options.files == ModelFiles::Tokenizer) {
-    if (!fetch_tokenizer(model, options)) not_found("a tokenizer.json or a vocab.json");
+    if (!fetch_tokenizer(model, options) && !fetch_adapter(model, name, options)) {
+      not_found("a tokenizer.json or a vocab.json");
+    }
     return;
   }
   if (!model.fetch("config.json", options)) {
+    if (fetch_adapter(model, name, options)) return;
     not_found("a config.json (for a GGUF file, write owner/name:FILE.gguf)");
   }
   fetch_tokenizer(model, options);
@@ -135,9 +151,7 @@ Path resolve_gguf(const std::string& repository, const std::string& file,
   return cached.folder() / file;
 }
 
-}  // namespace
-
-Path resolve_model(const std::string& model, const ResolveOptions& options) {
+Path locate(const std::string& model, const ResolveOptions& options) {
   std::error_code ignored;
   if (std::filesystem::exists(model, ignored)) return model;
   std::string_view file = model;
@@ -162,6 +176,57 @@ Path resolve_model(const std::string& model, const ResolveOptions& options) {
     if (error.kind() != ErrorKind::Network || !is_usable(cached, options.files)) throw;
   }
   return cached.folder();
+}
+
+}  // namespace
+
+Path resolve_model(const std::string& model, const ResolveOptions& options) {
+  const Path path = locate(model, options);
+  const bool defers = options.files == ModelFiles::Tokenizer && is_adapter(path) &&
+                      !is_file(path / "tokenizer.json") && !is_file(path / "vocab.json");
+  return defers ? resolve_base(path, options) : path;
+}
+
+Path resolve_base(const Path& folder, const ResolveOptions& options) {
+  constexpr const char* kRemedy = "; give the base as --model, and this folder as --adapter.";
+  if (is_file(folder / "config.json") && is_file(folder / kWeights)) return folder;
+  const Path config = folder / kAdapterConfig;
+  const auto name =
+      Json::parse(read_text(config), config.string()).get<std::string>(kAdapterBaseKey, "");
+  if (name.empty())
+    fail(ErrorKind::InvalidFile, "The adapter in ", folder, " names no base", kRemedy);
+  Path base;
+  try {
+    base = locate(name, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Network) throw;
+    std::string_view message = error.what();
+    fail(error.kind(), "The base of the adapter in ", folder, " cannot be had (",
+         ascii::take_until(message, ';'), ')', kRemedy);
+  }
+  if (is_adapter(base)) {
+    fail(ErrorKind::Unsupported, "The adapter in ", folder, " names another adapter, ", name,
+         ", as its base; merge that one first with weft convert.");
+  }
+  return base;
+}
+
+std::string lasting_name(const std::string& model) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(model, ignored)) return model;
+  const std::string path = std::filesystem::absolute(model).lexically_normal().generic_string();
+  // The cache has …/models--OWNER--NAME/snapshots/COMMIT, and a GGUF file below that.
+  constexpr std::string_view kMark = "/models--";
+  const std::size_t mark = path.rfind(kMark);
+  if (mark == std::string::npos) return path;
+  std::string_view rest = std::string_view(path).substr(mark + kMark.size());
+  std::string name(ascii::take_until(rest, '/'));
+  const std::size_t dashes = name.find("--");
+  if (dashes == std::string::npos || ascii::take_until(rest, '/') != "snapshots") return path;
+  name.replace(dashes, 2, "/");
+  ascii::take_until(rest, '/');
+  if (rest.empty()) return name;
+  return is_gguf_name(rest) ? concat(name, ':', rest) : path;
 }
 
 }  // namespace weft

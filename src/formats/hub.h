@@ -28,7 +28,15 @@ struct ResolveOptions {
 /// The local path that a `--model` string means. An existing folder or file is itself. Otherwise
 /// `owner/name` is a folder in Hugging Face's cache, and `owner/name:FILE.gguf` a file there. They
 /// are downloaded if need be, with all parts of a split file; a cached model costs no request.
-/// Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE.
+/// Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE. Asked for the
+/// tokenizer of an adapter that has none, it gives the adapter's base.
 [[nodiscard]] Path resolve_model(const std::string& model, const ResolveOptions& options = {});
+
+/// The local path of the model that the adapter in `folder` names as its base.
+[[nodiscard]] Path resolve_base(const Path& folder, const ResolveOptions& options = {});
+
+/// The `--model` string that finds `model` from any folder, and on any machine if it can: the hub's
+/// name for what lies in its cache, and else an absolute path. Any other string stays as it is.
+[[nodiscard]] std::string lasting_name(const std::string& model);
 
 }  // namespace weft

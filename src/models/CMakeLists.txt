@@ -1,4 +1,5 @@
 target_sources(weft PRIVATE
+  adapter.cpp
   architecture.cpp
   config.cpp
   config_file.cpp

@@ -12,8 +12,14 @@ struct Pass {
   /// If set, the tokens are stored here, at the places that `layout` gives.
   const nn::KvCache* cache = nullptr;
   CacheLayout layout{};
+  Tensor sequence_ids{};      ///< As in `LossOptions`.
+  Tensor packed_positions{};  ///< Its `positions`.
+  /// If set, each block adds its input and its attention's weights.
+  Activations* activations = nullptr;
 
-  /// The i32 positions of `ids` [B, T]: [B, T] with a cache, and else [1, T].
+  /// Whether the tokens of every row have the positions 0, 1, 2 and so on.
+  [[nodiscard]] bool counts_from_zero() const { return cache == nullptr && !packed_positions; }
+  /// The i32 positions of `ids` [B, T]: [1, T] if the pass `counts_from_zero`, and else [B, T].
   [[nodiscard]] Tensor positions(const Tensor& ids) const;
 };
 

@@ -52,6 +52,16 @@ std::vector<Preset> presets() {
       {"gpt2-xl", gpt2(48, 25, 1600)},
       {"char", {.layers = 6, .heads = 6, .width = 384, .context = 256, .vocabulary = 65}},
       {"char-small", {.layers = 4, .heads = 4, .width = 128, .context = 64, .vocabulary = 65}},
+      // Qwen3 is the Llama that normalises its queries and keys.
+      {"modern",
+       {.architecture = "qwen3",
+        .layers = 6,
+        .heads = 6,
+        .width = 384,
+        .hidden = 1024,
+        .context = 256,
+        .vocabulary = 65,
+        .zero_init_outputs = true}},
       {"smollm2-135m",
        {.architecture = "llama",
         .layers = 30,
@@ -178,9 +188,9 @@ void ModelConfig::validate() const {
     return;
   }
   require(kv_head_count() == heads && head_width() * heads == width && !attention_bias &&
-              window == 0 && rope == RopeConfig(),
-          "GPT-2 has no grouped heads, head size, optional bias, window or RoPE; use the "
-          "architecture llama.");
+              window == 0 && rope == RopeConfig() && !zero_init_outputs,
+          "GPT-2 has no grouped heads, head size, optional bias, window, RoPE or outputs that "
+          "start at zero; use the architecture llama.");
 }
 
 std::int64_t ModelConfig::parameter_count() const {

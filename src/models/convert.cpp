@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/gguf_config.h"
@@ -40,9 +41,9 @@ void remove_companions(const Path& folder) {
 class Conversion {
  public:
   /// Without a `file`, the weights are drawn by `seed`.
-  Conversion(const ModelConfig& config, const ModelFile* file, std::uint64_t seed,
-             const ConvertOptions& options)
-      : config_(config), file_(file), seed_(seed), options_(options) {
+  Conversion(const ModelConfig& config, const ModelFile* file, const Adapter* adapter,
+             std::uint64_t seed, const ConvertOptions& options)
+      : config_(config), file_(file), adapter_(adapter), seed_(seed), options_(options) {
     check_options(options.weights);
     require(options.weights.dtype != DType::F64, "Files hold no f64 weights; convert to f32.");
   }
@@ -82,6 +83,7 @@ class Conversion {
     write_parameters(writer);
     writer.commit();
     remove_companions(folder);
+    remove_adapter(folder);
     write_config(folder, config_, is_all_f32() ? DType::F32 : DType::F16);
     if (tokenizer) tokenizer->save(folder.string());
   }
@@ -115,14 +117,26 @@ class Conversion {
     }
   }
 
+  /// A parameter of the file. An update is added in f32, so the sum is rounded only once.
+  [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
+                                const Device& cpu, ThreadPool& pool) const {
+    const Tensor update = adapter_ ? adapter_->update_of(spec, config_, cpu) : Tensor();
+    if (!update) return file_->read(spec, encoding, pool);
+    HostTensor tensor = file_->read(spec, DType::F32, pool);
+    tensor.add(update.to_vector<float>());
+    tensor.recode(encoding, pool);
+    return tensor;
+  }
+
   template <class Writer>
   void write_parameters(Writer& writer) const {
     ThreadPool pool(options_.threads);
+    const Device cpu = Device::open("cpu", {.threads = adapter_ ? options_.threads : 1});
     const auto total = static_cast<double>(config_.parameter_count());
     std::int64_t done = 0;
     for (const auto& [spec, encoding, pairs] : steps_) {
-      HostTensor tensor = file_ ? file_->read(spec, encoding, pool)
-                                : HostTensor::random(spec, encoding, seed_, pool);
+      HostTensor tensor =
+          file_ ? read(spec, encoding, cpu, pool) : HostTensor::random(spec, encoding, seed_, pool);
       if (pairs > 0) tensor.transpose_rows(2, pairs);
       writer.write(tensor.bytes());
       if (file_) file_->evict(spec);
@@ -133,6 +147,7 @@ class Conversion {
 
   const ModelConfig& config_;
   const ModelFile* file_;
+  const Adapter* adapter_;
   std::uint64_t seed_;
   const ConvertOptions& options_;
   std::vector<Step> steps_;
@@ -159,22 +174,41 @@ GgufMetadata metadata_of(const Gguf& file) {
   return metadata;
 }
 
+/// An adapter cannot change its base's vocabulary, but may have been taught another template.
+void take_chat_template(const Path& adapter, GgufMetadata& metadata) {
+  const std::string text = Tokenizer::load(adapter.string()).chat_template();
+  if (!text.empty()) metadata.set_text("tokenizer.chat_template", text);
+}
+
 }  // namespace
 
 void convert(const Path& source, const Path& out, const ConvertOptions& options) {
-  const ModelFile file = ModelFile::open(source);
-  Conversion conversion(file.config(), &file, 0, options);
-  if (out.extension() == ".gguf") {
-    conversion.write_gguf(out, file.gguf() ? metadata_of(*file.gguf())
-                                           : metadata_of(file.config(), tokenizer_in(source)));
+  const ModelPaths paths = ModelPaths::resolve(source.string(), options.weights.adapter);
+  const ModelFile file = ModelFile::open(paths.base);
+  ConvertOptions chosen = options;
+  std::optional<Adapter> adapter;
+  if (paths.adapter) {
+    adapter = Adapter::open(*paths.adapter);
+    adapter->require_fit(file.config());
+    chosen.weights.adapter.clear();
+    if (!chosen.weights.quantization)
+      chosen.weights.dtype = options.weights.dtype.value_or(DType::F16);
+  }
+  Conversion conversion(file.config(), &file, adapter ? &*adapter : nullptr, 0, chosen);
+  if (out.extension() != ".gguf") {
+    conversion.write_folder(out, tokenizer_in(paths.tokenizer()));
+  } else if (file.gguf()) {
+    GgufMetadata metadata = metadata_of(*file.gguf());
+    if (paths.tokenizer() != paths.base) take_chat_template(paths.tokenizer(), metadata);
+    conversion.write_gguf(out, metadata);
   } else {
-    conversion.write_folder(out, tokenizer_in(source));
+    conversion.write_gguf(out, metadata_of(file.config(), tokenizer_in(paths.tokenizer())));
   }
 }
 
 void write_random(const ModelConfig& config, std::uint64_t seed, const Path& out,
                   const ConvertOptions& options) {
-  Conversion conversion(config, nullptr, seed, options);
+  Conversion conversion(config, nullptr, nullptr, seed, options);
   if (out.extension() == ".gguf") {
     conversion.write_gguf(out, metadata_of(config, std::nullopt));
   } else {

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-// Writing a model in another format or type, one tensor at a time and with no device. An `out` that
+// Writing a model in another format or type, one tensor at a time and on the CPU. An `out` that
 // ends in ".gguf" is a GGUF file, and any other a Hugging Face folder. A model that is there
 // already is replaced, once the new weights are whole.
 
@@ -14,14 +14,15 @@ namespace weft::models {
 
 struct ConvertOptions {
   /// By default each matrix keeps its type, except that bf16 becomes f16, as blocks do in a folder.
-  /// Random weights are f16.
+  /// Random weights are f16, and so is a model with an adapter.
   ModelOptions weights{};
   int threads = 0;  ///< 0 takes one per core.
   /// Told the share of the parameters that is written. If it throws, the conversion stops.
   std::function<void(double)> progress{};
 };
 
-/// Converts a folder or a GGUF file, with its tokenizer and chat template.
+/// Converts a folder or a GGUF file, with its tokenizer and chat template. An adapter, whether it
+/// is the `source` or in the options, is merged into its base.
 void convert(const Path& source, const Path& out, const ConvertOptions& options = {});
 
 /// Writes a model with random weights and no vocabulary.

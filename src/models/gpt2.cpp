@@ -44,9 +44,11 @@ class Block {
   Tensor operator()(Tensor x, const Pass& pass) const {
     const auto dropout = [&](std::uint32_t use) { return pass.dropout.site(3 * index_ + use); };
     const auto attend = [&](const Tensor& y) {
+      if (pass.activations) pass.activations->attention.push_back(attention_.weights(y));
       return pass.cache ? attention_(y, pass.cache->layer(index_), pass.layout)
-                        : attention_(y, dropout(1));
+                        : attention_(y, dropout(1), pass.sequence_ids);
     };
+    if (pass.activations) pass.activations->hidden.push_back(x);
     x = x + dropout(2)(attend(attention_norm_(x)));
     return x + dropout(3)(contract_(gelu(expand_(mlp_norm_(x)))));
   }
@@ -74,8 +76,8 @@ class Gpt2 final : public Architecture {
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
-    const Tensor places = pass.cache ? positions_(pass.positions(ids))
-                                     : positions_.table().rows(0, ids.size(1)).dense();
+    const Tensor places = pass.counts_from_zero() ? positions_.table().rows(0, ids.size(1)).dense()
+                                                  : positions_(pass.positions(ids));
     // The residual stream is never narrower than f32, whatever the weights are.
     Tensor x = pass.dropout.site(0)(ops::widen(tokens_(ids)) + ops::widen(places));
     for (const Block& block : blocks_) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "formats/gguf.h"
@@ -123,6 +124,17 @@ void HostTensor::recode(const Encoding& encoding, ThreadPool& pool) {
     });
   }
   *this = std::move(result);
+}
+
+void HostTensor::add(std::vector<float> values) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    float own = 0;
+    std::memcpy(&own, &stored_.bytes[i * sizeof(float)], sizeof(float));
+    values[i] += own;
+  }
+  const Bytes sums = std::as_bytes(std::span(values));
+  owned_.assign(sums.begin(), sums.end());
+  stored_.bytes = owned_;
 }
 
 void HostTensor::transpose(const Encoding& encoding, ThreadPool& pool) {

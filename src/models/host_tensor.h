@@ -35,6 +35,8 @@ class HostTensor {
 
   /// Converts, decodes or quantises, as need be. A `DType` must be f32 or f16.
   void recode(const Encoding& encoding, ThreadPool& pool);
+  /// Adds the elements to `values`, and becomes those sums. The tensor must be f32.
+  void add(std::vector<float> values);
   /// Recodes a matrix as its transpose.
   void transpose(const Encoding& encoding, ThreadPool& pool);
   /// Takes each run of `height * width` rows as a table, and transposes the table. Rows stay whole.

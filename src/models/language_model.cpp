@@ -1,10 +1,16 @@
 #include <weft/language_model.h>
 
+#include <utility>
+
 #include "base/fail.h"
+#include "formats/adapter_folder.h"
 #include "formats/hub.h"
+#include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/weights.h"
+#include "nn/parameter_file.h"
+#include "ops/classifier.h"
 
 namespace weft {
 namespace {
@@ -15,6 +21,13 @@ void require_ids(const Tensor& ids, const ModelConfig& config) {
           ids.shape(), '.');
   require(ids.size(1) <= config.context, "The ", ids.size(1),
           " tokens exceed the model's context of ", config.context, "; pass fewer.");
+}
+
+void require_like_ids(const Tensor& x, std::string_view name, const Tensor& ids) {
+  if (!x) return;
+  require(x.dtype() == DType::I32 && x.shape() == ids.shape(), "The ", name,
+          " must be i32 in the shape of the ids, ", ids.shape(), ", not ", x.dtype(), ' ',
+          x.shape(), '.');
 }
 
 DType dtype_of(const nn::Parameters& parameters) {
@@ -31,21 +44,56 @@ struct LanguageModel::Contents {
   Device device;
   DType dtype;
   nn::Parameters parameters;
-  std::unique_ptr<const models::Architecture> architecture;
+  std::shared_ptr<const models::Architecture> architecture;
+  bool for_training = false;
+  std::string name{};  ///< By which `load` finds the base again, if it came from there.
+
+  /// The network built again around the same weights, with the matrices of an adapter.
+  [[nodiscard]] std::shared_ptr<const Contents> adapted(nn::LoraConfig lora,
+                                                        nn::ParameterSource source) const {
+    const auto result = std::make_shared<Contents>(*this);
+    result->parameters = parameters.adapted(std::move(lora), std::move(source));
+    result->architecture = models::build(config, result->parameters, for_training);
+    result->parameters.close();
+    return result;
+  }
+
+  [[nodiscard]] std::shared_ptr<const Contents> adapted(const models::Adapter& adapter) const {
+    adapter.require_fit(config);
+    nn::LoraConfig lora = adapter.config();
+    if (!name.empty()) lora.base = name;
+    return adapted(lora,
+                   [&](const nn::ParameterSpec& spec) { return adapter.read(spec.name, device); });
+  }
 };
+
+LanguageModel::LanguageModel(std::shared_ptr<const Contents> contents)
+    : contents_(std::move(contents)) {}
 
 LanguageModel::LanguageModel(const ModelConfig& config, const nn::ParameterSource& source,
                              const Device& device, bool for_training) {
   nn::Parameters parameters(source);
   auto architecture = models::build(config, parameters, for_training);
   parameters.close();
-  contents_ = std::make_shared<Contents>(
-      Contents{config, device, dtype_of(parameters), parameters, std::move(architecture)});
+  contents_ = std::make_shared<Contents>(Contents{config, device, dtype_of(parameters), parameters,
+                                                  std::move(architecture), for_training});
 }
 
 LanguageModel LanguageModel::load(const std::string& source, const Device& device,
                                   const ModelOptions& options) {
-  return models::load_model(models::ModelFile::open(resolve_model(source)), device, options);
+  const auto paths = models::ModelPaths::resolve(source, options.adapter);
+  const auto file = models::ModelFile::open(paths.base);
+  ModelOptions held = options;
+  std::optional<models::Adapter> adapter;
+  if (paths.adapter) {
+    adapter = models::Adapter::open(*paths.adapter);
+    adapter->require_fit(file.config());  // Before the slow part.
+    held.adapter.clear();
+    held.for_training = false;
+  }
+  const auto base = std::make_shared<Contents>(*models::load_model(file, device, held).contents_);
+  base->name = lasting_name(paths.base.string());
+  return LanguageModel(adapter ? base->adapted(*adapter) : base);
 }
 
 LanguageModel LanguageModel::from_memory(const ModelConfig& config,
@@ -72,11 +120,33 @@ LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t see
   return {config, source, device, options.for_training};
 }
 
+LanguageModel LanguageModel::with_lora(const nn::LoraConfig& config, std::uint64_t seed) const {
+  nn::LoraConfig lora = config;
+  lora.base = config.base.empty() ? contents_->name : lasting_name(config.base);
+  return LanguageModel(contents_->adapted(lora, nn::random_parameters(seed, device())));
+}
+
+LanguageModel LanguageModel::with_adapter(const std::string& source) const {
+  return LanguageModel(contents_->adapted(models::Adapter::open(resolve_model(source))));
+}
+
+LanguageModel LanguageModel::with_adapter(std::string_view config,
+                                          std::span<const std::byte> safetensors) const {
+  return LanguageModel(
+      contents_->adapted({Json::parse(config, kAdapterConfig),
+                          Safetensors::from_memory(safetensors, kAdapterWeights), "memory"}));
+}
+
 void LanguageModel::save(const std::string& folder) const {
   create_folder(folder);
+  if (parameters().lora()) {
+    models::write_adapter(folder, parameters(), config());
+    return;
+  }
   // The weights go first: if the disk fills, an earlier model in the folder stays whole.
-  models::write_parameters(Path(folder) / "model.safetensors", parameters());
+  nn::write_parameters(Path(folder) / "model.safetensors", parameters().list(), DType::F32);
   models::write_config(folder, config(), dtype());
+  models::remove_adapter(folder);
 }
 
 const ModelConfig& LanguageModel::config() const { return contents_->config; }
@@ -93,10 +163,33 @@ Tensor LanguageModel::logits(const Tensor& ids) const {
 Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
                            const LossOptions& options) const {
   require_ids(ids, config());
-  const models::Architecture& network = architecture();
-  const Tensor stream =
-      network.stream(ids, {.dropout = options.dropout, .recompute = options.recompute});
-  return classifier_loss(network.normalize(stream), network.classifier().dense(), targets);
+  require_like_ids(options.sequence_ids, "sequence ids", ids);
+  require_like_ids(options.positions, "positions", ids);
+  const Tensor x =
+      architecture().normalize(architecture().stream(ids, {.dropout = options.dropout,
+                                                           .recompute = options.recompute,
+                                                           .sequence_ids = options.sequence_ids,
+                                                           .packed_positions = options.positions}));
+  const nn::Weight head = architecture().classifier();
+  const std::optional<BlockType> type = head.block_type();
+  if (!type) return classifier_loss(x, head.data(), targets);
+  return ops::classifier_loss(x, QuantizedMatrix(head.data(), *type, config().width), targets);
+}
+
+Activations LanguageModel::look_inside(const Tensor& ids) const {
+  require_ids(ids, config());
+  Activations activations;
+  const Tensor last = architecture().stream(ids, {.activations = &activations});
+  activations.hidden.push_back(last);
+  activations.normalized = architecture().normalize(last);
+  return activations;
+}
+
+Tensor LanguageModel::logits_from_hidden(const Tensor& hidden) const {
+  require(hidden.rank() >= 1 && hidden.size(-1) == config().width && is_floating(hidden.dtype()),
+          "This model's hidden states are floats [..., ", config().width, "], not ", hidden.dtype(),
+          ' ', hidden.shape(), '.');
+  return architecture().logits(hidden, config().vocabulary);
 }
 
 }  // namespace weft

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "nn/attention_weights.h"
 #include "ops/common.h"
 
 namespace weft::models {
@@ -44,12 +45,18 @@ class Attention {
     Tensors qkv = qkv_(x);
     for (Tensor& part : qkv) part = reshape(part, {x.size(0), x.size(1), -1, head_size_});
     for (std::size_t i = 0; i < head_norms_.size(); ++i) qkv[i] = head_norms_[i](qkv[i]);
-    const Tensor heads =
-        pass.cache
-            ? cached_attention(qkv[0], qkv[1], qkv[2], rotation, pass.cache->layer(layer_),
-                               pass.layout, window_)
-            : attention(rope(qkv[0], rotation), rope(qkv[1], rotation), qkv[2],
-                        {.window = window_, .dropout = dropout.rate, .dropout_key = dropout.key});
+    if (pass.activations) {
+      pass.activations->attention.push_back(
+          nn::attention_weights(rope(qkv[0], rotation), rope(qkv[1], rotation), window_));
+    }
+    const Tensor heads = pass.cache
+                             ? cached_attention(qkv[0], qkv[1], qkv[2], rotation,
+                                                pass.cache->layer(layer_), pass.layout, window_)
+                             : attention(rope(qkv[0], rotation), rope(qkv[1], rotation), qkv[2],
+                                         {.window = window_,
+                                          .sequence_ids = pass.sequence_ids,
+                                          .dropout = dropout.rate,
+                                          .dropout_key = dropout.key});
     return output_(reshape(heads, {x.size(0), x.size(1), -1}))[0];
   }
 
@@ -93,6 +100,7 @@ class Block {
 
   Tensor operator()(Tensor x, const Tensor& rotation, const Pass& pass) const {
     const auto dropout = [&](std::uint32_t use) { return pass.dropout.site(3 * layer_ + use); };
+    if (pass.activations) pass.activations->hidden.push_back(x);
     x = x + dropout(2)(attention_(attention_norm_(x), rotation, pass, dropout(1)));
     return x + dropout(3)(mlp_(mlp_norm_(x)));
   }

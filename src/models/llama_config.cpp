@@ -145,6 +145,7 @@ ModelConfig llama_from_json(const Json& json, const std::string& source) {
       .head_size = size_unless_absent(json, "head_dim", type == "qwen3" ? 128 : 0),
       .attention_bias = (type == "llama" || type == "qwen3") && json.get("attention_bias", false)};
   config.rope = rope_from_json(json, source, config.context);
+  config.zero_init_outputs = json.get("zero_init_outputs", false);
   if (type == "mistral") config.window = size_unless_absent(json, "sliding_window", 4096);
   if (type.starts_with("qwen")) read_qwen_window(json, source, config);
   // A size that only repeats its default is dropped, so that equal models have equal configs.
@@ -173,6 +174,8 @@ Json llama_to_json(const ModelConfig& config) {
       {"rope_theta", config.rope.theta},
       {"rope_scaling", rope_to_json(config)},
   });
+  // Weft's own key, which transformers keeps and ignores.
+  if (config.zero_init_outputs) json.set("zero_init_outputs", true);
   if (config.architecture == "llama") return json;
   json.set("sliding_window", config.window > 0 ? Json(config.window) : Json());
   if (config.architecture == "mistral") return json;

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "base/fail.h"
+#include "formats/adapter_folder.h"
+#include "formats/hub.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/gguf_config.h"
@@ -44,7 +46,8 @@ void refuse_unused_tensors(const Gguf& file, const ModelConfig& config) {
 
 }  // namespace
 
-ModelFile ModelFile::open(const Path& path) {
+ModelFile ModelFile::open(const Path& model) {
+  const Path path = is_adapter(model) ? resolve_base(model) : model;
   if (is_gguf(path)) return ModelFile(Gguf::open(path));
   ModelConfig config = read_config(path);
   return {std::move(config), Safetensors::open(path)};

@@ -13,8 +13,8 @@ namespace weft::models {
 /// A model on disk or in memory, in either format. It gives each parameter as transformers has it.
 class ModelFile {
  public:
-  /// A Hugging Face folder or a GGUF file.
-  [[nodiscard]] static ModelFile open(const Path& path);
+  /// A Hugging Face folder or a GGUF file. An adapter's folder gives its base alone.
+  [[nodiscard]] static ModelFile open(const Path& model);
   ModelFile(ModelConfig config, Safetensors weights);
   explicit ModelFile(Gguf file);
 

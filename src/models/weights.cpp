@@ -2,17 +2,9 @@
 
 #include "base/fail.h"
 #include "models/gguf_layout.h"
-#include "ops/variable_reader.h"
 
 namespace weft::models {
 namespace {
-
-/// Files hold f32 where a model holds f64.
-DType file_type(DType held) { return held == DType::F64 ? DType::F32 : held; }
-
-DType file_type(const nn::Parameter& parameter) {
-  return parameter.block_type ? DType::F16 : file_type(parameter.variable.value().dtype());
-}
 
 /// The CPU computes in f32, and so does training.
 Encoding usual_encoding(const Encoding& stored, const Device& device, bool for_training) {
@@ -25,9 +17,11 @@ Encoding usual_encoding(const Encoding& stored, const Device& device, bool for_t
 void check_options(const ModelOptions& options) {
   const DType dtype = options.dtype.value_or(DType::F32);
   require(is_floating(dtype), "Weights are held as f32, f16 or f64, not ", dtype, '.');
+  require(options.adapter.empty(), "Only load takes an adapter's name; call with_adapter instead.");
   if (!options.quantization) return;
   require(!options.dtype, "Weights are either quantised or ", dtype, "; ask for only one.");
-  require(!options.for_training, "Quantised weights cannot be trained; hold them as f32.");
+  require(!options.for_training,
+          "Quantised weights cannot be trained; hold them as f32, or train a LoRA.");
 }
 
 Encoding chosen_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,
@@ -50,27 +44,6 @@ LanguageModel load_model(const ModelFile& file, const Device& device, const Mode
     return is_double ? cast(weight.dense(), DType::F64) : weight;
   };
   return {file.config(), source, device, options.for_training};
-}
-
-void write_parameters(const Path& path, const nn::Parameters& parameters) {
-  std::vector<SafetensorsWriter::Entry> entries;
-  for (const nn::Parameter& parameter : parameters.list()) {
-    entries.push_back({parameter.spec.name, file_type(parameter), parameter.spec.shape});
-  }
-  SafetensorsWriter writer(path, entries);
-  ops::VariableReader reader;
-  for (const nn::Parameter& parameter : parameters.list()) {
-    const nn::ParameterSpec& spec = parameter.spec;
-    const Tensor whole = parameter.variable.value();
-    const DType dtype = file_type(parameter);
-    if (!spec.transposed && whole.dtype() == dtype && whole.shape() == spec.shape) {
-      writer.write(reader.read(parameter.variable));
-      continue;
-    }
-    const Tensor held = parameter.value().dense();
-    writer.write(reader.read(Variable(cast(spec.transposed ? transpose(held) : held, dtype))));
-  }
-  writer.commit();
 }
 
 }  // namespace weft::models

@@ -17,8 +17,4 @@ void check_options(const ModelOptions& options);
 [[nodiscard]] LanguageModel load_model(const ModelFile& file, const Device& device,
                                        const ModelOptions& options);
 
-/// Writes each parameter in the shape that its layer defines, however it is held. A quantised one
-/// is decoded to f16.
-void write_parameters(const Path& path, const nn::Parameters& parameters);
-
 }  // namespace weft::models

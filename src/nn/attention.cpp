@@ -1,10 +1,14 @@
 #include <weft/nn.h>
 
+#include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "nn/attention_weights.h"
+#include "ops/common.h"
 
 namespace weft::nn {
 namespace {
@@ -38,6 +42,20 @@ Tensor KvCache::blocks_of(std::int64_t sequence) const {
   return block_table(sequence, 1, blocks_.size(1), blocks_.device());
 }
 
+Tensor attention_weights(const Tensor& q, const Tensor& k, std::int64_t window) {
+  const std::int64_t batch = q.size(0);
+  const std::int64_t tokens = q.size(1);
+  const std::int64_t size = q.size(3);
+  // The heads that share a key lie one below the other.
+  const Tensor queries = reshape(permute(q, {0, 2, 1, 3}), {batch, k.size(2), -1, size});
+  const Tensor scores = ops::product(queries, permute(k, {0, 2, 3, 1})) / std::sqrt(size);
+  const Tensor place = arange(tokens, DType::I32, q.device());
+  const Tensor distance = reshape(place, {tokens, 1}) - place;
+  const Tensor sees = logical_and(distance >= 0, distance < (window > 0 ? window : tokens));
+  return softmax(where(sees, reshape(scores, {batch, q.size(2), tokens, tokens}),
+                       std::numeric_limits<float>::lowest()));
+}
+
 SelfAttention::SelfAttention(Linear qkv, Linear output, std::int64_t heads)
     : qkv_(std::move(qkv)), output_(std::move(output)), heads_(heads) {
   require(heads > 0, "Attention needs at least one head, not ", heads, '.');
@@ -64,6 +82,11 @@ Tensor SelfAttention::operator()(const Tensor& x, const Variable& cache,
                                  const CacheLayout& layout) const {
   const Tensors qkv = project(x);
   return output_(reshape(cached_attention(qkv[0], qkv[1], qkv[2], cache, layout), x.shape()));
+}
+
+Tensor SelfAttention::weights(const Tensor& x) const {
+  const Tensors qkv = project(x);
+  return attention_weights(qkv[0], qkv[1]);
 }
 
 }  // namespace weft::nn

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "nn/low_rank.h"
 
 namespace weft::nn {
 
@@ -30,15 +31,18 @@ Linear::Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
                                       .shape = {in, out},
                                       .transposed = options.layout == WeightLayout::OutIn,
                                       .deviation = deviation_of(options.deviation, in)}})[0]),
-      bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()) {
+      bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()),
+      update_(LowRankUpdate::declare(parameters, in, {{"", out}})) {
   require(weight_.spec.transposed || !weight_.block_type, "The parameter ", weight_.spec.name,
           " is held for training, so it cannot be quantised; hold it as f32.");
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
   const Tensor bias = bias_ ? bias_.value() : Tensor();
-  return weight_.spec.transposed ? weight_.whole().project(x, bias)
-                                 : linear(x, weight_.variable.value(), bias);
+  Tensors result{weight_.spec.transposed ? weight_.whole().project(x, bias)
+                                         : linear(x, weight_.variable.value(), bias)};
+  if (update_) update_->add_to(result, x);
+  return result[0];
 }
 
 Projections::Projections(const Parameters& parameters, std::int64_t in,
@@ -57,6 +61,7 @@ Projections::Projections(const Parameters& parameters, std::int64_t in,
     require(bias.whole().data().dtype() == biases_[0].whole().data().dtype(), "The bias ",
             bias.spec.name, " has another type than ", biases_[0].spec.name, "; hold both as f32.");
   }
+  update_ = LowRankUpdate::declare(parameters, in, outputs);
 }
 
 Tensors Projections::operator()(const Tensor& x) const {
@@ -77,6 +82,7 @@ Tensors Projections::operator()(const Tensor& x) const {
     const Tensors parts = sizes.size() == 1 ? Tensors{product} : split(product, -1, sizes);
     results.insert(results.end(), parts.begin(), parts.end());
   }
+  if (update_) update_->add_to(results, x);
   return results;
 }
 

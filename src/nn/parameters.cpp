@@ -1,11 +1,15 @@
 #include <weft/nn.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "nn/low_rank.h"
+#include "nn/pattern.h"
 
 namespace weft::nn {
 namespace {
@@ -32,6 +36,45 @@ Variable joined(std::span<const Weight> weights) {
   // Left for later, the parts of every layer would be in memory beside the wholes.
   evaluate({whole.value()});
   return whole;
+}
+
+/// Changes nothing unless all that match can change.
+void set_frozen(std::vector<Parameter>& list, std::string_view pattern, bool frozen) {
+  std::vector<Parameter> changed = list;
+  bool found = false;
+  for (Parameter& parameter : changed) {
+    if (!matches(pattern, parameter.spec.name)) continue;
+    found = true;
+    parameter.frozen = frozen || parameter.block_type;
+  }
+  require(found, "No parameter matches \"", pattern, "\"; give whole parts of a name",
+          list.empty() ? "" : concat(" such as ", list.back().spec.name), ", or use *.");
+  for (std::size_t i = 1; i < changed.size(); ++i) {
+    require(changed[i].first_row == 0 || changed[i].frozen == changed[i - 1].frozen,
+            changed[i - 1].spec.name, " and ", changed[i].spec.name,
+            " are held as one matrix, so \"", pattern, "\" must match both or neither.");
+  }
+  list = std::move(changed);
+}
+
+void require_targets_found(const Parameters& parameters, const LoraConfig& config) {
+  const std::vector<std::string> layers = adapted_layers(parameters);
+  for (const std::string& target : config.targets) {
+    if (std::ranges::any_of(layers, [&](const auto& layer) { return matches(target, layer); })) {
+      continue;
+    }
+    // The last matrices belong to a block, unless they are the head.
+    std::string example;
+    for (const Parameter& parameter : parameters.list()) {
+      const std::string& name = parameter.spec.name;
+      if (!parameter.frozen || parameter.spec.shape.size() != 2) continue;
+      if (example.empty() || std::ranges::count(name, '.') > 1) example = name;
+    }
+    fail(ErrorKind::InvalidArgument, "LoRA's target \"", target,
+         "\" matches no linear layer; give whole parts of a name such as ",
+         example.substr(0, example.rfind('.')), '.');
+  }
+  require(!layers.empty(), "LoRA found no layer to adapt; build a Linear in the adapted list.");
 }
 
 }  // namespace
@@ -63,6 +106,22 @@ struct Parameters::Shared {
   ParameterSource source;
   std::vector<Parameter> list;
   std::set<std::string> names;
+  std::optional<LoraConfig> lora;
+  /// The parameters of the list that this one adapts, until they are declared again.
+  std::map<std::string, Parameter> inherited;
+
+  /// Moves one of those into the list.
+  Parameter inherit(const ParameterSpec& spec) {
+    auto entry = inherited.extract(spec.name);
+    require(entry && entry.mapped().spec.shape == spec.shape &&
+                entry.mapped().spec.transposed == spec.transposed,
+            "The parameter ", spec.name,
+            " differs from the one that is adapted; build the same "
+            "layers in both lists.");
+    names.insert(spec.name);
+    entry.mapped().frozen = true;
+    return list.emplace_back(std::move(entry.mapped()));
+  }
 };
 
 Parameters::Parameters(ParameterSource source) : shared_(std::make_shared<Shared>()) {
@@ -97,12 +156,15 @@ Variable Parameters::add(ParameterSpec spec) const {
 }
 
 std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) const {
-  std::vector<Weight> values;
-  for (ParameterSpec& spec : specs) {
-    spec.name.insert(0, prefix_);
-    values.push_back(first_value(spec));
-  }
+  for (ParameterSpec& spec : specs) spec.name.insert(0, prefix_);
   std::vector<Parameter> added;
+  if (!specs.empty() && shared_->inherited.contains(specs[0].name)) {
+    for (const ParameterSpec& spec : specs) added.push_back(shared_->inherit(spec));
+    return added;
+  }
+  std::vector<Weight> values;
+  values.reserve(specs.size());
+  for (const ParameterSpec& spec : specs) values.push_back(first_value(spec));
   while (added.size() < specs.size()) {
     const std::size_t first = added.size();
     std::size_t end = first + 1;
@@ -111,14 +173,19 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
     std::int64_t row = 0;
     for (std::size_t i = first; i < end; ++i) {
       if (i > first) row += values[i - 1].shape()[0];
-      added.push_back({specs[i], variable, row, values[i].block_type()});
+      const std::optional<BlockType> type = values[i].block_type();
+      added.push_back({specs[i], variable, row, type, type.has_value()});
     }
   }
   shared_->list.insert(shared_->list.end(), added.begin(), added.end());
   return added;
 }
 
-void Parameters::close() { shared_->source = nullptr; }
+void Parameters::close() {
+  shared_->source = nullptr;
+  shared_->inherited.clear();
+  if (const std::optional<LoraConfig>& config = lora()) require_targets_found(*this, *config);
+}
 
 const std::vector<Parameter>& Parameters::list() const { return shared_->list; }
 
@@ -129,5 +196,56 @@ std::vector<Variable> Parameters::variables() const {
   }
   return variables;
 }
+
+Parameter Parameters::at(std::string_view name) const {
+  for (const Parameter& parameter : list()) {
+    if (parameter.spec.name == name) return parameter;
+  }
+  fail(ErrorKind::InvalidArgument, "There is no parameter ", name,
+       "; give a whole name, with its scopes.");
+}
+
+void Parameters::freeze(std::string_view pattern) const {
+  set_frozen(shared_->list, pattern, true);
+}
+
+void Parameters::unfreeze(std::string_view pattern) const {
+  set_frozen(shared_->list, pattern, false);
+}
+
+std::vector<Variable> Parameters::trainable() const {
+  std::vector<Variable> variables;
+  for (const Parameter& parameter : list()) {
+    if (parameter.first_row == 0 && !parameter.frozen) variables.push_back(parameter.variable);
+  }
+  return variables;
+}
+
+std::int64_t Parameters::trainable_count() const {
+  std::int64_t count = 0;
+  for (const Parameter& parameter : list()) {
+    if (!parameter.frozen) count += element_count(parameter.spec.shape);
+  }
+  return count;
+}
+
+Parameters Parameters::adapted(LoraConfig config, ParameterSource source) const {
+  constexpr std::int64_t kLargestRank = 1 << 14;
+  require(!lora(), "The model has an adapter already; merge that first, or adapt its base.");
+  require(config.rank >= 1 && config.rank <= kLargestRank, "LoRA's rank must be from 1 to ",
+          kLargestRank, ", not ", config.rank, '.');
+  require(std::isfinite(config.alpha) && config.alpha >= 0,
+          "LoRA's alpha must be positive, or 0 for twice the rank, not ", config.alpha, '.');
+  if (config.alpha == 0) config.alpha = 2 * static_cast<double>(config.rank);
+  Parameters result(std::move(source));
+  result.prefix_ = prefix_;
+  result.shared_->lora = std::move(config);
+  for (const Parameter& parameter : list()) {
+    result.shared_->inherited.emplace(parameter.spec.name, parameter);
+  }
+  return result;
+}
+
+const std::optional<LoraConfig>& Parameters::lora() const { return shared_->lora; }
 
 }  // namespace weft::nn

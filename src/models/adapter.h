@@ -1,0 +1,60 @@
+#pragma once
+
+#include <weft/language_model.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/json.h"
+#include "formats/safetensors.h"
+
+// LoRA adapters in PEFT's format. Their rows are in transformers' order whatever the base's file
+// is, since a model reorders GGUF's queries and keys as it loads them.
+
+namespace weft::models {
+
+class Adapter {
+ public:
+  [[nodiscard]] static Adapter open(const Path& folder);
+  /// Refuses by name each setting in `config` that Weft cannot honour. `name` is for errors.
+  Adapter(const Json& config, Safetensors weights, std::string name);
+
+  [[nodiscard]] const nn::LoraConfig& config() const { return config_; }
+  [[nodiscard]] const Safetensors& weights() const { return weights_; }
+
+  /// Throws unless the tensors are just those that the config asks of a model of this shape.
+  void require_fit(const ModelConfig& base) const;
+  /// A parameter such as "model.layers.0.mlp.up_proj.lora_A.weight", in f32.
+  [[nodiscard]] Tensor read(std::string_view name, const Device& device) const;
+  /// What merging adds to a parameter of `base`, in its `held_shape`; no tensor if it is no target.
+  [[nodiscard]] Tensor update_of(const nn::ParameterSpec& spec, const ModelConfig& base,
+                                 const Device& device) const;
+
+ private:
+  template <class... Parts>
+  [[noreturn]] void refuse_misfit(const Parts&... cause) const;
+
+  std::string name_;
+  Safetensors weights_;
+  nn::LoraConfig config_;
+};
+
+/// Writes the adapter among `parameters` into `folder`.
+void write_adapter(const Path& folder, const nn::Parameters& parameters, const ModelConfig& base);
+/// Removes one that was there, which would hide a whole model that has replaced it.
+void remove_adapter(const Path& folder);
+
+/// What --model and --adapter mean, as local paths.
+struct ModelPaths {
+  /// Downloads what is on the hub. `model` may be an adapter, if `adapter` is empty.
+  [[nodiscard]] static ModelPaths resolve(const std::string& model, const std::string& adapter);
+
+  /// The adapter if that has a tokenizer, and else the base.
+  [[nodiscard]] const Path& tokenizer() const;
+
+  Path base;
+  std::optional<Path> adapter;
+};
+
+}  // namespace weft::models

@@ -1,0 +1,74 @@
+#include "nn/low_rank.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "nn/pattern.h"
+
+namespace weft::nn {
+namespace {
+
+std::string_view without_last_dot(std::string_view scope) {
+  return scope.ends_with('.') ? scope.substr(0, scope.size() - 1) : scope;
+}
+
+}  // namespace
+
+double LoraConfig::scale() const {
+  const auto size = static_cast<double>(rank);
+  return (alpha > 0 ? alpha : 2 * size) / (rank_stabilized ? std::sqrt(size) : size);
+}
+
+bool is_target(const LoraConfig& config, std::string_view layer) {
+  return config.targets.empty() || matches_any(config.targets, layer);
+}
+
+std::vector<std::string> adapted_layers(const Parameters& parameters) {
+  std::vector<std::string> layers;
+  for (const Parameter& parameter : parameters.list()) {
+    const std::string_view name = parameter.spec.name;
+    if (!name.ends_with(kLoraA)) continue;
+    layers.emplace_back(without_last_dot(name.substr(0, name.size() - kLoraA.size())));
+  }
+  return layers;
+}
+
+std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
+    const Parameters& parameters, std::int64_t in,
+    const std::vector<Projections::Output>& outputs) {
+  const std::optional<LoraConfig>& config = parameters.lora();
+  if (!config) return nullptr;
+  // A has the variance that PEFT gives it. B is zero, so a fresh adapter changes nothing.
+  const float deviation = 1 / std::sqrt(3 * static_cast<float>(std::max<std::int64_t>(in, 1)));
+  const auto update = std::make_shared<LowRankUpdate>();
+  std::vector<ParameterSpec> a_specs;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string scope = outputs[i].name.empty() ? "" : outputs[i].name + '.';
+    if (!is_target(*config, without_last_dot(parameters.prefix() + scope))) continue;
+    a_specs.push_back(
+        {.name = concat(scope, kLoraA), .shape = {config->rank, in}, .deviation = deviation});
+    update->terms_.push_back({i, parameters.add({.name = concat(scope, kLoraB),
+                                                 .shape = {outputs[i].size, config->rank}})});
+  }
+  if (a_specs.empty()) return nullptr;
+  const std::vector<Parameter> a = parameters.add_joined(a_specs);
+  require(!a[0].block_type && a.back().variable == a[0].variable, "The source of ", a[0].spec.name,
+          " must give all of an adapter's matrices in one floating type.");
+  update->a_ = a[0].variable;
+  update->scale_ = config->scale();
+  return update;
+}
+
+// The scale goes on the narrow product, and each sum becomes the epilogue of its wide one.
+void LowRankUpdate::add_to(Tensors& results, const Tensor& x) const {
+  const Tensor narrow = Weight(a_.value()).project(x) * scale_;
+  const std::int64_t rank = narrow.size(-1) / std::ssize(terms_);
+  const Tensors parts = split(narrow, -1, std::vector(terms_.size(), rank));
+  for (std::size_t i = 0; i < terms_.size(); ++i) {
+    Tensor& result = results[terms_[i].output];
+    result = result + Weight(terms_[i].b.value()).project(parts[i]);
+  }
+}
+
+}  // namespace weft::nn

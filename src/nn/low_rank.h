@@ -1,0 +1,44 @@
+#pragma once
+
+#include <weft/nn.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::nn {
+
+/// What follows a layer's name in those of its adapter's matrices, as in PEFT.
+inline constexpr std::string_view kLoraA = "lora_A.weight";
+inline constexpr std::string_view kLoraB = "lora_B.weight";
+
+/// Whether `config` adapts the layer of this name.
+[[nodiscard]] bool is_target(const LoraConfig& config, std::string_view layer);
+/// The names of the layers that have an adapter, such as "model.layers.0.mlp.up_proj".
+[[nodiscard]] std::vector<std::string> adapted_layers(const Parameters& parameters);
+
+/// The terms scale · B A x of linear maps of one input. Their As are joined, so x is read once.
+class LowRankUpdate {
+ public:
+  /// Declares the matrices of those `outputs` that the list's LoRA targets; null if there are none.
+  /// An output without a name is the scope's own.
+  [[nodiscard]] static std::shared_ptr<const LowRankUpdate> declare(
+      const Parameters& parameters, std::int64_t in,
+      const std::vector<Projections::Output>& outputs);
+
+  /// Adds the terms to `results`, which has one tensor for each output.
+  void add_to(Tensors& results, const Tensor& x) const;
+
+ private:
+  struct Term {
+    std::size_t output = 0;
+    Variable b;
+  };
+
+  Variable a_;  ///< [terms · rank, in]
+  std::vector<Term> terms_;
+  double scale_ = 1;
+};
+
+}  // namespace weft::nn

@@ -1,0 +1,95 @@
+#include "nn/parameter_file.h"
+
+#include <set>
+
+#include "base/fail.h"
+#include "formats/safetensors.h"
+#include "ops/variable_reader.h"
+
+namespace weft::nn {
+namespace {
+
+DType held_type(const Parameter& parameter) { return parameter.variable.value().dtype(); }
+
+void require_same_parameters(const Safetensors& file, const std::vector<Parameter>& parameters) {
+  std::set<std::string_view> names;
+  for (const Parameter& parameter : parameters) {
+    const ParameterSpec& spec = parameter.spec;
+    require(!parameter.block_type, "The parameter ", spec.name,
+            " is quantised, so it cannot be assigned; build the model with f32 or f16 weights.");
+    if (const Shape& shape = file.at(spec.name).shape; shape != spec.shape) {
+      fail(ErrorKind::InvalidFile, "The tensor ", spec.name, " in ", file.source(),
+           " has the shape ", shape, " where the model has ", spec.shape,
+           "; build the model that was saved.");
+    }
+    names.insert(spec.name);
+  }
+  for (const StoredTensor& stored : file.tensors()) {
+    if (names.contains(stored.name)) continue;
+    fail(ErrorKind::InvalidFile, file.source(), " has the tensor ", stored.name,
+         ", which the model lacks; build the model that was saved.");
+  }
+}
+
+/// The value of `parameter` as it is held.
+Tensor read_parameter(const StoredTensor& stored, const Parameter& parameter) {
+  const DType held = held_type(parameter);
+  DType dtype = held;
+  if (held == DType::F64 || stored.holds(DType::F64)) {
+    dtype = stored.holds(DType::F64) ? DType::F64 : DType::F32;
+  }
+  const Device device = parameter.variable.value().device();
+  const Tensor value = cast(from_bytes(stored.read(dtype), stored.shape, dtype, device), held);
+  return parameter.spec.transposed ? transpose(value) : value;
+}
+
+}  // namespace
+
+void write_parameters(const Path& path, const std::vector<Parameter>& parameters,
+                      DType doubles_as) {
+  const auto file_type = [&](const Parameter& parameter) {
+    if (parameter.block_type) return DType::F16;
+    return held_type(parameter) == DType::F64 ? doubles_as : held_type(parameter);
+  };
+  std::vector<SafetensorsWriter::Entry> entries;
+  entries.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) {
+    entries.push_back({parameter.spec.name, file_type(parameter), parameter.spec.shape});
+  }
+  SafetensorsWriter writer(path, entries);
+  ops::VariableReader reader;
+  for (const Parameter& parameter : parameters) {
+    const ParameterSpec& spec = parameter.spec;
+    const DType dtype = file_type(parameter);
+    if (spec.transposed || held_type(parameter) != dtype) {
+      const Tensor held = parameter.value().dense();
+      writer.write(reader.read(Variable(cast(spec.transposed ? transpose(held) : held, dtype))));
+      continue;
+    }
+    const std::size_t bytes = element_count(spec.shape) * size_of(dtype);
+    const std::size_t first =
+        parameter.first_row == 0 || bytes == 0 ? 0 : bytes / spec.shape[0] * parameter.first_row;
+    writer.write(reader.read(parameter.variable).subspan(first, bytes));
+  }
+  writer.commit();
+}
+
+void Parameters::save(const std::string& path) const { write_parameters(path, list(), DType::F64); }
+
+void Parameters::load(const std::string& path) const {
+  const Safetensors file = Safetensors::open(path);
+  require_same_parameters(file, list());
+  // All is read before anything is assigned, since reading may still throw.
+  std::vector<Tensors> parts;
+  for (const Parameter& parameter : list()) {
+    if (parameter.first_row == 0) parts.emplace_back();
+    parts.back().push_back(read_parameter(file.at(parameter.spec.name), parameter));
+  }
+  auto next = parts.begin();
+  for (const Variable& variable : variables()) {
+    const Tensors& rows = *next++;
+    variable.assign(rows.size() == 1 ? rows[0] : concatenate(rows, 0));
+  }
+}
+
+}  // namespace weft::nn
