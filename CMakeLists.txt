@@ -1,11 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(weft VERSION 0.1.0 LANGUAGES CXX)
 
-option(WEFT_WEBGPU "Build the webgpu driver (wgpu-native)" ON)
-option(WEFT_VULKAN "Build the vulkan driver (Vulkan headers, VulkanMemoryAllocator, glslang)" ON)
-option(WEFT_HUB "Download models from the Hugging Face hub (cpp-httplib, OpenSSL)" ON)
-option(WEFT_BUILD_PROGRAM "Build the weft program" ${PROJECT_IS_TOP_LEVEL})
-option(WEFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(cmake/options.cmake)
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -22,6 +18,8 @@ endfunction()
 add_library(weft STATIC)
 add_library(weft::weft ALIAS weft)
 weft_target(weft)
+# A project that sets no build type would otherwise get kernels that are not optimised.
+target_compile_options(weft PRIVATE $<$<CONFIG:>:-O2>)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_subdirectory(src)
 
@@ -37,4 +35,5 @@ endif()
 if(WEFT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

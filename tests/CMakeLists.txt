@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 add_subdirectory(support)
 add_subdirectory(oracle)
 
@@ -33,16 +31,3 @@ add_subdirectory(train)
 add_subdirectory(cli)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
-
-# Installs Weft, and builds and runs an example against that. Its value is the mean of the SiLU of
-# 1, 0, 2.5 and -1.
-set(installed ${CMAKE_CURRENT_BINARY_DIR}/installed)
-add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${installed})
-add_test(NAME example COMMAND ${CMAKE_CTEST_COMMAND}
-  --build-and-test ${PROJECT_SOURCE_DIR}/examples ${CMAKE_CURRENT_BINARY_DIR}/examples
-  --build-generator ${CMAKE_GENERATOR}
-  --build-options --fresh -Dweft_ROOT=${installed} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
-    -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS_RELEASE} -DCMAKE_CXX_SCAN_FOR_MODULES=OFF
-  --test-command gradient)
-set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
-set_tests_properties(example PROPERTIES FIXTURES_REQUIRED installed PASS_REGULAR_EXPRESSION "\n0\\.69311")

@@ -17,7 +17,6 @@ find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(WEFT_HUB)
-  find_package(httplib CONFIG REQUIRED COMPONENTS OpenSSL)
   # A library of its own keeps httplib's definitions from the other files. It waits on the network,
   # so optimising it would only make it slow to compile.
   add_library(weft_http OBJECT http.cpp)

@@ -28,8 +28,8 @@ target_sources(weft PRIVATE unicode_native.cpp)
 
 # Not every packaging of PCRE2 or utf8proc has a CMake config.
 find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
-find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+weft_import_library(pcre2-8 REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+weft_import_library(utf8proc REQUIRED)
 target_include_directories(weft SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
-target_link_libraries(weft PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_link_libraries(weft PRIVATE weft::pcre2-8 weft::utf8proc)

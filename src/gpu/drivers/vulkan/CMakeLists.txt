@@ -1,8 +1,3 @@
-# Only headers are needed of Vulkan itself: its loader is opened at run time.
-find_path(WEFT_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
-find_path(WEFT_VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
-find_package(glslang CONFIG REQUIRED GLOBAL)
-
 set(sources
   adapters.cpp
   api.cpp

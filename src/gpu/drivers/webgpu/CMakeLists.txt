@@ -1,6 +1,3 @@
-find_path(WEFT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
-find_library(WEFT_WGPU_LIBRARY wgpu_native REQUIRED)
-
 set(sources
   adapters.cpp
   api.cpp
@@ -10,4 +7,4 @@ set(sources
 target_sources(weft PRIVATE ${sources})
 set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY
   COMPILE_OPTIONS -isystem${WEFT_WGPU_INCLUDE_DIR})
-target_link_libraries(weft PRIVATE ${WEFT_WGPU_LIBRARY})
+target_link_libraries(weft PRIVATE weft::wgpu_native)

@@ -1,0 +1,77 @@
+# The optional parts. Each is ON, OFF, or AUTO, which builds it if what it needs is installed. After
+# this file, each reads as ON or OFF.
+
+include(${CMAKE_CURRENT_LIST_DIR}/import_library.cmake)
+
+function(weft_option name default part)
+  set(${name} ${default} CACHE STRING "Build ${part}: ON, OFF or AUTO")
+  set_property(CACHE ${name} PROPERTY STRINGS AUTO ON OFF)
+  set(${name}_PART "${part}" PARENT_SCOPE)
+endfunction()
+
+# weft_settle(OPTION [FOUND_VARIABLE DEPENDENCY]...)
+function(weft_settle name)
+  set(missing)
+  while(ARGN)
+    list(POP_FRONT ARGN found dependency)
+    if(NOT ${found})
+      list(APPEND missing "${dependency}")
+    endif()
+  endwhile()
+  list(JOIN missing ", " missing)
+  string(TOUPPER "${${name}}" choice)
+
+  if(NOT missing)
+    set(${name} ON PARENT_SCOPE)
+  elseif(choice STREQUAL "AUTO")
+    message(NOTICE "Weft: leaving out ${${name}_PART}, for lack of ${missing}. "
+      "-D${name}=OFF silences this.")
+    set(${name} OFF PARENT_SCOPE)
+  else()
+    message(FATAL_ERROR "Weft cannot build ${${name}_PART} without ${missing}; "
+      "install that, add its folder to CMAKE_PREFIX_PATH, or set -D${name}=OFF.")
+  endif()
+endfunction()
+
+set(if_top_level OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  set(if_top_level AUTO)
+endif()
+weft_option(WEFT_WEBGPU AUTO "the webgpu driver")
+weft_option(WEFT_VULKAN AUTO "the vulkan driver")
+weft_option(WEFT_HUB AUTO "downloads from the Hugging Face hub")
+weft_option(WEFT_BUILD_PROGRAM ${if_top_level} "the weft program")
+weft_option(WEFT_BUILD_TESTS ${if_top_level} "the tests and the examples")
+
+if(WEFT_WEBGPU)
+  find_path(WEFT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu)
+  weft_import_library(wgpu_native)
+  weft_settle(WEFT_WEBGPU WEFT_WGPU_NATIVE_LIBRARY wgpu-native WEFT_WGPU_INCLUDE_DIR wgpu.h)
+endif()
+
+if(WEFT_VULKAN)
+  # Only headers are needed of Vulkan itself: its loader is opened at run time.
+  find_path(WEFT_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+  find_path(WEFT_VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma)
+  find_package(glslang CONFIG QUIET)
+  weft_settle(WEFT_VULKAN WEFT_VULKAN_INCLUDE_DIR "Vulkan's headers"
+    WEFT_VMA_INCLUDE_DIR VulkanMemoryAllocator glslang_FOUND glslang)
+endif()
+
+if(WEFT_HUB)
+  find_package(httplib CONFIG QUIET COMPONENTS OpenSSL)
+  weft_settle(WEFT_HUB httplib_OpenSSL_FOUND "cpp-httplib with OpenSSL")
+endif()
+
+if(WEFT_BUILD_PROGRAM)
+  find_package(CLI11 CONFIG QUIET)
+  find_path(EDIT_INCLUDE_DIR histedit.h)
+  find_path(HTTPLIB_INCLUDE_DIR httplib.h)
+  weft_settle(WEFT_BUILD_PROGRAM
+    CLI11_FOUND CLI11 EDIT_INCLUDE_DIR libedit HTTPLIB_INCLUDE_DIR cpp-httplib)
+endif()
+
+if(WEFT_BUILD_TESTS)
+  find_package(GTest QUIET)
+  weft_settle(WEFT_BUILD_TESTS GTest_FOUND GoogleTest)
+endif()
