@@ -11,6 +11,8 @@
 #include "model_flags.h"
 #include "models/model_file.h"
 #include "train/stepper.h"
+#include "train/trainee.h"
+#include "train_flags.h"
 
 namespace weft::cli {
 namespace {
@@ -39,6 +41,9 @@ class Bench final : public Command {
                 type_flag(weights_),
                 number_flag("--batch", batch_, {1, 65536},
                             "Sequences per step of train and matmul (default: 16)"),
+                number_flag("--lora", lora_, {1, 4096},
+                            "Let train update only an adapter of this rank"),
+                optimizer_flag(optimizer_),
                 context_flag(context_),
                 number_flag("--depth", depth_, {0, 1 << 24},
                             "Tokens of context before decode starts (default: 0)"),
@@ -76,8 +81,13 @@ class Bench final : public Command {
     if (depth_ > 0 && work_ != Work::Decode) {
       throw UsageError("only decode takes --depth; leave it out");
     }
-    if (!is_inference() && (weights_.quantization || weights_.dtype == DType::F16)) {
-      throw UsageError("training holds f32 weights; instead of --type, use --precision mixed");
+    if (work_ != Work::Train && (lora_ || optimizer_)) {
+      throw UsageError("only train takes ", lora_ ? "--lora" : "--optimizer", "; leave it out");
+    }
+    if (!is_inference() && !lora_ && (weights_.quantization || weights_.dtype == DType::F16)) {
+      throw UsageError(
+          "full training holds f32 weights; instead of --type, use --precision mixed, or add "
+          "--lora");
     }
   }
 
@@ -97,11 +107,13 @@ class Bench final : public Command {
 
   Json bench_model(Session& session, const ModelConfig& config) const {
     ModelOptions options = weights_;
-    options.for_training = !is_inference();
+    options.for_training = !is_inference() && !lora_;
+    if (lora_) options = train::frozen_base(options, session.precision(), model_);
     const LanguageModel model =
         model_.empty() ? LanguageModel::random(config, seed_, session.device(), options)
                        : LanguageModel::load(model_, session.device(), options);
-    return is_inference() ? bench_inference(session, model) : bench_training(session, model);
+    if (is_inference()) return bench_inference(session, model);
+    return bench_training(session, lora_ ? model.with_lora({.rank = *lora_}, seed_) : model);
   }
 
   /// The usual one, unless the depth needs more.
@@ -133,8 +145,11 @@ class Bench final : public Command {
 
   Json bench_training(Session& session, const LanguageModel& model) const {
     const std::int64_t length = context(model.config());
+    const optim::Rule rule = train::update_rule(optimizer_.value_or(TrainOptimizer::AdamW),
+                                                {.beta2 = 0.95, .weight_decay = 0.1}, model);
     const train::Stepper stepper(
-        model, {.batch = batch(), .context = length, .precision = session.precision()});
+        model,
+        {.batch = batch(), .context = length, .precision = session.precision(), .optimizer = rule});
     const auto data = train::Batch::random(batch(), length, model.config().vocabulary);
     std::deque<optim::PendingStep> pending;
     std::int64_t steps = 0;
@@ -189,6 +204,8 @@ class Bench final : public Command {
   std::string preset_;
   ModelOptions weights_;
   std::optional<std::int64_t> batch_;
+  std::optional<std::int64_t> lora_;
+  std::optional<TrainOptimizer> optimizer_;
   std::int64_t context_ = 0;
   std::int64_t depth_ = 0;
   std::uint64_t seed_ = 0;

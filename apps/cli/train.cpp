@@ -1,5 +1,6 @@
 #include <weft/train.h>
 
+#include "base/ascii.h"
 #include "command.h"
 #include "format.h"
 #include "interruption.h"
@@ -9,6 +10,7 @@
 #include "train/run_layout.h"
 #include "train/settings.h"
 #include "train_display.h"
+#include "train_flags.h"
 
 namespace weft::cli {
 namespace {
@@ -26,10 +28,26 @@ Flag paths_flag(const std::string& name, std::optional<std::vector<std::string>>
           }};
 }
 
+/// Takes `A,B` as well as `A B`.
+Flag names_flag(const std::string& name, const std::string& value_name,
+                std::optional<std::vector<std::string>>& target, const std::string& help) {
+  return {.name = name,
+          .value_name = value_name,
+          .help = help,
+          .takes = Flag::Takes::ManyValues,
+          .accept = [&target](const std::string& text) {
+            if (!target) target.emplace();
+            for (const std::string& part : split(text, ',')) {
+              if (const std::string_view word = ascii::trim(part); !word.empty())
+                target->emplace_back(word);
+            }
+          }};
+}
+
 Flag betas_flag(std::optional<std::vector<double>>& target) {
   return {.name = "--betas",
           .value_name = "A,B",
-          .help = "AdamW's decay rates for the mean and the variance",
+          .help = "Adam's decay rates for the mean and the variance; A is SGD's momentum",
           .accept = [&target](const std::string& text) {
             target.emplace();
             for (const std::string& part : split(text, ',')) {
@@ -90,10 +108,11 @@ class Train final : public Command {
  public:
   Usage usage(Session& session) override {
     Flags flags;
-    for (const Flags& group : {model_flags(), data_flags(), step_flags(), run_flags()}) {
+    for (const Flags& group :
+         {model_flags(), tuning_flags(), data_flags(), step_flags(), run_flags()}) {
       flags.insert(flags.end(), group.begin(), group.end());
     }
-    return {"train", "Train a GPT-2 from scratch, or fine-tune one",
+    return {"train", "Train a model from scratch, or fine-tune one",
             "weft train --preset char-small --data book.txt --out my-model",
             session.with_device_flags(std::move(flags))};
   }
@@ -114,9 +133,9 @@ class Train final : public Command {
   Flags model_flags() {
     return {preset_flag(preset_, "The model's shape and its recipe (default: char-small)"),
             text_flag("--model", "MODEL", settings_.model,
-                      "Fine-tune this Hugging Face folder, or owner/name on the hub"),
+                      "Fine-tune this folder, GGUF file or adapter, or owner/name on the hub"),
             text_flag("--tokenizer", "NAME", settings_.tokenizer,
-                      "char, a folder or owner/name (default: that of the preset or the model)"),
+                      "char, bpe:SIZE, a folder or owner/name (default: the preset's or model's)"),
             number_flag("--layers", settings_.layers, {1}, "Transformer blocks"),
             number_flag("--heads", settings_.heads, {1}, "Attention heads"),
             number_flag("--width", settings_.width, {1}, "The width of the residual stream"),
@@ -125,12 +144,26 @@ class Train final : public Command {
             number_flag("--context", settings_.context, {1}, "Tokens per sequence")};
   }
 
+  Flags tuning_flags() {
+    return {names_flag("--freeze", "NAME,...", settings_.freeze,
+                       "Parameters to leave as they are, such as embed_tokens,layers.0"),
+            number_flag("--lora", settings_.lora, {1}, "Train only an adapter of this rank"),
+            number_flag("--lora-alpha", settings_.lora_alpha, {},
+                        "Scales the adapter by this over its rank (default: twice the rank)"),
+            names_flag("--lora-targets", "NAME,...", settings_.lora_targets,
+                       "The layers to adapt, such as q_proj,v_proj (default: all in the blocks)"),
+            text_flag("--type", "TYPE", settings_.type,
+                      "Hold an adapter's base as f32, f16, q8_0, q4_0, q4_k_m or q6_k")};
+  }
+
   Flags data_flags() {
     return {paths_flag("--data", settings_.data,
-                       "Text files, JSON Lines (.jsonl), token files (.bin) or folders"),
+                       "Text files, JSON Lines, JSON arrays, token files (.bin) or folders"),
             paths_flag("--val-data", settings_.val_data, "The same, for validation"),
             number_flag("--val-fraction", settings_.val_fraction, {},
-                        "Validate on this share at the end of --data (default: 0.1; 0 for none)")};
+                        "Validate on this share of --data (default: 0.1; 0 for none)"),
+            names_flag("--roles", "NAME=ROLE,...", settings_.roles,
+                       "What the data's roles stand for, as in agent=assistant,customer=user")};
   }
 
   Flags step_flags() {
@@ -139,6 +172,7 @@ class Train final : public Command {
         number_flag("--micro-batch", settings_.micro_batch, {1},
                     "Sequences in memory at once (default: as many as fit)"),
         switch_flag("--recompute", recompute_, "Save memory by computing activations twice"),
+        optimizer_flag(settings_.optimizer),
         number_flag("--lr", settings_.lr, {}, "The peak learning rate"),
         number_flag("--min-lr", settings_.min_lr, {}, "The last one (default: a tenth of --lr)"),
         choice_flag("--schedule", settings_.schedule,
@@ -189,18 +223,26 @@ class Train final : public Command {
 
   Json rehearse(Session& session) const {
     const train::Outline outline = train::dry_run(session.device(), options_);
-    const Json ids = Json::array(outline.example_ids);
-    session.print(concat(outline.text(),
-                         "\n\nThe first sequence; each token after its first is a target:\n\n",
-                         outline.example_text.value_or(ids.dump()), '\n'));
+    session.print(concat(
+        outline.text(), "\n\nThe first ", outline.training.examples > 0 ? "example" : "sequence",
+        "; the loss falls on what is between ⟦ and ⟧:\n\n", outline.marked_example, '\n'));
+    Json mask = Json::array();
+    for (const bool is_target : outline.example.is_target) mask.push(is_target ? 1 : 0);
     Json result = outline.record.to_json();
     result.set("steps", *outline.record.settings.steps)
         .set("epochs", outline.epochs)
         .set("parameters", outline.record.config.parameter_count())
-        .set("train_tokens", outline.training_tokens)
-        .set("val_tokens", outline.validation_tokens)
+        .set("trained_parameters", outline.trained_parameters)
+        .set("train_tokens", outline.training.tokens)
+        .set("train_targets", outline.training.targets)
+        .set("train_examples", outline.training.examples)
+        .set("val_tokens", outline.validation.tokens)
+        .set("val_targets", outline.validation.targets)
+        .set("val_examples", outline.validation.examples)
         .set("needed_bytes", outline.needed_bytes)
-        .set("example", Json::object({{"ids", ids}, {"text", or_null(outline.example_text)}}));
+        .set("example", Json::object({{"ids", Json::array(outline.example.ids)},
+                                      {"mask", mask},
+                                      {"text", or_null(outline.example_text)}}));
     return result;
   }
 

@@ -4,6 +4,7 @@
 #include <weft/tokenizer.h>
 
 #include <cstdint>
+#include <ctime>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,8 @@ struct RenderOptions {
   bool add_generation_prompt = true;
   /// A JSON object with more variables for the template, such as {"enable_thinking": false}.
   std::string variables{};
+  /// For templates that write the date; by default the present.
+  std::optional<std::time_t> now{};
 };
 
 /// A model's Jinja template, which lays out messages as the model saw them in training. It never

@@ -77,7 +77,7 @@ struct ChatTemplate::State {
     }
     variables["messages"] = list_of(messages);
     variables["add_generation_prompt"] = options.add_generation_prompt;
-    return program.render(std::move(variables));
+    return program.render(std::move(variables), options.now.value_or(std::time(nullptr)));
   }
 
   Tokenizer tokenizer;

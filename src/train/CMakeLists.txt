@@ -4,17 +4,27 @@ target_sources(weft PRIVATE
   checkpoint.cpp
   corpus.cpp
   data_files.cpp
+  data_tokenizer.cpp
   documents.cpp
+  example_dataset.cpp
+  examples.cpp
   history.cpp
+  json_values.cpp
   learner.cpp
   numbers.cpp
   outline.cpp
+  packing.cpp
   plan.cpp
+  recipes.cpp
+  records.cpp
   report.cpp
   run_folder.cpp
+  saved_text.cpp
   settings.cpp
   stepper.cpp
+  stream_dataset.cpp
   token_stream.cpp
+  trainee.cpp
   trainer.cpp
   windows.cpp
 )

@@ -6,8 +6,14 @@
 
 namespace weft::train {
 
-Batch::Batch(std::int64_t rows, std::int64_t context)
-    : rows(rows), context(context), ids(rows * context, 0), targets(rows * context, kNoTarget) {}
+Batch::Batch(std::int64_t rows, std::int64_t context, bool packed)
+    : rows(rows),
+      context(context),
+      packed(packed),
+      ids(rows * context, 0),
+      targets(rows * context, kNoTarget),
+      sequence_ids(packed ? rows * context : 0, 0),
+      positions(sequence_ids) {}
 
 Batch Batch::random(std::int64_t rows, std::int64_t context, std::int64_t vocabulary,
                     std::uint32_t seed) {
@@ -19,13 +25,29 @@ Batch Batch::random(std::int64_t rows, std::int64_t context, std::int64_t vocabu
   return batch;
 }
 
+std::int64_t Batch::target_count() const {
+  return std::ssize(targets) - std::ranges::count(targets, kNoTarget);
+}
+
 Tensors Batch::upload(std::int64_t first, std::int64_t count, const Device& device) const {
-  Batch part(count, context);
   const std::int64_t real = std::min(count, rows - first) * context;
-  std::copy_n(ids.begin() + first * context, real, part.ids.begin());
-  std::copy_n(targets.begin() + first * context, real, part.targets.begin());
-  return {tensor(part.ids, {count, context}, device),
-          tensor(part.targets, {count, context}, device)};
+  const auto part = [&](const std::vector<std::int32_t>& all, std::int32_t padding) {
+    std::vector<std::int32_t> values(count * context, padding);
+    if (real > 0) std::copy_n(all.begin() + first * context, real, values.begin());
+    return tensor(values, {count, context}, device);
+  };
+  Tensors tensors{part(ids, 0), part(targets, kNoTarget)};
+  if (packed) tensors.insert(tensors.end(), {part(sequence_ids, 0), part(positions, 0)});
+  return tensors;
+}
+
+Tensor summed_loss(const LanguageModel& model, std::span<const Tensor> rows, LossOptions options) {
+  enum Part : std::size_t { Ids, Targets, SequenceIds, Positions };
+  if (rows.size() > Positions) {
+    options.sequence_ids = rows[SequenceIds];
+    options.positions = rows[Positions];
+  }
+  return model.loss(rows[Ids], rows[Targets], options);
 }
 
 }  // namespace weft::train

@@ -5,6 +5,7 @@
 #include "ops/variable_reader.h"
 #include "train/history.h"
 #include "train/settings.h"
+#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
@@ -14,6 +15,15 @@ constexpr const char* kModelPrefix = "model.";
 constexpr const char* kStatePrefix = "optimizer.";
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+/// One for each variable that trains. Joined parameters go by the name of their first.
+std::vector<nn::Parameter> trained(const LanguageModel& model) {
+  std::vector<nn::Parameter> parameters = model.parameters().list();
+  std::erase_if(parameters, [](const nn::Parameter& parameter) {
+    return parameter.frozen || parameter.first_row > 0;
+  });
+  return parameters;
+}
 
 RunRecord record_from_json(const Json& json) {
   const Json& hashes = json.at("hashes");
@@ -25,7 +35,8 @@ RunRecord record_from_json(const Json& json) {
           .config = config,
           .hashes = {hash("data"), hash("val_data"), hash("tokenizer"), hash("model")},
           .device_id = json.at("device").get<std::string>("id"),
-          .device_name = json.at("device").get<std::string>("name")};
+          .device_name = json.at("device").get<std::string>("name"),
+          .began = json.get<std::time_t>("began", 0)};
 }
 
 Json progress_json(const Progress& progress) {
@@ -54,6 +65,7 @@ Progress progress_from_json(const Json& json) {
 Json RunRecord::to_json() const {
   return Json::object({{"settings", train::to_json(settings)},
                        {"device", Json::object({{"id", device_id}, {"name", device_name}})},
+                       {"began", began},
                        {"hashes", Json::object({{"data", hashes.data},
                                                 {"val_data", or_null(hashes.val_data)},
                                                 {"tokenizer", or_null(hashes.tokenizer)},
@@ -72,7 +84,7 @@ void Checkpoint::write(const Path& path, const RunRecord& record, const Progress
     variables.push_back(variable);
   };
   if (progress.step > 0) {
-    for (const nn::Parameter& parameter : model.parameters().list()) {
+    for (const nn::Parameter& parameter : trained(model)) {
       add(kModelPrefix + parameter.spec.name, parameter.variable);
     }
     for (const auto& [name, variable] : state) add(kStatePrefix + name, variable);
@@ -101,18 +113,16 @@ Checkpoint::Checkpoint(const Path& path) : file_(Safetensors::open(path)) {
 
   std::uint64_t stored = 0;
   for (const StoredTensor& tensor : file_.tensors()) stored += tensor.bytes.size();
-  if (progress_.step > 0 && stored < record_.config.parameter_count() * sizeof(float)) {
+  if (progress_.step > 0 && trains_everything(record_.settings) &&
+      stored < record_.config.parameter_count() * sizeof(float)) {
     fail(ErrorKind::InvalidFile, path, " is too small for its model; start a new run.");
   }
 }
 
-LanguageModel Checkpoint::model(const Device& device) const {
-  const LanguageModel model =
-      LanguageModel::random(record_.config, 0, device, {.for_training = true});
-  for (const nn::Parameter& parameter : model.parameters().list()) {
+void Checkpoint::restore(const LanguageModel& model) const {
+  for (const nn::Parameter& parameter : trained(model)) {
     restore(kModelPrefix + parameter.spec.name, parameter.variable);
   }
-  return model;
 }
 
 void Checkpoint::restore(const optim::State& state) const {

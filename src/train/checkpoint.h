@@ -5,6 +5,7 @@
 #include <weft/train.h>
 
 #include <cstdint>
+#include <ctime>
 #include <optional>
 #include <string>
 
@@ -28,6 +29,7 @@ struct RunRecord {
   Hashes hashes;
   std::string device_id;
   std::string device_name;
+  std::time_t began = 0;  ///< A chat template that writes the date must write the same on resuming.
 
   [[nodiscard]] Json to_json() const;
 };
@@ -43,8 +45,8 @@ struct Progress {
   std::string tuning;  ///< See `Device::tuning`.
 };
 
-/// One safetensors file: the parameters and the optimiser's state, with the record and the progress
-/// in its header. Being one file, it is replaced all at once.
+/// One safetensors file: the parameters that train and the optimiser's state, with the record and
+/// the progress in its header. Being one file, it is replaced all at once.
 class Checkpoint {
  public:
   static constexpr int kVersion = 1;
@@ -59,7 +61,7 @@ class Checkpoint {
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
   /// These two need a checkpoint from after the first step.
-  [[nodiscard]] LanguageModel model(const Device& device) const;
+  void restore(const LanguageModel& model) const;
   void restore(const optim::State& state) const;
 
  private:

@@ -1,9 +1,9 @@
 #include "train/corpus.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/sha256.h"
-#include "base/utf8.h"
 #include "formats/json.h"
 #include "train/documents.h"
 
@@ -120,28 +120,35 @@ Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Pat
   return {std::move(files), hash.hex()};
 }
 
-Tokenizer character_tokenizer(const std::vector<Corpus>& corpora, const Listener& listener) {
-  constexpr char32_t kCodePoints = 0x110000;
-  const Listener without_notices{.on_progress = listener.on_progress};  // `tokenise` gives them.
-  std::vector<bool> seen(kCodePoints);
-  std::string characters;
-  bool needs_separator = false;
-  for (const Corpus& corpus : corpora) {
-    std::int64_t documents = 0;
-    read_documents(corpus.files, without_notices, "Finding the characters",
-                   [&](const Piece& piece) {
-                     documents += piece.starts_document ? 1 : 0;
-                     for (std::string_view rest = piece.text; !rest.empty();) {
-                       const utf8::Character next = utf8::first_character(rest);
-                       if (!seen[next.code]) characters += rest.substr(0, next.size);
-                       seen[next.code] = true;
-                       rest.remove_prefix(next.size);
-                     }
-                   });
-    needs_separator |= documents > 1;
+bool Corpus::has_replies() const {
+  return std::ranges::any_of(files, [](const DataFile& file) {
+    return file.kind == FileKind::Records &&
+           kind_of_first_record(file.path).value_or(Record::Kind::Text) != Record::Kind::Text;
+  });
+}
+
+bool Corpus::is_few_records() const {
+  constexpr std::uint64_t kMostBytes = 256 << 20;
+  std::uint64_t bytes = 0;
+  for (const DataFile& file : files) {
+    if (file.kind != FileKind::Records) return false;
+    bytes += InputFile(file.path).size();
   }
-  require(!characters.empty(), "The data is empty; give --data some text.");
-  return Tokenizer::characters(characters, needs_separator);
+  return bytes <= kMostBytes;
+}
+
+void Corpus::read_examples(const Roles& roles, const Listener& listener) {
+  for (const DataFile& file : files) {
+    if (file.kind == FileKind::Records) {
+      read_records(file.path, roles, listener,
+                   [&](Record record) { records.push_back(std::move(record)); });
+      continue;
+    }
+    listener.notice(file.path, " is plain text among the examples, so all of it is learnt");
+    Record& whole = records.emplace_back(Record{Record::Kind::Text, {&file.path}});
+    read_documents({file}, listener, "Reading",
+                   [&](const Piece& piece) { whole.text += piece.text; });
+  }
 }
 
 TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer, const TokenCache& cache,

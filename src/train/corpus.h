@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "train/data_files.h"
+#include "train/records.h"
 #include "train/token_stream.h"
 
 namespace weft::train {
@@ -15,16 +16,21 @@ namespace weft::train {
 struct Corpus {
   DataFiles files;
   std::string hash;
+  /// Empty unless `read_examples` has been called. Their places point into `files`.
+  std::vector<Record> records{};
 
   [[nodiscard]] static Corpus open(const std::vector<std::string>& paths,
                                    const std::vector<Path>& excluded, ThreadPool& pool,
                                    const Listener& listener);
   [[nodiscard]] bool is_text() const { return !files.empty() && files[0].kind != FileKind::Tokens; }
-};
+  /// Whether a file begins with a record that is more than a text.
+  [[nodiscard]] bool has_replies() const;
+  /// Whether it is all records, and few enough to be held in memory.
+  [[nodiscard]] bool is_few_records() const;
 
-/// A token for each character of the corpora, and an end of text if one has several documents.
-[[nodiscard]] Tokenizer character_tokenizer(const std::vector<Corpus>& corpora,
-                                            const Listener& listener);
+  /// Fills `records`. A text file is one record.
+  void read_examples(const Roles& roles, const Listener& listener);
+};
 
 struct TokenCache {
   Path folder;

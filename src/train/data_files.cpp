@@ -5,26 +5,31 @@
 
 #include "base/ascii.h"
 #include "base/sha256.h"
-#include "base/utf8.h"
+#include "train/records.h"
 #include "train/run_layout.h"
+#include "train/saved_text.h"
 
 namespace weft::train {
 namespace {
 
 namespace fs = std::filesystem;
 
-FileKind kind_of(const Path& path) {
+/// A `.json` that is only met in a folder may be anything, and records may have any name. So for
+/// those the first record decides.
+FileKind kind_of(const Path& path, bool is_named) {
   const std::string extension = ascii::lower(path.extension().string());
   if (extension == ".bin") return FileKind::Tokens;
-  return extension == ".jsonl" || extension == ".ndjson" ? FileKind::JsonLines : FileKind::Text;
+  if (extension == ".jsonl" || extension == ".ndjson" || (extension == ".json" && is_named)) {
+    return FileKind::Records;
+  }
+  if (!is_file(path) || (!is_named && extension != ".json")) return FileKind::Text;
+  return kind_of_first_record(path) ? FileKind::Records : FileKind::Text;
 }
 
 /// As Git judges it: text has no zero byte near its start.
 bool is_binary(const DataFile& file) {
-  if (file.kind == FileKind::Tokens) return false;
-  const MappedFile mapped(file.path);
-  const std::string start(text_of(mapped.bytes()).substr(0, 8192));
-  return utf8::from_saved_text(start).find('\0') != std::string::npos;
+  return file.kind != FileKind::Tokens &&
+         SavedText(file.path, 8192).view().find('\0') != std::string_view::npos;
 }
 
 class Lister {
@@ -37,7 +42,7 @@ class Lister {
       add_folder(path);
     } else if (!is_file(path)) {
       fail(ErrorKind::Io, "There is no file or folder ", path, "; check the path of the data.");
-    } else if (DataFile file{path, kind_of(path)}; !is_binary(file)) {
+    } else if (DataFile file{path, kind_of(path, true)}; !is_binary(file)) {
       files.push_back(std::move(file));
     } else {
       fail(ErrorKind::InvalidFile, path,
@@ -57,7 +62,7 @@ class Lister {
       if (is_left_out(path)) continue;
       if (is_folder(path)) {
         add_folder(path);
-      } else if (DataFile file{path, kind_of(path)}; is_file(path) && !is_binary(file)) {
+      } else if (DataFile file{path, kind_of(path, false)}; is_file(path) && !is_binary(file)) {
         files.push_back(std::move(file));
       } else {
         skipped.push_back(path);
@@ -106,21 +111,20 @@ std::string hash_files(const std::vector<Path>& files, ThreadPool& pool, const L
   constexpr std::int64_t kPieceBytes = 8 << 20;
   Sha256 total;
   for (const Path& path : files) {
-    const MappedFile file(path);
-    const Bytes bytes = file.bytes();
-    total.add(concat(bytes.size(), ':'));
-    for (Bytes rest = bytes; !rest.empty();) {
-      const Bytes round =
-          rest.first(std::min<std::size_t>(rest.size(), pool.threads() * kPieceBytes));
+    const InputFile file(path);
+    total.add(concat(file.size(), ':'));
+    for (std::uint64_t done = 0; done < file.size();) {
+      const SharedBytes part = file.part(done, pool.threads() * kPieceBytes);
+      const Bytes round = part.bytes();
       std::vector<std::string> digests((round.size() + kPieceBytes - 1) / kPieceBytes);
       pool.parallel_for(std::ssize(digests), [&](std::int64_t i) {
         const Bytes piece = round.subspan(i * kPieceBytes);
         digests[i] = sha256(piece.first(std::min<std::size_t>(piece.size(), kPieceBytes)));
       });
       for (const std::string& digest : digests) total.add(digest);
-      rest = rest.subspan(round.size());
-      listener.progress(concat("Reading ", path.filename()), bytes.size() - rest.size(),
-                        bytes.size());
+      done += round.size();
+      file.evict(round);
+      listener.progress(concat("Reading ", path.filename()), done, file.size());
     }
   }
   return total.hex();

@@ -10,7 +10,7 @@
 
 namespace weft::train {
 
-enum class FileKind : std::uint8_t { Text, JsonLines, Tokens };
+enum class FileKind : std::uint8_t { Text, Records, Tokens };
 
 struct DataFile {
   Path path;

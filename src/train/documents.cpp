@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/ascii.h"
 #include "base/utf8.h"
-#include "formats/json.h"
+#include "train/records.h"
+#include "train/saved_text.h"
 
 namespace weft::train {
 namespace {
@@ -24,46 +24,26 @@ class Reader {
   Reader(const DataFiles& files, const Listener& listener, std::string_view work,
          const std::function<void(Piece)>& take, std::size_t piece_bytes)
       : listener_(listener), work_(work), take_(take), piece_bytes_(piece_bytes) {
-    for (const DataFile& file : files) total_ += MappedFile(file.path).bytes().size();
+    for (const DataFile& file : files) total_ += InputFile(file.path).size();
   }
 
   void read(const DataFile& file) {
-    const MappedFile mapped(file.path);
-    std::string_view text = text_of(mapped.bytes());
-    std::string converted;
-    if (text.starts_with("\xEF\xBB\xBF")) {
-      text.remove_prefix(3);
-    } else if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-      converted = utf8::from_saved_text(std::string(text));
-      text = converted;
+    if (file.kind == FileKind::Records) {
+      read_records(file.path, {}, listener_, [&](const Record& record) {
+        if (record.kind != Record::Kind::Text) {
+          fail(ErrorKind::InvalidFile, record.place.text(),
+               " is a conversation among plain texts; put conversations into a file of their own.");
+        }
+        read_document(record.text, file.path);
+      });
+      return;
     }
     repaired_ = false;
-    if (file.kind == FileKind::JsonLines) {
-      read_lines(text, file.path);
-    } else {
-      read_document(text, file.path);
-    }
-    if (repaired_) {
-      listener_.notice(file.path, " is not all UTF-8; its invalid bytes are read as U+FFFD");
-    }
+    read_document(SavedText(file.path).view(), file.path);
+    if (repaired_) notice_invalid_bytes(file.path, listener_);
   }
 
  private:
-  void read_lines(std::string_view text, const Path& file) {
-    for (std::int64_t number = 1; !text.empty(); ++number) {
-      const std::string_view line = ascii::take_until(text, '\n');
-      if (ascii::trim(line).empty()) continue;
-      const std::string source = concat("line ", number, " of ", file);
-      const Json record = Json::parse(line, source);
-      const Json* document = record.is_object() ? record.find("text") : nullptr;
-      if (document == nullptr) {
-        fail(ErrorKind::InvalidFile, source,
-             R"( has no "text"; each line must be an object such as {"text": "a document"}.)");
-      }
-      read_document(document->as<std::string_view>(), file);
-    }
-  }
-
   void read_document(std::string_view text, const Path& file) {
     for (bool first = true; !text.empty(); first = false) {
       const std::string_view piece = text.substr(0, piece_size(text, piece_bytes_));

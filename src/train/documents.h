@@ -9,7 +9,7 @@
 
 namespace weft::train {
 
-/// A part of a document: of a text file, or of the `text` of one line of JSON Lines.
+/// A part of a document: of a text file, or of the `text` of one record.
 struct Piece {
   std::string text;  ///< Valid UTF-8, and never empty.
   bool starts_document;

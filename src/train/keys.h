@@ -8,7 +8,7 @@
 namespace weft::train {
 
 /// Each use of randomness in a run draws from its own stream, so none disturbs another.
-enum class Purpose : std::uint8_t { Dropout, Order, Offset, Sample };
+enum class Purpose : std::uint8_t { Dropout, Order, Offset, Sample, Packing };
 
 /// A key that is a pure function of its arguments. A run keeps no random state to save.
 [[nodiscard]] constexpr std::uint32_t key_of(std::uint64_t seed, Purpose purpose,

@@ -6,12 +6,12 @@
 
 #include "base/utf8.h"
 #include "train/keys.h"
+#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
 
 constexpr std::int64_t kMostEvaluatedAtOnce = 16384;
-constexpr std::int64_t kPromptTokens = 8;
 constexpr std::int64_t kSampleTokens = 200;
 
 bool has_trained(const Plan& plan) {
@@ -19,23 +19,26 @@ bool has_trained(const Plan& plan) {
 }
 
 LanguageModel model_of(const Plan& plan, const Device& device) {
-  if (has_trained(plan)) return plan.checkpoint->model(device);
-  const ModelOptions options{.for_training = true};
-  if (!plan.base.empty()) return LanguageModel::load(plan.base.string(), device, options);
-  return LanguageModel::random(plan.record.config, *plan.settings().seed, device, options);
+  const LanguageModel model = initial_model(plan.settings(), plan.record.config, plan.base, device);
+  if (has_trained(plan)) plan.checkpoint->restore(model);
+  return model;
 }
 
-StepperOptions stepper_options(const TrainSettings& settings, const Fit& fit) {
-  return {.batch = *settings.batch,
-          .context = *settings.context,
-          .fit = fit,
-          .precision = *settings.precision,
-          .dropout = static_cast<float>(*settings.dropout),
-          .seed = *settings.seed,
-          .optimizer = optim::AdamW{.beta1 = settings.betas->at(0),
-                                    .beta2 = settings.betas->at(1),
-                                    .weight_decay = *settings.weight_decay},
-          .clip = *settings.clip};
+StepperOptions stepper_options(const Plan& plan, const Fit& fit, const LanguageModel& model) {
+  const TrainSettings& settings = plan.settings();
+  const optim::AdamW adamw{.beta1 = settings.betas->at(0),
+                           .beta2 = settings.betas->at(1),
+                           .weight_decay = *settings.weight_decay};
+  return {
+      .batch = *settings.batch,
+      .context = *settings.context,
+      .packed = plan.data.validation.packed,
+      .fit = fit,
+      .precision = *settings.precision,
+      .dropout = static_cast<float>(*settings.dropout),
+      .seed = *settings.seed,
+      .optimizer = update_rule(settings.optimizer.value_or(TrainOptimizer::AdamW), adamw, model),
+      .clip = *settings.clip};
 }
 
 /// An end of text stands for no bytes of the data.
@@ -53,19 +56,18 @@ std::int64_t predicted_bytes(const Batch& batch, const Tokenizer& tokenizer) {
 
 Learner::Learner(const Plan& plan, const Fit& fit, const Device& device)
     : model_(model_of(plan, device)),
-      stepper_(model_, stepper_options(plan.settings(), fit)),
+      stepper_(model_, stepper_options(plan, fit, model_)),
       tokenizer_(plan.tokenizer),
       context_(*plan.settings().context),
       seed_(*plan.settings().seed),
-      validation_(validation_windows(plan.validation, context_)),
+      validation_(plan.data.validation),
       summed_loss_(compile([model = model_, precision = *plan.settings().precision](
                                const Tensors& batch) -> Tensors {
         const PrecisionScope scope(precision);
-        return {model.loss(batch[0], batch[1])};
-      })) {
+        return {summed_loss(model, batch)};
+      })),
+      prompt_(plan.data.prompt) {
   if (has_trained(plan)) plan.checkpoint->restore(stepper_.state());
-  const TokenStream& source = can_evaluate() ? plan.validation : plan.training;
-  prompt_ = source.read(0, std::min({kPromptTokens, context_ / 2, source.size()}));
 }
 
 Evaluation Learner::evaluate(std::int64_t step) const {
@@ -79,9 +81,7 @@ Evaluation Learner::evaluate(std::int64_t step) const {
     for (; pending.size() > unread; pending.pop_front()) total += pending.front().item<double>();
   }
 
-  const auto padding = std::ranges::count(validation_.targets, Batch::kNoTarget);
-  Evaluation evaluation{step,
-                        total / static_cast<double>(std::ssize(validation_.targets) - padding)};
+  Evaluation evaluation{step, total / static_cast<double>(validation_.target_count())};
   if (const std::int64_t bytes = tokenizer_ ? predicted_bytes(validation_, *tokenizer_) : 0) {
     evaluation.bits_per_byte = total / std::numbers::ln2 / static_cast<double>(bytes);
   }
@@ -89,14 +89,19 @@ Evaluation Learner::evaluate(std::int64_t step) const {
 }
 
 TrainSample Learner::sample(std::int64_t step) {
-  if (!generator_) generator_.emplace(model_, *tokenizer_, InferenceOptions{.context = context_});
+  // A long prompt is that of a conversation, which its reply must see whole.
+  const std::int64_t length =
+      std::max<std::int64_t>(kSampleTokens, std::ssize(prompt_) + kSampleTokens / 2);
+  const std::int64_t context =
+      std::ssize(prompt_) > kPromptTokens ? std::min(length, model_.config().context) : context_;
+  if (!generator_) generator_.emplace(model_, *tokenizer_, InferenceOptions{.context = context});
   std::vector<std::int32_t> ids = prompt_;
   // A sample may be longer than the context. It then goes on from its last half context.
-  while (std::ssize(ids) < kSampleTokens) {
-    const std::int64_t kept = std::min<std::int64_t>(std::ssize(ids), context_ / 2);
+  while (std::ssize(ids) < length) {
+    const std::int64_t kept = std::ssize(ids) < context ? std::ssize(ids) : context / 2;
     const Generation more = generator_->generate(
         std::span(ids).last(kept),
-        {.max_tokens = kSampleTokens - std::ssize(ids),
+        {.max_tokens = length - std::ssize(ids),
          .temperature = 0.8F,
          .top_k = 200,
          .seed = key_of(seed_, Purpose::Sample, step * kSampleTokens + ids.size())});

@@ -7,28 +7,30 @@
 #include <string>
 
 #include "train/checkpoint.h"
+#include "train/dataset.h"
 
 namespace weft::train {
 
 struct Plan;
-class Stepper;
+class Learner;
 
 /// What a run is going to do.
 struct Outline {
   RunRecord record;
-  std::int64_t training_tokens = 0;
-  std::int64_t validation_tokens = 0;
+  std::int64_t trained_parameters = 0;
+  DataCounts training{};
+  DataCounts validation{};
   double epochs = 0;
   std::uint64_t needed_bytes = 0;
-  std::vector<std::int32_t>
-      example_ids{};  ///< The first sequence to train on, and its last target.
+  Example example{};  ///< The first window of a stream with its last target, or the first example.
   std::optional<std::string> example_text{};
+  std::string marked_example{};  ///< Its text or its ids, with the targets between ⟦ and ⟧.
 
   /// A line each on the model, the data and the steps.
   [[nodiscard]] std::string text() const;
 };
 
-[[nodiscard]] Outline outline_of(const Plan& plan, const Stepper& stepper);
+[[nodiscard]] Outline outline_of(const Plan& plan, const Learner& learner);
 
 /// Prepares the run without a step, and without touching its folder, which it does not need.
 [[nodiscard]] Outline dry_run(const Device& device, const TrainOptions& options);

@@ -1,18 +1,22 @@
 #include "train/plan.h"
 
 #include <algorithm>
-#include <cmath>
+#include <ctime>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "base/user_cache.h"
 #include "formats/hub.h"
+#include "models/adapter.h"
 #include "models/model_file.h"
 #include "train/corpus.h"
+#include "train/data_tokenizer.h"
+#include "train/recipes.h"
 #include "train/run_folder.h"
 #include "train/run_layout.h"
 #include "train/settings.h"
 #include "train/stepper.h"
+#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
@@ -22,14 +26,13 @@ std::vector<Path> files_of_model(const Path& model) {
   if (is_gguf(model)) return gguf_parts(model);
   std::vector<Path> files = list_folder(model);
   std::erase_if(files, [](const Path& path) {
-    return path.extension() != ".safetensors" && path.filename() != "config.json";
+    return path.extension() != ".safetensors" && path.filename() != "config.json" &&
+           path.filename() != kAdapterConfigFile;
   });
   return files;
 }
 
 constexpr const char* kGpt2 = "openai-community/gpt2";
-constexpr double kValidationShare = 0.1;
-constexpr double kMostHeldOutTokens = 1 << 22;
 
 class Planner {
  public:
@@ -43,13 +46,16 @@ class Planner {
   }
 
   Plan begin() && {
-    settings_ = with_recipe(with_absolute_paths(options_.settings));
+    plan_.record.began = std::time(nullptr);
+    settings_ = with_absolute_paths(options_.settings);
     if (settings_.model) open_base();
+    settings_ = with_recipe(settings_, config_.architecture);
     open_corpora();
     choose_tokenizer();
+    provide_template();
     settings_.model ? adopt_shape() : choose_shape();
     settings_.precision = settings_.precision.value_or(device_.fastest_precision());
-    read_tokens();
+    read_data();
     return std::move(plan_);
   }
 
@@ -62,15 +68,16 @@ class Planner {
       settings_.micro_batch = options_.settings.micro_batch;
       settings_.recompute = options_.settings.recompute;
     }
+    plan_.record.began = saved.began;
     config_ = saved.config;
     hashes_.model = saved.hashes.model;
-    if (settings_.model && step == 0) open_base();
+    if (settings_.model && (step == 0 || !trains_everything(settings_))) open_base();
     open_corpora();
     if (!saved.hashes.tokenizer.empty()) {
       set_tokenizer(Tokenizer::load((Path(options_.out) / kCheckpointFolder).string()));
     }
     refuse_changed_inputs(saved.hashes);
-    read_tokens();
+    read_data();
     require(*settings_.steps >= step, "The run is at step ", step, " already, beyond a length of ",
             *settings_.steps, "; ask for more steps.");
     return std::move(plan_);
@@ -86,9 +93,33 @@ class Planner {
 
   void open_base() {
     plan_.base = fetch(*settings_.model, ModelFiles::All);
-    config_ = models::ModelFile::open(plan_.base).config();
-    hashes_.model = hash_files(files_of_model(plan_.base), pool_, listener_);
-    plan_.inputs.push_back(plan_.base);
+    const auto paths = models::ModelPaths::resolve(plan_.base.string(), "");
+    config_ = models::ModelFile::open(paths.base).config();
+    own_tokenizer_ = paths.tokenizer();
+    std::vector<Path> files = files_of_model(paths.base);
+    plan_.inputs.push_back(paths.base);
+    if (paths.adapter) {
+      adopt_adapter(models::Adapter::open(*paths.adapter).config());
+      for (const Path& file : files_of_model(*paths.adapter)) files.push_back(file);
+      plan_.inputs.push_back(*paths.adapter);
+    }
+    require(settings_.lora || settings_.type.value_or("f32") == "f32", "--type ",
+            settings_.type.value_or(""),
+            " holds a frozen base, and full training needs f32; add "
+            "--lora RANK, or leave out --type.");
+    hashes_.model = hash_files(files, pool_, listener_);
+  }
+
+  /// A run that starts from an adapter trains it further.
+  void adopt_adapter(const nn::LoraConfig& adapter) {
+    const auto adopt = [&](auto& setting, const auto& value, std::string_view flag) {
+      require(setting.value_or(value) == value, *settings_.model, " is an adapter with another ",
+              flag, "; leave that out to train it further, or merge it first with weft convert.");
+      setting = value;
+    };
+    adopt(settings_.lora, adapter.rank, "--lora");
+    adopt(settings_.lora_alpha, adapter.alpha, "--lora-alpha");
+    if (!adapter.targets.empty()) adopt(settings_.lora_targets, adapter.targets, "--lora-targets");
   }
 
   void open_corpora() {
@@ -105,6 +136,17 @@ class Planner {
     for (const Corpus* corpus : {&training_, &validation_}) {
       for (const DataFile& file : corpus->files) plan_.inputs.push_back(file.path);
     }
+
+    has_examples_ = training_.has_replies() || validation_.has_replies() ||
+                    (settings_.model && training_.is_few_records());
+    if (!has_examples_) return;
+    const Roles roles(settings_.roles.value_or(std::vector<std::string>()));
+    for (Corpus* corpus : {&training_, &validation_}) corpus->read_examples(roles, listener_);
+  }
+
+  [[nodiscard]] bool holds(Record::Kind kind) const {
+    return std::ranges::count(training_.records, kind, &Record::kind) > 0 ||
+           std::ranges::count(validation_.records, kind, &Record::kind) > 0;
   }
 
   void set_tokenizer(const Tokenizer& tokenizer) {
@@ -115,18 +157,28 @@ class Planner {
   void choose_tokenizer() {
     std::optional<std::string>& name = settings_.tokenizer;
     if (!name && settings_.model) {
-      if (Tokenizer::is_in(plan_.base.string())) name = settings_.model;
+      if (Tokenizer::is_in(own_tokenizer_.string())) {
+        name = settings_.model;
+        set_tokenizer(Tokenizer::load(own_tokenizer_.string()));
+      }
       require(name || !training_.is_text(), *settings_.model,
               " has no tokenizer; name one with --tokenizer, or train on token files.");
-    } else if (!name && training_.is_text()) {
-      name = settings_.preset->starts_with("char") ? kCharacters : kGpt2;
+      return;
     }
-    if (name == kCharacters) {
-      require(training_.is_text(), "--tokenizer char needs text, and --data names token files.");
-      set_tokenizer(character_tokenizer({training_, validation_}, listener_));
-    } else if (name) {
-      set_tokenizer(Tokenizer::load(fetch(*name, ModelFiles::Tokenizer).string()));
-    }
+    if (!name && training_.is_text())
+      name = is_for_characters(*settings_.preset) ? kCharacters : kGpt2;
+    if (!name) return;
+    set_tokenizer(is_made_from_data(*name)
+                      ? make_tokenizer(*name, training_, validation_, listener_)
+                      : Tokenizer::load(fetch(*name, ModelFiles::Tokenizer).string()));
+  }
+
+  /// The template is saved with the model, so that a chat looks as the training did.
+  void provide_template() {
+    if (!holds(Record::Kind::Conversation) || !plan_.tokenizer->chat_template().empty()) return;
+    listener_.notice(
+        R"(The model has no chat template, so it gets one of "User:" and "Assistant:")");
+    set_tokenizer(with_plain_template(*plan_.tokenizer));
   }
 
   /// The MLP's width and the groups of heads follow, as nearly in proportion as they can.
@@ -157,6 +209,7 @@ class Planner {
     config_.bos_id = end_of_text < config_.vocabulary ? end_of_text : -1;
     config_.eos_ids.assign(config_.bos_id < 0 ? 0 : 1, config_.bos_id);
     config_.validate();
+    settings_.context = config_.context;
     adopt_shape();
   }
 
@@ -165,9 +218,9 @@ class Planner {
     settings_.heads = config_.heads;
     settings_.width = config_.width;
     settings_.vocabulary = config_.vocabulary;
-    settings_.context = settings_.context.value_or(default_context(config_));
-    require(*settings_.context <= config_.context, "--context ", *settings_.context,
-            " is beyond the model's ", config_.context, " positions; lower it.");
+    require(settings_.context.value_or(0) <= config_.context, "--context ",
+            settings_.context.value_or(0), " is beyond the model's ", config_.context,
+            " positions; lower it.");
     if (!plan_.tokenizer) return;
     require(plan_.tokenizer->size() <= config_.vocabulary, "The tokenizer has ",
             plan_.tokenizer->size(), " tokens and the model only ", config_.vocabulary,
@@ -195,41 +248,31 @@ class Planner {
                     {(cache.empty() ? Path(".weft-cache") : cache) / "tokens"}, pool_, listener_);
   }
 
-  void read_tokens() {
-    plan_.training = tokens_of(training_);
-    const std::int64_t context = *settings_.context;
-    require(plan_.training.size() > context, "The data has ", plan_.training.size(),
-            " tokens, and a context of ", context, " needs at least ", context + 1,
-            "; give more data or a smaller --context.");
-    if (validation_.files.empty()) {
-      hold_out();
-    } else {
-      plan_.validation = tokens_of(validation_);
-      require(plan_.validation.size() >= 2, "--val-data has ", plan_.validation.size(),
-              " tokens, and a prediction needs 2; give more.");
-    }
-    require(*settings_.early_stop == 0 || plan_.validation.size() > 0,
-            "--early-stop needs validation data; give --val-data or --val-fraction.");
-    settle_length(settings_, plan_.windows().per_epoch());
+  [[nodiscard]] Dataset read_stream() {
+    settings_.context = settings_.context.value_or(default_context(config_));
+    TokenStream training = tokens_of(training_);
+    std::optional<TokenStream> validation;
+    if (!validation_.files.empty()) validation = tokens_of(validation_);
+    return stream_dataset(std::move(training), std::move(validation), settings_, listener_);
   }
 
-  void hold_out() {
-    const TokenStream all = plan_.training;
-    const auto size = static_cast<double>(all.size());
-    const double share =
-        settings_.val_fraction.value_or(std::min(kValidationShare, kMostHeldOutTokens / size));
-    const auto kept = static_cast<std::int64_t>(size * (1 - share));
-    const bool suffices = kept > *settings_.context && all.size() - kept >= 2;
-    if (share > 0 && !suffices) {
-      require(!settings_.val_fraction, "--val-fraction ", share, " leaves ", kept,
-              " tokens for training and ", all.size() - kept, " for validation, which need ",
-              *settings_.context + 1, " and 2; give more data or another fraction.");
-      listener_.notice("The data is too short to hold a part out, so there is no validation");
+  [[nodiscard]] Dataset read_examples() {
+    std::optional<ChatTemplate> chat;
+    if (holds(Record::Kind::Conversation) || holds(Record::Kind::Completion)) {
+      if (!plan_.tokenizer->chat_template().empty()) chat.emplace(*plan_.tokenizer);
     }
-    settings_.val_fraction = suffices ? share : 0;
-    if (!suffices) return;
-    plan_.training = all.slice(0, kept);
-    plan_.validation = all.slice(kept, all.size());
+    const ExampleEncoder encoder(*plan_.tokenizer, chat, plan_.record.began);
+    return example_dataset(
+        {training_.records, validation_.files.empty() ? nullptr : &validation_.records, encoder,
+         default_context(config_)},
+        settings_, pool_, listener_);
+  }
+
+  void read_data() {
+    plan_.data = has_examples_ ? read_examples() : read_stream();
+    require(*settings_.early_stop == 0 || plan_.data.validation.rows > 0,
+            "--early-stop needs validation data; give --val-data or --val-fraction.");
+    settle_length(settings_, plan_.data.rows_per_epoch);
   }
 
   const TrainOptions& options_;
@@ -240,13 +283,13 @@ class Planner {
   TrainSettings& settings_ = plan_.record.settings;
   ModelConfig& config_ = plan_.record.config;
   Hashes& hashes_ = plan_.record.hashes;
+  Path own_tokenizer_;  ///< Where the base keeps it, if it has one.
   Corpus training_;
   Corpus validation_;
+  bool has_examples_ = false;  ///< Rather than one stream of tokens.
 };
 
 }  // namespace
-
-TrainingWindows Plan::windows() const { return {training, *settings().context, *settings().seed}; }
 
 optim::Schedule Plan::schedule() const {
   return {.kind = *settings().schedule,

@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "train/checkpoint.h"
-#include "train/token_stream.h"
-#include "train/windows.h"
+#include "train/dataset.h"
 
 namespace weft::train {
 
@@ -16,14 +15,12 @@ namespace weft::train {
 struct Plan {
   RunRecord record;
   std::optional<Tokenizer> tokenizer;
-  TokenStream training;
-  TokenStream validation;  ///< May be empty.
-  Path base;               ///< The model to start from, unless it is random or in the checkpoint.
+  Dataset data;
+  Path base;  ///< The model to start from, unless it is random or all in the checkpoint.
   std::vector<Path> inputs;
   std::optional<Checkpoint> checkpoint;  ///< Of a run that is resumed.
 
   [[nodiscard]] const TrainSettings& settings() const { return record.settings; }
-  [[nodiscard]] TrainingWindows windows() const;
   [[nodiscard]] optim::Schedule schedule() const;
   /// Whether it resumes on the device that it was saved on.
   [[nodiscard]] bool stays_on_device() const;

@@ -133,8 +133,10 @@ std::string report_html(const Path& folder, const RunRecord& record, const Progr
   const std::string title = escaped(folder.string());
   return concat(R"(<!doctype html><html lang="en"><meta charset="utf-8">)",
                 R"(<meta name="viewport" content="width=device-width">)", "\n<title>", title,
-                " · Weft</title>\n<style>", kStyle, "</style>\n<h1>", title, "</h1><p>A GPT-2 of ",
-                count_text(record.config.parameter_count()), " parameters, trained with Weft on ",
+                " · Weft</title>\n<style>", kStyle, "</style>\n<h1>", title, "</h1><p>",
+                record.settings.lora ? "An adapter for a" : "A", " model of ",
+                count_text(record.config.parameter_count()), " parameters (",
+                escaped(record.config.architecture), "), trained with Weft on ",
                 escaped(record.device_name), " (", escaped(record.device_id), ")</p>\n",
                 tiles(record, progress), charts(history), samples(history.samples()),
                 settings_list(record.settings), "</html>\n");

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "train/data_files.h"
+#include "train/plan.h"
 #include "train/run_layout.h"
 
 namespace weft::train {
@@ -34,6 +35,10 @@ void duplicate(const Path& from, const Path& to) {
   }
 }
 
+const char* weights_file(const RunRecord& record) {
+  return record.settings.lora ? kAdapterFile : kWeightsFile;
+}
+
 void require_run(const Path& folder) {
   require(holds_run(folder), "There is no run to resume in ", folder,
           "; check --out, or leave out --resume to start one.");
@@ -61,11 +66,11 @@ RunFolder::RunFolder(const TrainOptions& options)
   refuse_if_used();
 }
 
-void RunFolder::begin(const std::vector<Path>& inputs, const std::optional<Tokenizer>& tokenizer,
-                      const Progress& progress) {
+void RunFolder::begin(const Plan& plan, const Progress& progress) {
+  const std::optional<Tokenizer>& tokenizer = plan.tokenizer;
   const Path checkpoint = path_ / kCheckpointFolder;
   if (!resume_) {
-    protect_inputs(path_, inputs);
+    protect_inputs(path_, plan.inputs);
     create_folder(path_);
     lock();
     refuse_if_used();
@@ -74,7 +79,7 @@ void RunFolder::begin(const std::vector<Path>& inputs, const std::optional<Token
     if (tokenizer) tokenizer->save(checkpoint.string());
   }
   if (tokenizer) tokenizer->save(path_.string());
-  if (progress.best) duplicate(kept_model(*progress.best), path_ / kWeightsFile);
+  if (progress.best) duplicate(kept_model(*progress.best), path_ / weights_file(plan.record));
   keep_only(progress.best);
 }
 
@@ -83,7 +88,7 @@ void RunFolder::save(const RunRecord& record, const Progress& progress, const La
   // A later best may replace the folder's model before the next checkpoint, and resuming from this
   // one needs this best back.
   if (progress.best && !is_file(kept_model(*progress.best))) {
-    duplicate(path_ / kWeightsFile, kept_model(*progress.best));
+    duplicate(path_ / weights_file(record), kept_model(*progress.best));
   }
   Checkpoint::write(path_ / kCheckpointFolder / kStateFile, record, progress, model, state);
   keep_only(progress.best);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <weft/tokenizer.h>
 #include <weft/train.h>
 
 #include <optional>
@@ -9,6 +8,8 @@
 #include "train/checkpoint.h"
 
 namespace weft::train {
+
+struct Plan;
 
 /// A run's folder: who may write it, and the order of writes that keeps it whole at every moment.
 class RunFolder {
@@ -20,9 +21,8 @@ class RunFolder {
   [[nodiscard]] const Path& path() const { return path_; }
 
   /// Makes the folder ready for a new run, or takes its model back to the checkpoint's best.
-  /// It never replaces one of `inputs`.
-  void begin(const std::vector<Path>& inputs, const std::optional<Tokenizer>& tokenizer,
-             const Progress& progress);
+  /// It never replaces one of the plan's inputs.
+  void begin(const Plan& plan, const Progress& progress);
 
   /// Writes `run.json` and the checkpoint. The folder's model must be that of `progress.best`.
   void save(const RunRecord& record, const Progress& progress, const LanguageModel& model,

@@ -14,6 +14,8 @@ inline constexpr const char* kMetricsFile = "metrics.jsonl";
 inline constexpr const char* kSamplesFile = "samples.jsonl";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kAdapterFile = "adapter_model.safetensors";
+inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kCheckpointFolder = "checkpoint";
 inline constexpr const char* kStateFile = "state.safetensors";
 
@@ -21,6 +23,7 @@ inline constexpr const char* kStateFile = "state.safetensors";
 inline constexpr std::array kRunEntries = {kCheckpointFolder, kRunFile,
                                            kMetricsFile,      kSamplesFile,
                                            kReportFile,       kWeightsFile,
+                                           kAdapterFile,      kAdapterConfigFile,
                                            "config.json",     "generation_config.json",
                                            "tokenizer.json",  "tokenizer_config.json"};
 

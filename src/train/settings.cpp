@@ -1,23 +1,22 @@
 #include "train/settings.h"
 
-#include <weft/language_model.h>
-
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "train/data_tokenizer.h"
+#include "train/records.h"
+#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
 
 using Kind = optim::Schedule::Kind;
 
-// Far beyond any run, and small enough that no count of steps, rows or tokens overflows.
-constexpr double kMostSteps = 2e9;
+// Far beyond any run, and small enough that no count of rows or tokens overflows.
 constexpr double kMostRows = 1 << 20;
-constexpr double kMostBatchTokens = 1 << 28;
+constexpr double kMostRank = 4096;
 constexpr double kHuge = 1e30;
 constexpr double kBelowOne = 0.999999;
 
@@ -43,9 +42,15 @@ void for_each_setting(const Visit& visit) {
   visit(&S::width, {"width", Fixed, 1});
   visit(&S::vocabulary, {"vocabulary", Fixed, 1});
   visit(&S::context, {"context", Fixed, 1, kMostRows});
+  visit(&S::freeze, {"freeze"});
+  visit(&S::lora, {"lora", Fixed, 1, kMostRank});
+  visit(&S::lora_alpha, {"lora_alpha", Fixed, 1e-9});
+  visit(&S::lora_targets, {"lora_targets"});
+  visit(&S::type, {"type"});
   visit(&S::data, {"data", Free});
   visit(&S::val_data, {"val_data", Free});
   visit(&S::val_fraction, {"val_fraction", Fixed, 0, kBelowOne});
+  visit(&S::roles, {"roles"});
   visit(&S::steps, {"steps", Free, 1, kMostSteps});
   visit(&S::epochs, {"epochs", Free, 1e-9, kMostSteps});
   visit(&S::time_limit, {"time_limit", Free});
@@ -54,6 +59,7 @@ void for_each_setting(const Visit& visit) {
   visit(&S::micro_batch, {"micro_batch", Free, 1});
   visit(&S::recompute, {"recompute", Free});
   visit(&S::precision, {"precision"});
+  visit(&S::optimizer, {"optimizer"});
   visit(&S::lr, {"lr"});
   visit(&S::min_lr, {"min_lr"});
   visit(&S::schedule, {"schedule"});
@@ -76,6 +82,9 @@ std::string flag_of(std::string_view name) {
 
 constexpr auto names_of(Precision /*tag*/) { return std::array{"f32", "mixed"}; }
 constexpr auto names_of(Kind /*tag*/) { return std::array{"cosine", "constant", "wsd"}; }
+constexpr auto names_of(TrainOptimizer /*tag*/) {
+  return std::array{"adamw", "muon", "sgd", "adam"};
+}
 
 template <class T>
 Json json_of(const std::optional<T>& value) {
@@ -114,56 +123,6 @@ void check_range(const T& value, const Rule& rule) {
   }
 }
 
-void check_values(const TrainSettings& settings) {
-  for_each_setting([&](auto member, const Rule& rule) {
-    if (settings.*member) check_range(*(settings.*member), rule);
-  });
-  require(!settings.betas || settings.betas->size() == 2,
-          "--betas takes two numbers, as in 0.9,0.99.");
-  if (settings.lr && settings.min_lr) {
-    require(*settings.min_lr <= *settings.lr, "--min-lr ", *settings.min_lr, " is above --lr ",
-            *settings.lr, "; lower the one or raise the other.");
-  }
-}
-
-void fill(TrainSettings& settings, const TrainSettings& defaults) {
-  for_each_setting([&](auto member, const Rule&) {
-    if (!(settings.*member)) settings.*member = defaults.*member;
-  });
-}
-
-/// The character recipes are nanoGPT's. The others take the rates that the GPT-3 paper has for
-/// models of their sizes, with a batch that suits one GPU.
-TrainSettings recipe_of(const std::string& preset) {
-  if (preset == "char" || preset == "char-small") {
-    const bool small = preset == "char-small";
-    return {.steps = small ? 2000 : 5000,
-            .batch = small ? 12 : 64,
-            .lr = 1e-3,
-            .betas = {{0.9, 0.99}},
-            .weight_decay = 0.1,
-            .dropout = small ? 0.0 : 0.2,
-            .eval_every = 250};
-  }
-  const std::int64_t width = ModelConfig::preset(preset).width;
-  return {.steps = 20000,
-          .batch = 64,
-          .lr = width <= 768 ? 6e-4 : (width <= 1024 ? 3e-4 : 2e-4),
-          .betas = {{0.9, 0.95}},
-          .weight_decay = 0.1,
-          .dropout = 0.0,
-          .eval_every = 250};
-}
-
-TrainSettings fine_tuning_recipe() {
-  return {.epochs = 3.0,
-          .batch = 8,
-          .lr = 5e-5,
-          .betas = {{0.9, 0.999}},
-          .weight_decay = 0.01,
-          .dropout = 0.1};
-}
-
 void make_absolute(std::string& path) {
   std::error_code error;
   if (!is_file(path) && !is_folder(path)) return;
@@ -176,6 +135,28 @@ void make_absolute(std::string& path) {
 
 }  // namespace
 
+void check_values(const TrainSettings& settings) {
+  for_each_setting([&](auto member, const Rule& rule) {
+    if (settings.*member) check_range(*(settings.*member), rule);
+  });
+  require(!settings.betas || settings.betas->size() == 2,
+          "--betas takes two numbers, as in 0.9,0.99.");
+  // Reading these refuses a bad one.
+  if (settings.roles) static_cast<void>(Roles(*settings.roles));
+  if (settings.type) static_cast<void>(weights_of_type(*settings.type));
+  if (settings.tokenizer) static_cast<void>(bpe_size(*settings.tokenizer));
+  if (settings.lr && settings.min_lr) {
+    require(*settings.min_lr <= *settings.lr, "--min-lr ", *settings.min_lr, " is above --lr ",
+            *settings.lr, "; lower the one or raise the other.");
+  }
+}
+
+void fill(TrainSettings& settings, const TrainSettings& defaults) {
+  for_each_setting([&](auto member, const Rule&) {
+    if (!(settings.*member)) settings.*member = defaults.*member;
+  });
+}
+
 void check(const TrainOptions& options) {
   const TrainSettings& given = options.settings;
   check_values(given);
@@ -186,57 +167,30 @@ void check(const TrainOptions& options) {
   require(!given.steps || !given.epochs, "--steps and --epochs both set the length; give one.");
   require(!given.val_data || !given.val_fraction,
           "--val-data and --val-fraction both choose the validation data; give one.");
+  if (!options.resume) {
+    require(given.model || (!given.lora && !given.type), given.lora ? "--lora" : "--type",
+            " is for fine-tuning; name the base with --model.");
+    require(given.lora || (!given.lora_alpha && !given.lora_targets),
+            given.lora_alpha ? "--lora-alpha" : "--lora-targets", " needs --lora RANK; add it.");
+  }
   if (!given.model) return;
   const Json values = to_json(given);
   for (const char* name : {"preset", "layers", "heads", "width", "vocabulary"}) {
     require(values.find(name) == nullptr, "--model brings its own shape; leave out ", flag_of(name),
             '.');
   }
-  require(given.tokenizer != kCharacters,
-          "--model was trained on its own tokens; leave out --tokenizer char.");
+  const std::string tokenizer = given.tokenizer.value_or("");
+  require(!is_made_from_data(tokenizer),
+          "--model was trained on its own tokens; leave out --tokenizer ", tokenizer, '.');
 }
 
 TrainSettings with_absolute_paths(TrainSettings given) {
   if (given.model) make_absolute(*given.model);
-  if (given.tokenizer && given.tokenizer != kCharacters) make_absolute(*given.tokenizer);
+  if (given.tokenizer && !is_made_from_data(*given.tokenizer)) make_absolute(*given.tokenizer);
   for (auto* paths : {&given.data, &given.val_data}) {
     if (*paths) std::ranges::for_each(**paths, make_absolute);
   }
   return given;
-}
-
-TrainSettings with_recipe(TrainSettings given) {
-  if (!given.model && !given.preset) given.preset = "char-small";
-  TrainSettings recipe = given.model ? fine_tuning_recipe() : recipe_of(*given.preset);
-  if (given.steps) recipe.epochs.reset();
-  fill(given, recipe);
-  fill(given, {.time_limit = 0.0,
-               .early_stop = 0,
-               .min_lr = *given.lr / 10,
-               .schedule = Kind::Cosine,
-               .clip = 1.0,
-               .seed = 0U,
-               .save_every = 0,
-               .sample_every = 1000});
-  check_values(given);
-  return given;
-}
-
-void settle_length(TrainSettings& settings, std::int64_t windows) {
-  const auto batch = static_cast<double>(*settings.batch);
-  require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "A step of ",
-          *settings.batch, " sequences of ", *settings.context,
-          " tokens is too large; lower --batch.");
-  if (settings.epochs) {
-    const double steps = std::ceil(*settings.epochs * static_cast<double>(windows) / batch);
-    require(steps <= kMostSteps, "--epochs ", *settings.epochs, " makes ", steps,
-            " steps, which is too many; lower it.");
-    settings.steps = static_cast<std::int64_t>(steps);
-  }
-  const std::int64_t tenth = *settings.steps / 10;
-  const std::int64_t longest_warmup = settings.preset.value_or("").starts_with("gpt2") ? 700 : 100;
-  fill(settings, {.warmup = std::min(tenth, longest_warmup),
-                  .eval_every = std::clamp<std::int64_t>(tenth, 10, 250)});
 }
 
 TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {

@@ -10,21 +10,19 @@
 
 namespace weft::train {
 
-/// The value of `tokenizer` that asks for the data's own characters.
-inline constexpr const char* kCharacters = "char";
+/// Far beyond any run, and small enough that no count of steps or tokens overflows.
+inline constexpr double kMostSteps = 2e9;
 
-/// Refuses values out of range, and settings that contradict each other. It reads no file.
+/// Refuses values that are out of range or misspelt.
+void check_values(const TrainSettings& settings);
+/// Also refuses settings that contradict each other. It reads no file.
 void check(const TrainOptions& options);
 
 /// `given`, with the paths that exist made absolute so that a run resumes from any folder.
 [[nodiscard]] TrainSettings with_absolute_paths(TrainSettings given);
 
-/// `given`, completed by the recipe of its preset or by the defaults for fine-tuning. Left open are
-/// those settings that depend on the model, the data or the device.
-[[nodiscard]] TrainSettings with_recipe(TrainSettings given);
-
-/// Completes the length and what depends on it, for an epoch of `windows` sequences.
-void settle_length(TrainSettings& settings, std::int64_t windows);
+/// Gives each setting that is left out its value in `defaults`.
+void fill(TrainSettings& settings, const TrainSettings& defaults);
 
 /// The settings of a resumed run: `saved`, with those of `given` that may change. Any other
 /// difference is refused by name.

@@ -3,6 +3,7 @@
 #include <weft/ops.h>
 
 #include <algorithm>
+#include <span>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -17,15 +18,16 @@ constexpr std::int64_t kAmpleTokens = 32768;
 constexpr std::int64_t kScantTokens = 1024;
 
 // A traced program is known by its arguments alone. So that the plans with and without
-// recomputation can be compared, it is asked for by passing one argument more.
-enum Argument : std::size_t { Ids, Targets, DropoutKey, RecomputeMark };
+// recomputation can be compared, it is asked for by passing a u32 after the rows.
+enum Argument : std::size_t { DropoutKey, TargetCount, FirstOfRows };
 
-optim::TrainingStep::Loss mean_loss(const LanguageModel& model, const StepperOptions& options) {
-  return [model, options](const Tensors& arguments) {
-    const Tensor total = model.loss(arguments[Ids], arguments[Targets],
-                                    {.dropout = {options.dropout, arguments[DropoutKey]},
-                                     .recompute = arguments.size() > RecomputeMark});
-    return total / (options.batch * options.context);
+optim::TrainingStep::Loss mean_loss(const LanguageModel& model, float dropout) {
+  return [model, dropout](const Tensors& arguments) {
+    const bool recompute = arguments.back().dtype() == DType::U32;
+    const std::span rows(arguments.begin() + FirstOfRows, arguments.end() - (recompute ? 1 : 0));
+    return summed_loss(model, rows,
+                       {.dropout = {dropout, arguments[DropoutKey]}, .recompute = recompute}) /
+           arguments[TargetCount];
   };
 }
 
@@ -59,7 +61,7 @@ Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
     : model_(model),
       options_(options),
       step_(
-          model.parameters().variables(), mean_loss(model, options),
+          model.parameters().trainable(), mean_loss(model, options.dropout),
           {.optimizer = options.optimizer, .clip = options.clip, .precision = options.precision}) {
   if (options_.fit.micro_batch == 0) options_.fit = choose_fit();
   options_.fit.micro_batch = std::min(options_.fit.micro_batch, options_.batch);
@@ -67,10 +69,11 @@ Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
 
 optim::PendingStep Stepper::start(const Batch& batch, std::int64_t step, double rate) const {
   const std::uint32_t key = key_of(options_.seed, Purpose::Dropout, step);
+  const std::int64_t targets = batch.target_count();
   std::vector<Tensors> micro_batches;
   for (std::int64_t first = 0; first < batch.rows; first += fit().micro_batch) {
     micro_batches.push_back(
-        arguments(batch, first, fit(), hash(key, static_cast<std::uint32_t>(first))));
+        arguments(batch, first, fit(), hash(key, static_cast<std::uint32_t>(first)), targets));
   }
   return step_(micro_batches, rate);
 }
@@ -82,21 +85,24 @@ std::size_t Stepper::steps_in_flight() const {
 std::uint64_t Stepper::needed_bytes() const { return state_bytes() + planned_bytes(fit()); }
 
 Tensors Stepper::arguments(const Batch& batch, std::int64_t first, const Fit& fit,
-                           std::uint32_t key) const {
-  Tensors tensors = batch.upload(first, fit.micro_batch, model_.device());
-  tensors.push_back(tensor(std::vector{key}, {}, model_.device()));
-  if (fit.recompute) tensors.push_back(tensor(std::vector{1U}, {}, model_.device()));
+                           std::uint32_t key, std::int64_t targets) const {
+  const Device& device = model_.device();
+  Tensors tensors{tensor(std::vector{key}, {}, device),
+                  tensor(std::vector{static_cast<float>(targets)}, {}, device)};
+  for (const Tensor& part : batch.upload(first, fit.micro_batch, device)) tensors.push_back(part);
+  if (fit.recompute) tensors.push_back(tensor(std::vector{1U}, {}, device));
   return tensors;
 }
 
 std::uint64_t Stepper::state_bytes() const {
-  std::uint64_t bytes = model_.config().parameter_count() * sizeof(float);
+  std::uint64_t bytes = 0;
+  for (const Variable& variable : model_.parameters().variables()) bytes += bytes_of(variable);
   for (const auto& [name, variable] : state()) bytes += bytes_of(variable);
   return bytes;
 }
 
 std::uint64_t Stepper::planned_bytes(const Fit& fit) const {
-  return step_.planned_bytes(arguments(Batch(0, options_.context), 0, fit, 0),
+  return step_.planned_bytes(arguments(Batch(0, options_.context, options_.packed), 0, fit, 0, 1),
                              ceil_div(options_.batch, fit.micro_batch));
 }
 

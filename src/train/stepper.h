@@ -23,6 +23,7 @@ struct Fit {
 struct StepperOptions {
   std::int64_t batch = 1;
   std::int64_t context = 1;
+  bool packed = false;  ///< As the batches will be.
   Fit fit{};
   Precision precision = Precision::F32;
   float dropout = 0;
@@ -41,7 +42,8 @@ class Stepper {
   /// that would be tiny. Throws `OutOfMemory` if not even one sequence fits.
   Stepper(const LanguageModel& model, const StepperOptions& options);
 
-  /// Starts an update, and does not wait for it. `step` decides the dropout masks.
+  /// Starts an update, and does not wait for it. Its loss is the mean over the targets of the whole
+  /// batch. `step` decides the dropout masks.
   optim::PendingStep start(const Batch& batch, std::int64_t step, double rate) const;
 
   /// How many started steps to leave unread, so that the device never waits for the host.
@@ -54,7 +56,7 @@ class Stepper {
 
  private:
   [[nodiscard]] Tensors arguments(const Batch& batch, std::int64_t first, const Fit& fit,
-                                  std::uint32_t key) const;
+                                  std::uint32_t key, std::int64_t targets) const;
   [[nodiscard]] std::uint64_t state_bytes() const;
   [[nodiscard]] std::uint64_t planned_bytes(const Fit& fit) const;
   [[nodiscard]] std::int64_t largest_micro_batch(bool recompute, std::uint64_t room) const;

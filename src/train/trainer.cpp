@@ -10,6 +10,7 @@
 #include "train/history.h"
 #include "train/learner.h"
 #include "train/listener.h"
+#include "train/numbers.h"
 #include "train/outline.h"
 #include "train/report.h"
 #include "train/run_folder.h"
@@ -51,7 +52,6 @@ class Trainer::Run {
         listener_{options.notice, options.progress},
         folder_(options),
         plan_(make_plan(options, device)),
-        windows_(plan_.windows()),
         progress_(plan_.checkpoint ? plan_.checkpoint->progress() : Progress()),
         first_step_(progress_.step + 1),
         started_(progress_.step),
@@ -61,9 +61,9 @@ class Trainer::Run {
                    (progress_.step == 0 && !options.settings.micro_batch)) {
     if (plan_.stays_on_device()) device.pin_tuning(progress_.tuning);
     build(fit_of(settings()));
-    listener_.notice(outline_of(plan_, learner_->stepper()).text());
+    listener_.notice(outline_of(plan_, *learner_).text());
     const bool has_changed = plan_.checkpoint && announce_resumption();
-    folder_.begin(plan_.inputs, plan_.tokenizer, progress_);
+    folder_.begin(plan_, progress_);
     history_.emplace(folder_.path(), progress_.step);
     if (progress_.step == 0 || has_changed) write_checkpoint();
     publish();
@@ -122,6 +122,7 @@ class Trainer::Run {
 
   void advance() {
     if (started_ < first_step_) {
+      evaluate_base();
       take_first_step();
     } else {
       start_step();
@@ -171,7 +172,7 @@ class Trainer::Run {
     const std::int64_t step = started_ + 1;
     const double rate = plan_.schedule().at(step);
     if (in_flight_.empty()) since_last_step_ = {};
-    const Batch batch = windows_.batch(step, *settings().batch);
+    const Batch batch = plan_.data.batch(step, *settings().batch);
     in_flight_.push_back({step, rate, learner_->stepper().start(batch, step, rate)});
     started_ = step;
   }
@@ -206,6 +207,21 @@ class Trainer::Run {
     fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and kept the ",
          "checkpoint of step ", saved_, "; train again with a lower --lr or a longer --warmup",
          settings().precision == Precision::Mixed ? ", or with --precision f32." : ".");
+  }
+
+  /// What fine-tuning starts from. It is for comparison only, and never counts as the best.
+  void evaluate_base() {
+    const bool is_wanted = settings().model && started_ == 0 && *settings().eval_every > 0;
+    if (!is_wanted || !learner_->can_evaluate() || !history_->evaluations().empty()) return;
+    try {
+      const Evaluation evaluation = learner_->evaluate(0);
+      if (!std::isfinite(evaluation.loss)) return;
+      history_->add(evaluation);
+      listener_.notice("Validation loss before training: ", rounded_text(evaluation.loss, 5));
+    } catch (const Error& error) {
+      // The first step finds out what fits.
+      if (error.kind() != ErrorKind::OutOfMemory) throw;
+    }
   }
 
   void evaluate() {
@@ -292,7 +308,6 @@ class Trainer::Run {
   Listener listener_;
   RunFolder folder_;
   Plan plan_;
-  TrainingWindows windows_;
   Progress progress_;
   std::int64_t first_step_;  ///< Of this Trainer.
   std::int64_t started_;     ///< The last step handed to the device.

@@ -1,4 +1,5 @@
 weft_test(text
+  bpe_trainer_test.cpp
   cases.cpp
   chat_template_test.cpp
   gguf_tokenizer_test.cpp

@@ -1,5 +1,8 @@
 weft_test(train
   corpus_test.cpp
+  examples_test.cpp
+  fine_tuning_test.cpp
+  records_test.cpp
   resume_test.cpp
   run_folder_test.cpp
   settings_test.cpp
@@ -8,3 +11,4 @@ weft_test(train
   windows_test.cpp
   workspace.cpp
 )
+target_link_libraries(train_test PRIVATE weft_oracle)

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "train/data_tokenizer.h"
 #include "train/documents.h"
 #include "workspace.h"
 
@@ -25,7 +26,7 @@ class CorpusTest : public testing::Test {
   /// What a model of characters would be trained on.
   std::string text(const Paths& paths) const {
     const Corpus corpus = open(paths);
-    const Tokenizer tokenizer = character_tokenizer({corpus}, listener);
+    const Tokenizer tokenizer = make_tokenizer("char", corpus, {}, listener);
     return tokenizer.decode(ids(corpus, tokenizer));
   }
 
@@ -52,7 +53,7 @@ TEST_F(CorpusTest, FolderIsReadSortedWithoutWhatIsNotData) {
 }
 
 TEST_F(CorpusTest, OneDocumentNeedsNoEndOfText) {
-  EXPECT_EQ(character_tokenizer({open(folder.file("a.txt", "abcab"))}, {}).size(), 3);
+  EXPECT_EQ(make_tokenizer("char", open(folder.file("a.txt", "abcab")), {}, {}).size(), 3);
 }
 
 TEST_F(CorpusTest, TextIsReadAsPeopleSaveIt) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "train/plan.h"
+#include "train/recipes.h"
 #include "workspace.h"
 
 namespace weft::train {
@@ -32,8 +33,8 @@ TEST(Settings, CharacterPresetsBringTheirRecipes) {
     expect_settings(plan->settings(), R"({"vocabulary": 65, "lr": 0.001, "min_lr": 0.0001,
         "schedule": "cosine", "warmup": 100, "betas": [0.9, 0.99], "weight_decay": 0.1, "clip": 1.0,
         "eval_every": 250})");
-    EXPECT_EQ(plan->training.size(), 1003854);  // As nanoGPT splits it.
-    EXPECT_EQ(plan->validation.size(), 111540);
+    EXPECT_EQ(plan->data.training_counts.tokens, 1003854);  // As nanoGPT splits it.
+    EXPECT_EQ(plan->data.validation_counts.tokens, 111540);
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "train/outline.h"
-#include "train/plan.h"
+#include "train/windows.h"
 #include "workspace.h"
 
 namespace weft::test {
@@ -154,7 +154,7 @@ TEST_F(TrainerTest, ReportHasCurvesAndEscapedSamples) {
 
 TEST_F(TrainerTest, DryRunShowsTheFirstSequenceAndWritesNothing) {
   const train::Outline outline = train::dry_run(device(), options);
-  EXPECT_EQ(outline.training_tokens + outline.validation_tokens, std::ssize(words(1000)));
+  EXPECT_EQ(outline.training.tokens + outline.validation.tokens, std::ssize(words(1000)));
   EXPECT_EQ(outline.example_text->size(), 9U);
   EXPECT_NE(words(1000).find(*outline.example_text), std::string::npos);
   EXPECT_GT(outline.needed_bytes, 12U * outline.record.config.parameter_count());
@@ -190,7 +190,7 @@ TEST_P(TrainerOnDevice, NanGradientStopsBeforeItsUpdate) {
 
   // Token 2 has a NaN embedding, and only step 5 reads it.
   std::vector<std::int32_t> ids(1000, 1);
-  ids[train::make_plan(options, on).windows().start(16) + 3] = 2;
+  ids[train::TrainingWindows(train::TokenStream(ids), 8, 0).start(16) + 3] = 2;
   settings.data = folder.token_file("a.bin", ids);
   const LanguageModel base = LanguageModel::random(
       {.layers = 1, .heads = 2, .width = 16, .context = 8, .vocabulary = 3, .tied_head = false}, 0,

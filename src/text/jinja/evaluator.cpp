@@ -41,8 +41,7 @@ Value range(const Arguments& arguments, Budget& budget) {
   return numbers;
 }
 
-Text local_time(const Text& format) {
-  const std::time_t now = std::time(nullptr);
+Text local_time(const Text& format, std::time_t now) {
   std::tm parts{};
   ::localtime_r(&now, &parts);
   std::array<char, 256> buffer{};
@@ -67,7 +66,8 @@ Value loop_variable(const List& items, std::size_t index) {
 
 class Evaluator {
  public:
-  Evaluator(Variables variables, int& line) : top_{.variables = std::move(variables)}, line_(line) {
+  Evaluator(Variables variables, std::time_t now, int& line)
+      : top_{.variables = std::move(variables)}, now_(now), line_(line) {
     for (const char* name : {"dict", "namespace", "raise_exception", "range", "strftime_now"}) {
       top_.variables.try_emplace(name, Function{name});
     }
@@ -257,7 +257,7 @@ class Evaluator {
     const std::string_view parameter = name == "strftime_now" ? "format" : "message";
     const Text text = to_text(arguments.bind(name, {&parameter, 1})[0]);
     budget_.spend(text.size());
-    if (name == "strftime_now") return local_time(text);
+    if (name == "strftime_now") return local_time(text, now_);
     fail(ErrorKind::InvalidArgument, text.bytes());
   }
 
@@ -271,13 +271,14 @@ class Evaluator {
   std::deque<Variables> namespaces_;
   Budget budget_;
   int depth_ = 0;
+  std::time_t now_;
   int& line_;
 };
 
 }  // namespace
 
-Text evaluate(const Body& body, Variables variables, int& line) {
-  return Evaluator(std::move(variables), line).render(body);
+Text evaluate(const Body& body, Variables variables, std::time_t now, int& line) {
+  return Evaluator(std::move(variables), now, line).render(body);
 }
 
 }  // namespace weft::jinja

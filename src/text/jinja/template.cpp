@@ -28,10 +28,10 @@ Template::Template(std::string_view source) {
   }
 }
 
-Text Template::render(Variables variables) const {
+Text Template::render(Variables variables, std::time_t now) const {
   int line = 1;
   try {
-    return evaluate(body_, std::move(variables), line);
+    return evaluate(body_, std::move(variables), now, line);
   } catch (const Error& error) {
     explain(error, line);
   }

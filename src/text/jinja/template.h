@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <string_view>
 
 #include "text/jinja/syntax.h"
@@ -13,7 +14,8 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  [[nodiscard]] Text render(Variables variables) const;
+  /// `now` is the time that `strftime_now` writes.
+  [[nodiscard]] Text render(Variables variables, std::time_t now = std::time(nullptr)) const;
 
  private:
   Body body_;

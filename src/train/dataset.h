@@ -1,0 +1,60 @@
+#pragma once
+
+#include <weft/tokenizer.h>
+#include <weft/train.h>
+
+#include <cstdint>
+#include <ctime>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "train/batch.h"
+#include "train/examples.h"
+#include "train/listener.h"
+#include "train/token_stream.h"
+
+namespace weft::train {
+
+struct DataCounts {
+  std::int64_t examples = 0;  ///< 0 for a stream.
+  std::int64_t tokens = 0;
+  std::int64_t targets = 0;
+};
+
+/// What a run trains and validates on, whether it was a stream of tokens or separate examples.
+struct Dataset {
+  /// The whole batch of a step, which counts from 1. Nothing else but the seed decides it.
+  std::function<Batch(std::int64_t step, std::int64_t rows)> batch{};
+  std::int64_t rows_per_epoch = 0;
+  Batch validation{0, 1};  ///< Packed if the training batches are. It may have no rows.
+
+  DataCounts training_counts{};
+  DataCounts validation_counts{};
+  Example shown{};                     ///< The one that a dry run shows.
+  std::vector<std::int32_t> prompt{};  ///< What samples continue.
+};
+
+inline constexpr double kValidationShare = 0.1;
+inline constexpr std::int64_t kPromptTokens = 8;
+
+// Without validation data, each of these holds a part out, and settles `val_fraction`.
+
+/// Windows over the tokens, with the end held out.
+[[nodiscard]] Dataset stream_dataset(TokenStream training, std::optional<TokenStream> validation,
+                                     TrainSettings& settings, const Listener& listener);
+
+struct ExampleData {
+  const std::vector<Record>& training;
+  const std::vector<Record>* validation;  ///< May be null.
+  const ExampleEncoder& encoder;
+  std::int64_t longest_context;  ///< That it may choose.
+};
+
+/// Packed examples, with whole conversations held out. It also settles `context`, to hold the
+/// longest example, and `batch`, so that a small file still makes a good number of steps.
+[[nodiscard]] Dataset example_dataset(const ExampleData& data, TrainSettings& settings,
+                                      ThreadPool& pool, const Listener& listener);
+
+}  // namespace weft::train

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <weft/chat.h>
+#include <weft/tokenizer.h>
+
+#include <cstdint>
+#include <ctime>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "train/records.h"
+
+namespace weft::train {
+
+/// Tokens that attend to each other, and to no others.
+struct Example {
+  std::vector<std::int32_t> ids;
+  std::vector<bool> is_target;  ///< For each id, whether the loss falls on predicting it.
+
+  [[nodiscard]] std::int64_t size() const { return std::ssize(ids); }
+  [[nodiscard]] std::int64_t target_count() const;
+  /// The tokens from `begin` up to `end`, less any after the last target. Nothing predicts the
+  /// first, so it is no target.
+  [[nodiscard]] Example slice(std::int64_t begin, std::int64_t end) const;
+};
+
+/// `tokenizer` with a chat template of plain words, "User: …" and "Assistant: …", in which the end
+/// of text closes a reply.
+[[nodiscard]] Tokenizer with_plain_template(const Tokenizer& tokenizer);
+
+/// Turns records into examples. Threads may share one.
+class ExampleEncoder {
+ public:
+  /// Conversations need a template. One that writes the date takes it from `now`.
+  ExampleEncoder(Tokenizer tokenizer, std::optional<ChatTemplate> chat_template, std::time_t now);
+
+  /// Usually one example, and none if there is nothing to learn. Some templates rewrite a reply
+  /// once another turn follows, say to drop its reasoning. Such a reply gets an example of its own,
+  /// so that each is learnt after the very tokens that come before it in a chat.
+  [[nodiscard]] std::vector<Example> encode(const Record& record) const;
+
+ private:
+  [[nodiscard]] Example document(std::string_view text) const;
+  [[nodiscard]] Example completion(std::string_view prompt, std::string_view reply) const;
+  [[nodiscard]] std::vector<Example> conversation(const Record& record) const;
+  [[nodiscard]] Example last_reply(std::span<const Message> messages) const;
+  [[nodiscard]] std::size_t start_of_reply(std::span<const Message> messages,
+                                           const std::vector<std::int32_t>& ids) const;
+  void close(std::vector<std::int32_t>& ids) const;
+
+  Tokenizer tokenizer_;
+  std::optional<ChatTemplate> template_;
+  std::vector<std::int32_t> end_ids_;
+  RenderOptions prompting_;
+  RenderOptions whole_;
+};
+
+}  // namespace weft::train

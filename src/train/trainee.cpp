@@ -1,0 +1,89 @@
+#include "train/trainee.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/fail.h"
+#include "models/adapter.h"
+
+namespace weft::train {
+namespace {
+
+ModelOptions base_options(const TrainSettings& settings, const Path& base) {
+  if (!settings.lora) return {.for_training = true};
+  return frozen_base(settings.type ? weights_of_type(*settings.type) : ModelOptions(),
+                     *settings.precision, base);
+}
+
+/// Whether its rows are looked up or give logits, so that it is no map between hidden states.
+bool is_table(const nn::Parameter& parameter) {
+  constexpr std::array kTables{"wte.", "wpe.", "embed_tokens.", "lm_head."};
+  return std::ranges::any_of(kTables, [&](const char* table) {
+    return parameter.spec.name.find(table) != std::string::npos;
+  });
+}
+
+}  // namespace
+
+ModelOptions weights_of_type(std::string_view type) {
+  if (type == "f32") return {.dtype = DType::F32};
+  if (type == "f16") return {.dtype = DType::F16};
+  if (type == "q8_0") return {.quantization = Quantization::Q8_0};
+  if (type == "q4_0") return {.quantization = Quantization::Q4_0};
+  if (type == "q4_k_m") return {.quantization = Quantization::Q4_K_M};
+  if (type == "q6_k") return {.quantization = Quantization::Q6_K};
+  fail(ErrorKind::InvalidArgument, "--type must be f32, f16, q8_0, q4_0, q4_k_m or q6_k, not ",
+       type, '.');
+}
+
+ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base) {
+  // Mixed precision would narrow a base in f32 again at each step. A GGUF's blocks stay as they
+  // are.
+  const bool is_open = !asked.dtype && !asked.quantization;
+  if (is_open && precision == Precision::Mixed &&
+      (base.empty() || is_folder(models::ModelPaths::resolve(base.string(), "").base))) {
+    asked.dtype = DType::F16;
+  }
+  return asked;
+}
+
+LanguageModel initial_model(const TrainSettings& settings, const ModelConfig& config,
+                            const Path& base, const Device& device) {
+  const ModelOptions options = base_options(settings, base);
+  LanguageModel model = base.empty()
+                            ? LanguageModel::random(config, *settings.seed, device, options)
+                            : LanguageModel::load(base.string(), device, options);
+  if (settings.lora && !model.parameters().lora()) {
+    model = model.with_lora({.rank = *settings.lora,
+                             .alpha = settings.lora_alpha.value_or(0),
+                             .targets = settings.lora_targets.value_or(std::vector<std::string>()),
+                             .base = settings.model.value_or("")},
+                            *settings.seed);
+  }
+  if (settings.freeze) {
+    for (const std::string& pattern : *settings.freeze) model.parameters().freeze(pattern);
+    require(!model.parameters().trainable().empty(),
+            "--freeze leaves nothing to train; name less.");
+  }
+  return model;
+}
+
+optim::Rule update_rule(TrainOptimizer optimizer, const optim::AdamW& adamw,
+                        const LanguageModel& model) {
+  switch (optimizer) {
+    case TrainOptimizer::AdamW: return adamw;
+    case TrainOptimizer::Adam:
+      return optim::Adam{adamw.beta1, adamw.beta2, adamw.epsilon, adamw.weight_decay};
+    case TrainOptimizer::Sgd:
+      return optim::Sgd{.momentum = adamw.beta1, .weight_decay = adamw.weight_decay};
+    case TrainOptimizer::Muon: break;
+  }
+  optim::Muon muon{.weight_decay = adamw.weight_decay, .others = adamw};
+  for (const nn::Parameter& parameter : model.parameters().list()) {
+    if (!parameter.frozen && is_table(parameter)) muon.exempt.push_back(parameter.variable);
+  }
+  return muon;
+}
+
+}  // namespace weft::train

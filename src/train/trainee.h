@@ -1,0 +1,36 @@
+#pragma once
+
+// The model that a run trains, and the rule that updates it.
+
+#include <weft/language_model.h>
+#include <weft/optim.h>
+#include <weft/train.h>
+
+#include <string_view>
+
+#include "base/file.h"
+
+namespace weft::train {
+
+/// What a value of `--type` means. Throws if it is none.
+[[nodiscard]] ModelOptions weights_of_type(std::string_view type);
+
+/// How to hold the base of an adapter, where `asked` leaves that open. A random one has no path.
+[[nodiscard]] ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base);
+
+/// Whether all of the model trains, so that a checkpoint holds it whole.
+[[nodiscard]] inline bool trains_everything(const TrainSettings& settings) {
+  return !settings.lora && !settings.freeze;
+}
+
+/// The model before the first step: `base`, or a random one if that is empty, with the adapter and
+/// the frozen parameters that the settings ask for.
+[[nodiscard]] LanguageModel initial_model(const TrainSettings& settings, const ModelConfig& config,
+                                          const Path& base, const Device& device);
+
+/// `adamw` gives Adam its settings too, SGD its momentum by `beta1`, and all their weight decay.
+/// Under Muon it updates the embeddings, the head and what is not a matrix.
+[[nodiscard]] optim::Rule update_rule(TrainOptimizer optimizer, const optim::AdamW& adamw,
+                                      const LanguageModel& model);
+
+}  // namespace weft::train
