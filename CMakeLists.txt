@@ -15,6 +15,10 @@ function(weft_target name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endfunction()
 
+if(EMSCRIPTEN)
+  include(cmake/emscripten.cmake)
+endif()
+
 add_library(weft STATIC)
 add_library(weft::weft ALIAS weft)
 weft_target(weft)
@@ -28,7 +32,9 @@ if(WEFT_BUILD_PROGRAM)
   add_subdirectory(apps/cli)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(EMSCRIPTEN)
+  add_subdirectory(apps/web)
+elseif(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
 endif()
 

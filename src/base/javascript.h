@@ -46,7 +46,7 @@ double call(const char* name, const Arguments&... arguments) {
 
 /// Calls an async function, and lets the worker's event loop run until that has ended.
 template <class... Arguments>
-double await(const char* name, const Arguments&... arguments) {
+double wait_for(const char* name, const Arguments&... arguments) {
   return detail::invoke(true, name, arguments...);
 }
 

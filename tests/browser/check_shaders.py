@@ -31,6 +31,9 @@ COMPILE = """async code => {
   return errors.length === 0 && refusal ? [refusal.message] : errors;
 }"""
 
+# wgpu has 64-bit types. Chromium does not, so Weft never uses them there.
+WIDE_TYPES = re.compile(r"\b[fi]64\b|\dlf\b")
+
 # A browser whose GPU process has died finds no error in anything, so this one must fail.
 NON_UNIFORM_BARRIER = """@compute @workgroup_size(2)
 fn main(@builtin(local_invocation_index) i: u32) { if (i == 0) { workgroupBarrier(); } }"""
@@ -68,6 +71,7 @@ def main() -> int:
     folder: Path = parser.parse_args().folder
 
     shaders = sorted(folder.glob("*.wgsl"))
+    shaders = [path for path in shaders if not WIDE_TYPES.search(path.read_text(encoding="utf-8"))]
     if not shaders:
         sys.exit(f"There is no *.wgsl file in {folder}; run GPU tests with WEFT_DUMP_SHADERS set.")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -1,8 +1,13 @@
 #include "ops/table.h"
 
+#include <weft/io.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "base/environment.h"
+#include "base/fail.h"
+#include "base/file.h"
 #include "support/devices.h"
 #include "support/simd_test.h"
 
@@ -91,6 +96,35 @@ TEST_P(Parity, WithTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(, Parity, testing::ValuesIn(trials(gpu_devices())), trial_name);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Parity);
+
+/// Where tests/browser/test_ops.py has put what the `browser` driver computed for a trial.
+Path browser_file(const Trial& trial) {
+  return Path(first_variable({"WEFT_BROWSER_RESULTS"})) / trial.name();
+}
+
+std::vector<Trial> browser_trials() {
+  std::vector<Trial> found = trials({"browser", "baseline"});
+  std::erase_if(found, [](const Trial& trial) { return !is_file(browser_file(trial)); });
+  return found;
+}
+
+using Browser = testing::TestWithParam<Trial>;
+
+TEST_P(Browser, AgreesWithTheCpu) {
+  const NamedTensors saved = load_safetensors(browser_file(GetParam()).string(), device("cpu"));
+  const auto all = [&](const char* kind) {
+    Tensors tensors;
+    while (saved.contains(concat(kind, ' ', tensors.size()))) {
+      tensors.push_back(saved.at(concat(kind, ' ', tensors.size())));
+    }
+    return tensors;
+  };
+  const Case& op = *GetParam().op;
+  expect_close(op, {all("output"), all("gradient")}, compute(op, device("cpu")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Browser, testing::ValuesIn(browser_trials()), trial_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Browser);
 
 using CpuKernels = testing::TestWithParam<Trial>;
 

@@ -2,6 +2,7 @@ add_library(weft_test_support STATIC
   devices.cpp
   expect_error.cpp
   files.cpp
+  random.cpp
   spy_device.cpp
 )
 weft_target(weft_test_support)

@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "api/open.h"
-#include "base/arithmetic.h"
 #include "base/fail.h"
 
 namespace weft::test {
@@ -53,10 +52,6 @@ std::vector<std::string> all_but(const std::string& name) {
   return names;
 }
 
-std::uint32_t random_word(std::uint32_t seed, std::size_t index) {
-  return hash(hash(0U, seed), static_cast<std::uint32_t>(index));
-}
-
 /// The error as a multiple of max(1, |expected|).
 double scaled_error(double actual, double expected) {
   if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
@@ -88,29 +83,6 @@ std::vector<std::string> gpu_devices() { return all_but("cpu"); }
 std::vector<std::string> full_size_devices() { return all_but("tiny_limits"); }
 
 std::string device_name(const testing::TestParamInfo<std::string>& info) { return info.param; }
-
-std::vector<float> random_values(std::int64_t count, std::uint32_t seed, float low, float high) {
-  std::vector<float> values(count);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const float unit = static_cast<float>(random_word(seed, i) >> kUniformShift) * kUniformStep;
-    values[i] = low + (high - low) * unit;
-  }
-  return values;
-}
-
-Tensor random_tensor(const Shape& shape, std::uint32_t seed, const Device& device, float low,
-                     float high) {
-  return tensor(random_values(element_count(shape), seed, low, high), shape, device);
-}
-
-Tensor random_ids(const Shape& shape, std::int32_t limit, std::uint32_t seed,
-                  const Device& device) {
-  std::vector<std::int32_t> ids(element_count(shape));
-  for (std::size_t i = 0; i < ids.size(); ++i) {
-    ids[i] = static_cast<std::int32_t>(random_word(seed, i) % limit);
-  }
-  return tensor(ids, shape, device);
-}
 
 testing::AssertionResult all_close(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (actual.shape() != expected.shape()) {

@@ -34,7 +34,7 @@ export interface Methods {
     Handle & api.TraceOptions & { text: string },
     Omit<api.Trace, "attention"> & { floats: Float32Array[] },
   ];
-  train: [{ out: string; settings: object }, Handle & { status: api.TrainStatus }];
+  train: [{ out: string; cache: string; settings: object }, Handle & { status: api.TrainStatus }];
   step: [Handle, { status: api.TrainStatus; events: api.TrainEvent[] }];
   save: [Handle, null];
 }

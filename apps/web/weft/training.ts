@@ -80,7 +80,7 @@ export class Training {
   async save(): Promise<File[]> {
     const { channel, handle, out, base } = this.#run;
     await channel.call("save", { handle });
-    const files = await channel.call("read", { path: out, names: SAVED_FILES });
+    const files = await channel.call("read", { path: `${out}/run`, names: SAVED_FILES });
     const config = files.find((file) => file.name === ADAPTER_CONFIG);
     if (!config || !base) return files;
     const settings = { ...JSON.parse(await config.text()), base_model_name_or_path: base.name };
@@ -153,7 +153,8 @@ export async function startTraining(
     model: base?.folder.modelPath,
   };
   try {
-    const started = await channel.call("train", { out: run.out, settings }, { signal, onReport });
+    const parameters = { out: `${run.out}/run`, cache: `${run.out}/cache`, settings };
+    const started = await channel.call("train", parameters, { signal, onReport });
     return new Training({ ...run, handle: started.handle }, started.status);
   } catch (error) {
     await releaseFiles(run);

@@ -8,6 +8,9 @@ target_sources(weft PRIVATE
 set_property(SOURCE drivers.cpp TARGET_DIRECTORY weft PROPERTY COMPILE_DEFINITIONS
   $<$<BOOL:${WEFT_WEBGPU}>:WEFT_WEBGPU> $<$<BOOL:${WEFT_VULKAN}>:WEFT_VULKAN>)
 
+if(EMSCRIPTEN)
+  add_subdirectory(browser)
+endif()
 if(WEFT_WEBGPU)
   add_subdirectory(webgpu)
 endif()

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "gpu/drivers/browser/adapters.h"
 #include "gpu/drivers/queued_driver.h"
 #include "gpu/drivers/vulkan/adapters.h"
 #include "gpu/drivers/webgpu/adapters.h"
@@ -24,6 +25,9 @@ struct Api {
 /// The APIs in this build, the faster first.
 std::vector<Api> apis() {
   return {
+#ifdef __EMSCRIPTEN__
+      {"browser", browser::adapters},
+#endif
 #ifdef WEFT_VULKAN
       {"vulkan", vulkan::adapters},
 #endif

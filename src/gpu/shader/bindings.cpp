@@ -36,7 +36,8 @@ Extent extent_of(const compiler::View& view, std::int64_t first, std::int64_t la
   for (std::size_t axis = 0; axis < part.shape.size(); ++axis) {
     end += (part.shape[axis] - 1) * part.strides[axis];
   }
-  return {part.offset * size_of(view.dtype), end * size_of(view.dtype)};
+  const std::uint64_t element = size_of(view.dtype);
+  return {part.offset * element, end * element};
 }
 
 Element element_of(DType dtype) {

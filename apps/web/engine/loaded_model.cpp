@@ -1,0 +1,143 @@
+#include "loaded_model.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/fail.h"
+#include "generate/inference.h"
+#include "host.h"
+
+namespace weft::web {
+namespace {
+
+/// Half the native default, since a tab's GPU usually shares its memory with everything else.
+constexpr std::int64_t kDefaultContext = 4096;
+
+ModelOptions options_for(const std::string& type) {
+  if (type.empty()) return {};
+  if (type == "f32") return {.dtype = DType::F32};
+  if (type == "f16") return {.dtype = DType::F16};
+  if (type == "q8_0") return {.quantization = Quantization::Q8_0};
+  if (type == "q4_0") return {.quantization = Quantization::Q4_0};
+  if (type == "q4_k_m") return {.quantization = Quantization::Q4_K_M};
+  if (type == "q6_k") return {.quantization = Quantization::Q6_K};
+  fail(ErrorKind::InvalidArgument, "There is no type \"", type,
+       "\"; use f32, f16, q8_0, q4_0, q4_k_m or q6_k.");
+}
+
+LanguageModel load(const Json& parameters, const Device& device) {
+  ModelOptions options = options_for(parameters.get<std::string>("type", ""));
+  options.adapter = parameters.get<std::string>("adapter", "");
+  return LanguageModel::load(parameters.get<std::string>("path"), device, options);
+}
+
+GenerateOptions over(GenerateOptions options, const Json& given) {
+  const auto take = [&](const char* key, auto& value) { value = given.get(key, value); };
+  take("maxTokens", options.max_tokens);
+  take("temperature", options.temperature);
+  take("topK", options.top_k);
+  take("topP", options.top_p);
+  take("minP", options.min_p);
+  take("repeatPenalty", options.repeat_penalty);
+  take("seed", options.seed);
+  take("stop", options.stop);
+  return options;
+}
+
+/// `text` is what `next` gave, and `given_ids` counts the ids of earlier pieces.
+Json piece_of(const std::optional<std::string>& text, const Generation& so_far,
+              std::size_t& given_ids) {
+  const auto ids = std::span(so_far.ids).subspan(std::exchange(given_ids, so_far.ids.size()));
+  Json piece = Json::object({{"text", text.value_or("")}, {"ids", Json::array(ids)}});
+  if (so_far.finish_reason) piece.add("finishReason", to_string(*so_far.finish_reason));
+  return piece;
+}
+
+ConversationOptions chat_options(const LoadedModel& model, const Json& parameters) {
+  ConversationOptions options{.inference = {.context = model.context()}};
+  if (const Json* system = parameters.find("system")) options.system = system->as<std::string>();
+  return options;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const Json& parameters, const Device& device)
+    : tokenizer_(Tokenizer::load(parameters.get<std::string>("path"))),
+      model_(load(parameters, device)),
+      context_(inference::choose_context(
+          model_, parameters.get("context", std::min(model_.config().context, kDefaultContext)))) {
+  device.synchronize();  // A failure belongs to this call, not to the first generation.
+}
+
+Json LoadedModel::info() const {
+  const ModelConfig& config = model_.config();
+  const SamplingDefaults& sampling = config.sampling;
+  return Json::object({{"architecture", config.architecture},
+                       {"parameters", config.parameter_count()},
+                       {"layers", config.layers},
+                       {"heads", config.heads},
+                       {"width", config.width},
+                       {"vocabulary", config.vocabulary},
+                       {"context", context_},
+                       {"canChat", !tokenizer_.chat_template().empty()},
+                       {"sampling", Json::object({{"temperature", sampling.temperature},
+                                                  {"topK", sampling.top_k},
+                                                  {"topP", sampling.top_p},
+                                                  {"minP", sampling.min_p},
+                                                  {"repeatPenalty", sampling.repeat_penalty}})}});
+}
+
+Json LoadedModel::score(const Json& parameters) const {
+  const Scores scores = weft::score(
+      model_,
+      tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
+      {.context = context_,
+       .stride = parameters.get<std::int64_t>("stride", 0),
+       .progress = [](std::int64_t, std::int64_t) { throw_if_aborted(); }});
+  return Json::object({{"logprobs", Json::array(scores.logprobs)},
+                       {"loss", scores.loss},
+                       {"perplexity", scores.perplexity}});
+}
+
+void LoadedModel::generate(const Json& parameters) {
+  if (!generator_) generator_.emplace(model_, tokenizer_, InferenceOptions{.context = context_});
+  generator_->start(
+      tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
+      over(GenerateOptions::suggested(model_.config()), parameters.at("options")));
+  given_ids_ = 0;
+}
+
+Json LoadedModel::next(bool cancel) {
+  if (!generator_) fail(ErrorKind::InvalidArgument, "No generation has begun.");
+  if (cancel) generator_->cancel();
+  const std::optional<std::string> text = generator_->next();
+  return piece_of(text, generator_->result(), given_ids_);
+}
+
+Chat::Chat(const LoadedModel& model, const Json& parameters)
+    : defaults_(GenerateOptions::suggested(model.model().config())),
+      conversation_(model.model(), ChatTemplate(model.tokenizer()),
+                    chat_options(model, parameters)) {}
+
+void Chat::send(const Json& parameters) {
+  conversation_.send(parameters.get<std::string>("text"),
+                     over(defaults_, parameters.at("options")));
+  given_ids_ = 0;
+}
+
+Json Chat::next(bool cancel) {
+  if (cancel) conversation_.cancel();
+  const std::optional<std::string> text = conversation_.next();
+  return piece_of(text, conversation_.reply(), given_ids_);
+}
+
+Json Chat::messages() const {
+  Json messages = Json::array();
+  for (const Message& message : conversation_.messages()) {
+    messages.push(Json::object({{"role", message.role}, {"content", message.content}}));
+  }
+  return messages;
+}
+
+}  // namespace weft::web

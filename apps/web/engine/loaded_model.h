@@ -1,0 +1,54 @@
+#pragma once
+
+#include <weft/chat.h>
+#include <weft/generate.h>
+#include <weft/language_model.h>
+#include <weft/tokenizer.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/json.h"
+
+namespace weft::web {
+
+/// A model with its tokenizer. Parameters and results are those of ../weft/protocol.ts.
+class LoadedModel {
+ public:
+  LoadedModel(const Json& parameters, const Device& device);
+
+  [[nodiscard]] Json info() const;
+  [[nodiscard]] const LanguageModel& model() const { return model_; }
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  [[nodiscard]] std::int64_t context() const { return context_; }
+
+  [[nodiscard]] Json score(const Json& parameters) const;
+  void generate(const Json& parameters);
+  [[nodiscard]] Json next(bool cancel);
+
+ private:
+  Tokenizer tokenizer_;  // First, so that a folder without one is refused before its weights load.
+  LanguageModel model_;
+  std::int64_t context_;
+  std::optional<Generator> generator_;  ///< Made when first needed, since its KV cache is large.
+  std::size_t given_ids_ = 0;
+};
+
+class Chat {
+ public:
+  Chat(const LoadedModel& model, const Json& parameters);
+
+  void send(const Json& parameters);
+  [[nodiscard]] Json next(bool cancel);
+  [[nodiscard]] Json messages() const;
+
+ private:
+  GenerateOptions defaults_;
+  Conversation conversation_;
+  std::size_t given_ids_ = 0;
+};
+
+}  // namespace weft::web

@@ -1,0 +1,4 @@
+target_sources(weft PRIVATE
+  adapters.cpp
+  device.cpp
+)

@@ -1,0 +1,105 @@
+"""What the browser tests share: `weft web` over the built site, and a headless Chromium.
+
+`tools/web test` builds what they need and runs them. Besides the site, the server has
+
+    /data/       the public test data
+    /scratch/    SCRATCH, for files that tests make
+    /empty.html  a page with nothing on it
+"""
+
+import atexit
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Browser, Page, Worker, sync_playwright
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("WEFT_PROGRAMS", ROOT / "build/release/bin"))
+SITE = Path(os.environ.get("WEFT_SITE", ROOT / "build/web/site"))
+PROBE = Path(os.environ.get("WEFT_PROBE", ROOT / "build/web-jspi/bin"))
+DATA = Path(os.environ["WEFT_TEST_DATA"])
+STORIES = DATA / "stories260K.gguf"
+SCRATCH = Path(tempfile.mkdtemp(prefix="weft-browser-"))
+atexit.register(shutil.rmtree, SCRATCH)
+
+
+def native(*arguments: object, **variables: str) -> Any:
+    """What the native program prints with --json."""
+    command = [PROGRAMS / "weft", *map(str, arguments), "--json"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | variables, check=False)
+    if done.returncode != 0:
+        raise AssertionError(done.stderr.decode())
+    return json.loads(done.stdout)
+
+
+@functools.cache
+def address() -> str:
+    """Starts the server."""
+    served = Path(tempfile.mkdtemp(prefix="weft-site-"))
+    atexit.register(shutil.rmtree, served)
+    links = [*SITE.iterdir(), Path(__file__).with_name("probe.js"), *PROBE.glob("weft_probe.*")]
+    for target in links:
+        (served / target.name).symlink_to(target)
+    (served / "data").symlink_to(DATA)
+    (served / "scratch").symlink_to(SCRATCH)
+    (served / "empty.html").write_text(
+        "<!doctype html><title>Empty</title><input type=file multiple>"
+    )
+
+    command = [PROGRAMS / "weft", "web", "--site", served, "--port", "0"]
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    atexit.register(server.communicate)
+    atexit.register(server.terminate)
+    found = server.stdout and re.search(r"http://\S+", server.stdout.readline())
+    if not found:
+        raise AssertionError("`weft web` did not start")
+    return found[0].rstrip("/")
+
+
+@functools.cache
+def browser() -> Browser:
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        raise AssertionError("There is no chromium on PATH; install it.")
+    playwright = sync_playwright().start()
+    atexit.register(playwright.stop)
+    # Names do not resolve, so no test can leave this machine.
+    flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    return playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+class BrowserTest(unittest.TestCase):
+    def open(self, path: str = "/empty.html", before: str = "", **options: Any) -> Page:
+        """A page with a fresh profile. An uncaught error in it fails the test.
+
+        The script `before` runs ahead of the page's own. `options` are those of `new_context`.
+        """
+        context = browser().new_context(**options)
+        context.set_default_timeout(120_000)
+        errors: list[str] = []
+        self.addCleanup(lambda: self.assertEqual(errors, []))
+        self.addCleanup(context.close)
+        if before:
+            context.add_init_script(before)
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.goto(address() + path)
+        return page
+
+    def open_probe(self) -> Worker:
+        """The worker of probe.js."""
+        page = self.open()
+        with page.expect_worker() as started:
+            page.evaluate("""() => new Promise((onmessage, onerror) => {
+              globalThis.worker = new Worker("/probe.js", {type: "module"});
+              Object.assign(worker, {onmessage: () => onmessage(), onerror});
+            })""")
+        return started.value
