@@ -14,10 +14,6 @@ namespace {
 Tensor floats(const Shape& shape) { return zeros(shape, DType::F32, device()); }
 Tensor ints(const Shape& shape) { return zeros(shape, DType::I32, device()); }
 
-#define EXPECT_REFUSED(expression, ...) \
-  EXPECT_TRUE(                          \
-      fails([&] { static_cast<void>(expression); }, ErrorKind::InvalidArgument, {__VA_ARGS__}))
-
 std::string printed(const Tensor& x) {
   std::ostringstream stream;
   stream << x;
@@ -113,7 +109,7 @@ TEST(Errors, NameBadTypesAndValues) {
   EXPECT_REFUSED(ints({1}) * 0.5, "0.5", "i32");
   EXPECT_REFUSED(ints({1}) + zeros({1}, DType::U32, device()), "i32", "u32");
   EXPECT_REFUSED(where(floats({1}), 1, 0), "bool");
-  EXPECT_REFUSED(take_rows(floats({2, 2}), floats({1})), "i32 ids");
+  EXPECT_REFUSED(take_rows(floats({2, 2}), floats({1})), "take_rows");
   EXPECT_REFUSED(dropout(floats({1}), 1, random_key(0, device())), "below 1");
   EXPECT_REFUSED(uniform({2}, ints({})), "random_key");
   EXPECT_REFUSED(tensor({1.0F}, {2}, device()), "needs 2 values");

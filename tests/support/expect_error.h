@@ -13,4 +13,9 @@ namespace weft::test {
 testing::AssertionResult fails(const std::function<void()>& action, ErrorKind kind,
                                std::initializer_list<std::string_view> words = {});
 
+/// Expects an `InvalidArgument` error whose message has all of the words that follow.
+#define EXPECT_REFUSED(expression, ...) \
+  EXPECT_TRUE(                          \
+      fails([&] { static_cast<void>(expression); }, ErrorKind::InvalidArgument, {__VA_ARGS__}))
+
 }  // namespace weft::test
