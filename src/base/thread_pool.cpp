@@ -22,18 +22,33 @@ void relax() {
 #endif
 }
 
-/// Waking a thread takes tens of microseconds, longer than the gap between two kernels. So a thread
-/// spins for about that long before it sleeps.
+#if defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
+constexpr bool kHasThreads = false;
+#else
+constexpr bool kHasThreads = true;
+#endif
+
+/// Waking a thread takes tens of microseconds, longer than the gap between two kernels, so a thread
+/// spins before it sleeps. But where threads outnumber the free cores, it may be spinning on the
+/// core that the awaited one needs. Its patience therefore shrinks whenever it was in vain.
 void await_change(const std::atomic<std::uint32_t>& counter, std::uint32_t seen) {
   using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::microseconds(50);
+  constexpr std::chrono::nanoseconds kLeast = std::chrono::microseconds(10);
+  constexpr std::chrono::nanoseconds kMost = std::chrono::milliseconds(1);
+  thread_local std::chrono::nanoseconds patience = kLeast;
+
+  if (counter.load() != seen) return;
+  const auto deadline = Clock::now() + patience;
   while (counter.load() == seen && Clock::now() < deadline) relax();
+  patience =
+      std::clamp(counter.load() == seen ? patience / 2 : patience + patience / 2, kLeast, kMost);
   counter.wait(seen);
 }
 
 }  // namespace
 
 int available_cores() {
+  if (!kHasThreads) return 1;
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
@@ -43,7 +58,7 @@ int available_cores() {
 
 ThreadPool::ThreadPool(int threads) {
   require(threads >= 0, "Cannot run on ", threads, " threads; give 0 for one per core.");
-  if (threads == 0) threads = available_cores();
+  if (threads == 0 || !kHasThreads) threads = available_cores();
   try {
     for (int i = 1; i < threads; ++i) workers_.emplace_back([this] { serve(); });
   } catch (const std::system_error&) {

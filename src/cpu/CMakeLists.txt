@@ -10,6 +10,7 @@ target_sources(weft PRIVATE
   kernels/matmul.cpp
   kernels/norm.cpp
   kernels/packed.cpp
+  kernels/product.cpp
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp
@@ -17,6 +18,8 @@ target_sources(weft PRIVATE
   memory.cpp
   simd/maps.cpp
   simd/packed.cpp
+  simd/packed_products.cpp
   simd/products.cpp
   simd/rows.cpp
+  simd/softmax.cpp
 )

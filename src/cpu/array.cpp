@@ -24,7 +24,7 @@ void copy_strided(const void* from, std::int64_t from_stride, void* to, std::int
 void copy_values(DType dtype, const void* from, std::int64_t from_stride, void* to,
                  std::int64_t to_stride, std::int64_t count) {
   if (from_stride == 1 && to_stride == 1) {
-    std::memmove(to, from, count * value_bytes(dtype));
+    if (to != from) std::memmove(to, from, count * value_bytes(dtype));
   } else if (value_bytes(dtype) == 8) {
     copy_strided<8>(from, from_stride, to, to_stride, count);
   } else {
@@ -94,6 +94,7 @@ std::byte* Array::pointer(std::int64_t index) const {
 /// A run is a part of the range that has one stride.
 template <class Body>
 void Array::for_each_run(Range range, const Body& body) const {
+  if (flat_.shape.size() == 1 && range.size() > 0) return body(range, flat_.strides[0]);
   const std::int64_t length = flat_.shape.back();
   std::int64_t run_end = (range.begin / length + 1) * length;
   for (std::int64_t begin = range.begin; begin < range.end; begin = run_end, run_end += length) {
@@ -117,10 +118,11 @@ void Array::write(Range range, const void* values) const {
   });
 }
 
-const void* Array::borrow(Range range) const {
+void* Array::borrow(Range range) const {
   if (is_half(dtype()) || flat_.strides.back() != 1) return nullptr;
   const std::int64_t length = flat_.shape.back();
-  return range.begin % length + range.size() <= length ? pointer(range.begin) : nullptr;
+  const bool is_one_run = flat_.shape.size() == 1 || range.begin % length + range.size() <= length;
+  return is_one_run ? pointer(range.begin) : nullptr;
 }
 
 void Array::addresses(Range range, std::uint32_t* values) const {

@@ -33,10 +33,10 @@ class Array {
   [[nodiscard]] bool is_uniform() const { return flat_.shape.size() == 1 && flat_.strides[0] == 0; }
 
   void read(Range range, void* values) const;
-  /// Does nothing unless the array exists.
+  /// Does nothing unless the array exists, or if `values` is what `borrow` gave.
   void write(Range range, const void* values) const;
   /// The values where they lie, or null if they must be gathered or widened.
-  [[nodiscard]] const void* borrow(Range range) const;
+  [[nodiscard]] void* borrow(Range range) const;
   /// The offset in the slot of each element.
   void addresses(Range range, std::uint32_t* values) const;
 

@@ -3,9 +3,19 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/arithmetic.h"
+
 namespace weft::cpu {
 
+namespace {
+
 using Kind = compiler::Term::Kind;
+
+constexpr std::int64_t kLeastStreamed = 1 << 18;
+constexpr std::int64_t kLineBytes = 64;
+constexpr std::int64_t kBlockLines = kBlock * sizeof(float) / kLineBytes;
+
+}  // namespace
 
 void fill(DType dtype, double constant, void* values, std::int64_t count) {
   const std::array<double, simd::kMapGroup> constants{constant};
@@ -24,7 +34,9 @@ Formula::Formula(const compiler::Formula& formula, Memory memory) {
     if (!stores_.empty()) terms_[store.term].may_borrow = false;
     stores_.push_back({store.term, Array(store.view, memory)});
   }
-  assign_registers();
+  const std::vector<int> last_use = last_uses();
+  assign_registers(last_use);
+  assign_homes(formula, last_use);
 }
 
 void Formula::add_term(const compiler::Term& source, Memory memory) {
@@ -50,10 +62,16 @@ void Formula::add_term(const compiler::Term& source, Memory memory) {
   }
   // The extra cache line keeps the registers from sharing cache sets.
   register_bytes_ = std::max(register_bytes_, kBlock * value_bytes(term.dtype) + 64);
+  const int index = static_cast<int>(terms_.size());
+  if (!term.uniform) varying_.push_back(index);
+  if (term.kind == Kind::Load && source.view.count() >= kLeastStreamed &&
+      term.array.borrow({0, source.view.count()}) != nullptr) {
+    streams_.push_back(index);
+  }
   terms_.push_back(std::move(term));
 }
 
-void Formula::assign_registers() {
+std::vector<int> Formula::last_uses() const {
   const int count = static_cast<int>(terms_.size());
   std::vector<int> last_use(count);
   for (int i = 0; i < count; ++i) {
@@ -61,7 +79,24 @@ void Formula::assign_registers() {
     for (const int argument : terms_[i].arguments) last_use[argument] = i;
   }
   for (const Store& store : stores_) last_use[store.term] = count;
+  return last_use;
+}
 
+void Formula::assign_homes(const compiler::Formula& formula, const std::vector<int>& last_use) {
+  for (int index = 0; index < std::ssize(stores_); ++index) {
+    const auto& [term, view] = formula.stores[index];
+    bool is_free = terms_[term].kind == Kind::Apply && !terms_[term].uniform;
+    for (int i = 0; i < std::ssize(terms_); ++i) {
+      const bool is_overwritten =
+          terms_[i].kind == Kind::Load && formula.terms[i].view.slot == view.slot;
+      if (is_overwritten && std::max(i, last_use[i]) > term) is_free = false;
+    }
+    if (is_free) terms_[term].home = index;
+  }
+}
+
+void Formula::assign_registers(const std::vector<int>& last_use) {
+  const int count = static_cast<int>(terms_.size());
   std::vector<int> busy_until;
   for (int i = 0; i < count; ++i) {
     Term& term = terms_[i];
@@ -77,7 +112,8 @@ void Formula::assign_registers() {
 Formula::Evaluator::Evaluator(const Formula& formula)
     : formula_(formula),
       registers_(formula.register_count_ * formula.register_bytes_),
-      values_(std::ssize(formula.terms_)) {
+      values_(std::ssize(formula.terms_)),
+      upcoming_(std::ssize(formula.streams_)) {
   for (int i = 0; i < std::ssize(formula.terms_); ++i) {
     if (!formula.terms_[i].uniform) continue;
     values_[i] = evaluate(i, {0, 1}, nullptr);
@@ -93,7 +129,8 @@ const void* Formula::Evaluator::evaluate(int index, Range block, const void* res
   const Term& term = formula_.terms_[index];
   std::byte* const values = register_of(index);
   // Maps read whole groups, for which only a register is sure to have room.
-  const bool may_borrow = term.may_borrow && block.size() % simd::kMapGroup == 0;
+  const bool whole_groups = block.size() % simd::kMapGroup == 0;
+  const bool may_borrow = term.may_borrow && whole_groups;
   switch (term.kind) {
     case Kind::Constant: fill(term.dtype, term.constant, values, block.size()); break;
     case Kind::Result:
@@ -112,7 +149,11 @@ const void* Formula::Evaluator::evaluate(int index, Range block, const void* res
     }
     case Kind::Apply: {
       const auto [a, b, c] = term.arguments;
-      term.map(values_[a], values_[b], values_[c], values, block.size());
+      void* const home = term.home >= 0 && whole_groups
+                             ? formula_.stores_[term.home].array.borrow(block)
+                             : nullptr;
+      term.map(values_[a], values_[b], values_[c], home ? home : values, block.size());
+      if (home) return home;
       break;
     }
   }
@@ -120,12 +161,34 @@ const void* Formula::Evaluator::evaluate(int index, Range block, const void* res
 }
 
 const void* Formula::Evaluator::run_block(Range block, const void* result) {
-  const int count = static_cast<int>(formula_.terms_.size());
-  for (int i = 0; i < count; ++i) {
-    if (!formula_.terms_[i].uniform) values_[i] = evaluate(i, block, result);
-  }
+  for (const int term : formula_.varying_) values_[term] = evaluate(term, block, result);
   for (const Store& store : formula_.stores_) store.array.write(block, values_[store.term]);
-  return values_[count - 1];
+  return values_[std::ssize(formula_.terms_) - 1];
+}
+
+void Formula::Evaluator::run_ahead(Range range) {
+  const std::vector<int>& terms = formula_.varying_;
+  const std::int64_t share = ceil_div(kBlockLines, std::max<std::int64_t>(std::ssize(terms), 1));
+  range.for_each_part(kBlock, [&](Range block) {
+    const Range next{block.end == range.end ? block.begin : block.end, range.end};
+    for (int i = 0; i < std::ssize(formula_.streams_); ++i) {
+      upcoming_[i] =
+          static_cast<const std::byte*>(formula_.terms_[formula_.streams_[i]].array.borrow(next));
+    }
+    for (std::int64_t i = 0; i < std::ssize(terms); ++i) {
+      prefetch(i * share, std::min((i + 1) * share, kBlockLines));
+      values_[terms[i]] = evaluate(terms[i], block, nullptr);
+    }
+    for (const Store& store : formula_.stores_) store.array.write(block, values_[store.term]);
+  });
+}
+
+void Formula::Evaluator::prefetch(std::int64_t first_line, std::int64_t end_line) const {
+  for (int i = 0; i < std::ssize(formula_.streams_); ++i) {
+    for (std::int64_t line = first_line; line < end_line; ++line) {
+      __builtin_prefetch(upcoming_[i] + line * kLineBytes);
+    }
+  }
 }
 
 void Formula::Evaluator::run(Range range, const void* result) {

@@ -32,14 +32,19 @@ class Formula {
     void run(Range range, const void* result = nullptr);
     /// The same for at most `kBlock` elements. Returns the values of the last term.
     const void* run_block(Range block, const void* result = nullptr);
+    /// `run` for a long range. While it computes one block it fetches the next, a little with each
+    /// term, so that memory and arithmetic overlap as they would in a compiled loop.
+    void run_ahead(Range range);
 
    private:
     [[nodiscard]] std::byte* register_of(int term) const;
     const void* evaluate(int term, Range block, const void* result);
+    void prefetch(std::int64_t first_line, std::int64_t end_line) const;
 
     const Formula& formula_;
     Scratch registers_;
     ScratchArray<const void*> values_;
+    ScratchArray<const std::byte*> upcoming_;  ///< For each stream, its next block.
   };
 
  private:
@@ -52,6 +57,8 @@ class Formula {
     std::array<int, 3> arguments{};  ///< Those beyond the arity repeat the last.
     bool uniform = false;            ///< Equal for all elements, and so computed only once.
     bool may_borrow = true;
+    /// The store whose memory it may be computed in, or -1.
+    int home = -1;
     int register_index = 0;
   };
 
@@ -61,10 +68,15 @@ class Formula {
   };
 
   void add_term(const compiler::Term& source, Memory memory);
-  void assign_registers();
+  /// For each term, the last that reads it, or the count of terms if it is stored.
+  [[nodiscard]] std::vector<int> last_uses() const;
+  void assign_registers(const std::vector<int>& last_use);
+  void assign_homes(const compiler::Formula& formula, const std::vector<int>& last_use);
 
   std::vector<Term> terms_;
   std::vector<Store> stores_;
+  std::vector<int> varying_;  ///< The terms that are not uniform.
+  std::vector<int> streams_;  ///< The loads of arrays that are too large to be cached.
   std::int64_t result_bytes_ = 0;
   std::int64_t register_bytes_ = 0;
   int register_count_ = 0;

@@ -32,7 +32,7 @@ struct Entry {
 const Entry* find_entry(const graph::Op& op) {
   static const std::array<Entry, 13> entries{{
       {typeid(ops::Matmul), "matmul", bind_matmul, true},
-      {typeid(ops::PackedMatmul), "packed_matmul", bind_matmul},
+      {typeid(ops::PackedMatmul), "packed_matmul", bind_packed_matmul},
       {typeid(ops::Unpack), "unpack", bind_unpack},
       {typeid(ops::Reduce), "reduce", bind_reduce, true},
       {typeid(ops::TakeRows), "take_rows", bind_take_rows, true},
@@ -90,12 +90,15 @@ void add_traffic(const std::optional<compiler::Formula>& formula, Kernel& kernel
 }  // namespace
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
-  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation)
-    return false;
   const Entry* entry = find_entry(op);
-  const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
-  return entry != nullptr &&
-         (entry->handles_f64 || std::none_of(inputs.begin(), inputs.end(), is_f64));
+  const auto takes = [&](DType dtype) {
+    return std::any_of(inputs.begin(), inputs.end(),
+                       [&](const graph::Type& type) { return type.dtype == dtype; });
+  };
+  // For the other ops, the compiler widens bf16 first.
+  const bool handles_bf16 = op.as<ops::Reduce>() || op.as<ops::TakeRows>();
+  return entry != nullptr && (entry->handles_f64 || !takes(DType::F64)) &&
+         (handles_bf16 || !takes(DType::BF16));
 }
 
 std::shared_ptr<const Kernel> lower(const Task& task) {

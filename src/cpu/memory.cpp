@@ -63,6 +63,10 @@ Scratch::Scratch(std::uint64_t bytes) {
 
 Scratch::~Scratch() { --scratch_stack.depth; }
 
+void widen(const Matrix& from, const Matrix& to) {
+  simd::pack(from, {to.at<float>(0), std::max(to.row_stride, to.columns)});
+}
+
 ScratchMatrix::ScratchMatrix(std::int64_t row_count, std::int64_t column_count)
     : Matrix(of(nullptr, row_count, column_count, padded_stride(column_count))),
       floats_(rows * row_stride) {
@@ -70,8 +74,12 @@ ScratchMatrix::ScratchMatrix(std::int64_t row_count, std::int64_t column_count)
 }
 
 Matrix ScratchMatrix::load(const Matrix& from) const {
-  simd::pack(from, {floats_.data(), row_stride});
+  widen(from, *this);
   return of(floats_.data(), from.rows, from.columns, row_stride);
+}
+
+Matrix ScratchMatrix::view(const Matrix& from) const {
+  return from.dtype == DType::F32 && from.column_stride == 1 ? from : load(from);
 }
 
 void ScratchMatrix::clear() const { std::fill_n(floats_.data(), rows * row_stride, 0.0F); }

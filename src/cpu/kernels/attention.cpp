@@ -4,9 +4,6 @@
 namespace weft::cpu {
 namespace {
 
-/// The queries of one head that a thread takes at once, and so packs the keys and values for.
-constexpr std::int64_t kQueriesPerPart = 1032;
-
 /// The inputs that attention shares with its gradient.
 class Heads {
  public:
@@ -24,20 +21,27 @@ class Heads {
   [[nodiscard]] std::int64_t heads() const { return q_.size(2); }
   [[nodiscard]] std::int64_t groups() const { return k_.size(2); }
 
+  /// Calls `body` with a head that is ready for the queries `wanted`.
   template <class Body>
-  void with_head(std::int64_t batch, std::int64_t head, const Body& body) const {
+  void with_head(std::int64_t batch, std::int64_t head, Range wanted, const Body& body) const {
     const std::int64_t group = head / (heads() / groups());
     const ScratchArray<std::int32_t> room(queries());
-    body(AttentionHead{
+    const ScratchMatrix k(k_.size(1), k_.size(3));
+    const ScratchMatrix v(k.rows, k.columns);
+    const AttentionHead one{
         .spec = spec_,
         .q = head_matrix(q_, batch, head),
-        .k = head_matrix(k_, batch, group),
-        .v = head_matrix(v_, batch, group),
+        .k = k,
+        .v = v,
         .sequence_ids =
             ids_.exists() ? ids_.load(row_range(batch, queries()), room.data()) : nullptr,
         .dropout_key = key_.exists() ? key_.element<std::uint32_t>(0) : 0,
         .first_query = (batch * heads() + head) * queries(),
-    });
+    };
+    const Range keys = one.visible_keys(wanted);
+    widen(head_matrix(k_, batch, group).with_rows(keys), k.with_rows(keys));
+    widen(head_matrix(v_, batch, group).with_rows(keys), v.with_rows(keys));
+    body(one);
   }
 
  private:
@@ -58,8 +62,9 @@ Job bind_attention(const Binding& binding) {
     pool.parallel_for(all.batches() * all.heads() * parts, [&](std::int64_t i) {
       const std::int64_t batch = i / parts / all.heads();
       const std::int64_t head = i / parts % all.heads();
-      const Range queries = Range{0, all.queries()}.part(i % parts, kQueriesPerPart);
-      all.with_head(batch, head, [&](const AttentionHead& one) {
+      // The last queries see the most keys, and so go first.
+      const Range queries = Range{0, all.queries()}.part(parts - 1 - i % parts, kQueriesPerPart);
+      all.with_head(batch, head, queries, [&](const AttentionHead& one) {
         one.attend(queries, head_matrix(out, batch, head), log_sums);
       });
     });
@@ -81,7 +86,7 @@ Job bind_attention_gradient(const Binding& binding) {
       dv_sums.clear();
       const Range heads = row_range(group, all.heads() / all.groups());
       for (std::int64_t head = heads.begin; head < heads.end; ++head) {
-        all.with_head(batch, head, [&](const AttentionHead& one) {
+        all.with_head(batch, head, {0, all.queries()}, [&](const AttentionHead& one) {
           one.differentiate(head_matrix(out, batch, head), log_sums, head_matrix(dout, batch, head),
                             head_matrix(dq, batch, head), dk_sums, dv_sums);
         });

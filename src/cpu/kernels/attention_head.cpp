@@ -2,74 +2,89 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "base/arithmetic.h"
 #include "cpu/simd/products.h"
 #include "cpu/simd/rows.h"
+#include "cpu/simd/softmax.h"
+
+// Everything is computed transposed, with the queries along the lanes. The scores are then the
+// right operand of the next product as they lie, and neither keys nor values need packing.
 
 namespace weft::cpu {
 namespace {
 
 using simd::Update;
 
-/// Short bands waste little work above the diagonal of a causal head.
-constexpr std::int64_t kBandRows = 4 * simd::kTileRows;
+constexpr std::int64_t kBlockKeys = 16 * simd::kTileRows;
 
-/// The keys of a band, from the start of a panel on.
-Range band_keys(const AttentionHead& head, Range queries) {
-  const Range keys = head.visible_keys(queries);
-  return {keys.begin - keys.begin % simd::tile_columns(), keys.end};
-}
+template <class T>
+using PerQuery = std::array<T, simd::kMostTileColumns>;
 
-/// Scales each row of `matrix`.
-void scale_rows(const Matrix& matrix, float scale) {
-  for (std::int64_t row = 0; row < matrix.rows; ++row) {
-    simd::rescale(matrix.at<float>(row), 0, scale, matrix.at<float>(row), matrix.columns);
-  }
-}
-
-/// One query's row of a band's matrix, which is indexed by key.
-class KeyRow {
+/// A matrix with a column for each query of a tile.
+class Tile : public ScratchMatrix {
  public:
-  KeyRow(const AttentionHead& head, std::int64_t query, float* row)
-      : head_(head), query_(query), row_(row), keys_(head.visible_keys(Range::sized(query, 1))) {}
+  explicit Tile(std::int64_t row_count) : ScratchMatrix(row_count, simd::tile_columns()) {}
 
-  [[nodiscard]] float* visible() const { return row_ + keys_.begin; }
-  [[nodiscard]] std::int64_t count() const { return keys_.size(); }
+  [[nodiscard]] simd::Panels panel() const { return {at<float>(0), columns}; }
 
-  /// Gives keys of other sequences a score that has no weight.
-  void hide_other_sequences() const {
-    const std::int32_t* ids = head_.sequence_ids;
-    if (ids == nullptr) return;
-    for (std::int64_t key = keys_.begin; key < keys_.end; ++key) {
-      if (ids[key] != ids[query_]) row_[key] = -INFINITY;
+  /// Takes the transpose of a row for each query, and zeros for the lanes without one.
+  void fill(const Matrix& by_query) const {
+    if (by_query.rows < columns) clear();
+    widen(by_query.transposed(), *this);
+  }
+
+  void store_transposed(const Matrix& by_query) const {
+    if (by_query.data == nullptr) return;
+    const Matrix from = with_columns({0, by_query.rows}).transposed();
+    if (by_query.dtype == DType::F32 && by_query.column_stride == 1) return widen(from, by_query);
+    store(ScratchMatrix(from.rows, from.columns).load(from), by_query);
+  }
+};
+
+/// The queries of one tile.
+class Queries {
+ public:
+  Queries(const AttentionHead& head, Range range)
+      : head_(head), range_(range), scaled_(head.q.columns) {
+    scaled_.fill(head.q.with_rows(range));
+    auto* const values = scaled_.at<float>(0);
+    simd::rescale(values, 0, head.spec.scale, values, scaled_.rows * scaled_.columns);
+    if (head.sequence_ids) std::copy_n(head.sequence_ids + range.begin, range.size(), ids_.data());
+    for (std::int64_t i = 0; head.spec.dropout > 0 && i < range.size(); ++i) {
+      const auto query = static_cast<std::uint32_t>(head.first_query + range.begin + i);
+      dropout_keys_[i] = hash(head.dropout_key, query);
     }
   }
 
-  /// Zeroes the keys of the band that this query does not see.
-  void clear_hidden(Range band_keys) const {
-    std::fill(row_ + band_keys.begin, row_ + keys_.begin, 0.0F);
-    std::fill(row_ + keys_.end, row_ + band_keys.end, 0.0F);
+  /// Writes the scores of some keys, -∞ where a query does not see one, and returns their rows.
+  [[nodiscard]] Matrix score(Range keys, const Tile& room) const {
+    const Matrix scores = room.with_rows({0, keys.size()});
+    simd::multiply(head_.k.with_rows(keys), scaled_.panel(), scores, Update::Assign);
+    if (head_.spec.causal) {
+      const std::int64_t end = range_.begin + head_.k.rows - head_.q.rows + 1 - keys.begin;
+      const std::int64_t reach = head_.spec.window > 0 ? head_.spec.window : head_.k.rows;
+      simd::hide_out_of_reach(scores, {end - reach, end});
+    }
+    if (head_.sequence_ids) {
+      simd::hide_other_sequences(scores, head_.sequence_ids + keys.begin, ids_.data());
+    }
+    return scores;
   }
 
-  void apply_dropout() const {
-    const float rate = head_.spec.dropout;
-    if (rate == 0) return;
-    const std::uint32_t row_key =
-        hash(head_.dropout_key, static_cast<std::uint32_t>(head_.first_query + query_));
-    const std::uint32_t threshold = dropout_threshold(rate);
-    const std::array<float, 2> factors{0, 1 / (1 - rate)};
-    for (std::int64_t key = keys_.begin; key < keys_.end; ++key) {
-      row_[key] *= factors[hash(row_key, static_cast<std::uint32_t>(key)) >= threshold];
-    }
+  void apply_dropout(Range keys, const Matrix& weights) const {
+    if (head_.spec.dropout == 0) return;
+    simd::drop(weights, dropout_keys_.data(), keys.begin, head_.spec.dropout);
   }
 
  private:
   const AttentionHead& head_;
-  std::int64_t query_;
-  float* row_;
-  Range keys_;
+  Range range_;
+  Tile scaled_;
+  PerQuery<std::int32_t> ids_{};
+  PerQuery<std::uint32_t> dropout_keys_{};
 };
 
 }  // namespace
@@ -86,91 +101,67 @@ Range AttentionHead::visible_keys(Range queries) const {
 }
 
 void AttentionHead::attend(Range queries, const Matrix& out, const Array& log_sums) const {
-  const Range all_keys{0, visible_keys(queries).end};
-  const ScratchPanels keys_across(k.with_rows(all_keys).transposed());
-  const ScratchPanels values(v.with_rows(all_keys));
-  const ScratchMatrix q_room(kBandRows, q.columns);
-  const ScratchMatrix weights(kBandRows, all_keys.end);
-  const ScratchMatrix sums(kBandRows, q.columns);
-
-  queries.for_each_part(kBandRows, [&](Range band) {
-    const Range keys = band_keys(*this, band);
-    const Matrix scaled_q = q_room.load(q.with_rows(band));
-    scale_rows(scaled_q, spec.scale);
-    const Matrix band_weights = weights.with_rows({0, band.size()}).with_columns(keys);
-    simd::multiply(scaled_q, keys_across.from(0, keys.begin), band_weights, Update::Assign);
-
-    std::array<float, kBandRows> totals{};
-    std::array<float, kBandRows> band_log_sums{};
-    for (std::int64_t i = 0; i < band.size(); ++i) {
-      const KeyRow row(*this, band.begin + i, weights.at<float>(i));
-      row.hide_other_sequences();
-      const float largest = simd::largest(row.visible(), row.count());
-      totals[i] = simd::exponentiate(row.visible(), largest, row.visible(), row.count());
-      band_log_sums[i] = largest + std::log(totals[i]);
-      row.apply_dropout();
-      row.clear_hidden(keys);
-    }
-
-    simd::multiply(band_weights, values.from(keys.begin, 0), sums, Update::Assign);
-    for (std::int64_t i = 0; i < band.size(); ++i) {
-      scale_rows(sums.with_rows(Range::sized(i, 1)), 1 / totals[i]);
-    }
-    store(sums, out.with_rows(band));
-    log_sums.write(Range::sized(first_query + band.begin, band.size()), band_log_sums.data());
+  const Tile room(kBlockKeys);
+  const Tile sums(q.columns);
+  queries.for_each_part(sums.columns, [&](Range range) {
+    const Queries tile(*this, range);
+    PerQuery<float> totals{};
+    PerQuery<float> largest;
+    largest.fill(-FLT_MAX);  // Finite, since a query may see no key of a block.
+    auto update = Update::Assign;
+    visible_keys(range).for_each_part(kBlockKeys, [&](Range keys) {
+      const Matrix weights = tile.score(keys, room);
+      simd::weigh(weights, largest.data(), totals.data(),
+                  sums.with_rows({0, update == Update::Add ? sums.rows : 0}));
+      tile.apply_dropout(keys, weights);
+      simd::multiply(v.with_rows(keys).transposed(), room.panel(), sums, update);
+      update = Update::Add;
+    });
+    simd::normalize(sums, totals.data());
+    sums.store_transposed(out.with_rows(range));
+    if (!log_sums.exists()) return;
+    for (std::int64_t i = 0; i < range.size(); ++i) largest[i] += std::log(totals[i]);
+    log_sums.write(Range::sized(first_query + range.begin, range.size()), largest.data());
   });
 }
 
 // With S = scale · q kᵀ, P = exp(S - log-sum-exp) and the dropout factors M, out = (P ∘ M) v, so
 //   dv = (P ∘ M)ᵀ dout,   dS = P ∘ (M ∘ (dout vᵀ) - rowsum(dout ∘ out)),
-//   dq = scale · dS k,    dk = dSᵀ (scale · q).
+//   dq = scale · dS k,    dk = scale · dSᵀ q.
 void AttentionHead::differentiate(const Matrix& out, const Array& log_sums, const Matrix& dout,
                                   const Matrix& dq, const ScratchMatrix& dk,
                                   const ScratchMatrix& dv) const {
-  const ScratchPanels keys_across(k.transposed());
-  const ScratchPanels values_across(v.transposed());
-  const ScratchPanels keys_down(k);
-  const ScratchMatrix q_room(kBandRows, q.columns);
-  const ScratchMatrix dout_room(kBandRows, q.columns);
-  const ScratchMatrix room(kBandRows, q.columns);
-  const ScratchMatrix weights(kBandRows, k.rows);
-  const ScratchMatrix slopes(kBandRows, k.rows);
+  const Tile weight_room(kBlockKeys);
+  const Tile slope_room(kBlockKeys);
+  const Tile dout_across(q.columns);
+  const Tile dq_across(q.columns);
+  Range{0, q.rows}.for_each_part(dq_across.columns, [&](Range range) {
+    const Queries tile(*this, range);
+    const ScratchPanels q_down(q.with_rows(range));
+    const ScratchPanels dout_down(dout.with_rows(range));
+    dout_across.fill(dout.with_rows(range));
+    PerQuery<float> tile_log_sums{};
+    log_sums.read(Range::sized(first_query + range.begin, range.size()), tile_log_sums.data());
+    PerQuery<float> means{};
+    dq_across.fill(out.with_rows(range));
+    simd::dot_columns(dout_across, dq_across, means.data());
 
-  Range{0, q.rows}.for_each_part(kBandRows, [&](Range band) {
-    const Range keys = band_keys(*this, band);
-    const Matrix scaled_q = q_room.load(q.with_rows(band));
-    scale_rows(scaled_q, spec.scale);
-    const Matrix band_dout = dout_room.load(dout.with_rows(band));
-    const Matrix band_out = room.load(out.with_rows(band));
-    const Matrix band_weights = weights.with_rows({0, band.size()}).with_columns(keys);
-    const Matrix band_slopes = slopes.with_rows({0, band.size()}).with_columns(keys);
-    simd::multiply(scaled_q, keys_across.from(0, keys.begin), band_weights, Update::Assign);
-    simd::multiply(band_dout, values_across.from(0, keys.begin), band_slopes, Update::Assign);
+    auto update = Update::Assign;
+    visible_keys(range).for_each_part(kBlockKeys, [&](Range keys) {
+      const Matrix weights = tile.score(keys, weight_room);
+      const Matrix slopes = slope_room.with_rows({0, keys.size()});
+      simd::multiply(v.with_rows(keys), dout_across.panel(), slopes, Update::Assign);
+      tile.apply_dropout(keys, slopes);
+      simd::weigh_back(weights, slopes, tile_log_sums.data(), means.data(), spec.scale);
+      tile.apply_dropout(keys, weights);
 
-    std::array<float, kBandRows> band_log_sums{};
-    log_sums.read(Range::sized(first_query + band.begin, band.size()), band_log_sums.data());
-    for (std::int64_t i = 0; i < band.size(); ++i) {
-      const KeyRow p(*this, band.begin + i, weights.at<float>(i));
-      const KeyRow ds(*this, band.begin + i, slopes.at<float>(i));
-      p.hide_other_sequences();
-      simd::exponentiate(p.visible(), band_log_sums[i], p.visible(), p.count());
-      ds.apply_dropout();
-      const float mean = simd::dot(band_dout.at<float>(i), band_out.at<float>(i), q.columns);
-      simd::rescale(ds.visible(), mean, 1, ds.visible(), ds.count());
-      simd::multiply_add(ds.visible(), p.visible(), nullptr, ds.visible(), ds.count());
-      p.apply_dropout();
-      p.clear_hidden(keys);
-      ds.clear_hidden(keys);
-    }
-
-    simd::multiply(band_weights.transposed(), ScratchPanels(band_dout), dv.with_rows(keys),
-                   Update::Add);
-    simd::multiply(band_slopes.transposed(), ScratchPanels(scaled_q), dk.with_rows(keys),
-                   Update::Add);
-    const Matrix band_dq = room.with_rows({0, band.size()});
-    simd::multiply(band_slopes, keys_down.from(keys.begin, 0), band_dq, Update::Assign);
-    scale_rows(band_dq, spec.scale);
-    store(band_dq, dq.with_rows(band));
+      const Range real{0, range.size()};
+      simd::multiply(weights.with_columns(real), dout_down, dv.with_rows(keys), Update::Add);
+      simd::multiply(slopes.with_columns(real), q_down, dk.with_rows(keys), Update::Add);
+      simd::multiply(k.with_rows(keys).transposed(), slope_room.panel(), dq_across, update);
+      update = Update::Add;
+    });
+    dq_across.store_transposed(dq.with_rows(range));
   });
 }
 

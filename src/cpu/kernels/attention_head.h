@@ -8,15 +8,18 @@
 
 namespace weft::cpu {
 
+/// The queries of one head that a thread takes at once, and so gathers the keys and values for.
+inline constexpr std::int64_t kQueriesPerPart = 256;
+
 /// The [T, D] matrix of one head of an array [B, T, H, D].
 [[nodiscard]] Matrix head_matrix(const Array& array, std::int64_t batch, std::int64_t head);
 
-/// The attention of one head. It works through the queries in bands, and holds the scores of one
-/// band against the keys that the band sees.
+/// The attention of one head, as in FlashAttention (Dao et al., 2022): it holds the scores of only
+/// one tile of queries against one block of keys, which stay in the first cache.
 struct AttentionHead {
   ops::AttentionSpec spec;
   Matrix q;
-  Matrix k;
+  Matrix k;  ///< The keys and values are f32, and close together in memory.
   Matrix v;
   const std::int32_t* sequence_ids = nullptr;  ///< One per query, if packed.
   std::uint32_t dropout_key = 0;

@@ -1,3 +1,7 @@
+#include <cfloat>
+#include <cmath>
+#include <span>
+
 #include "cpu/kernels/attention_head.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/simd/rows.h"
@@ -7,6 +11,10 @@ namespace {
 
 /// The cache's third axis.
 enum class Part : std::uint8_t { Keys, Values };
+
+/// A lone query's keys are cut into segments of this many, so that a long context gives all threads
+/// work however few heads there are.
+constexpr std::int64_t kSegmentKeys = 64;
 
 /// Spans and block tables are device data that nobody has checked. A position that they place
 /// outside the cache is not stored, and reads as zeros.
@@ -21,32 +29,66 @@ class CachedAttention {
         cache_(binding.input(3)),
         spans_(binding.input(4)),
         blocks_(binding.input(5)),
+        rotation_(binding.input(ops::CachedAttention::kRotation)),
         out_(binding.output(0)),
+        batches_(q_.size(0)),
+        tokens_(q_.size(1)),
         heads_(q_.size(2)),
         groups_(k_.size(2)),
         width_(q_.size(3)),
         block_size_(cache_.size(1)) {}
 
   void operator()(ThreadPool& pool) const {
-    const std::int64_t batches = q_.size(0);
-    parallel_parts(pool, batches * groups_, rows_per_grain(q_.size(1) * width_), [&](Range part) {
+    const ScratchArray<Sequence> sequences(batches_);
+    std::int64_t segments = 0;
+    std::int64_t parts = 0;
+    for (std::int64_t batch = 0; batch < batches_; ++batch) {
+      sequences[batch] = sequence_of(batch, segments);
+      segments = sequences[batch].segments.end;
+      if (sequences[batch].segments.size() > 0) continue;
+      parts = std::max(parts, ceil_div(sequences[batch].fresh.size(), kQueriesPerPart));
+    }
+
+    parallel_parts(pool, batches_ * groups_, rows_per_grain(tokens_ * width_), [&](Range part) {
       for (std::int64_t i = part.begin; i < part.end; ++i) {
-        append(k_, Part::Keys, i / groups_, i % groups_);
-        append(v_, Part::Values, i / groups_, i % groups_);
+        append(Part::Keys, sequences[i / groups_], i % groups_);
+        append(Part::Values, sequences[i / groups_], i % groups_);
       }
     });
     if (!out_.exists()) return;
-    pool.parallel_for(batches * heads_, [&](std::int64_t i) { attend(i / heads_, i % heads_); });
+
+    // The last queries see the most keys, and so go first.
+    pool.parallel_for(batches_ * heads_ * parts, [&](std::int64_t i) {
+      prefill(sequences[i / parts / heads_], i / parts % heads_, parts - 1 - i % parts);
+    });
+    decode(pool, {sequences.data(), static_cast<std::size_t>(batches_)}, segments);
+    for (std::int64_t batch = 0; batch < batches_; ++batch) clear_padding(sequences[batch]);
   }
 
  private:
-  /// The positions of a row's real tokens.
-  [[nodiscard]] Range new_positions(std::int64_t batch) const {
+  struct Sequence {
+    std::int64_t batch = 0;
+    Range fresh;     ///< The positions of its real tokens.
+    Range seen;      ///< Those that they attend to.
+    Range segments;  ///< Its own among those of all lone queries, if it has one.
+  };
+
+  [[nodiscard]] Sequence sequence_of(std::int64_t batch, std::int64_t first_segment) const {
     const std::int64_t capacity = blocks_.size(1) * block_size_;
     const std::int64_t first = spans_.element<std::int32_t>(2 * batch);
     const std::int64_t count = spans_.element<std::int32_t>(2 * batch + 1);
-    if (!Range{0, capacity}.contains(first) || count <= 0) return {};
-    return Range::sized(first, std::min({count, q_.size(1), capacity - first}));
+    Sequence sequence{.batch = batch, .segments = Range::sized(first_segment, 0)};
+    if (!Range{0, capacity}.contains(first) || count <= 0) return sequence;
+    sequence.fresh = Range::sized(first, std::min({count, tokens_, capacity - first}));
+    sequence.seen = {oldest_seen(first), sequence.fresh.end};
+    if (sequence.fresh.size() == 1 && simd::can_stream(cache_.matrix(0, 1, 4))) {
+      sequence.segments.end += ceil_div(sequence.seen.size(), kSegmentKeys);
+    }
+    return sequence;
+  }
+
+  [[nodiscard]] std::int64_t oldest_seen(std::int64_t position) const {
+    return spec_.window > 0 ? std::max<std::int64_t>(position + 1 - spec_.window, 0) : 0;
   }
 
   /// Calls `body(stored, rows)` for each block's share of `positions`: `stored` is its matrix in
@@ -69,71 +111,131 @@ class CachedAttention {
     }
   }
 
-  void append(const Array& source, Part part, std::int64_t batch, std::int64_t group) const {
-    const Matrix fresh = head_matrix(source, batch, group);
-    const ScratchMatrix room(std::min(block_size_, fresh.rows), width_);
-    for_each_block(part, batch, group, new_positions(batch), [&](const Matrix& stored, Range rows) {
-      store(room.load(fresh.with_rows(rows)), stored);
-    });
-  }
-
-  void attend(std::int64_t batch, std::int64_t head) const {
-    const Range fresh = new_positions(batch);
-    const Matrix q = head_matrix(q_, batch, head).with_rows({0, fresh.size()});
-    const Matrix out = head_matrix(out_, batch, head);
-    const std::int64_t oldest = spec_.window > 0 ? fresh.begin + 1 - spec_.window : 0;
-    const Range seen{std::max<std::int64_t>(oldest, 0), fresh.end};
-    const std::int64_t group = head / (heads_ / groups_);
-    if (q.rows == 1 && simd::can_stream(cache_.matrix(0, 1, 4))) {
-      decode(q, batch, group, seen, out.with_rows({0, 1}));
-    } else if (q.rows > 0) {
-      prefill(q, batch, group, seen, out);
-    }
-
-    const ScratchMatrix zeros(1, width_);
-    zeros.clear();
-    for (std::int64_t row = q.rows; row < out.rows; ++row) {
-      store(zeros, out.with_rows(Range::sized(row, 1)));
+  /// Turns each row by the rotation of its token, if there is one. The first is at `first_token`,
+  /// and the others are `step` tokens apart.
+  void rotate(const Matrix& rows, std::int64_t batch, std::int64_t first_token,
+              std::int64_t step = 1) const {
+    if (!rotation_.exists()) return;
+    const ScratchArray<float> room(width_);
+    for (std::int64_t row = 0; row < rows.rows; ++row) {
+      const Range angles = row_range(batch * tokens_ + first_token + row * step, width_);
+      simd::rotate(rows.at<float>(row), rotation_.load(angles, room.data()), width_ / 2);
     }
   }
 
-  /// One query reads the cache where it lies.
-  void decode(const Matrix& q, std::int64_t batch, std::int64_t group, Range seen,
-              const Matrix& out) const {
-    const ScratchMatrix room(1, width_);
-    const ScratchArray<float> weights(seen.size());
-    auto* const vector = room.load(q).at<float>(0);
-    simd::rescale(vector, 0, spec_.scale, vector, width_);
-    std::fill_n(weights.data(), seen.size(), 0.0F);
-    for_each_block(Part::Keys, batch, group, seen, [&](const Matrix& keys, Range rows) {
-      simd::multiply_vector(vector, keys.transposed(), &weights[rows.begin]);
-    });
-
-    const float largest = simd::largest(weights.data(), seen.size());
-    const float total = simd::exponentiate(weights.data(), largest, weights.data(), seen.size());
-
-    room.clear();
-    for_each_block(Part::Values, batch, group, seen, [&](const Matrix& values, Range rows) {
-      simd::multiply_vector(&weights[rows.begin], values, vector);
-    });
-    simd::rescale(vector, 0, 1 / total, vector, width_);
-    store(room, out);
+  void append(Part part, const Sequence& sequence, std::int64_t group) const {
+    const Matrix fresh = head_matrix(part == Part::Keys ? k_ : v_, sequence.batch, group);
+    const ScratchMatrix room(std::min(block_size_, tokens_), width_);
+    const auto copy = [&](const Matrix& stored, Range tokens) {
+      const Matrix rows = room.load(fresh.with_rows(tokens));
+      if (part == Part::Keys) rotate(rows, sequence.batch, tokens.begin);
+      store(rows, stored);
+    };
+    for_each_block(part, sequence.batch, group, sequence.fresh, copy);
   }
 
   /// Several queries are worth gathering the keys and values for.
-  void prefill(const Matrix& q, std::int64_t batch, std::int64_t group, Range seen,
-               const Matrix& out) const {
-    const auto gather = [&](Part part, const ScratchMatrix& to) {
+  void prefill(const Sequence& sequence, std::int64_t head, std::int64_t part) const {
+    const Range tokens = Range{0, sequence.fresh.size()}.part(part, kQueriesPerPart);
+    if (tokens.size() <= 0 || sequence.segments.size() > 0) return;
+    const Range seen{oldest_seen(sequence.fresh.begin + tokens.begin),
+                     sequence.fresh.begin + tokens.end};
+    const auto gather = [&](Part which, const ScratchMatrix& to) {
       to.clear();
-      for_each_block(part, batch, group, seen, [&](const Matrix& stored, Range rows) {
-        simd::pack(stored, {to.at<float>(rows.begin), to.row_stride});
-      });
+      for_each_block(which, sequence.batch, head / (heads_ / groups_), seen,
+                     [&](const Matrix& stored, Range rows) { widen(stored, to.with_rows(rows)); });
     };
+    const ScratchMatrix q(tokens.size(), width_);
     const ScratchMatrix k(seen.size(), width_);
     const ScratchMatrix v(seen.size(), width_);
+    rotate(q.load(head_matrix(q_, sequence.batch, head).with_rows(tokens)), sequence.batch,
+           tokens.begin);
     gather(Part::Keys, k);
     gather(Part::Values, v);
-    AttentionHead{spec_, q, k, v}.attend({0, q.rows}, out, Array());
+    AttentionHead{spec_, q, k, v}.attend(
+        {0, q.rows}, head_matrix(out_, sequence.batch, head).with_rows(tokens), Array());
+  }
+
+  /// Lone queries read the cache where it lies. Each segment leaves, for each head, its weighted
+  /// sum of values and then the largest score and the total of the weights.
+  void decode(ThreadPool& pool, std::span<const Sequence> sequences, std::int64_t segments) const {
+    if (segments == 0) return;
+    const ScratchMatrix partials(segments * heads_, width_ + 2);
+    pool.parallel_for(segments * groups_, [&](std::int64_t i) {
+      const std::int64_t segment = i / groups_;
+      const Sequence& sequence = *std::partition_point(
+          sequences.begin(), sequences.end(),
+          [&](const Sequence& other) { return other.segments.end <= segment; });
+      attend_segment(sequence.batch, i % groups_,
+                     sequence.seen.part(segment - sequence.segments.begin, kSegmentKeys),
+                     partials.with_rows(row_range(i, heads_ / groups_)));
+    });
+    const std::int64_t work = ceil_div(segments, batches_) * width_;
+    parallel_parts(pool, batches_ * heads_, rows_per_grain(work), [&](Range part) {
+      for (std::int64_t i = part.begin; i < part.end; ++i) {
+        merge_segments(sequences[i / heads_], i % heads_, partials);
+      }
+    });
+  }
+
+  /// The heads of a group take turns on its keys and values while those are cached.
+  void attend_segment(std::int64_t batch, std::int64_t group, Range seen,
+                      const Matrix& partials) const {
+    const std::int64_t heads = partials.rows;
+    const ScratchMatrix q(heads, width_);
+    const ScratchMatrix weights(heads, seen.size());
+    const Matrix all_heads = q_.matrix(batch * tokens_ * heads_ * width_, 2, 3);
+    rotate(q.load(all_heads.with_rows(row_range(group, heads))), batch, 0, 0);
+    weights.clear();
+    for_each_block(Part::Keys, batch, group, seen, [&](const Matrix& keys, Range rows) {
+      for (std::int64_t head = 0; head < heads; ++head) {
+        simd::multiply_vector(q.at<float>(head), keys.transposed(),
+                              weights.at<float>(head, rows.begin));
+      }
+    });
+    for (std::int64_t head = 0; head < heads; ++head) {
+      auto* const scores = weights.at<float>(head);
+      auto* const partial = partials.at<float>(head);
+      simd::rescale(scores, 0, spec_.scale, scores, seen.size());
+      std::fill_n(partial, width_, 0.0F);
+      partial[width_] = std::max(simd::largest(scores, seen.size()), -FLT_MAX);
+      partial[width_ + 1] = simd::exponentiate(scores, partial[width_], scores, seen.size());
+    }
+    for_each_block(Part::Values, batch, group, seen, [&](const Matrix& values, Range rows) {
+      for (std::int64_t head = 0; head < heads; ++head) {
+        simd::multiply_vector(weights.at<float>(head, rows.begin), values,
+                              partials.at<float>(head));
+      }
+    });
+  }
+
+  void merge_segments(const Sequence& sequence, std::int64_t head, const Matrix& partials) const {
+    if (sequence.segments.size() == 0) return;
+    const auto partial = [&](std::int64_t i) { return partials.at<float>(i * heads_ + head); };
+    const auto [first, end] = sequence.segments;
+    float largest = -INFINITY;
+    for (std::int64_t i = first; i < end; ++i) largest = std::max(largest, partial(i)[width_]);
+
+    const ScratchArray<float> sum(width_);
+    std::fill_n(sum.data(), width_, 0.0F);
+    float total = 0;
+    for (std::int64_t i = first; i < end; ++i) {
+      const float share = std::exp(partial(i)[width_] - largest);
+      simd::add_scaled(partial(i), share, sum.data(), width_);
+      total += share * partial(i)[width_ + 1];
+    }
+    simd::rescale(sum.data(), 0, 1 / total, sum.data(), width_);
+    out_.write(row_range(sequence.batch * tokens_ * heads_ + head, width_), sum.data());
+  }
+
+  /// The tokens that are not real come out as zeros.
+  void clear_padding(const Sequence& sequence) const {
+    if (sequence.fresh.size() == tokens_) return;
+    const ScratchMatrix zeros(1, heads_ * width_);
+    zeros.clear();
+    for (std::int64_t token = sequence.fresh.size(); token < tokens_; ++token) {
+      out_.write(row_range(sequence.batch * tokens_ + token, zeros.columns), zeros.data);
+    }
   }
 
   ops::AttentionSpec spec_;
@@ -143,7 +245,10 @@ class CachedAttention {
   Array cache_;
   Array spans_;
   Array blocks_;
+  Array rotation_;
   Array out_;
+  std::int64_t batches_;
+  std::int64_t tokens_;
   std::int64_t heads_;
   std::int64_t groups_;
   std::int64_t width_;

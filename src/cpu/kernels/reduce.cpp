@@ -78,6 +78,7 @@ class Reduce {
       case DType::F64: return find_largest<double>(pool);
       case DType::I32: return find_largest<std::int32_t>(pool);
       case DType::U32: return find_largest<std::uint32_t>(pool);
+      case DType::I64: return find_largest<std::int64_t>(pool);
       default: return find_largest<float>(pool);
     }
   }

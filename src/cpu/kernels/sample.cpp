@@ -5,14 +5,15 @@
 
 #include "cpu/kernels/kernels.h"
 #include "cpu/memory.h"
+#include "cpu/simd/rows.h"
 
 // See `ops::Sample` for the definition. Each filter gives the least z that it keeps.
 
 namespace weft::cpu {
 namespace {
 
-/// Above the Gumbel noise of the largest uniform number, -ln(-ln(1 - 2⁻²⁴)).
-constexpr float kNoiseBound = 17;
+/// Below the Gumbel noise of the smallest uniform number, -ln(-ln 2⁻²⁴).
+constexpr float kLeastNoise = -3;
 
 float top_k_threshold(std::span<const float> z, float k) {
   if (!(k >= 1 && k < static_cast<float>(z.size()))) return -INFINITY;
@@ -24,7 +25,7 @@ float top_k_threshold(std::span<const float> z, float k) {
 }
 
 float top_p_threshold(std::span<const float> z, float largest, float floor, float p) {
-  if (!(p < 1) || !std::isfinite(largest)) return floor;
+  if (!(p < 1)) return floor;
   double total = 0;
   for (const float value : z) total += value >= floor ? std::exp(value - largest) : 0;
 
@@ -47,20 +48,22 @@ float top_p_threshold(std::span<const float> z, float largest, float floor, floa
 std::int32_t draw(std::span<float> z, const std::array<float, 4>& settings, std::uint32_t key) {
   const auto [temperature, top_k, top_p, min_p] = settings;
   const bool greedy = !(temperature > 0);
-  for (float& value : z) {
-    if (!greedy) value /= temperature;
-    if (std::isnan(value)) value = -INFINITY;
+  const std::int64_t count = std::ssize(z);
+  simd::temper(z.data(), greedy ? 1 : temperature, count);
+  const float largest = simd::largest(z.data(), count);
+  if (greedy || !std::isfinite(largest)) {
+    return static_cast<std::int32_t>(std::find(z.begin(), z.end(), largest) - z.begin());
   }
-  auto winner = static_cast<std::int32_t>(std::max_element(z.begin(), z.end()) - z.begin());
-  if (greedy) return winner;
 
-  const float largest = z[winner];
   float floor = top_p_threshold(z, largest, top_k_threshold(z, top_k), top_p);
   if (min_p > 0) floor = std::max(floor, largest + std::log(min_p));
 
+  std::int32_t winner = 0;
   float best = -INFINITY;
-  for (std::uint32_t token = 0; token < z.size(); ++token) {
-    if (z[token] < floor || z[token] + kNoiseBound < best) continue;
+  for (std::uint32_t token = 0; token < count; ++token) {
+    const float bar = std::max(best, largest + kLeastNoise);
+    token = static_cast<std::uint32_t>(simd::find_contender(z.data(), {token, count}, key, bar));
+    if (token == count || z[token] < floor) continue;
     const float u = (static_cast<float>(hash(key, token) >> kUniformShift) + 0.5F) * kUniformStep;
     const float perturbed = z[token] - std::log(-std::log(u));
     if (perturbed > best) {

@@ -32,6 +32,7 @@ using Vector = hn::Vec<hn::ScalableTag<T>>;
 template <class T, class Function>
 void map_vectors(const void* a, const void* b, const void* /*c*/, void* out, std::int64_t count) {
   const hn::ScalableTag<T> d;
+  HWY_UNROLL(2)
   for (std::int64_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto x = hn::LoadU(d, static_cast<const T*>(a) + i);
     if constexpr (std::invocable<Function, Vector<T>>) {

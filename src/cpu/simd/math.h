@@ -13,6 +13,7 @@
 #include <limits>
 #include <numbers>
 
+#include "base/arithmetic.h"
 #include "base/erf_series.h"
 
 // Functions of f32 and f64 vectors. Unlike Highway's own, they are defined for every argument, and
@@ -63,8 +64,38 @@ HWY_INLINE V log1p(V x) {
 template <class V, std::size_t Count>
 HWY_INLINE V polynomial(V x, const std::array<double, Count>& coefficients) {
   V sum = all<V>(coefficients.back());
-  for (std::size_t i = Count - 1; i-- > 0;) sum = hn::MulAdd(sum, x, all<V>(coefficients[i]));
+  HWY_UNROLL(32)
+  for (std::size_t i = 2; i <= Count; ++i) {
+    sum = hn::MulAdd(sum, x, all<V>(coefficients[Count - i]));
+  }
   return sum;
+}
+
+/// A NaN stays one. x86 returns the second operand for it, which saves a comparison.
+template <class V>
+HWY_INLINE V at_least(double bound, V x) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128) return hn::Max(all<V>(bound), x);
+  return hn::IfThenElse(x < all<V>(bound), all<V>(bound), x);
+}
+
+/// exp(x) for f32 x up to 89, in half the instructions of `exp`, and within 2 ulp. It differs only
+/// at the ends of the range: it is 0 below 2^-126.5, and infinite above 2^127.5.
+template <class V>
+HWY_INLINE V quick_exp(V x) {
+  // x = n ln 2 + r. Adding the constant rounds n into the low bits, with the exponent's bias.
+  constexpr double kRounder = 0x1.8p23 + 127;
+  constexpr double kLn2High = 0.693359375;  // Its product with n is exact.
+  // Fitted to exp on |r| ≤ ln 2 / 2, for the least relative error.
+  constexpr std::array<double, 6> kSeries{1,           0.999999702,  0.499991506,
+                                          0.166676357, 0.0418979302, 0.00829031505};
+  const V bounded = at_least(-88, x);
+  const V shifted = hn::MulAdd(bounded, all<V>(std::numbers::log2e), all<V>(kRounder));
+  const V n = shifted - all<V>(kRounder);
+  const V r = hn::MulAdd(n, all<V>(kLn2High - std::numbers::ln2),
+                         hn::NegMulAdd(n, all<V>(kLn2High), bounded));
+  const hn::DFromV<V> d;
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), shifted));
+  return polynomial(r, kSeries) * hn::BitCast(d, power);
 }
 
 template <class V>
@@ -94,7 +125,11 @@ HWY_INLINE V maximum(V a, V b) {
 
 template <class V>
 HWY_INLINE V sigmoid(V x) {
-  return all<V>(1) / (all<V>(1) + exp(hn::Neg(x)));
+  if constexpr (sizeof(hn::TFromV<V>) == sizeof(float)) {
+    return all<V>(1) / (all<V>(1) + quick_exp(hn::Neg(at_least(-89, x))));
+  } else {
+    return all<V>(1) / (all<V>(1) + exp(hn::Neg(x)));
+  }
 }
 
 /// The slope of x · sigmoid(u(x)), given x · u'(x).
@@ -120,6 +155,15 @@ HWY_INLINE V gelu_slope(V x) {
   const V linear = bounded * all<V>(kGeluLinear);
   const V cubic = bounded * bounded * bounded * all<V>(kGeluCubic);
   return gated_slope(linear + cubic, hn::MulAdd(all<V>(3), cubic, linear));
+}
+
+/// `weft::hash` of each lane.
+template <class Words>
+HWY_INLINE Words hash_lanes(Words key, Words counter) {
+  const Words joined = key ^ ((counter + all<Words>(1)) * all<Words>(kHashSpread));
+  const Words first = (joined ^ hn::ShiftRight<16>(joined)) * all<Words>(kHashFirstFactor);
+  const Words second = (first ^ hn::ShiftRight<15>(first)) * all<Words>(kHashSecondFactor);
+  return second ^ hn::ShiftRight<16>(second);
 }
 
 }  // namespace weft::cpu::simd::HWY_NAMESPACE

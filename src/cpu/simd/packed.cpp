@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/simd_targets.h"
-#include "cpu/memory.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/packed.cpp"
@@ -27,7 +26,6 @@ using quant::kUnit;
 using weft::HWY_NAMESPACE::promote_f16;
 
 constexpr int kQuads = kUnit / 4;
-constexpr int kHalfUnit = kUnit / 2;
 /// In a block of more than one unit.
 constexpr int kBlockUnits = 8;
 
@@ -60,113 +58,95 @@ HWY_INLINE V field(Words words) {
   }
 }
 
-/// One row at a time, with the scale and the offset of each half of some units worked out.
-class Row {
+/// Works out the scales and offsets of a row's groups, one unit to a lane.
+class FactorReader {
  public:
-  Row(const PackedRows& rows, Range weights)
-      : rows_(rows),
-        planes_(quant::planes_of(rows.format, rows.width)),
-        units_{weights.begin / kUnit, weights.end / kUnit},
-        gathered_(planes_.end),
-        scales_(room_for_halves(units_.size())),
-        offsets_(room_for_halves(units_.size())) {
-    std::fill_n(scales_.data(), room_for_halves(units_.size()), 0.0F);
-    std::fill_n(offsets_.data(), room_for_halves(units_.size()), 0.0F);
+  FactorReader(const PackedRows& rows, Range units)
+      : format_(rows.format), planes_(quant::planes_of(rows.format, rows.width)), units_(units) {}
+
+  HWY_INLINE void read(const std::uint32_t* row, float* scales, float* offsets) const {
+    // The last vector overlaps the one before it, so that nothing is read past a plane.
+    const std::int64_t last = std::max<std::int64_t>(units_.size() - kLanes, 0);
+    for (std::int64_t i = 0; i < last; i += kLanes) read_units(row, i, scales, offsets);
+    read_units(row, last, scales, offsets);
   }
-
-  /// Vectors are read and written past the last half.
-  static std::int64_t room_for_halves(std::int64_t units) { return 2 * (units + kLanes); }
-
-  void select(std::int64_t row) {
-    words_ = rows_.words.at<std::uint32_t>(row);
-    if (rows_.words.column_stride != 1) {
-      for (std::int64_t i = 0; i < planes_.end; ++i) {
-        gathered_[i] = words_[i * rows_.words.column_stride];
-      }
-      words_ = gathered_.data();
-    }
-    for (std::int64_t unit = units_.begin; unit < units_.end; unit += kLanes) work_out(unit);
-  }
-
-  [[nodiscard]] Range units() const { return units_; }
-  [[nodiscard]] int zero() const { return rows_.format.zero; }
-  [[nodiscard]] const std::uint32_t* low() const { return words_; }
-  [[nodiscard]] const std::uint32_t* high() const { return words_ + planes_.high; }
-  /// Both start at the first of `units`.
-  [[nodiscard]] const float* scales() const { return scales_.data(); }
-  [[nodiscard]] const float* offsets() const { return offsets_.data(); }
 
  private:
-  struct Factors {
+  struct Lanes {
     V scale, offset;
   };
 
   /// The entry of a plane of 16 or 32 bits for each unit from `unit` on.
   template <class D>
-  [[nodiscard]] HWY_INLINE hn::Vec<D> entries(D d, std::int64_t plane, std::int64_t unit,
+  [[nodiscard]] HWY_INLINE hn::Vec<D> entries(D d, const std::uint32_t* plane, std::int64_t unit,
                                               bool per_block) const {
     using T = hn::TFromD<D>;
-    const auto* first = reinterpret_cast<const std::uint8_t*>(words_ + plane);
+    const auto* first = reinterpret_cast<const std::uint8_t*>(plane);
     if (per_block) {
       T entry = 0;
       std::memcpy(&entry, first + (unit / kBlockUnits * sizeof(T)), sizeof(T));
       return hn::Set(d, entry);
     }
     const hn::Repartition<std::uint8_t, D> bytes;
-    const std::int64_t rest = units_.end - unit;
     first += unit * sizeof(T);
-    return hn::BitCast(
-        d, rest >= kLanes ? hn::LoadU(bytes, first) : hn::LoadN(bytes, first, rest * sizeof(T)));
+    if (HWY_LIKELY(units_.size() >= kLanes)) return hn::BitCast(d, hn::LoadU(bytes, first));
+    return hn::BitCast(d, hn::LoadN(bytes, first, units_.size() * sizeof(T)));
   }
 
-  [[nodiscard]] HWY_INLINE Factors block_factors(std::int64_t unit) const {
-    const bool per_block = rows_.format.block_units > 1;
-    if (rows_.format.blocks == Format::Blocks::Half) {
-      return {promote_f16(kFloats, entries(kShorts, planes_.blocks, unit, per_block)),
-              hn::Zero(kFloats)};
+  [[nodiscard]] HWY_INLINE Lanes block_factors(const std::uint32_t* row, std::int64_t unit) const {
+    const std::uint32_t* plane = row + planes_.blocks;
+    const bool per_block = format_.block_units > 1;
+    if (format_.blocks == Format::Blocks::Half) {
+      return {promote_f16(kFloats, entries(kShorts, plane, unit, per_block)), hn::Zero(kFloats)};
     }
-    const Words bits = entries(kWords, planes_.blocks, unit, per_block);
-    if (rows_.format.blocks == Format::Blocks::Float) {
+    const Words bits = entries(kWords, plane, unit, per_block);
+    if (format_.blocks == Format::Blocks::Float) {
       return {hn::BitCast(kFloats, bits), hn::Zero(kFloats)};
     }
     return {promote_f16(kFloats, hn::TruncateTo(kShorts, bits)),
             promote_f16(kFloats, hn::TruncateTo(kShorts, hn::ShiftRight<16>(bits)))};
   }
 
-  [[nodiscard]] HWY_INLINE std::array<Factors, 2> group_factors(std::int64_t unit) const {
-    const V one = hn::Set(kFloats, 1);
-    if (rows_.format.groups == Format::Groups::None) return {{{one, one}, {one, one}}};
-    const Words bits = hn::PromoteTo(kWords, entries(kShorts, planes_.groups, unit, false));
-    if (rows_.format.groups == Format::Groups::TwoScales) {
-      return {{{field<0, 8, true>(bits), one}, {field<8, 8, true>(bits), one}}};
+  /// For the units from the `i`-th of the range on.
+  HWY_INLINE void read_units(const std::uint32_t* row, std::int64_t i, float* scales,
+                             float* offsets) const {
+    const Lanes block = block_factors(row, units_.begin + i);
+    if (format_.groups == Format::Groups::None) {
+      hn::StoreU(block.scale, kFloats, scales + i);
+      if (has_offsets(format_)) hn::StoreU(block.offset, kFloats, offsets + i);
+      return;
     }
-    if (rows_.format.groups == Format::Groups::Nibbles) {
-      return {{{field<0, 4>(bits), field<4, 4>(bits)}, {field<8, 4>(bits), field<12, 4>(bits)}}};
+    const Words bits =
+        hn::PromoteTo(kWords, entries(kShorts, row + planes_.groups, units_.begin + i, false));
+    if (format_.groups == Format::Groups::ScaleAndOffset) {
+      hn::StoreU(block.scale * field<0, 8>(bits), kFloats, scales + i);
+      hn::StoreU(block.offset * field<8, 8>(bits), kFloats, offsets + i);
+    } else if (format_.groups == Format::Groups::TwoScales) {
+      hn::StoreInterleaved2(block.scale * field<0, 8, true>(bits),
+                            block.scale * field<8, 8, true>(bits), kFloats, scales + (2 * i));
+    } else {
+      hn::StoreInterleaved2(block.scale * field<0, 4>(bits), block.scale * field<8, 4>(bits),
+                            kFloats, scales + (2 * i));
+      hn::StoreInterleaved2(block.offset * field<4, 4>(bits), block.offset * field<12, 4>(bits),
+                            kFloats, offsets + (2 * i));
     }
-    const Factors both{field<0, 8>(bits), field<8, 8>(bits)};
-    return {both, both};
   }
 
-  /// One unit to a lane.
-  HWY_INLINE void work_out(std::int64_t unit) {
-    const Factors block = block_factors(unit);
-    const std::array<Factors, 2> halves = group_factors(unit);
-    const std::int64_t at = 2 * (unit - units_.begin);
-    hn::StoreInterleaved2(hn::Mul(block.scale, halves[0].scale),
-                          hn::Mul(block.scale, halves[1].scale), kFloats, &scales_[at]);
-    if (rows_.format.blocks != Format::Blocks::HalfAndOffset) return;
-    hn::StoreInterleaved2(hn::Mul(block.offset, halves[0].offset),
-                          hn::Mul(block.offset, halves[1].offset), kFloats, &offsets_[at]);
-  }
-
-  const PackedRows& rows_;
+  Format format_;
   quant::Planes planes_;
   Range units_;
-  const std::uint32_t* words_ = nullptr;
-  ScratchArray<std::uint32_t> gathered_;
-  ScratchArray<float> scales_;
-  ScratchArray<float> offsets_;
 };
+
+void read_factors(const PackedRows& rows, Range units, const Factors& to) {
+  const FactorReader reader(rows, units);
+  const auto* row = rows.words.at<std::uint32_t>(0);
+  auto* scales = to.scales.at<float>(0);
+  auto* offsets = to.offsets.at<float>(0);
+  for (std::int64_t i = 0; i < rows.words.rows; ++i) {
+    reader.read(row + (i * rows.words.row_stride), scales + (i * to.scales.row_stride),
+                offsets + (i * to.offsets.row_stride));
+  }
+}
 
 /// The bits that a plane holds of the quads from `quad` on, of one unit.
 template <int Bits>
@@ -187,128 +167,57 @@ HWY_INLINE Words quads_of(const std::uint32_t* plane, std::int64_t unit, int qua
   }
 }
 
-/// Each quad's own of the values that start with the first quad's half.
-HWY_INLINE V per_quad(const float* halves) {
-  if constexpr (kLanes == 4) return hn::Set(kFloats, *halves);
-  return hn::TableLookupLanes(hn::LoadU(kFloats, halves),
-                              hn::SetTableIndices(kFloats, kPerQuad<4>.data()));
+/// Each quad's own of a unit's factors, for the quads from `quad` on.
+HWY_INLINE V per_quad(const float* factors, int groups, int quad) {
+  if (groups == 1 || kLanes == 4) return hn::Set(kFloats, factors[quad * groups / kQuads]);
+  return hn::ConcatLowerLower(kFloats, hn::Set(kFloats, factors[1]), hn::Set(kFloats, factors[0]));
 }
-
-/// The loops over a row's codes, for one way of holding them.
-template <int Low, int High, bool NonLinear = false>
-struct Codes {
-  static HWY_INLINE std::array<V, 4> levels_of(const Row& row, std::int64_t unit, int quad) {
-    Words codes = quads_of<Low>(row.low(), unit, quad);
-    if constexpr (High > 0) {
-      codes = hn::Or(codes, hn::ShiftLeft<Low>(quads_of<High>(row.high(), unit, quad)));
-    }
-    const auto bytes = hn::BitCast(kBytes, codes);
-    const Words levels = hn::BitCast(
-        kWords, NonLinear
-                    ? hn::TableLookupBytes(hn::LoadDup128(kBytes, quant::kLevels.data()), bytes)
-                    : hn::Sub(bytes, hn::Set(kBytes, static_cast<std::int8_t>(row.zero()))));
-    return {field<0, 8, true>(levels), field<8, 8, true>(levels), field<16, 8, true>(levels),
-            field<24, 8, true>(levels)};
-  }
-
-  static void decode(const Row& row, float* to) {
-    const Range units = row.units();
-    for (std::int64_t i = 0; i < units.size(); ++i) {
-      for (int quad = 0; quad < kQuads; quad += kLanes, to += 4 * kLanes) {
-        const std::array<V, 4> levels = levels_of(row, units.begin + i, quad);
-        const V scale = per_quad(row.scales() + (2 * i) + (quad / 4));
-        const V offset = per_quad(row.offsets() + (2 * i) + (quad / 4));
-        hn::StoreInterleaved4(hn::MulAdd(levels[0], scale, offset),
-                              hn::MulAdd(levels[1], scale, offset),
-                              hn::MulAdd(levels[2], scale, offset),
-                              hn::MulAdd(levels[3], scale, offset), kFloats, to);
-      }
-    }
-  }
-
-  /// The product of a whole row, less its offsets, with an x that `arrange` has reordered.
-  static float dot(const Row& row, const float* x) {
-    V total = hn::Zero(kFloats);
-    for (std::int64_t unit = 0; unit < row.units().end; ++unit) {
-      for (int quad = 0; quad < kQuads; quad += kLanes, x += 4 * kLanes) {
-        const std::array<V, 4> levels = levels_of(row, unit, quad);
-        V sum = hn::Mul(levels[0], hn::LoadU(kFloats, x));
-        sum = hn::MulAdd(levels[1], hn::LoadU(kFloats, x + kLanes), sum);
-        sum = hn::MulAdd(levels[2], hn::LoadU(kFloats, x + (2 * kLanes)), sum);
-        sum = hn::MulAdd(levels[3], hn::LoadU(kFloats, x + (3 * kLanes)), sum);
-        total = hn::MulAdd(sum, per_quad(row.scales() + (2 * unit) + (quad / 4)), total);
-      }
-    }
-    return hn::ReduceSum(kFloats, total);
-  }
-};
-
-struct Loops {
-  void (*decode)(const Row& row, float* to);
-  float (*dot)(const Row& row, const float* x);
-};
 
 template <class C>
-constexpr Loops kLoops{C::decode, C::dot};
+HWY_INLINE std::array<V, 4> levels_of(const std::uint32_t* low, const std::uint32_t* high, int zero,
+                                      std::int64_t unit, int quad) {
+  Words codes = quads_of<C::kLow>(low, unit, quad);
+  if constexpr (C::kHigh > 0) {
+    codes = hn::Or(codes, hn::ShiftLeft<C::kLow>(quads_of<C::kHigh>(high, unit, quad)));
+  }
+  const auto bytes = hn::BitCast(kBytes, codes);
+  const Words levels = hn::BitCast(
+      kWords, C::kNonLinear
+                  ? hn::TableLookupBytes(hn::LoadDup128(kBytes, quant::kLevels.data()), bytes)
+                  : hn::Sub(bytes, hn::Set(kBytes, static_cast<std::int8_t>(zero))));
+  return {field<0, 8, true>(levels), field<8, 8, true>(levels), field<16, 8, true>(levels),
+          field<24, 8, true>(levels)};
+}
 
-Loops loops_for(const Format& format) {
-  if (format.non_linear) return kLoops<Codes<4, 0, true>>;
-  switch (format.low_bits + format.high_bits) {
-    case 2: return kLoops<Codes<2, 0>>;
-    case 3: return kLoops<Codes<2, 1>>;
-    case 4: return kLoops<Codes<4, 0>>;
-    case 5: return kLoops<Codes<4, 1>>;
-    case 6: return kLoops<Codes<4, 2>>;
-    default: return kLoops<Codes<8, 0>>;
+template <class C>
+void decode_row(const PackedRows& row, const Factors& factors, float* to) {
+  const auto* low = row.words.at<std::uint32_t>(0);
+  const std::uint32_t* high = low + quant::planes_of(row.format, row.width).high;
+  const auto* scales = factors.scales.at<float>(0);
+  const auto* offsets = factors.offsets.at<float>(0);
+  const int groups = groups_per_unit(row.format);
+  for (std::int64_t unit = 0; unit < row.width / kUnit; ++unit) {
+    for (int quad = 0; quad < kQuads; quad += kLanes, to += 4 * kLanes) {
+      const std::array<V, 4> levels = levels_of<C>(low, high, row.format.zero, unit, quad);
+      const V scale = per_quad(scales + (unit * groups), groups, quad);
+      const V offset = has_offsets(row.format) ? per_quad(offsets + (unit * groups), groups, quad)
+                                               : hn::Zero(kFloats);
+      hn::StoreInterleaved4(
+          hn::MulAdd(levels[0], scale, offset), hn::MulAdd(levels[1], scale, offset),
+          hn::MulAdd(levels[2], scale, offset), hn::MulAdd(levels[3], scale, offset), kFloats, to);
+    }
   }
 }
 
-void decode(const PackedRows& rows, Range weights, const Matrix& to) {
-  const Loops loops = loops_for(rows.format);
-  Row row(rows, weights);
+void decode(const PackedRows& rows, const Matrix& to) {
+  const auto decode_one =
+      with_codes(rows.format, []<class C>(C /*codes*/) { return &decode_row<C>; });
+  const Range units{0, rows.width / kUnit};
+  const ScratchFactors factors(rows.format, 1, units.size());
   for (std::int64_t i = 0; i < rows.words.rows; ++i) {
-    row.select(i);
-    loops.decode(row, to.at<float>(i));
-  }
-}
-
-/// Puts x in the order in which `levels_of` gives the weights, and adds up each half of a unit.
-void arrange(const float* x, std::int64_t width, float* arranged, float* half_sums) {
-  for (std::int64_t first = 0; first < width; first += 4 * kLanes) {
-    for (int i = 0; i < 4 * kLanes; ++i) {
-      arranged[first + (i % 4 * kLanes) + (i / 4)] = x[first + i];
-      half_sums[(first + i) / kHalfUnit] += x[first + i];
-    }
-  }
-}
-
-/// What a whole row's offsets add to its product.
-HWY_INLINE float offset_dot(const Row& row, const float* half_sums) {
-  V total = hn::Zero(kFloats);
-  for (std::int64_t i = 0; i < 2 * row.units().end; i += kLanes) {
-    total =
-        hn::MulAdd(hn::LoadU(kFloats, row.offsets() + i), hn::LoadU(kFloats, half_sums + i), total);
-  }
-  return hn::ReduceSum(kFloats, total);
-}
-
-void multiply_packed(const Matrix& x, const PackedRows& rows, const Matrix& y) {
-  const ScratchMatrix arranged(x.rows, rows.width);
-  const ScratchMatrix half_sums(x.rows, Row::room_for_halves(rows.width / kUnit));
-  half_sums.clear();
-  for (std::int64_t m = 0; m < x.rows; ++m) {
-    arrange(x.at<float>(m), rows.width, arranged.at<float>(m), half_sums.at<float>(m));
-  }
-
-  const Loops loops = loops_for(rows.format);
-  const bool has_offsets = rows.format.blocks == Format::Blocks::HalfAndOffset;
-  Row row(rows, {0, rows.width});
-  for (std::int64_t n = 0; n < rows.words.rows; ++n) {
-    row.select(n);
-    for (std::int64_t m = 0; m < x.rows; ++m) {
-      *y.at<float>(m, n) = loops.dot(row, arranged.at<float>(m)) +
-                           (has_offsets ? offset_dot(row, half_sums.at<float>(m)) : 0);
-    }
+    const PackedRows row = rows.with_rows(Range::sized(i, 1));
+    HWY_NAMESPACE::read_factors(row, units, factors);
+    decode_one(row, factors, to.at<float>(i));
   }
 }
 
@@ -319,16 +228,30 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu::simd {
 
+HWY_EXPORT(read_factors);
 HWY_EXPORT(decode);
-HWY_EXPORT(multiply_packed);
 
-void decode(const PackedRows& rows, Range weights, const Matrix& to) {
-  HWY_DYNAMIC_DISPATCH(decode)(rows, weights, to);
+ContiguousRows::ContiguousRows(const PackedRows& rows)
+    : PackedRows(rows),
+      room_(rows.words.column_stride == 1 ? 0 : rows.words.rows * rows.words.columns) {
+  if (words.column_stride == 1) return;
+  words = Matrix::of(room_.data(), words.rows, words.columns, words.columns);
+  widen(rows.words, words);
 }
 
-void multiply_packed(const Matrix& x, const PackedRows& rows, const Matrix& y) {
-  HWY_DYNAMIC_DISPATCH(multiply_packed)(x, rows, y);
+ScratchFactors::ScratchFactors(const quant::Format& format, std::int64_t rows, std::int64_t units)
+    : room_(2 * rows * stride(format, units)) {
+  const std::int64_t row_stride = stride(format, units);
+  std::fill_n(room_.data(), (has_offsets(format) ? 2 : 1) * rows * row_stride, 0.0F);
+  scales = Matrix::of(room_.data(), rows, units * groups_per_unit(format), row_stride);
+  offsets = Matrix::of(&room_[rows * row_stride], rows, scales.columns, row_stride);
 }
+
+void read_factors(const PackedRows& rows, Range units, const Factors& to) {
+  HWY_DYNAMIC_DISPATCH(read_factors)(rows, units, to);
+}
+
+void decode(const PackedRows& rows, const Matrix& to) { HWY_DYNAMIC_DISPATCH(decode)(rows, to); }
 
 }  // namespace weft::cpu::simd
 #endif

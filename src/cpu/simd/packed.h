@@ -2,8 +2,12 @@
 
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "cpu/matrix.h"
+#include "cpu/memory.h"
 #include "quant/format.h"
+
+// Reading quantised rows. The functions here take rows whose words are contiguous.
 
 namespace weft::cpu::simd {
 
@@ -18,10 +22,71 @@ struct PackedRows {
   }
 };
 
-/// Decodes some whole blocks of each row into an f32 matrix with contiguous rows.
-void decode(const PackedRows& rows, Range weights, const Matrix& to);
+/// The rows where they lie if their words are contiguous, else a copy in scratch memory.
+class ContiguousRows : public PackedRows {
+ public:
+  explicit ContiguousRows(const PackedRows& rows);
 
-/// y = x · rowsᵀ for a few rows of x, decoding in registers. x and y are f32, with contiguous rows.
-void multiply_packed(const Matrix& x, const PackedRows& rows, const Matrix& y);
+ private:
+  ScratchArray<float> room_;
+};
+
+/// A group is the weights that share a scale and an offset: a unit, or half of one.
+[[nodiscard]] constexpr int groups_per_unit(const quant::Format& format) {
+  using Groups = quant::Format::Groups;
+  return format.groups == Groups::TwoScales || format.groups == Groups::Nibbles ? 2 : 1;
+}
+
+[[nodiscard]] constexpr bool has_offsets(const quant::Format& format) {
+  return format.blocks == quant::Format::Blocks::HalfAndOffset;
+}
+
+/// What a loop over a format's codes is compiled for.
+template <int Low, int High, bool NonLinear = false>
+struct Codes {
+  static constexpr int kLow = Low;
+  static constexpr int kHigh = High;
+  static constexpr bool kNonLinear = NonLinear;
+};
+
+/// Returns `choose(codes)` for the `Codes` of a format.
+template <class Choose>
+[[nodiscard]] auto with_codes(const quant::Format& format, const Choose& choose) {
+  if (format.non_linear) return choose(Codes<4, 0, true>{});
+  switch (format.low_bits + format.high_bits) {
+    case 2: return choose(Codes<2, 0>{});
+    case 3: return choose(Codes<2, 1>{});
+    case 4: return choose(Codes<4, 0>{});
+    case 5: return choose(Codes<4, 1>{});
+    case 6: return choose(Codes<4, 2>{});
+    default: return choose(Codes<8, 0>{});
+  }
+}
+
+/// For some rows and some of their groups, weight = scale · level + offset. Both are f32, and the
+/// offsets are undefined unless the format has them.
+struct Factors {
+  Matrix scales;
+  Matrix offsets;
+};
+
+/// Room for the factors of `units` units of each row, and zeros for a vector that reads past them.
+class ScratchFactors : public Factors {
+ public:
+  ScratchFactors(const quant::Format& format, std::int64_t rows, std::int64_t units);
+
+ private:
+  static std::int64_t stride(const quant::Format& format, std::int64_t units) {
+    return round_up(units + 4, 8) * groups_per_unit(format);
+  }
+
+  ScratchArray<float> room_;
+};
+
+/// Works out the factors of some whole blocks of each row.
+void read_factors(const PackedRows& rows, Range units, const Factors& to);
+
+/// Decodes the rows into an f32 matrix with contiguous rows.
+void decode(const PackedRows& rows, const Matrix& to);
 
 }  // namespace weft::cpu::simd

@@ -12,25 +12,16 @@
 #include <hwy/highway.h>
 
 #include "base/half_simd.h"
-
-// A small array of vectors stays in registers only if every loop over it is unrolled.
-#define WEFT_UNROLLED _Pragma("GCC unroll 8")
+#include "cpu/simd/tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Half = std::uint16_t;
 using weft::HWY_NAMESPACE::promote_f16;
 
-constexpr hn::ScalableTag<float> kTag;
-constexpr std::int64_t kLanes = hn::MaxLanes(kTag);
-using V = hn::Vec<decltype(kTag)>;
-
-/// A tile's sums take three quarters of the registers, of which there are 32 or 16.
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr std::int64_t kTileColumns = kTileVectors * kLanes;
+static_assert(kTileColumns <= kMostTileColumns);
 
 std::int64_t tile_columns() { return kTileColumns; }
 

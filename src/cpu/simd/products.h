@@ -9,6 +9,7 @@ namespace weft::cpu::simd {
 /// The rows and the columns of the tile of a product that is held in registers.
 inline constexpr std::int64_t kTileRows = 6;
 [[nodiscard]] std::int64_t tile_columns();
+inline constexpr std::int64_t kMostTileColumns = 64;
 
 /// An f32 matrix cut into panels of `width` columns, each in row-major order, so that a tile of a
 /// product reads its right operand as one stream.
@@ -23,7 +24,8 @@ struct Panels {
   }
 };
 
-/// Copies an f16 or f32 matrix. If there are several panels, they are `tile_columns` wide.
+/// Copies a matrix of f16 or of any 32 bits. If there are several panels, they are `tile_columns`
+/// wide.
 void pack(const Matrix& from, const Panels& to);
 
 /// Whether a product replaces its destination or is added to it.

@@ -1,5 +1,7 @@
 #include "cpu/simd/rows.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/simd_targets.h"
@@ -10,14 +12,11 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/math.h"
+#include "cpu/simd/tile.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-constexpr hn::ScalableTag<float> kTag;
-constexpr std::int64_t kLanes = hn::MaxLanes(kTag);
-using V = hn::Vec<decltype(kTag)>;
 
 /// The place of one vector in a row. Only the last may have fewer than all lanes.
 template <bool Partial>
@@ -44,25 +43,42 @@ HWY_INLINE void for_each_place(std::int64_t count, const Body& body) {
   if (i < count) body(Place<true>{i, count - i});
 }
 
+/// Folds a row into four vectors in turn, since each step must wait for the one before it.
+template <class Step, class Join>
+HWY_INLINE V fold(std::int64_t count, float neutral, const Step& step, const Join& join) {
+  std::array<V, 4> parts;
+  WEFT_UNROLLED for (V& part : parts) part = hn::Set(kTag, neutral);
+  std::int64_t i = 0;
+  while (i + 4 * kLanes <= count) {
+    WEFT_UNROLLED for (V& part : parts) {
+      part = step(part, Place<false>{i});
+      i += kLanes;
+    }
+  }
+  V all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+  for (; i + kLanes <= count; i += kLanes) all = step(all, Place<false>{i});
+  return i < count ? step(all, Place<true>{i, count - i}) : all;
+}
+
+template <class Step>
+HWY_INLINE float add_up(std::int64_t count, const Step& step) {
+  return hn::ReduceSum(kTag, fold(count, 0, step, [](V a, V b) HWY_ATTR { return a + b; }));
+}
+
 float sum(const float* x, std::int64_t count) {
-  V total = hn::Zero(kTag);
-  for_each_place(count, [&](auto place) HWY_ATTR { total += place.load(x); });
-  return hn::ReduceSum(kTag, total);
+  return add_up(count, [=](V total, auto place) HWY_ATTR { return total + place.load(x); });
 }
 
 float dot(const float* a, const float* b, std::int64_t count) {
-  V total = hn::Zero(kTag);
-  for_each_place(
-      count, [&](auto place) HWY_ATTR { total = hn::MulAdd(place.load(a), place.load(b), total); });
-  return hn::ReduceSum(kTag, total);
+  return add_up(count, [=](V total, auto place)
+                           HWY_ATTR { return hn::MulAdd(place.load(a), place.load(b), total); });
 }
 
 float largest(const float* x, std::int64_t count) {
-  V best = hn::Set(kTag, -INFINITY);
-  for_each_place(count, [&](auto place) HWY_ATTR {
-    best = hn::Max(best, place.padded(place.load(x), -INFINITY));
-  });
-  return hn::ReduceMax(kTag, best);
+  const auto step = [=](V best, auto place)
+                        HWY_ATTR { return hn::Max(best, place.padded(place.load(x), -INFINITY)); };
+  return hn::ReduceMax(
+      kTag, fold(count, -INFINITY, step, [](V a, V b) HWY_ATTR { return hn::Max(a, b); }));
 }
 
 void rescale(const float* x, float center, float scale, float* out, std::int64_t count) {
@@ -85,18 +101,54 @@ void multiply_add(const float* a, const float* b, const float* c, float* out, st
 }
 
 float exponentiate(const float* x, float center, float* out, std::int64_t count) {
-  // Compensated summation, since a vocabulary has many terms that are far below the sum.
-  V total = hn::Zero(kTag);
-  V excess = hn::Zero(kTag);
-  for_each_place(count, [&](auto place) HWY_ATTR {
-    const V power = place.padded(exp(place.load(x) - hn::Set(kTag, center)), 0);
-    place.store(power, out);
-    const V term = power - excess;
-    const V next = total + term;
-    excess = (next - total) - term;
-    total = next;
+  // Short stretches are summed apart, since a vocabulary has many terms that are far below the sum.
+  constexpr std::int64_t kStretch = 32 * kLanes;
+  double total = 0;
+  for (std::int64_t first = 0; first < count; first += kStretch) {
+    V sum = hn::Zero(kTag);
+    for_each_place(std::min(kStretch, count - first), [&](auto place) HWY_ATTR {
+      const V power = place.padded(quick_exp(place.load(x + first) - hn::Set(kTag, center)), 0);
+      place.store(power, out + first);
+      sum += power;
+    });
+    total += hn::ReduceSum(kTag, sum);
+  }
+  return static_cast<float>(total);
+}
+
+void rotate(float* x, const float* rotation, std::int64_t half) {
+  for_each_place(half, [=](auto place) HWY_ATTR {
+    const V first = place.load(x);
+    const V second = place.load(x + half);
+    const V cosine = place.load(rotation);
+    const V sine = place.load(rotation + half);
+    place.store(hn::NegMulAdd(second, sine, first * cosine), x);
+    place.store(hn::MulAdd(first, sine, second * cosine), x + half);
   });
-  return hn::ReduceSum(kTag, total);
+}
+
+void temper(float* x, float temperature, std::int64_t count) {
+  for_each_place(count, [=](auto place) HWY_ATTR {
+    const V z = place.load(x) / hn::Set(kTag, temperature);
+    place.store(hn::IfThenElse(hn::IsNaN(z), hn::Set(kTag, -INFINITY), z), x);
+  });
+}
+
+// The noise is -ln(-ln u) ≤ -ln(1 - u), so it beats the bar only if 1 - u ≤ exp(z - bar).
+std::int64_t find_contender(const float* z, Range tokens, std::uint32_t key, float bar) {
+  constexpr float kMargin = 0.01F;  // Far above the rounding of either side.
+  const hn::RebindToUnsigned<decltype(kTag)> words;
+  const hn::RebindToSigned<decltype(kTag)> integers;
+  std::int64_t i = tokens.begin;
+  for (; i + kLanes <= tokens.end; i += kLanes) {
+    const auto draws = hash_lanes(hn::Set(words, key), hn::Iota(words, i));
+    const auto steps = hn::BitCast(integers, hn::ShiftRight<kUniformShift>(hn::Not(draws)));
+    const V rest = hn::ConvertTo(kTag, steps) * hn::Set(kTag, kUniformStep);
+    const V lead = hn::LoadU(kTag, z + i) - hn::Set(kTag, bar) + hn::Set(kTag, kMargin);
+    const auto wins = rest <= quick_exp(hn::Min(lead, hn::Zero(kTag)));
+    if (!hn::AllFalse(kTag, wins)) return i + static_cast<int>(hn::FindKnownFirstTrue(kTag, wins));
+  }
+  return i;
 }
 
 }  // namespace
@@ -113,6 +165,9 @@ HWY_EXPORT(rescale);
 HWY_EXPORT(add_scaled);
 HWY_EXPORT(multiply_add);
 HWY_EXPORT(exponentiate);
+HWY_EXPORT(rotate);
+HWY_EXPORT(temper);
+HWY_EXPORT(find_contender);
 
 float sum(const float* x, std::int64_t count) { return HWY_DYNAMIC_DISPATCH(sum)(x, count); }
 
@@ -138,6 +193,18 @@ void multiply_add(const float* a, const float* b, const float* c, float* out, st
 
 float exponentiate(const float* x, float center, float* out, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(exponentiate)(x, center, out, count);
+}
+
+void rotate(float* x, const float* rotation, std::int64_t half) {
+  HWY_DYNAMIC_DISPATCH(rotate)(x, rotation, half);
+}
+
+void temper(float* x, float temperature, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(temper)(x, temperature, count);
+}
+
+std::int64_t find_contender(const float* z, Range tokens, std::uint32_t key, float bar) {
+  return HWY_DYNAMIC_DISPATCH(find_contender)(z, tokens, key, bar);
 }
 
 }  // namespace weft::cpu::simd

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "cpu/range.h"
+
 // Arithmetic on rows of `count` floats. An output may be one of the inputs.
 
 namespace weft::cpu::simd {
@@ -17,7 +19,16 @@ void rescale(const float* x, float center, float scale, float* out, std::int64_t
 void add_scaled(const float* x, float scale, float* out, std::int64_t count);
 /// out = a · b + c, where a null `c` is zero.
 void multiply_add(const float* a, const float* b, const float* c, float* out, std::int64_t count);
-/// out = exp(x - center). Returns the sum of out.
+/// out = exp(x - center), where no x is above `center`. Returns the sum of out.
 float exponentiate(const float* x, float center, float* out, std::int64_t count);
+/// Turns x[i] and x[half + i] by the angle with cosine rotation[i] and sine rotation[half + i].
+void rotate(float* x, const float* rotation, std::int64_t half);
+
+/// x /= temperature, and a NaN becomes -∞.
+void temper(float* x, float temperature, std::int64_t count);
+/// Skips tokens whose z with its Gumbel noise, as `ops::Sample` has it, cannot be above `bar`.
+/// Returns the first that it does not skip, or the end.
+[[nodiscard]] std::int64_t find_contender(const float* z, Range tokens, std::uint32_t key,
+                                          float bar);
 
 }  // namespace weft::cpu::simd

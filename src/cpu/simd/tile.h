@@ -1,0 +1,33 @@
+// Included once per Highway target.
+#if defined(WEFT_CPU_SIMD_TILE_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEFT_CPU_SIMD_TILE_H
+#undef WEFT_CPU_SIMD_TILE_H
+#else
+#define WEFT_CPU_SIMD_TILE_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+// A small array of vectors stays in registers only if every loop over it is unrolled. The loop
+// around those must stay rolled, or a compiler reorders its sums and runs out of registers.
+#define WEFT_UNROLLED _Pragma("GCC unroll 8")
+#define WEFT_ROLLED _Pragma("GCC unroll 1")
+
+namespace weft::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kTag;
+inline constexpr std::int64_t kLanes = hn::MaxLanes(kTag);
+using V = hn::Vec<decltype(kTag)>;
+
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+/// The sums of a tile of six rows take three quarters of the registers.
+inline constexpr int kTileVectors = kRegisters / 8;
+inline constexpr std::int64_t kTileColumns = kTileVectors * kLanes;
+
+}  // namespace weft::cpu::simd::HWY_NAMESPACE
+
+#endif
