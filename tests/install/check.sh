@@ -57,10 +57,12 @@ check_fetch_content() {
   [ "$(grep -c '^Weft: leaving out' log)" -ge 3 ] || die "CMake did not say what it left out"
 
   # The build lies in the fetched source as BUILD lies in the checkout. The relative paths are then
-  # the same, so ccache has nearly every object already.
+  # the same, and so are the flags, given glslang's one definition. So ccache has nearly every object.
+  local definition
+  definition=$(sed -n '/-DGLSLANG/{s/.*-D\(GLSLANG[^ ]*\).*/\1/p;q;}' "$build/build.ninja")
   local source=$work/fetching/_deps/weft-src
   local folder=$source/build/fetched
-  configure "$folder" "${lacking[@]}" -DFETCHCONTENT_SOURCE_DIR_WEFT="$source"
+  configure "$folder" "${lacking[@]}" -DFETCHCONTENT_SOURCE_DIR_WEFT="$source" -DDEFINITIONS="$definition"
   CCACHE_BASEDIR=$source build_and_run "$folder"
 
   { ninja -C "$folder" -t deps && ninja -C "$folder" -t commands app; } >used
