@@ -24,6 +24,7 @@ from typing import Any
 import presets
 import random_tokenizer
 from presets import Preset
+from time_to_loss import seconds_to_loss
 
 GIB = 2**30
 DECODED, PROMPT = 128, 512
@@ -129,6 +130,22 @@ class Bench:
             first = f"{name}, first step after {peer.first_step_seconds:.1f} s"
             yield dataclasses.replace(speed, peer_name=first, peer=peer.tokens_per_second)
             yield dataclasses.replace(memory, peer_name=name, peer=peer.peak_bytes / GIB)
+
+    def time_to_loss(self) -> Iterator[Figure]:
+        """Weft's best recipe against PyTorch's `char`, each from the start of its process."""
+        text, toy, timeout = self.options.shakespeare, self.options.toy, self.options.timeout
+        goal = 4.0 if toy else 1.48
+        command = [self.options.weft, "train", "--preset", "modern", "--data", text]
+        command += ["--out", tempfile.mkdtemp(dir=self.scratch), "--device", self.device]
+        command += ["--layers", "1", "--width", "48", "--batch", "2"] if toy else []
+        release_peer_memory()
+        seconds, steps = seconds_to_loss(command, goal, timeout)
+        figure = Figure(f"to loss {goal} ({steps} steps; less is better)", "s", seconds)
+        if self.options.peers:
+            command = [sys.executable, str(Path(__file__).with_name("torch_char.py")), text]
+            figure.peer, steps = seconds_to_loss(command + ["--toy"] * toy, goal, timeout)
+            figure.peer_name = f"PyTorch bf16 on the char recipe, {steps} steps"
+        yield figure
 
     def infer(self, row: Inference) -> Iterator[Figure]:
         depth = min(row.depth, presets.TOY.context // 2) if self.options.toy else row.depth
@@ -247,6 +264,7 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {
     "train-compiled": ("vulkan", lambda bench: bench.train(False, "mixed", ["compiled"])),
     "char": ("vulkan", lambda bench: bench.train(True, "mixed", ["bf16"])),
     "char-compiled": ("vulkan", lambda bench: bench.train(True, "mixed", ["compiled"])),
+    "time-to-loss": ("vulkan", Bench.time_to_loss),
     **{
         name: ("vulkan,webgpu", functools.partial(Bench.infer, row=row))
         for name, row in INFERENCE.items()
@@ -261,11 +279,12 @@ def parse_options() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
+    add("rows", nargs="*", help=", ".join(ROWS))
     add("--weft", default=str(Path(__file__).parent.parent / "build/release/bin/weft"))
     add("--llama-bench", default="llama-bench", help="a build with the Vulkan backend")
     add("--device", help="Weft's device for every row, or several with commas between")
     add("--models", type=Path, help="a folder that keeps the GGUF files between runs")
+    add("--shakespeare", help="Karpathy's tinyshakespeare.txt, which time-to-loss needs")
     add("--no-peers", dest="peers", action="store_false", help="time Weft alone")
     add("--profile", action="store_true", help="also print Weft's time per kernel")
     add("--warmup", type=float, default=3, help="seconds of work before each timing")
@@ -274,9 +293,13 @@ def parse_options() -> argparse.Namespace:
     add("--toy", action="store_true", help="tiny sizes, to try the script without a GPU")
     add("--json", type=Path, help="a file for every figure and every program's full report")
     options = parser.parse_args()
+    if not options.rows:
+        options.rows = [name for name in ROWS if name != "time-to-loss" or options.shakespeare]
     for row in options.rows:
         if row.partition("@")[0] not in ROWS:
             parser.error(f"there is no row {row}; choose from {', '.join(ROWS)}")
+        if row.startswith("time-to-loss") and not options.shakespeare:
+            parser.error("time-to-loss needs its text; name the file with --shakespeare")
     return options
 
 

@@ -70,8 +70,9 @@ def product_seconds(shape: dict[str, Any], half: bool, warmup: float, timed: flo
 
 
 class Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.heads = heads
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.out = nn.Linear(width, width)
@@ -86,26 +87,40 @@ class Block(nn.Module):
         q, k, v = (
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in self.qkv(x).chunk(3, 2)
         )
-        attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.out(attended.transpose(1, 2).flatten(2))
-        return x + self.mlp(x)
+        rate = self.dropout.p if self.training else 0.0
+        attended = functional.scaled_dot_product_attention(q, k, v, dropout_p=rate, is_causal=True)
+        x = x + self.dropout(self.out(attended.transpose(1, 2).flatten(2)))
+        return x + self.dropout(self.mlp(x))
 
 
 class Gpt2(nn.Module):
-    def __init__(self, preset: Preset) -> None:
+    def __init__(self, preset: Preset, dropout: float = 0.0) -> None:
         super().__init__()
         # Rows beyond the vocabulary make the classifier's products aligned, and much faster.
         self.tokens = nn.Embedding(math.ceil(preset.vocabulary / 64) * 64, preset.width)
         self.positions = nn.Parameter(torch.empty(preset.context, preset.width))
-        blocks = (Block(preset.width, preset.heads) for _ in range(preset.layers))
-        self.body = nn.Sequential(*blocks, nn.LayerNorm(preset.width))
+        blocks = (Block(preset.width, preset.heads, dropout) for _ in range(preset.layers))
+        self.body = nn.Sequential(nn.Dropout(dropout), *blocks, nn.LayerNorm(preset.width))
         for parameter in self.parameters():
             if parameter.dim() == 2:
                 nn.init.normal_(parameter, std=0.02)
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+            elif name.endswith(("out.weight", "mlp.3.weight")):
+                nn.init.normal_(parameter, std=0.02 / math.sqrt(2 * preset.layers))
 
     def forward(self, ids: Tensor, targets: Tensor) -> Tensor:
         logits = functional.linear(self.body(self.tokens(ids) + self.positions), self.tokens.weight)
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
+def adamw(model: nn.Module, betas: tuple[float, float]) -> torch.optim.AdamW:
+    groups = [
+        {"params": [p for p in model.parameters() if p.dim() == 2], "weight_decay": 0.1},
+        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, lr=1e-4, betas=betas, fused=True)
 
 
 @dataclass(frozen=True)
@@ -124,11 +139,7 @@ def training(preset: Preset, mode: str, warmup: float, timed: float) -> Training
     with torch.device(DEVICE):
         model = Gpt2(preset)
         ids, targets = torch.randint(preset.vocabulary, (2, preset.batch, preset.context))
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() == 2], "weight_decay": 0.1},
-        {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
-    ]
-    optimizer = torch.optim.AdamW(groups, lr=1e-4, betas=(0.9, 0.95), fused=True)
+    optimizer = adamw(model, betas=(0.9, 0.95))
     loss_of = torch.compile(model, dynamic=False) if mode == "compiled" else model
 
     def step() -> None:
