@@ -172,7 +172,10 @@ class Fuser {
     const auto temporaries = std::count_if(terms.begin(), terms.end(), [&](const Term& term) {
       return term.view.slot >= first_temporary(function_) && term.view.is_dense();
     });
-    return temporaries > 1 && value.ops_before_reader > ops_;
+    // A product that is narrowed waits in half the memory if it is stored.
+    const bool narrows = temporaries == 1 && terms.size() == 2 && terms[0].dtype == DType::F32 &&
+                         terms[1].function == ops::Scalar::Narrow;
+    return (temporaries > 1 || narrows) && value.ops_before_reader > ops_;
   }
 
   Expression express(const Node& node, int output) {

@@ -29,6 +29,18 @@ bool is_constant(const Tensor& x, double value) {
 
 const Tensors& inputs_of(const Tensor& x) { return graph::node_of(x).inputs; }
 
+/// Whether `x` is a member of a flat Variable whose members are so small, as an adapter's matrices
+/// are, that a dispatch for each would cost more than the work.
+bool is_small_member(const Tensor& x) {
+  constexpr std::int64_t kLargestMean = 1 << 17;
+  if (made_by<ops::Reshape>(x) == nullptr) return false;
+  const auto* split = made_by<ops::Split>(inputs_of(x)[0]);
+  if (split == nullptr) return false;
+  const Tensor& flat = inputs_of(inputs_of(x)[0])[0];
+  return !graph::node_of(flat).op && flat.rank() == 1 &&
+         flat.count() <= kLargestMean * std::ssize(split->sizes);
+}
+
 /// Builds the graph anew, node by node in the old order, so that the order stays the schedule.
 class Rewriter {
  public:
@@ -196,10 +208,19 @@ class Rewriter {
   // a gradient's two transposes meet and cancel.
   Tensors fold_conversion(const ops::Elementwise& op, const Tensor& x) {
     if (is_constant(x, 0)) return constants(0, {{x.shape(), op.dtype}});
+    if (op.function == Scalar::Narrow && is_small_member(x)) return narrow_member(op, x);
     const auto* permute = made_by<ops::Permute>(x);
     if (permute == nullptr || ops::widened(x.dtype()) != ops::widened(op.dtype)) return {};
     return build<ops::Permute>(build<ops::Elementwise>(inputs_of(x), op.function, op.dtype),
                                permute->axes);
+  }
+
+  // One kernel narrows the whole flat Variable, for all of its members.
+  Tensors narrow_member(const ops::Elementwise& op, const Tensor& x) {
+    const Tensor& part = inputs_of(x)[0];
+    const Tensors flat = build<ops::Elementwise>(inputs_of(part), op.function, op.dtype);
+    const Tensors parts = build(graph::node_of(part).op, flat);
+    return build<ops::Reshape>({parts[graph::Access::output(part)]}, x.shape());
   }
 
   const Target& target_;

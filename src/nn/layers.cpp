@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "nn/low_rank.h"
+#include "ops/common.h"
 
 namespace weft::nn {
 
@@ -13,6 +14,10 @@ namespace {
 float deviation_of(std::optional<float> asked, std::int64_t in) {
   return asked.value_or(1 / std::sqrt(static_cast<float>(std::max<std::int64_t>(in, 1))));
 }
+
+/// The input of a matrix and of its adapter. Narrowed once for both, it also has their gradients
+/// meet in f16.
+Tensor shared_operand(const Tensor& x) { return ops::mixed_operand(x); }
 
 std::vector<Parameter> declare(const Parameters& parameters,
                                const std::vector<ParameterSpec>& specs, bool joined) {
@@ -38,10 +43,11 @@ Linear::Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
+  const Tensor input = update_ ? shared_operand(x) : x;
   const Tensor bias = bias_ ? bias_.value() : Tensor();
-  Tensors result{weight_.spec.transposed ? weight_.whole().project(x, bias)
-                                         : linear(x, weight_.variable.value(), bias)};
-  if (update_) update_->add_to(result, x);
+  Tensors result{weight_.spec.transposed ? weight_.whole().project(input, bias)
+                                         : linear(input, weight_.variable.value(), bias)};
+  if (update_) update_->add_to(result, input);
   return result[0];
 }
 
@@ -65,6 +71,7 @@ Projections::Projections(const Parameters& parameters, std::int64_t in,
 }
 
 Tensors Projections::operator()(const Tensor& x) const {
+  const Tensor input = update_ ? shared_operand(x) : x;
   Tensors results;
   while (results.size() < weights_.size()) {
     const std::size_t first = results.size();
@@ -78,11 +85,11 @@ Tensors Projections::operator()(const Tensor& x) const {
       const std::int64_t row = biases_[first].first_row;
       bias = biases_[first].whole().rows(row, row + matrix.shape()[0]).data();
     }
-    const Tensor product = matrix.project(x, bias);
+    const Tensor product = matrix.project(input, bias);
     const Tensors parts = sizes.size() == 1 ? Tensors{product} : split(product, -1, sizes);
     results.insert(results.end(), parts.begin(), parts.end());
   }
-  if (update_) update_->add_to(results, x);
+  if (update_) update_->add_to(results, input);
   return results;
 }
 

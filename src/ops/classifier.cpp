@@ -17,6 +17,8 @@ namespace {
 /// Rows of logits are padded to a multiple of this, which products handle fastest.
 constexpr std::int64_t kClassAlignment = 64;
 constexpr std::uint64_t kMostChunkBytes = std::uint64_t{512} << 20U;
+/// Weights are quantised to save memory.
+constexpr std::uint64_t kMostPackedChunkBytes = kMostChunkBytes / 4;
 /// Slopes lie in [-1, 1], and most are tiny. This lifts them out of f16's subnormal range.
 constexpr float kHalfSlopeScale = 1U << 14U;
 
@@ -32,8 +34,8 @@ Tensor loss_of(const Tensor& x, const Tensor& weight, const Tensor& targets,
   require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
                  "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
                  graph::types_of({x, weight, targets}));
-  const std::uint64_t chunk_bytes =
-      std::min(kMostChunkBytes, graph::node_of(x).context->binding_bytes());
+  const std::uint64_t chunk_bytes = std::min(packing ? kMostPackedChunkBytes : kMostChunkBytes,
+                                             graph::node_of(x).context->binding_bytes());
   return identity(graph::make<ClassifierLoss>(
       in_one_family({as_rows(x), weight, reshape(targets, {targets.count()})}),
       PrecisionScope::current(), chunk_bytes, packing));
