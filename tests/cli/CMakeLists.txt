@@ -1,5 +1,6 @@
 if(WEFT_BUILD_PROGRAM)
   weft_test(cli
+    adapter_test.cpp
     bench_test.cpp
     chat_test.cpp
     convert_test.cpp

@@ -108,6 +108,14 @@ class Hub : public testing::Test {
   std::deque<ScopedVariable> variables;
 };
 
+TEST_F(Hub, FetchesAnAdapterAndKeepsItForOfflineUse) {
+  files = {{"adapter_config.json", "{}"}, {"adapter_model.safetensors", weights}};
+  EXPECT_EQ(names_in(resolve()), (Names{"adapter_config.json", "adapter_model.safetensors"}));
+  const ScopedVariable offline("HF_HUB_OFFLINE", "1");
+  EXPECT_TRUE(read_file(resolve() / "adapter_model.safetensors") == weights);
+  EXPECT_EQ(lasting_name(resolve().string()), "owner/model");
+}
+
 TEST_F(Hub, DownloadsOnlyWhatIsNeededIntoHuggingFacesLayout) {
   std::vector<std::uint64_t> done;
   const Path folder = resolve({.progress = [&](const DownloadProgress& progress) {

@@ -1,2 +1,10 @@
-weft_test(models files_test.cpp gguf_test.cpp gpt2_test.cpp llama_test.cpp)
+weft_test(models
+  activations_test.cpp
+  adapter_test.cpp
+  files_test.cpp
+  gguf_test.cpp
+  gpt2_test.cpp
+  llama_test.cpp
+  lora_plan_test.cpp
+)
 target_link_libraries(models_test PRIVATE weft_oracle)

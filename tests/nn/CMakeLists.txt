@@ -1,1 +1,1 @@
-weft_test(nn layers_test.cpp)
+weft_test(nn layers_test.cpp parameters_test.cpp)

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/common.h"
+#include "ops/packed.h"
 #include "ops/table.h"
 #include "quant/rows.h"
 #include "quant/types.h"
@@ -37,6 +39,16 @@ Case& add_layer(Table& table, const std::string& kind, std::int64_t m, const Wei
                    [w](const Tensors& x) { return Tensors{linear(x[0], w.beside(x[0]), x[1])}; });
 }
 
+/// The product by which a gradient passes a quantised matrix.
+Case& add_backward(Table& table, const std::string& kind, std::int64_t m, const Weights& w) {
+  const auto function = [w](const Tensors& x) {
+    const QuantizedMatrix matrix = w.beside(x[0]);
+    return Tensors{graph::make<ops::PackedMatmulGradient>(
+        {ops::mixed_operand(x[0]), matrix.packed()}, ops::packing_of(matrix))};
+  };
+  return table.add(w.name(kind, m), {floats({m, w.n})}, function).forward_only();
+}
+
 void add_unpack(Table& table, const Weights& w) {
   // The argument only names the device.
   table
@@ -68,6 +80,8 @@ void add_packed_cases(Table& table) {
     add_layer(table, "packed_gemm_mixed", 64, {type, k, 128}).mixed().forward_only();
   }
   add_layer(table, "packed_gradient", 5, {BlockType::Q4_0, 64, 7});
+  add_backward(table, "packed_backward", 33, {BlockType::Q5_0, 96, 45});
+  add_backward(table, "packed_backward_mixed", 37, {BlockType::Q6_K, 256, 70}).mixed();
 
   const Weights paged{BlockType::Q4_K, 256, 130};
   table

@@ -66,12 +66,14 @@ class SpyBackend final : public runtime::Backend {
   [[nodiscard]] bool has_kernel(const graph::Op& op,
                                 const std::vector<graph::Type>& inputs) const override {
     const bool decodes = op.as<ops::CachedAttention>() && inputs[0].shape[1] == 1;
-    return (decodes && !options_.computes) || cpu_->has_kernel(op, inputs);
+    const bool is_gpus = decodes || op.as<ops::PackedMatmulGradient>();
+    return (is_gpus && !options_.computes) || cpu_->has_kernel(op, inputs);
   }
   [[nodiscard]] bool takes_epilogue(const graph::Op& op) const override {
     if (options_.computes) return cpu_->takes_epilogue(op);
     return op.as<ops::Matmul>() || op.as<ops::Norm>() || op.as<ops::NormGradient>() ||
-           op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::PackedMatmul>();
+           op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::PackedMatmul>() ||
+           op.as<ops::PackedMatmulGradient>();
   }
   [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& b) const override {
     return options_.computes ? cpu_->takes_norm(a, b) : a.shape[0] == 1;
