@@ -5,8 +5,10 @@ target_sources(weft PRIVATE
   hub.cpp
   hub_cache.cpp
   hub_client.cpp
+  io.cpp
   json.cpp
   json_text.cpp
+  npy.cpp
   safetensors.cpp
   stored_tensor.cpp
   token_file.cpp

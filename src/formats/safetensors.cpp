@@ -38,21 +38,6 @@ constexpr auto kStoredTypes = std::to_array<StoredType>(
      {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F6_E2M3", 6},
      {"F6_E3M2", 6}, {"F4", 4}});
 
-/// Empty for `Bool`, which takes four bytes in Weft and one in a file.
-std::string_view stored_type_of(DType dtype) {
-  switch (dtype) {
-    case DType::F16: return "F16";
-    case DType::BF16: return "BF16";
-    case DType::F32: return "F32";
-    case DType::F64: return "F64";
-    case DType::I32: return "I32";
-    case DType::U32: return "U32";
-    case DType::I64: return "I64";
-    case DType::Bool: break;
-  }
-  return "";
-}
-
 SharedBytes header_of(const InputFile& file, std::string_view source) {
   const SharedBytes glance = file.part(0, kGlanceBytes);
   const std::string_view start = text_of(glance.bytes());
@@ -126,8 +111,6 @@ Path weights_in(const Path& folder) {
 }
 
 }  // namespace
-
-bool StoredTensor::holds(DType dtype) const { return type == stored_type_of(dtype); }
 
 Safetensors Safetensors::open(const Path& path) {
   const Path file = is_folder(path) ? weights_in(path) : path;
@@ -203,9 +186,7 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const Entry> en
   for (const auto& [name, dtype, shape] : entries) {
     require(names.insert(name).second, "The name ", name, " is taken in ", path,
             "; give each tensor its own.");
-    require(!stored_type_of(dtype).empty(), "Cannot save the ", dtype, " tensor ", name,
-            "; cast it to i32 first.");
-    const auto bits = bit_count(shape, 8 * size_of(dtype));
+    const auto bits = bit_count(shape, 8 * stored_size_of(dtype));
     require(bits.has_value(), "Cannot save ", name, ", since no tensor has the shape ", shape, ".");
     const std::uint64_t begin = std::exchange(bytes_left_, bytes_left_ + *bits / 8);
     header.add(name, Json::object({{"dtype", stored_type_of(dtype)},

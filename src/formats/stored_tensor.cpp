@@ -126,6 +126,24 @@ void transpose_band(const Converter& converter, std::size_t rows, std::size_t co
 
 }  // namespace
 
+std::string_view stored_type_of(DType dtype) {
+  switch (dtype) {
+    case DType::F16: return "F16";
+    case DType::BF16: return "BF16";
+    case DType::F32: return "F32";
+    case DType::F64: return "F64";
+    case DType::I32: return "I32";
+    case DType::U32: return "U32";
+    case DType::I64: return "I64";
+    case DType::Bool: return "BOOL";
+  }
+  return "";
+}
+
+bool StoredTensor::holds(DType dtype) const {
+  return type == stored_type_of(dtype) && stored_size_of(dtype) == size_of(dtype);
+}
+
 void StoredTensor::place(const InputFile& file, std::uint64_t offset, std::uint64_t size) {
   if (file.is_in_memory()) {
     bytes = file.part(offset, size).bytes();

@@ -12,6 +12,13 @@
 
 namespace weft {
 
+/// What files call the type: "F32", "BOOL" and so on.
+[[nodiscard]] std::string_view stored_type_of(DType dtype);
+/// The bytes of one element in a file, where a bool takes only one.
+[[nodiscard]] constexpr std::size_t stored_size_of(DType dtype) {
+  return dtype == DType::Bool ? 1 : size_of(dtype);
+}
+
 /// How a stored matrix is read.
 enum class Orientation : std::uint8_t { AsStored, Transposed };
 
