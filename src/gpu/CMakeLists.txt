@@ -11,6 +11,7 @@ target_sources(weft PRIVATE
   kernels/flash.cpp
   kernels/formula.cpp
   kernels/gemm.cpp
+  kernels/gemm_f64.cpp
   kernels/gemm_matrix.cpp
   kernels/gemm_registers.cpp
   kernels/gemm_tilings.cpp
@@ -33,6 +34,7 @@ target_sources(weft PRIVATE
   shader/glsl.cpp
   shader/kernel.cpp
   shader/math.cpp
+  shader/math64.cpp
   shader/operand.cpp
   shader/printer.cpp
   shader/tile.cpp

@@ -50,7 +50,7 @@ class GpuBackend final : public runtime::Backend {
   [[nodiscard]] const DeviceInfo& info() const override { return driver_->info(); }
   [[nodiscard]] std::uint64_t memory_bytes() const override { return device_.memory_bytes; }
   [[nodiscard]] bool supports(DType dtype) const override {
-    return size_of(dtype) < 8 && dtype != DType::BF16;
+    return (dtype != DType::F64 || device_.f64) && (dtype != DType::I64 || device_.i64);
   }
   [[nodiscard]] Precision fastest_precision() const override {
     return tile_shape(device_) ? Precision::Mixed : Precision::F32;

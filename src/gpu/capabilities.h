@@ -28,6 +28,8 @@ struct Capabilities {
 
   bool f16 =
       false;  ///< Arithmetic on halves, which matrix tiles need. Other kernels pack them in words.
+  bool i64 = false;
+  bool f64 = false;  ///< Only with `i64`, through which its functions reach its bits.
   bool timestamps = false;
   /// The lanes of a subgroup, with arithmetic and shuffles. It is 0 unless every pipeline gets
   /// exactly this many, filled with consecutive threads.

@@ -2,6 +2,7 @@ weft_test(ops
   attention_cases.cpp
   definitions_test.cpp
   elementwise_cases.cpp
+  elementwise_test.cpp
   layer_cases.cpp
   limits_test.cpp
   matmul_cases.cpp
@@ -11,9 +12,11 @@ weft_test(ops
   sample_test.cpp
   table.cpp
   table_test.cpp
+  types_test.cpp
   view_cases.cpp
   ../autograd/op_table_test.cpp
 )
+target_link_libraries(ops_test PRIVATE weft_oracle)
 
 # This is the longest test by far, so it runs as two halves, and they start first.
 add_test(NAME ops_second_half COMMAND ops_test)

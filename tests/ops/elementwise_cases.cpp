@@ -37,6 +37,17 @@ void add_functions(Table& table) {
   add_binary(table, "minimum", minimum, -2, 2);
   add_binary(table, "maximum", maximum, -2, 2);
   add_binary(table, "pow", pow, 0.3F, 3);
+
+  table.add("expm1_log1p_erf", {floats({7, 33}, -0.9F, 3)},
+            [](const Tensors& x) { return Tensors{expm1(x[0]), log1p(x[0]), erf(x[0] - 1)}; });
+  table.add("activations", {floats({5, 36}, -5, 5)}, [](const Tensors& x) {
+    const Tensor& v = x[0];
+    return Tensors{gelu_erf(v), gelu_quick(v),   leaky_relu(v), elu(v),
+                   softplus(v), hard_sigmoid(v), hard_swish(v)};
+  });
+  table.add(
+      "clamp_sign_step", {floats({9, 13}, -2, 2), floats({13}, -1, 0), floats({9, 1}, 0, 1)},
+      [](const Tensors& x) { return Tensors{clamp(x[0], x[1], x[2]), sign(x[0]), step(x[0])}; });
 }
 
 Tensors compare(const Tensors& x) {
@@ -82,7 +93,8 @@ void add_integers(Table& table) {
            [](const Tensors& x) {
              const Tensor a = x[0] > 0;
              const Tensor b = cast(x[1], DType::Bool);
-             return Tensors{logical_and(a, b), logical_or(a, logical_not(b)), where(a, x[0], x[1])};
+             return Tensors{logical_and(a, b), logical_or(a, logical_not(b)), logical_xor(a, b),
+                            where(a, x[0], x[1])};
            })
       .forward_only();
   table

@@ -46,6 +46,48 @@ TEST_P(Numerics, ActivationsSaturateWithoutNan) {
   EXPECT_TRUE(all_close(slope(silu, far), {0, 0, 1, 1}));
 }
 
+TEST_P(Numerics, ExponentialActivationsTakeAnySize) {
+  const Tensor x = row({-1e30F, -100, 100, 1e30F});
+  const auto unit_elu = [](const Tensor& v) { return elu(v); };
+  Tensors values;
+  Tensors slopes;
+  for (const auto function : {softplus, gelu_erf, gelu_quick, hard_swish, +unit_elu}) {
+    values.push_back(function(x));
+    slopes.push_back(slope(function, x));
+  }
+  const Tensor all = concatenate({concatenate(values, 0), concatenate(slopes, 0)}, 0);
+  std::vector<double> expected;
+  for (const double floor : {0, 0, 0, 0, -1})
+    expected.insert(expected.end(), {floor, floor, 100, 1e30});
+  for (std::size_t i = 0; i < slopes.size(); ++i) expected.insert(expected.end(), {0, 0, 1, 1});
+  EXPECT_TRUE(all_close(all, expected));
+}
+
+TEST_P(Numerics, TinyResultsKeepTheirDigits) {
+  const Tensor x = row({1e-20F, -1e-9F, 1e-6F});
+  const Tensor ratios =
+      concatenate({expm1(x) / x, log1p(x) / x, elu(x) / x,
+                   erf(x) / x / (2 * std::numbers::inv_sqrtpi), softplus(x - 40) / std::exp(-40)},
+                  0);
+  EXPECT_TRUE(all_close(ratios, std::vector<double>(15, 1), 1e-5));
+}
+
+TEST_P(Numerics, SpecialValuesPassThroughFunctions) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  const Tensor x = row({-HUGE_VALF, -1, HUGE_VALF, std::numeric_limits<float>::quiet_NaN()});
+  EXPECT_TRUE(all_close(concatenate({expm1(x), log1p(x), erf(x), softplus(x), clamp(x, 0, 2)}, 0),
+                        {-1,       std::expm1(-1),
+                         HUGE_VAL, kNan,  //
+                         kNan,     -HUGE_VAL,
+                         HUGE_VAL, kNan,  //
+                         -1,       std::erf(-1),
+                         1,        kNan,  //
+                         0,        std::log1p(std::exp(-1)),
+                         HUGE_VAL, kNan,  //
+                         0,        0,
+                         2,        kNan}));
+}
+
 TEST_P(Numerics, PowerTakesANegativeBase) {
   EXPECT_TRUE(all_close(pow(row({-3, -2, -2, 0, 0}), row({2, 3, -1, 0, 2})), {9, -8, -0.5, 1, 0}));
   EXPECT_TRUE(all_close(pow(row({-3, -2}), 3), {-27, -8}));

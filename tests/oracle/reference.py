@@ -20,8 +20,8 @@ def logprobs(model: Any, ids: list[int], context: int, stride: int) -> list[floa
     return list(found.values())
 
 
-def write_answers(script: Path, answers: dict[str, Any]) -> None:
-    """Writes the JSON file beside `script`, an answer to a line, with seven digits to a number."""
-    rounded = json.loads(json.dumps(answers), parse_float=lambda text: float(f"{float(text):.7g}"))
+def write_answers(script: Path, answers: dict[str, Any], digits: int = 7) -> None:
+    """Writes the JSON file beside `script`: an answer to a line, `digits` to a number."""
+    rounded = json.loads(json.dumps(answers), parse_float=lambda x: float(f"{float(x):.{digits}g}"))
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items()]
     script.with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -75,6 +75,8 @@ DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
                   .driver = std::string(gpu.driver),
                   .kind = gpu.adapter.kind};
   if (capabilities.f16) info.features.emplace_back("f16");
+  if (capabilities.f64) info.features.emplace_back("f64");
+  if (capabilities.i64) info.features.emplace_back("i64");
   if (capabilities.subgroup_size > 0) info.features.emplace_back("subgroups");
   if (capabilities.timestamps) info.features.emplace_back("timestamps");
   if (!capabilities.matrix_shapes.empty()) info.features.emplace_back("matrix");

@@ -1,9 +1,12 @@
 #include "gpu/kernels/formula.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/work.h"
+#include "gpu/shader/derived.h"
 
 namespace weft::gpu {
 namespace {
@@ -13,7 +16,9 @@ using ops::Scalar;
 
 Expr constant(DType dtype, double number) {
   if (dtype == DType::F16) return round_to_half(F32(opaque(any_float(static_cast<float>(number)))));
+  if (dtype == DType::F64) return any_double(number);
   if (is_floating(dtype)) return any_float(static_cast<float>(number));
+  if (dtype == DType::I64) return I64(static_cast<std::int64_t>(number));
   return literal({element_of(dtype), 1},
                  static_cast<std::uint32_t>(static_cast<std::int64_t>(number)));
 }
@@ -21,22 +26,67 @@ Expr constant(DType dtype, double number) {
 /// A bool is a u32 of 0 or 1, in a formula as in memory.
 Expr truth(Expr condition) { return U32::from(condition); }
 
+/// The nearest value that the integer holds, and 0 for NaN.
+template <class Integer, class Float>
+Integer saturated(Float x) {
+  using Limits = std::numeric_limits<typename Integer::Host>;
+  const Integer within =
+      select(x <= static_cast<double>(Limits::min()), Limits::min(), Integer::from(x));
+  return select(is_nan(x), 0, select(x >= std::ldexp(1.0, Limits::digits), Limits::max(), within));
+}
+
 Expr convert(Expr x, DType to) {
   if (to == DType::Bool) return truth(apply(Code::NotEqual, x, literal(x.type(), 0)));
+  if (x.type().element == Element::F32 && to == DType::I64) return saturated<I64>(F32(x));
+  if (x.type().element == Element::F64) {
+    if (to == DType::I64) return saturated<I64>(F64(x));
+    if (to == DType::I32) return saturated<I32>(F64(x));
+    if (to == DType::U32) return saturated<U32>(F64(x));
+  }
   const Expr converted = emit(Code::Convert, {element_of(to), x.lanes()}, {x});
+  if (to == DType::BF16) return round_to_bf16(F32(converted));
   return to == DType::F16 ? round_to_half(F32(converted)) : converted;
+}
+
+bool is_float(Expr x) {
+  return x.type().element == Element::F32 || x.type().element == Element::F64;
 }
 
 /// GLSL leaves the division of an integer by zero undefined.
 Expr divide(Expr a, Expr b) {
-  if (b.type().element == Element::F32) return apply(Code::Divide, a, b);
+  if (is_float(b)) return apply(Code::Divide, a, b);
   const Expr is_zero = apply(Code::Equal, b, literal(b.type(), 0));
   return apply(Code::Divide, a, choose(is_zero, literal(b.type(), 1), b));
 }
 
 Expr negate(Expr x) {
-  if (x.type().element == Element::F32) return -F32(x);
+  if (is_float(x)) return apply(Code::Negate, x);
   return apply(Code::Subtract, literal(x.type(), 0), x);
+}
+
+template <class Float>
+Expr call_on_floats(Scalar function, Float a, Float b) {
+  switch (function) {
+    case Scalar::Sqrt: return sqrt(a);
+    case Scalar::Rsqrt: return rsqrt(a);
+    case Scalar::Exp: return exp(a);
+    case Scalar::Log: return log(a);
+    case Scalar::Expm1: return expm1(a);
+    case Scalar::Log1p: return log1p(a);
+    case Scalar::Erf: return erf(a);
+    case Scalar::Sin: return sin(a);
+    case Scalar::Cos: return cos(a);
+    case Scalar::Tanh: return tanh(a);
+    case Scalar::Sigmoid: return sigmoid(a);
+    case Scalar::Silu: return a * sigmoid(a);
+    case Scalar::SiluSlope: return silu_slope(a);
+    case Scalar::Gelu: return gelu(a);
+    case Scalar::GeluSlope: return gelu_slope(a);
+    case Scalar::IsFinite: return truth(is_finite(a));
+    case Scalar::Power: return pow(a, b);
+    default:
+      fail(ErrorKind::Unsupported, "A GPU cannot compute ", function, "; use the cpu device.");
+  }
 }
 
 Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
@@ -45,28 +95,11 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
     case Scalar::Narrow: return a;
     case Scalar::Negate: return negate(a);
     case Scalar::Abs: return a.type().element == Element::U32 ? a : apply(Code::Abs, a);
-    case Scalar::Sqrt: return sqrt(F32(a));
-    case Scalar::Rsqrt: return rsqrt(F32(a));
-    case Scalar::Exp: return exp(F32(a));
-    case Scalar::Log: return log(F32(a));
-    case Scalar::Expm1: return expm1(F32(a));
-    case Scalar::Log1p: return log1p(F32(a));
-    case Scalar::Erf: return erf(F32(a));
-    case Scalar::Sin: return sin(F32(a));
-    case Scalar::Cos: return cos(F32(a));
-    case Scalar::Tanh: return tanh(F32(a));
-    case Scalar::Sigmoid: return sigmoid(F32(a));
-    case Scalar::Silu: return F32(a) * sigmoid(F32(a));
-    case Scalar::SiluSlope: return silu_slope(F32(a));
-    case Scalar::Gelu: return gelu(F32(a));
-    case Scalar::GeluSlope: return gelu_slope(F32(a));
-    case Scalar::IsFinite: return truth(is_finite(F32(a)));
     case Scalar::Not: return U32(a) ^ 1U;
     case Scalar::Add: return apply(Code::Add, a, b);
     case Scalar::Subtract: return apply(Code::Subtract, a, b);
     case Scalar::Multiply: return apply(Code::Multiply, a, b);
     case Scalar::Divide: return divide(a, b);
-    case Scalar::Power: return pow(F32(a), F32(b));
     case Scalar::Minimum: return apply(Code::Min, a, b);
     case Scalar::Maximum: return apply(Code::Max, a, b);
     case Scalar::Equal: return truth(apply(Code::Equal, a, b));
@@ -78,8 +111,10 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
     case Scalar::ShiftRight: return U32(a) >> U32(b);
     case Scalar::Hash: return hash(U32(a), U32(b));
     case Scalar::Where: return choose(not_equal(U32(a), 0), b, c);
+    default:
+      return a.type().element == Element::F64 ? call_on_floats(function, F64(a), F64(b))
+                                              : call_on_floats(function, F32(a), F32(b));
   }
-  return a;
 }
 
 /// Elements that a view repeats are loaded once, and all that follows from them stays scalar.

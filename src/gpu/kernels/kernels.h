@@ -20,6 +20,7 @@ void lower_reduce(Lowering& lowering, const Task& task);
 void reduce_view(Lowering& lowering, ops::Reduction reduction, const View& input,
                  const View& output);
 void lower_gemm(Lowering& lowering, const Task& task);
+void lower_gemm_f64(Lowering& lowering, const Task& task);
 void lower_gemv(Lowering& lowering, const Task& task);
 void lower_unpack(Lowering& lowering, const Task& task);
 void lower_take_rows(Lowering& lowering, const Task& task);

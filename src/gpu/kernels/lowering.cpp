@@ -1,5 +1,7 @@
 #include "gpu/kernels/lowering.h"
 
+#include <algorithm>
+
 #include "gpu/kernels/kernels.h"
 #include "ops/attention.h"
 #include "ops/loss.h"
@@ -22,7 +24,17 @@ bool has_few_rows(const Task& matmul) {
   return a[a.size() - 2] <= kMostGemvRows;
 }
 
+bool is_f64_product(const Task& matmul) { return matmul.inputs[0].dtype == DType::F64; }
+
+/// Whether the op's kernel computes in f32 whatever its inputs are.
+bool is_f32_only(const graph::Op& op) {
+  return op.as<ops::PackedMatmul>() || op.as<ops::Norm>() || op.as<ops::NormGradient>() ||
+         op.as<ops::Attention>() || op.as<ops::AttentionGradient>() ||
+         op.as<ops::CachedAttention>() || op.as<ops::CrossEntropy>();
+}
+
 void lower_matmul(Lowering& lowering, const Task& task) {
+  if (is_f64_product(task)) return lower_gemm_f64(lowering, task);
   (has_few_rows(task) ? lower_gemv : lower_gemm)(lowering, task);
 }
 
@@ -64,6 +76,8 @@ void Lowering::choose(const Choice& choice) {
 }
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
+  const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
+  if (is_f32_only(op) && std::any_of(inputs.begin(), inputs.end(), is_f64)) return false;
   if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation) {
     // Only the kernel for one token rotates, and it does so four pairs at a time.
     if (inputs[0].shape[1] != 1 || inputs[0].shape[3] % 8 != 0) return false;
@@ -84,7 +98,7 @@ bool takes_epilogue(const graph::Op& op) {
 
 bool has_choices(const Task& task) {
   if (!task.op) return false;
-  if (is_product(*task.op)) return !has_few_rows(task);
+  if (is_product(*task.op)) return !has_few_rows(task) && !is_f64_product(task);
   return task.op->as<ops::PackedMatmulGradient>() || task.op->as<ops::Attention>() ||
          task.op->as<ops::AttentionGradient>();
 }

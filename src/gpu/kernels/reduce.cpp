@@ -20,7 +20,8 @@ struct ReducePlan {
   Team team;
   std::int64_t part_length;
 
-  ReducePlan(const Shape& shape, Reduction reduction, const Capabilities& device)
+  ReducePlan(const Shape& shape, Reduction reduction, std::int64_t element_bytes,
+             const Capabilities& device)
       : outer(shape[0]),
         length(shape[1]),
         inner(shape[2]),
@@ -35,7 +36,7 @@ struct ReducePlan {
     std::int64_t parts = kBusyThreads / (outer * columns() * team.size);
     parts = steps > 32 * team.size ? std::clamp<std::int64_t>(parts, 1, steps / team.size / 8) : 1;
     if (outer == 1) {
-      const auto pages = ceil_div<std::int64_t>(length * inner * 4, page_bytes(device));
+      const auto pages = ceil_div<std::int64_t>(length * inner * element_bytes, page_bytes(device));
       parts = std::max(parts, std::min(pages, steps / 2));
     }
     part_length = round_up(ceil_div(length, parts), lanes_along());
@@ -113,7 +114,9 @@ void reduce_kernel(Kernel& k, const ReducePlan& plan, Reduction reduction,
 
 void reduce_formula(Lowering& lowering, Reduction reduction, const Shape& shape,
                     const compiler::Formula& input, const View& output) {
-  const ReducePlan plan(shape, reduction, lowering.device());
+  std::size_t widest = sizeof(float);
+  for (const compiler::Term& term : input.terms) widest = std::max(widest, size_of(term.dtype));
+  const ReducePlan plan(shape, reduction, static_cast<std::int64_t>(widest), lowering.device());
   const View target = plan.parts() == 1
                           ? output
                           : lowering.scratch(output.dtype, {plan.outer, plan.parts(), plan.inner});

@@ -84,11 +84,12 @@ void lower_sum_rows(Lowering& lowering, const Task& task) {
 
     const U32 row = item.index / shape[1];
     const U32 end = starts.load_bits(row + 1);
-    Var<F32> sum("total", F32::zeros(lanes));
+    Var<Expr> sum("total", literal({element_of(updates.dtype()), lanes}, 0));
     loop(starts.load_bits(row), end, kUnroll, [&](U32 place) {
       for (int i = 0; i < kUnroll; ++i) {
         const Operand update = updates[sorted[place + i].load_bits(1)].only_if(place + i < end);
-        sum += update.load(item.index % shape[1], lanes);
+        const Expr term = update.load_any(item.index % shape[1], lanes);
+        sum = apply(Code::Add, sum, term);
       }
     });
     when(item.live, [&] { epilogue.finish(item.index, sum.get()); });

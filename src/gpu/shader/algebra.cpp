@@ -150,7 +150,7 @@ std::optional<Id> simplify_lane(Builder& builder, const Instruction& lane) {
   const Instruction vector = builder.at(lane.arguments[0]);
   if (vector.type.is_tile()) return std::nullopt;
   if (vector.type.lanes == 1) return lane.arguments[0];
-  if (vector.code == Code::Constant) return builder.constant(lane.type, vector.immediate);
+  if (vector.code == Code::Constant) return builder.constant(lane.type, vector.constant_bits());
   if (vector.code != Code::Vector) return std::nullopt;
   if (vector.arguments[1] == kNone) return vector.arguments[0];
   const auto index = builder.constant_bits(lane.arguments[1]);
@@ -161,8 +161,8 @@ std::optional<Id> simplify_lane(Builder& builder, const Instruction& lane) {
 std::optional<Id> simplify_vector(Builder& builder, const Instruction& vector) {
   const Id first = vector.arguments[0];
   if (vector.type.lanes == 1) return first;
-  if (const auto bits = builder.constant_bits(first); bits && vector.arguments[1] == kNone) {
-    return builder.constant(vector.type, *bits);
+  if (builder.at(first).code == Code::Constant && vector.arguments[1] == kNone) {
+    return builder.constant(vector.type, builder.at(first).constant_bits());
   }
   const Id source = builder.at(first).arguments[0];
   for (int i = 0; i < vector.type.lanes; ++i) {

@@ -15,6 +15,8 @@ Expr lanes_of(Expr value, U32 first, int count) {
   return join(parts);
 }
 
+int word_bytes(DType dtype) { return size_of(dtype) == 8 ? 8 : 4; }
+
 }  // namespace
 
 std::uint64_t page_bytes(const Capabilities& device) {
@@ -41,6 +43,8 @@ Extent extent_of(const compiler::View& view, std::int64_t first, std::int64_t la
 }
 
 Element element_of(DType dtype) {
+  if (dtype == DType::F64) return Element::F64;
+  if (dtype == DType::I64) return Element::I64;
   if (is_floating(dtype)) return Element::F32;
   return dtype == DType::I32 ? Element::I32 : Element::U32;
 }
@@ -54,16 +58,17 @@ Memory Array::declare(const std::string& name, DType dtype, const Access& access
   const int bytes = written ? access.narrowest_store : access.widest_load;
   Memory::Space space = written ? Memory::Space::Writable : Memory::Space::ReadOnly;
   if (access.narrowest_store == 2) space = Memory::Space::Atomic;
-  const Element element = dtype == DType::F16 ? Element::U32 : element_of(dtype);
-  return {name, space, {element, std::max(bytes / 4, 1)}};
+  const Element element = is_half(dtype) ? Element::U32 : element_of(dtype);
+  return {name, space, {element, std::max(bytes / word_bytes(dtype), 1)}};
 }
 
 Expr Array::load(U32 address, int lanes) const {
   if (!is_multiple(address, lanes)) {
     return join({load(address, lanes / 2), load(address + lanes / 2, lanes / 2)});
   }
-  if (dtype_ != DType::F16) return load_words(address, lanes);
-  const F32 halves = unpack_halves(U32(load_words(address / 2, std::max(lanes / 2, 1))));
+  if (!is_half(dtype_)) return load_words(address, lanes);
+  const U32 words(load_words(address / 2, std::max(lanes / 2, 1)));
+  const F32 halves = dtype_ == DType::F16 ? unpack_halves(words) : unpack_bf16(words);
   return lanes == 1 ? lane(halves, address % 2) : Expr(halves);
 }
 
@@ -72,18 +77,18 @@ void Array::store(U32 address, Expr value) const {
   if (!is_multiple(address, lanes)) {
     store(address, lanes_of(value, 0, lanes / 2));
     store(address + lanes / 2, lanes_of(value, lanes / 2, lanes / 2));
-  } else if (dtype_ != DType::F16) {
+  } else if (!is_half(dtype_)) {
     store_words(address, value);
   } else if (lanes == 1) {
     store_half(address, F32(value));
   } else {
-    store_words(address / 2, pack_halves(F32(value)));
+    store_words(address / 2, pack(F32(value)));
   }
 }
 
 Expr Array::load_words(U32 word, int count) const {
   if (pages_.empty()) {
-    access_->widest_load = std::max(access_->widest_load, 4 * count);
+    access_->widest_load = std::max(access_->widest_load, word_bytes(dtype_) * count);
     return emit(Code::Load, {declaration().type.element, count}, {word});
   }
   const int width = declaration().type.lanes;
@@ -97,7 +102,7 @@ Expr Array::load_words(U32 word, int count) const {
 }
 
 void Array::store_words(U32 word, Expr words) const {
-  note_store(4 * words.lanes());
+  note_store(word_bytes(dtype_) * words.lanes());
   const int width = declaration().type.lanes;
   for (int i = 0; i < words.lanes(); i += width) {
     write_element(Code::Store, (word + i) / width, lanes_of(words, i, width));
@@ -108,7 +113,11 @@ void Array::store_half(U32 address, F32 value) const {
   note_store(2);
   const U32 shift = address % 2 * 16;
   write_element(Code::AtomicAnd, address / 2, U32(0xFFFF0000U) >> shift);
-  write_element(Code::AtomicOr, address / 2, pack_halves(value) << shift);
+  write_element(Code::AtomicOr, address / 2, pack(value) << shift);
+}
+
+U32 Array::pack(F32 halves) const {
+  return dtype_ == DType::F16 ? pack_halves(halves) : pack_bf16(halves);
 }
 
 void Array::note_store(int bytes) const {
@@ -119,7 +128,7 @@ void Array::note_store(int bytes) const {
 /// Calls `action(memory, index within it)` for the page that holds a binding's element.
 template <class Action>
 void Array::in_page(U32 index, const Action& action) const {
-  const int element_bytes = 4 * declaration().type.lanes;
+  const int element_bytes = word_bytes(dtype_) * declaration().type.lanes;
   for (const Page& page : pages_) {
     const U32 within = index - page.bytes.begin / element_bytes;
     const U32 count = (page.bytes.end - page.bytes.begin) / element_bytes;

@@ -52,13 +52,14 @@ class Array {
       : dtype_(dtype), access_(&access), pages_(std::move(pages)) {}
 
   [[nodiscard]] DType dtype() const { return dtype_; }
-  /// What its elements are in a shader: f16 widens to f32, and bool is u32.
+  /// What its elements are in a shader: halves widen to f32, and bool is u32.
   [[nodiscard]] Element element() const;
 
   /// 1, 2 or 4 consecutive elements, in as few accesses as their alignment allows.
   [[nodiscard]] Expr load(U32 address, int lanes) const;
   void store(U32 address, Expr value) const;
   /// 1, 2 or 4 words as they are stored, from a word address that is a multiple of their number.
+  /// A word has 32 bits, or is one element of 64.
   [[nodiscard]] Expr load_words(U32 word, int count) const;
 
   /// The declaration of a binding for these accesses.
@@ -71,6 +72,7 @@ class Array {
   void write_element(Code code, U32 index, Expr value) const;
   void store_words(U32 word, Expr words) const;
   void store_half(U32 address, F32 value) const;
+  [[nodiscard]] U32 pack(F32 halves) const;
   void note_store(int bytes) const;
   template <class Action>
   void in_page(U32 index, const Action& action) const;

@@ -38,7 +38,10 @@ class Builder {
   [[nodiscard]] Module& module() { return module_; }
 
   Id emit(const Instruction& instruction);
-  Id constant(Type type, std::uint32_t bits) { return emit({Code::Constant, type, kNoIds, bits}); }
+  Id constant(Type type, std::uint64_t bits) {
+    return emit({Code::Constant, type, kNoIds, static_cast<std::uint32_t>(bits),
+                 static_cast<std::uint32_t>(bits >> 32U)});
+  }
 
   [[nodiscard]] Instruction at(Id id) const { return module_.code[id]; }
   [[nodiscard]] Known known(Id id) const { return known_[id]; }

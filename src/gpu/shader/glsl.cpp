@@ -28,6 +28,9 @@ class GlslPrinter final : public Printer {
     if (module().uses(Code::ShuffleXor)) {
       source += "#extension GL_KHR_shader_subgroup_shuffle : require\n";
     }
+    if (module().uses_wide_elements()) {
+      source += "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
+    }
     if (const auto [m, n, k] = module().tile; m > 0) {
       source += concat(kTileExtensions, tile_type("LeftTile", "float16_t", m, k, "A"),
                        tile_type("RightTile", "float16_t", k, n, "B"),
@@ -66,16 +69,20 @@ class GlslPrinter final : public Printer {
   }
 
   [[nodiscard]] std::string type_name(Type type) const override {
-    constexpr std::array kScalars{"bool",     "uint",      "int",    "float",
-                                  "LeftTile", "RightTile", "SumTile"};
-    constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec"};
+    constexpr std::array kScalars{"bool",   "uint",     "int",       "float",  "int64_t",
+                                  "double", "LeftTile", "RightTile", "SumTile"};
+    constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec", "i64vec", "dvec"};
     const int element = static_cast<int>(type.element);
     return type.lanes == 1 ? kScalars[element] : concat(kVectors[element], type.lanes);
   }
 
+  [[nodiscard]] std::string_view i64_suffix() const override { return "l"; }
+
   [[nodiscard]] std::string bitcast(const Instruction& instruction) const {
     const Element from = type_of(instruction.arguments[0]).element;
     const Element to = instruction.type.element;
+    if (from == Element::F64) return call("doubleBitsToInt64", instruction);
+    if (to == Element::F64) return call("int64BitsToDouble", instruction);
     if (from == Element::F32) {
       return call(to == Element::U32 ? "floatBitsToUint" : "floatBitsToInt", instruction);
     }

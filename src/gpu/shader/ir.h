@@ -10,7 +10,12 @@
 namespace weft::gpu::shader {
 
 /// The last three are the tiles of a matrix unit: left · right + sum.
-enum class Element : std::uint8_t { Bool, U32, I32, F32, LeftTile, RightTile, SumTile };
+enum class Element : std::uint8_t { Bool, U32, I32, F32, I64, F64, LeftTile, RightTile, SumTile };
+
+/// Whether it has 64 bits, which a GPU need not offer.
+[[nodiscard]] constexpr bool is_wide(Element element) {
+  return element == Element::I64 || element == Element::F64;
+}
 
 struct Type {
   Element element = Element::U32;
@@ -104,6 +109,11 @@ struct Instruction {
   Type type{};
   std::array<Id, 4> arguments{kNone, kNone, kNone, kNone};
   std::uint32_t immediate = 0;
+  std::uint32_t upper_bits = 0;  ///< Of a wide constant.
+
+  [[nodiscard]] std::uint64_t constant_bits() const {
+    return (std::uint64_t{upper_bits} << 32U) | immediate;
+  }
 
   bool operator==(const Instruction&) const = default;
 };
@@ -129,6 +139,12 @@ struct Module {
   [[nodiscard]] bool uses(Code wanted) const {
     for (const Instruction& instruction : code) {
       if (instruction.code == wanted) return true;
+    }
+    return false;
+  }
+  [[nodiscard]] bool uses_wide_elements() const {
+    for (const Instruction& instruction : code) {
+      if (is_wide(instruction.type.element)) return true;
     }
     return false;
   }

@@ -2,17 +2,11 @@
 
 #include <cmath>
 #include <limits>
-#include <span>
 
-#include "base/erf_series.h"
 #include "gpu/shader/control.h"
 
 namespace weft::gpu::shader {
 namespace {
-
-// GELU(x) = x · σ(a·x + b·x³), since (1 + tanh u) / 2 = σ(2u).
-constexpr float kGeluLinear = 1.5957691216F;
-constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
 F32 floor(F32 x) { return F32(apply(Code::Floor, x)); }
 
@@ -26,12 +20,6 @@ F32 within_one_turn(F32 x) {
   const F32 coarse = clamp(x - turns * 6.28125F, -kLowest);
   const F32 fine = clamp(coarse - turns * 1.9378662109375e-3F, -kLowest);
   return select(is_finite(x), fine + turns * 2.5590313510230747e-6F, x);
-}
-
-F32 polynomial(F32 x, std::span<const double> coefficients) {
-  F32 sum = coefficients.back();
-  for (std::size_t i = coefficients.size() - 1; i-- > 0;) sum = sum * x + coefficients[i];
-  return sum;
 }
 
 U32 pack(Code code, F32 x) {
@@ -55,23 +43,9 @@ F32 any_float(float number) {
 // By the exponent's bits, since compilers assume that floats are finite and delete x != x.
 Bool is_finite(F32 x) { return not_equal(U32::from_bits(x) & 0x7F800000U, 0x7F800000U); }
 
-F32 expm1(F32 x) {
-  constexpr std::array kSeries{1.0,       1.0 / 2,   1.0 / 6,    1.0 / 24,
-                               1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320};
-  return select(abs(x) < 0.5, x * polynomial(x, kSeries), exp(x) - 1);
-}
-
-F32 log1p(F32 x) {
-  constexpr std::array kSeries{2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13};
-  const F32 ratio = x / (x + 2);
-  return select(abs(x) < 0.5, ratio * polynomial(ratio * ratio, kSeries), log(x + 1));
-}
-
-F32 erf(F32 x) {
-  using Series = ErfSeries<float>;
-  const F32 size = min(abs(x), Series::kLimit);
-  const F32 far = 1 - exp(-size * size) * polynomial((size - 2) / (size + 2), Series::kFar);
-  return select(abs(x) >= 1, select(x < 0, -far, far), x * polynomial(x * x, Series::kNear));
+Bool is_nan(Expr x) {
+  if (x.type().element == Element::F32) return (U32::from_bits(x) & 0x7FFFFFFFU) > 0x7F800000U;
+  return (I64::from_bits(x) & 0x7FFFFFFFFFFFFFFF) > 0x7FF0000000000000;
 }
 
 F32 sin(F32 x) { return F32(apply(Code::Sin, within_one_turn(x))); }
@@ -93,19 +67,6 @@ F32 pow(F32 base, F32 exponent) {
 
 F32 sigmoid(F32 x) { return select(x < -80.0F, 0.0F, 1.0F / (1.0F + exp2(x * -kLog2E))); }
 
-F32 silu_slope(F32 x) {
-  const F32 gate = sigmoid(x);
-  return gate + x * gate * (1.0F - gate);
-}
-
-F32 gelu(F32 x) { return x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)); }
-
-F32 gelu_slope(F32 x) {
-  const F32 squared = min(x * x, 1e4F);  // The gate is 0 or 1 long before; this avoids 0 · ∞.
-  const F32 gate = sigmoid(x * (kGeluLinear + kGeluCubic * squared));
-  return gate + x * gate * (1.0F - gate) * (kGeluLinear + 3 * kGeluCubic * squared);
-}
-
 U32 pack_halves(F32 x) { return pack(Code::PackAnyHalves, x); }
 
 U32 pack_small_halves(F32 x) { return pack(Code::PackHalves, x); }
@@ -121,6 +82,32 @@ F32 unpack_halves(U32 words) {
 F32 round_to_half(F32 x) {
   const F32 rounded = unpack_halves(pack_halves(x));
   return x.lanes() == 1 ? rounded[0] : rounded;
+}
+
+U32 pack_bf16(F32 x) {
+  const U32 bits = U32::from_bits(round_to_bf16(x));
+  std::vector<U32> words;
+  for (int i = 0; i < x.lanes(); i += 2) {
+    words.push_back(i + 1 < x.lanes() ? (bits[i] >> 16) | bits[i + 1] : bits[i] >> 16);
+  }
+  return U32::of(words);
+}
+
+F32 unpack_bf16(U32 words) {
+  std::vector<U32> bits;
+  for (int i = 0; i < words.lanes(); ++i) {
+    bits.insert(bits.end(), {words[i] << 16, words[i] & 0xFFFF0000U});
+  }
+  return F32::from_bits(U32::of(bits));
+}
+
+// To the nearest, and a tie to the even one. A NaN is made quiet, which keeps it one.
+F32 round_to_bf16(F32 unrounded) {
+  // As a constant, a result that is infinite would be rejected.
+  const F32 x(unrounded.constant() ? opaque(unrounded) : unrounded);
+  const U32 bits = U32::from_bits(x);
+  const U32 rounded = select(is_nan(x), bits | 0x400000U, bits + ((bits >> 16) & 1) + 0x7FFFU);
+  return F32::from_bits(rounded & 0xFFFF0000U);
 }
 
 }  // namespace weft::gpu::shader

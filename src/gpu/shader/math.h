@@ -26,18 +26,14 @@ inline constexpr float kLowest = -3.4028234e38F;
 [[nodiscard]] inline F32 log(F32 x) { return log2(x) * kLn2; }
 [[nodiscard]] inline F32 lane_sum(F32 x) { return F32(fold_lanes(Code::Add, x)); }
 
+/// Of an F32 or an F64.
+[[nodiscard]] Bool is_nan(Expr x);
 [[nodiscard]] Bool is_finite(F32 x);
-[[nodiscard]] F32 expm1(F32 x);
-[[nodiscard]] F32 log1p(F32 x);
-[[nodiscard]] F32 erf(F32 x);
 [[nodiscard]] F32 sin(F32 x);
 [[nodiscard]] F32 cos(F32 x);
 [[nodiscard]] F32 tanh(F32 x);
 [[nodiscard]] F32 pow(F32 base, F32 exponent);
 [[nodiscard]] F32 sigmoid(F32 x);
-[[nodiscard]] F32 silu_slope(F32 x);
-[[nodiscard]] F32 gelu(F32 x);
-[[nodiscard]] F32 gelu_slope(F32 x);
 
 /// Two halves to a word, the first in the low bits; a lone float leaves the high bits zero. A float
 /// beyond f16's range becomes infinite.
@@ -47,5 +43,10 @@ inline constexpr float kLowest = -3.4028234e38F;
 /// The halves of one or two words.
 [[nodiscard]] F32 unpack_halves(U32 words);
 [[nodiscard]] F32 round_to_half(F32 x);
+
+/// The same three for bf16.
+[[nodiscard]] U32 pack_bf16(F32 x);
+[[nodiscard]] F32 unpack_bf16(U32 words);
+[[nodiscard]] F32 round_to_bf16(F32 x);
 
 }  // namespace weft::gpu::shader

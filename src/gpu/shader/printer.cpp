@@ -61,16 +61,17 @@ std::string_view function_of(Code code) {
   }
 }
 
-std::string float_literal(float number) {
+template <class Float>
+std::string float_literal(Float number, std::string_view suffix) {
   std::array<char, 32> digits{};
   char* const first = digits.data();
   char* const last = first + digits.size();
   // The shortest digits of the largest float lie above it, which WGSL rejects.
-  const bool largest = std::abs(number) == std::numeric_limits<float>::max();
+  const bool largest = std::abs(number) == std::numeric_limits<Float>::max();
   std::string text(first, largest ? std::to_chars(first, last, double{number}).ptr
                                   : std::to_chars(first, last, number).ptr);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return text + "f";
+  return concat(text, suffix);
 }
 
 }  // namespace
@@ -185,7 +186,18 @@ std::string Printer::constant(const Instruction& instruction) const {
     case Element::I32:
       scalar = concat(type_name({Element::I32, 1}), "(", std::bit_cast<std::int32_t>(bits), ")");
       break;
-    default: scalar = float_literal(std::bit_cast<float>(bits));
+    case Element::I64: {
+      // No literal is as large as the lowest number is low.
+      const auto number = std::bit_cast<std::int64_t>(instruction.constant_bits());
+      const bool lowest = number == std::numeric_limits<std::int64_t>::min();
+      scalar = concat(type_name({Element::I64, 1}), "(", lowest ? number + 1 : number, i64_suffix(),
+                      lowest ? " - 1)" : ")");
+      break;
+    }
+    case Element::F64:
+      scalar = float_literal(std::bit_cast<double>(instruction.constant_bits()), "lf");
+      break;
+    default: scalar = float_literal(std::bit_cast<float>(bits), "f");
   }
   if (instruction.type.lanes == 1 && !instruction.type.is_tile()) return scalar;
   return concat(type_name(instruction.type), "(", scalar, ")");

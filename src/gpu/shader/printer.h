@@ -26,6 +26,8 @@ class Printer {
   [[nodiscard]] virtual std::string declare(const std::string& name, Type type,
                                             bool variable) const = 0;
   [[nodiscard]] virtual std::string type_name(Type type) const = 0;
+  /// What follows the digits of a 64-bit integer.
+  [[nodiscard]] virtual std::string_view i64_suffix() const = 0;
   /// These three return nothing for an instruction that is spelled the common way.
   [[nodiscard]] virtual std::string special_value(const Instruction& instruction) const = 0;
   [[nodiscard]] virtual std::string special_statement(const Instruction& instruction) const = 0;

@@ -19,7 +19,9 @@ Expr emit(Code code, Type type, std::initializer_list<Expr> arguments, std::uint
   return Expr(Builder::current().emit(instruction));
 }
 
-Expr literal(Type type, std::uint32_t bits) { return emit(Code::Constant, type, {}, bits); }
+Expr literal(Type type, std::uint64_t bits) {
+  return Expr(Builder::current().constant(type, bits));
+}
 
 void label(Expr value, std::string_view name) { Builder::current().label(value.id(), name); }
 

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 #include "gpu/shader/ir.h"
@@ -21,7 +22,7 @@ class Expr {
   [[nodiscard]] Id id() const { return id_; }
   [[nodiscard]] Type type() const;
   [[nodiscard]] int lanes() const { return type().lanes; }
-  /// Its bits, if it is a constant.
+  /// Its lower 32 bits, if it is a constant.
   [[nodiscard]] std::optional<std::uint32_t> constant() const;
 
  private:
@@ -30,7 +31,7 @@ class Expr {
 
 Expr emit(Code code, Type type, std::initializer_list<Expr> arguments = {},
           std::uint32_t immediate = 0);
-Expr literal(Type type, std::uint32_t bits);
+Expr literal(Type type, std::uint64_t bits);
 /// Gives a value a name in the printed shader.
 void label(Expr value, std::string_view name);
 
@@ -48,13 +49,15 @@ template <Element Kind, class T>
 class Value : public Expr {
  public:
   static constexpr Element kElement = Kind;
+  using Host = T;
+  using Bits = std::conditional_t<is_wide(Kind), std::uint64_t, std::uint32_t>;
 
   Value() = default;
   explicit Value(Expr value) : Expr(value) {}
   template <class Number>
     requires std::integral<Number> || (std::floating_point<Number> && std::floating_point<T>)
   Value(Number number)  // NOLINT(google-explicit-constructor)
-      : Expr(literal({Kind, 1}, std::bit_cast<std::uint32_t>(static_cast<T>(number)))) {}
+      : Expr(literal({Kind, 1}, std::bit_cast<Bits>(static_cast<T>(number)))) {}
 
   [[nodiscard]] static Value zeros(int lanes) { return Value(literal({Kind, lanes}, 0)); }
   [[nodiscard]] static Value of(const std::vector<Value>& parts) {
@@ -107,6 +110,8 @@ using Bool = Value<Element::Bool, std::uint32_t>;
 using U32 = Value<Element::U32, std::uint32_t>;
 using I32 = Value<Element::I32, std::int32_t>;
 using F32 = Value<Element::F32, float>;
+using I64 = Value<Element::I64, std::int64_t>;
+using F64 = Value<Element::F64, double>;
 
 /// Whether an index is provably a multiple of `factor`.
 [[nodiscard]] bool is_multiple(U32 index, std::int64_t factor);

@@ -58,10 +58,12 @@ class WgslPrinter final : public Printer {
 
   [[nodiscard]] std::string type_name(Type type) const override {
     if (type.is_tile()) fail(ErrorKind::Unsupported, "WGSL has no matrix tiles.");
-    constexpr std::array kNames{"bool", "u32", "i32", "f32"};
+    constexpr std::array kNames{"bool", "u32", "i32", "f32", "i64", "f64"};
     const char* element = kNames[static_cast<int>(type.element)];
     return type.lanes == 1 ? element : concat("vec", type.lanes, "<", element, ">");
   }
+
+  [[nodiscard]] std::string_view i64_suffix() const override { return ""; }
 
   [[nodiscard]] std::string special_value(const Instruction& instruction) const override {
     const auto [a, b, c, unused] = instruction.arguments;

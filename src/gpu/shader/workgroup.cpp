@@ -12,8 +12,11 @@ namespace {
 /// How many values a thread combines per round through shared memory.
 constexpr int kRadix = 16;
 
-/// The subgroup's size if this workgroup may use it, else 1.
-int usable_subgroup() {
+/// The subgroup's size if this workgroup may use it for these values, else 1. Shuffles of 64 bits
+/// would need one more optional feature.
+int usable_subgroup(const std::vector<Expr>& values) {
+  const auto is_too_wide = [](Expr value) { return is_wide(value.type().element); };
+  if (std::any_of(values.begin(), values.end(), is_too_wide)) return 1;
   const int size = Builder::current().device().subgroup_size;
   return size > 0 && thread_count() % size == 0 ? size : 1;
 }
@@ -95,7 +98,7 @@ void barrier() { emit(Code::Barrier, {}); }
 U32 Team::member() const { return thread() / stride % size; }
 
 std::vector<Expr> Team::reduce(Code combine, std::vector<Expr> values) const {
-  const int subgroup = usable_subgroup();
+  const int subgroup = usable_subgroup(values);
   int done = std::clamp(subgroup / stride, 1, size);
   for (Expr& value : values) value = butterfly(combine, value, done, stride);
   if (stride == 1 && done < size && size / done <= subgroup) {

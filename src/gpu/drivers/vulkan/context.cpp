@@ -14,6 +14,7 @@ Context::Context(PhysicalDevice physical, bool baseline) : physical_(std::move(p
   Features features;
   physical_.choose_features(features);
   if (baseline) {
+    features.head.features = {};
     features.storage16 = {features.storage16.sType, features.storage16.pNext};
     features.float16.shaderFloat16 = VK_FALSE;
     features.matrix.cooperativeMatrix = VK_FALSE;

@@ -84,7 +84,10 @@ void PhysicalDevice::choose_features(Features& features) const {
   ask(features.matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, kNotInCore);
   instance_->vk().vkGetPhysicalDeviceFeatures2(handle_, &features.head);
 
+  const VkPhysicalDeviceFeatures offered = features.head.features;
   features.head.features = {};  // Among them robustBufferAccess.
+  features.head.features.shaderInt64 = offered.shaderInt64;
+  features.head.features.shaderFloat64 = offered.shaderFloat64;
   features.matrix.cooperativeMatrixRobustBufferAccess = VK_FALSE;
   // A driver that lists this one demands it.
   constexpr const char* kPortability = "VK_KHR_portability_subset";
@@ -110,6 +113,8 @@ void PhysicalDevice::find_capabilities() {
   find_limits(features);
   find_subgroup_size(features);
   capabilities_.f16 = features.float16.shaderFloat16 && features.storage16.storageBuffer16BitAccess;
+  capabilities_.i64 = features.head.features.shaderInt64 == VK_TRUE;
+  capabilities_.f64 = capabilities_.i64 && features.head.features.shaderFloat64 == VK_TRUE;
   if (features.matrix.cooperativeMatrix && features.memory_model.vulkanMemoryModel &&
       capabilities_.f16 && capabilities_.subgroup_size > 0) {
     capabilities_.matrix_shapes = matrix_shapes();

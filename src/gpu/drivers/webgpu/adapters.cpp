@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::uint32_t kNvidia = 0x10DE;
 constexpr auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
+constexpr auto kI64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderInt64);
+constexpr auto kF64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderF64);
 
 /// The adapters last as long as the process: unloading a GPU's driver is slow, and some drivers do
 /// not survive being loaded again.
@@ -58,6 +60,8 @@ Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int 
               std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)),
           .shared_bytes = clamp_to_int(limits.maxComputeWorkgroupStorageSize),
           .f16 = has(WGPUFeatureName_ShaderF16),
+          .i64 = has(kI64),
+          .f64 = has(kI64) && has(kF64),
           .timestamps = has(WGPUFeatureName_TimestampQuery),
           .subgroup_size = has(kSubgroups) ? subgroup_size : 0};
 }
@@ -65,6 +69,8 @@ Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int 
 std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
   std::vector<WGPUFeatureName> features;
   if (capabilities.f16) features.push_back(WGPUFeatureName_ShaderF16);
+  if (capabilities.i64) features.push_back(kI64);
+  if (capabilities.f64) features.push_back(kF64);
   if (capabilities.timestamps) features.push_back(WGPUFeatureName_TimestampQuery);
   if (capabilities.subgroup_size > 0) features.push_back(kSubgroups);
   return features;
