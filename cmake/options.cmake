@@ -41,6 +41,7 @@ weft_option(WEFT_WEBGPU AUTO "the webgpu driver")
 weft_option(WEFT_VULKAN AUTO "the vulkan driver")
 weft_option(WEFT_HUB AUTO "downloads from the Hugging Face hub")
 weft_option(WEFT_BUILD_PROGRAM ${if_top_level} "the weft program")
+weft_option(WEFT_MPI ${if_top_level} "the program's MPI bridge")
 weft_option(WEFT_BUILD_TESTS ${if_top_level} "the tests and the examples")
 
 if(WEFT_WEBGPU)
@@ -69,6 +70,12 @@ if(WEFT_BUILD_PROGRAM)
   find_path(HTTPLIB_INCLUDE_DIR httplib.h)
   weft_settle(WEFT_BUILD_PROGRAM
     CLI11_FOUND CLI11 EDIT_INCLUDE_DIR libedit HTTPLIB_INCLUDE_DIR cpp-httplib)
+endif()
+
+if(WEFT_BUILD_PROGRAM AND WEFT_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+  weft_settle(WEFT_MPI MPI_FOUND MPI)
 endif()
 
 if(WEFT_BUILD_TESTS)

@@ -15,6 +15,7 @@ add_executable(weft_cli
   generation.cpp
   inspect.cpp
   interruption.cpp
+  job.cpp
   main.cpp
   measure.cpp
   message_reader.cpp
@@ -30,7 +31,12 @@ add_executable(weft_cli
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_include_directories(weft_cli SYSTEM PRIVATE ${EDIT_INCLUDE_DIR})
-target_link_libraries(weft_cli PRIVATE weft weft_server CLI11::CLI11 ${EDIT_LIBRARY})
+target_link_libraries(weft_cli PRIVATE weft weft_server CLI11::CLI11 ${EDIT_LIBRARY} ${CMAKE_DL_LIBS})
+
+# The MPI bridge is opened from the lib folder beside the program's.
+set(beside $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../lib)
+set_property(TARGET weft_cli APPEND PROPERTY BUILD_RPATH ${beside})
+set_property(TARGET weft_cli APPEND PROPERTY INSTALL_RPATH ${beside})
 
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "command.h"
+#include "job.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -55,5 +56,7 @@ int main(int argc, char** argv) {
   // than the end of the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  return weft::cli::run(argc, argv);
+  const int status = weft::cli::run(argc, argv);
+  weft::cli::Job::leave(status);
+  return status;
 }

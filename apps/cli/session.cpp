@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "base/utf8.h"
+#include "job.h"
 #include "profile.h"
 #include "terminal.h"
 
@@ -47,6 +48,14 @@ void Session::prefer_device(const std::string& id) {
   }
 }
 
+void Session::take_place_in(const Job& job) {
+  device_name_ = job.own_device(device_name_.value_or("auto"));
+  if (device_options_.threads == 0) device_options_.threads = job.own_threads();
+  silent_ = !job.is_first();
+  const DeviceInfo& info = device().info();
+  note(concat("Rank ", job.ranks().index, " uses ", info.id, " (", info.name, ")"));
+}
+
 const Device& Session::device() {
   if (!device_) {
     device_ = Device::open(device_name_.value_or("auto"), device_options_);
@@ -68,11 +77,12 @@ bool Session::start_profile() {
 }
 
 void Session::print(std::string_view text) const {
-  if (json_) return;
+  if (json_ || silent_) return;
   write_result(is_terminal(Stream::Results) ? utf8::for_terminal(text) : text);
 }
 
 void Session::finish(Json result) {
+  if (silent_) return;
   if (device_) result.set("device", device_->info().id);
   if (profiling_) {
     const std::vector<KernelProfile> kernels = device_->stop_profile();

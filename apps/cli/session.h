@@ -12,6 +12,8 @@
 
 namespace weft::cli {
 
+class Job;
+
 /// What the commands share: the device, the profile, and the choice between text and JSON.
 class Session {
  public:
@@ -21,6 +23,9 @@ class Session {
 
   /// Takes the device `id`, if this machine has it and --device names no other.
   void prefer_device(const std::string& id);
+  /// Takes the device and the threads that are this rank's share of the machine. A rank other than
+  /// the first prints no result.
+  void take_place_in(const Job& job);
   /// Opens the device at the first call, and says which one "auto" took.
   [[nodiscard]] const Device& device();
   /// What --threads asks for: 0 for one per core.
@@ -45,6 +50,7 @@ class Session {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool json_ = false;
+  bool silent_ = false;
   bool profile_ = false;
   bool profiling_ = false;
   std::optional<std::string> device_name_;

@@ -4,6 +4,7 @@
 #include "command.h"
 #include "format.h"
 #include "interruption.h"
+#include "job.h"
 #include "model_flags.h"
 #include "train/outline.h"
 #include "train/run_folder.h"
@@ -119,8 +120,14 @@ class Train final : public Command {
 
   Json run(Session& session) override {
     complete_options(session);
-    if (options_.resume)
+    if (const Job& job = Job::join(); job.has_others()) {
+      session.take_place_in(job);
+      options_.ranks = job.ranks();
+      options_.threads = session.threads();
+      if (!job.is_first()) return dry_run_ ? Json::object({}) : follow(session);
+    } else if (options_.resume) {
       session.prefer_device(train::open_checkpoint(options_.out).record().device_id);
+    }
     LiveLine preparation;
     options_.notice = note;
     options_.progress = [&](std::string_view work, double done) {
@@ -260,9 +267,18 @@ class Train final : public Command {
     session.print(summary(status, options_.out));
     if (was_interrupted) {
       session.finish(status_json(status));
+      Job::leave(0);
       Interruption::obey();
     }
     return status_json(status);
+  }
+
+  Json follow(Session& session) const {
+    Trainer trainer(session.device(), options_);
+    const Interruption interruption(trainer);
+    while (trainer.step()) {
+    }
+    return Json::object({});
   }
 
   TrainOptions options_;

@@ -13,6 +13,10 @@
 
 namespace weft {
 
+namespace train {
+class Role;
+}  // namespace train
+
 enum class TrainOptimizer : std::uint8_t { AdamW, Muon, Sgd, Adam };
 
 /// What to train, on what, and how. Each setting is the flag of `weft train` with the same name.
@@ -70,6 +74,15 @@ struct TrainSettings {
   std::optional<std::int64_t> sample_every;
 };
 
+/// This process's place among those that train together. Each makes a `Trainer` with the same
+/// settings and files, steps it to the end, and computes its share of every batch. Only the first
+/// writes the run's folder. If one throws, end all: the others would wait for it for ever.
+struct Ranks {
+  int index = 0;
+  int count = 1;
+  optim::AllReduce all_reduce{};
+};
+
 struct TrainOptions {
   std::string out;  ///< The run's folder.
   TrainSettings settings{};
@@ -81,6 +94,7 @@ struct TrainOptions {
   std::function<void(std::string_view)> notice{};
   /// Gets the name and the done share of slow work before the first step. It may throw to cancel.
   std::function<void(std::string_view, double)> progress{};
+  Ranks ranks{};
 };
 
 enum class TrainEnd : std::uint8_t { Completed, TimeLimit, EarlyStop, Cancelled };
@@ -131,11 +145,11 @@ class Trainer {
   /// Makes the run save and end after the step under way. Any thread or signal handler may call it.
   void cancel() noexcept;
 
+  /// Ranks other than the first know only `step`, `steps` and `end`.
   [[nodiscard]] const TrainStatus& status() const;
 
  private:
-  class Run;
-  std::unique_ptr<Run> run_;
+  std::unique_ptr<train::Role> role_;
 };
 
 }  // namespace weft

@@ -8,8 +8,10 @@ target_sources(weft PRIVATE
   documents.cpp
   example_dataset.cpp
   examples.cpp
+  follower.cpp
   history.cpp
   json_values.cpp
+  leader.cpp
   learner.cpp
   numbers.cpp
   outline.cpp
@@ -23,6 +25,7 @@ target_sources(weft PRIVATE
   settings.cpp
   stepper.cpp
   stream_dataset.cpp
+  team.cpp
   token_stream.cpp
   trainee.cpp
   trainer.cpp

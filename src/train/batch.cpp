@@ -29,15 +29,25 @@ std::int64_t Batch::target_count() const {
   return std::ssize(targets) - std::ranges::count(targets, kNoTarget);
 }
 
+Batch Batch::part(std::int64_t first, std::int64_t end) const {
+  Batch cut(end - first, context, packed);
+  for (const auto field : {&Batch::ids, &Batch::targets, &Batch::sequence_ids, &Batch::positions}) {
+    if ((cut.*field).empty()) continue;
+    std::copy_n((this->*field).begin() + first * context, (cut.*field).size(),
+                (cut.*field).begin());
+  }
+  return cut;
+}
+
 Tensors Batch::upload(std::int64_t first, std::int64_t count, const Device& device) const {
   const std::int64_t real = std::min(count, rows - first) * context;
-  const auto part = [&](const std::vector<std::int32_t>& all, std::int32_t padding) {
+  const auto padded = [&](const std::vector<std::int32_t>& all, std::int32_t padding) {
     std::vector<std::int32_t> values(count * context, padding);
     if (real > 0) std::copy_n(all.begin() + first * context, real, values.begin());
     return tensor(values, {count, context}, device);
   };
-  Tensors tensors{part(ids, 0), part(targets, kNoTarget)};
-  if (packed) tensors.insert(tensors.end(), {part(sequence_ids, 0), part(positions, 0)});
+  Tensors tensors{padded(ids, 0), padded(targets, kNoTarget)};
+  if (packed) tensors.insert(tensors.end(), {padded(sequence_ids, 0), padded(positions, 0)});
   return tensors;
 }
 

@@ -24,7 +24,8 @@ LanguageModel model_of(const Plan& plan, const Device& device) {
   return model;
 }
 
-StepperOptions stepper_options(const Plan& plan, const Fit& fit, const LanguageModel& model) {
+StepperOptions stepper_options(const Plan& plan, const Fit& fit, const LanguageModel& model,
+                               const Team& team) {
   const TrainSettings& settings = plan.settings();
   const optim::AdamW adamw{.beta1 = settings.betas->at(0),
                            .beta2 = settings.betas->at(1),
@@ -38,7 +39,8 @@ StepperOptions stepper_options(const Plan& plan, const Fit& fit, const LanguageM
       .dropout = static_cast<float>(*settings.dropout),
       .seed = *settings.seed,
       .optimizer = update_rule(settings.optimizer.value_or(TrainOptimizer::AdamW), adamw, model),
-      .clip = *settings.clip};
+      .clip = *settings.clip,
+      .team = team};
 }
 
 /// An end of text stands for no bytes of the data.
@@ -54,9 +56,10 @@ std::int64_t predicted_bytes(const Batch& batch, const Tokenizer& tokenizer) {
 
 }  // namespace
 
-Learner::Learner(const Plan& plan, const Fit& fit, const Device& device)
-    : model_(model_of(plan, device)),
-      stepper_(model_, stepper_options(plan, fit, model_)),
+Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const Team& team)
+    : team_(team),
+      model_(model_of(plan, device)),
+      stepper_(model_, stepper_options(plan, fit, model_, team)),
       tokenizer_(plan.tokenizer),
       context_(*plan.settings().context),
       seed_(*plan.settings().seed),
@@ -75,12 +78,15 @@ Evaluation Learner::evaluate(std::int64_t step) const {
       kMostEvaluatedAtOnce / context_, 1, std::min(stepper_.fit().micro_batch, validation_.rows));
   double total = 0;
   std::deque<Tensor> pending;
-  for (std::int64_t first = 0; first < validation_.rows; first += rows) {
-    pending.push_back(summed_loss_(validation_.upload(first, rows, model_.device()))[0]);
-    const std::size_t unread = first + rows < validation_.rows ? stepper_.steps_in_flight() : 0;
+  const Team::Rows share = team_.share(validation_.rows);
+  const Batch own = validation_.part(share.first, share.end);
+  for (std::int64_t first = 0; first < own.rows; first += rows) {
+    pending.push_back(summed_loss_(own.upload(first, rows, model_.device()))[0]);
+    const std::size_t unread = first + rows < own.rows ? stepper_.steps_in_flight() : 0;
     for (; pending.size() > unread; pending.pop_front()) total += pending.front().item<double>();
   }
 
+  total = team_.sum(total);
   Evaluation evaluation{step, total / static_cast<double>(validation_.target_count())};
   if (const std::int64_t bytes = tokenizer_ ? predicted_bytes(validation_, *tokenizer_) : 0) {
     evaluation.bits_per_byte = total / std::numbers::ln2 / static_cast<double>(bytes);
@@ -113,6 +119,18 @@ TrainSample Learner::sample(std::int64_t step) {
 
 Fit fit_of(const TrainSettings& settings) {
   return {settings.micro_batch.value_or(0), settings.recompute.value_or(false)};
+}
+
+void require_agreement(const Team& team, const Plan& plan) {
+  if (team.size() == 1) return;
+  RunRecord shared = plan.record;
+  shared.settings.micro_batch.reset();
+  shared.settings.recompute.reset();
+  shared.device_id = shared.device_name = "";
+  shared.began = 0;
+  const std::int64_t step = plan.checkpoint ? plan.checkpoint->progress().step : 0;
+  const Batch next = plan.data.batch(step + 1, *plan.settings().batch);
+  team.require_agreement(concat(shared.to_json().dump(), step, Json::array(next.targets).dump()));
 }
 
 }  // namespace weft::train

@@ -14,12 +14,13 @@ namespace weft::train {
 class Learner {
  public:
   /// The state of the plan's checkpoint, or that before the first step.
-  Learner(const Plan& plan, const Fit& fit, const Device& device);
+  Learner(const Plan& plan, const Fit& fit, const Device& device, const Team& team = Team());
 
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
 
   [[nodiscard]] bool can_evaluate() const { return validation_.rows > 0; }
+  /// Every rank of the team must call it.
   [[nodiscard]] Evaluation evaluate(std::int64_t step) const;
 
   [[nodiscard]] bool can_sample() const { return tokenizer_ && !prompt_.empty(); }
@@ -27,6 +28,7 @@ class Learner {
   [[nodiscard]] TrainSample sample(std::int64_t step);
 
  private:
+  Team team_;
   LanguageModel model_;
   Stepper stepper_;
   std::optional<Tokenizer> tokenizer_;
@@ -40,5 +42,8 @@ class Learner {
 
 /// The fit that the settings ask for.
 [[nodiscard]] Fit fit_of(const TrainSettings& settings);
+
+/// Throws unless all ranks have the same plan, but for what may differ between devices.
+void require_agreement(const Team& team, const Plan& plan);
 
 }  // namespace weft::train

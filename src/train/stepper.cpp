@@ -60,20 +60,25 @@ std::int64_t default_context(const ModelConfig& config) {
 Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
     : model_(model),
       options_(options),
-      step_(
-          model.parameters().trainable(), mean_loss(model, options.dropout),
-          {.optimizer = options.optimizer, .clip = options.clip, .precision = options.precision}) {
+      step_(model.parameters().trainable(), mean_loss(model, options.dropout),
+            {.optimizer = options.optimizer,
+             .clip = options.clip,
+             .precision = options.precision,
+             .all_reduce = options.team.all_reduce()}) {
   if (options_.fit.micro_batch == 0) options_.fit = choose_fit();
-  options_.fit.micro_batch = std::min(options_.fit.micro_batch, options_.batch);
+  options_.fit.micro_batch = std::min(options_.fit.micro_batch, own_rows());
 }
 
 optim::PendingStep Stepper::start(const Batch& batch, std::int64_t step, double rate) const {
   const std::uint32_t key = key_of(options_.seed, Purpose::Dropout, step);
   const std::int64_t targets = batch.target_count();
   std::vector<Tensors> micro_batches;
-  for (std::int64_t first = 0; first < batch.rows; first += fit().micro_batch) {
-    micro_batches.push_back(
-        arguments(batch, first, fit(), hash(key, static_cast<std::uint32_t>(first)), targets));
+  const Team::Rows share = options_.team.share(batch.rows);
+  const Batch own = batch.part(share.first, share.end);
+  // A rank without rows takes part with padding.
+  for (std::int64_t first = 0; first == 0 || first < own.rows; first += fit().micro_batch) {
+    const std::uint32_t own_key = hash(key, static_cast<std::uint32_t>(share.first + first));
+    micro_batches.push_back(arguments(own, first, fit(), own_key, targets));
   }
   return step_(micro_batches, rate);
 }
@@ -94,6 +99,10 @@ Tensors Stepper::arguments(const Batch& batch, std::int64_t first, const Fit& fi
   return tensors;
 }
 
+std::int64_t Stepper::own_rows() const {
+  return ceil_div<std::int64_t>(options_.batch, options_.team.size());
+}
+
 std::uint64_t Stepper::state_bytes() const {
   std::uint64_t bytes = 0;
   for (const Variable& variable : model_.parameters().variables()) bytes += bytes_of(variable);
@@ -103,19 +112,19 @@ std::uint64_t Stepper::state_bytes() const {
 
 std::uint64_t Stepper::planned_bytes(const Fit& fit) const {
   return step_.planned_bytes(arguments(Batch(0, options_.context, options_.packed), 0, fit, 0, 1),
-                             ceil_div(options_.batch, fit.micro_batch));
+                             ceil_div(own_rows(), fit.micro_batch));
 }
 
 /// 0 if none fits. A plan grows less than in proportion to its rows, so scaling the rows down by
 /// the excess never passes the answer, and reaches it in a few plans.
 std::int64_t Stepper::largest_micro_batch(bool recompute, std::uint64_t room) const {
-  std::int64_t rows = rows_for(kAmpleTokens, options_.batch, options_.context);
+  std::int64_t rows = rows_for(kAmpleTokens, own_rows(), options_.context);
   while (true) {
     const std::uint64_t needed = planned_bytes({rows, recompute});
     if (needed <= room) return rows;
     if (rows == 1) return 0;
     const auto scaled = static_cast<std::int64_t>(rows * room / needed);
-    rows = even_part(options_.batch, std::max<std::int64_t>(scaled, 1));
+    rows = even_part(own_rows(), std::max<std::int64_t>(scaled, 1));
   }
 }
 
@@ -123,14 +132,14 @@ Fit Stepper::choose_fit() const {
   const Device& device = model_.device();
   const std::uint64_t limit = device.memory_limit();
   const bool recompute = options_.fit.recompute;
-  if (limit == 0) return {rows_for(kAmpleTokens, options_.batch, options_.context), recompute};
+  if (limit == 0) return {rows_for(kAmpleTokens, own_rows(), options_.context), recompute};
 
   const auto usable = static_cast<std::uint64_t>(static_cast<double>(limit) * usable_share(device));
   const std::uint64_t held = std::max(state_bytes(), device.stats().bytes);
   const std::uint64_t room = usable - std::min(usable, held);
   if (!recompute) {
     const std::int64_t rows = largest_micro_batch(false, room);
-    if (rows >= rows_for(kScantTokens, options_.batch, options_.context)) return {rows, false};
+    if (rows >= rows_for(kScantTokens, own_rows(), options_.context)) return {rows, false};
   }
   const Fit fit{std::max<std::int64_t>(largest_micro_batch(true, room), 1), true};
   if (const std::uint64_t needed = held + planned_bytes(fit); needed > limit) {

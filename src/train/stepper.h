@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "train/batch.h"
+#include "train/team.h"
 
 namespace weft::train {
 
@@ -30,6 +31,7 @@ struct StepperOptions {
   std::uint64_t seed = 0;
   optim::Rule optimizer = optim::AdamW{.beta2 = 0.95, .weight_decay = 0.1};
   double clip = 1;
+  Team team{};  ///< Shares the rows of each batch.
 };
 
 /// The training step of a language model, with no files: all that a benchmark needs.
@@ -57,6 +59,8 @@ class Stepper {
  private:
   [[nodiscard]] Tensors arguments(const Batch& batch, std::int64_t first, const Fit& fit,
                                   std::uint32_t key, std::int64_t targets) const;
+  /// The most rows of a batch that one rank gets.
+  [[nodiscard]] std::int64_t own_rows() const;
   [[nodiscard]] std::uint64_t state_bytes() const;
   [[nodiscard]] std::uint64_t planned_bytes(const Fit& fit) const;
   [[nodiscard]] std::int64_t largest_micro_batch(bool recompute, std::uint64_t room) const;

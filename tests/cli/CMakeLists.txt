@@ -12,4 +12,8 @@ if(WEFT_BUILD_PROGRAM)
     usage_test.cpp
   )
   add_dependencies(cli_test weft_cli)
+  if(WEFT_MPI)
+    target_sources(cli_test PRIVATE mpi_test.cpp)
+    set_property(SOURCE mpi_test.cpp PROPERTY COMPILE_DEFINITIONS WEFT_MPIRUN="${MPIEXEC_EXECUTABLE}")
+  endif()
 endif()

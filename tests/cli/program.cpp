@@ -53,7 +53,6 @@ std::string read_to_end(int reader) {
 }
 
 pid_t start(Arguments arguments, const Path& input, int output, const Path& errors) {
-  arguments.insert(arguments.begin(), program.string());
   std::vector<char*> argv;
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
@@ -77,10 +76,12 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   const Path out = folder.write("out", "");
   const Path err = folder.write("err", "");
   const Channel channel = open_channel(options.output, out, options.terminal);
-  const pid_t process =
-      options.terminal.empty()
-          ? start(arguments, folder.write("in", options.input), channel.writer, err)
-          : start(arguments, options.terminal, channel.writer, options.terminal);
+  Arguments command = options.launcher;
+  command.push_back(program.string());
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  const pid_t process = options.terminal.empty()
+                            ? start(command, folder.write("in", options.input), channel.writer, err)
+                            : start(command, options.terminal, channel.writer, options.terminal);
   ::close(channel.writer);
   if (options.meanwhile) options.meanwhile(process);
   const std::string shown = channel.reader >= 0 ? read_to_end(channel.reader) : "";

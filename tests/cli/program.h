@@ -24,6 +24,7 @@ struct RunOptions {
   Path terminal{};               ///< If given, stdin, stderr and `Output::Terminal` are this one.
   /// Called with the id of the process once it has started.
   std::function<void(int)> meanwhile{};
+  Arguments launcher{};  ///< A command that starts the program, such as mpirun with its flags.
 };
 
 struct Outcome {

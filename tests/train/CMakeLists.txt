@@ -2,6 +2,7 @@ weft_test(train
   corpus_test.cpp
   examples_test.cpp
   fine_tuning_test.cpp
+  ranks_test.cpp
   records_test.cpp
   resume_test.cpp
   run_folder_test.cpp

@@ -1,0 +1,91 @@
+#include "job.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/fail.h"
+#include "base/thread_pool.h"
+
+namespace weft::cli {
+namespace {
+
+const Job* joined = nullptr;
+
+/// Open MPI, MPICH and Slurm each tell the number of processes in a variable of their own.
+bool was_launched_with_others() {
+  const std::string count =
+      first_variable({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+  return !count.empty() && count != "1";
+}
+
+std::string bridge_path() {
+  const std::string named = path_variable({"WEFT_MPI_BRIDGE"});
+  return named.empty() ? "libweft_mpi.so" : named;  // The program's run path has its lib folder.
+}
+
+}  // namespace
+
+Job::Job() {
+  if (!was_launched_with_others()) return;
+  // MPI's own plug-ins look its symbols up globally.
+  void* bridge = ::dlopen(bridge_path().c_str(), RTLD_NOW | RTLD_GLOBAL);
+  void* start = bridge ? ::dlsym(bridge, "weft_mpi_start") : nullptr;
+  if (!start) {
+    fail(ErrorKind::Unsupported, "Training in several processes needs Weft's MPI bridge (",
+         ::dlerror(),
+         "); build Weft where MPI is installed, or name the bridge in WEFT_MPI_BRIDGE.");
+  }
+  reinterpret_cast<decltype(&weft_mpi_start)>(start)(&mpi_);
+  if (!has_others()) {
+    fail(ErrorKind::Unsupported, "The launcher started several processes, but MPI sees only one; ",
+         "use the mpirun of the MPI that the bridge was built with, or srun --mpi=pmix.");
+  }
+}
+
+const Job& Job::join() {
+  static const Job job;
+  joined = &job;
+  return job;
+}
+
+void Job::leave(int status) {
+  if (!joined || !joined->has_others()) return;
+  if (status != 0) joined->mpi_.abort(status);
+  std::exchange(joined, nullptr)->mpi_.finish();
+}
+
+Ranks Job::ranks() const {
+  if (!has_others()) return {};
+  return {.index = mpi_.rank,
+          .count = mpi_.ranks,
+          .all_reduce = [sum = mpi_.all_reduce](std::span<float> values) {
+            sum(values.data(), values.size());
+          }};
+}
+
+std::string Job::own_device(const std::string& name) const {
+  if (name == "cpu" || name.find(':') != std::string::npos) return name;
+  // The list has the faster driver first, and within it the faster kind.
+  std::vector<DeviceInfo> gpus = Device::list();
+  std::erase_if(gpus, [&](const DeviceInfo& info) {
+    if (name != "auto") return info.driver != name;
+    return info.kind == DeviceKind::Cpu || info.kind == DeviceKind::SoftwareGpu;
+  });
+  if (gpus.empty()) return name;
+  std::erase_if(gpus, [best = gpus.front()](const DeviceInfo& info) {
+    return info.driver != best.driver || info.kind != best.kind;
+  });
+  return gpus[mpi_.local_rank % gpus.size()].id;
+}
+
+int Job::own_threads() const {
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(cores / mpi_.local_ranks, 1, available_cores());
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,351 @@
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <deque>
+#include <utility>
+
+#include "train/history.h"
+#include "train/learner.h"
+#include "train/listener.h"
+#include "train/numbers.h"
+#include "train/outline.h"
+#include "train/report.h"
+#include "train/role.h"
+#include "train/run_folder.h"
+#include "train/run_layout.h"
+#include "train/settings.h"
+
+namespace weft::train {
+namespace {
+
+// A minute short of the ten that are promised, for the step under way and the save itself.
+constexpr double kSecondsBetweenSaves = 9 * 60;
+
+bool is_due(std::int64_t step, std::int64_t every) { return every > 0 && step % every == 0; }
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+struct StartedStep {
+  std::int64_t step;
+  double rate;
+  optim::PendingStep pending;
+};
+
+class Leader final : public Role {
+ public:
+  Leader(const Device& device, const TrainOptions& options)
+      : device_(device),
+        team_(options.ranks),
+        listener_{options.notice, options.progress},
+        folder_(options),
+        plan_(make_plan(options, device)),
+        progress_(plan_.checkpoint ? plan_.checkpoint->progress() : Progress()),
+        first_step_(progress_.step + 1),
+        started_(progress_.step),
+        saved_(progress_.step),
+        earlier_seconds_(progress_.seconds),
+        may_refit_(team_.size() == 1 && (!settings().micro_batch ||
+                                         (progress_.step == 0 && !options.settings.micro_batch))) {
+    team_.meet();
+    if (plan_.stays_on_device()) device.pin_tuning(progress_.tuning);
+    build(fit_of(settings()));
+    require_agreement(team_, plan_);
+    listener_.notice(outline_of(plan_, *learner_).text());
+    if (team_.size() > 1) listener_.notice("Each batch is shared among ", team_.size(), " ranks");
+    const bool has_changed = plan_.checkpoint && announce_resumption();
+    folder_.begin(plan_, progress_);
+    history_.emplace(folder_.path(), progress_.step);
+    if (progress_.step == 0 || has_changed) write_checkpoint();
+    publish();
+  }
+
+  bool step() override {
+    if (status_.end) return false;
+    require(!is_spent_, "This Trainer has failed; make a new one with `resume` to go on.");
+    is_spent_ = true;
+    if (!reason_to_end()) advance();
+    if (const std::optional<TrainEnd> end = reason_to_end()) finish(*end);
+    publish();
+    is_spent_ = false;
+    return !status_.end;
+  }
+
+  void cancel() noexcept override { cancelled_ = true; }
+  [[nodiscard]] const TrainStatus& status() const override { return status_; }
+
+ private:
+  [[nodiscard]] const TrainSettings& settings() const { return plan_.settings(); }
+  [[nodiscard]] std::int64_t step_tokens() const { return *settings().batch * *settings().context; }
+
+  void build(const Fit& fit) {
+    learner_.reset();
+    learner_ = std::make_unique<Learner>(plan_, fit, device_, team_);
+    const Fit& chosen = learner_->stepper().fit();
+    plan_.record.settings.micro_batch = chosen.micro_batch;
+    plan_.record.settings.recompute = chosen.recompute;
+  }
+
+  /// Tells what has changed since the checkpoint, and returns whether anything has.
+  [[nodiscard]] bool announce_resumption() const {
+    const RunRecord& saved = plan_.checkpoint->record();
+    std::vector<std::string> changes = differences(saved.settings, settings());
+    if (!plan_.stays_on_device()) {
+      changes.push_back(concat("--device ", saved.device_id, " (", saved.device_name, ") → ",
+                               plan_.record.device_id, " (", plan_.record.device_name, ")"));
+    }
+    listener_.notice("Resuming after step ", progress_.step);
+    for (const std::string& change : changes) listener_.notice("Changed: ", change);
+    return !changes.empty();
+  }
+
+  [[nodiscard]] std::optional<TrainEnd> reason_to_end() const {
+    const std::int64_t patience = *settings().early_stop;
+    const double limit = *settings().time_limit;
+    if (started_ >= *settings().steps) return TrainEnd::Completed;
+    if (patience > 0 && progress_.evaluations_since_best >= patience) return TrainEnd::EarlyStop;
+    if (cancelled_) return TrainEnd::Cancelled;
+    if (limit > 0 && started_ >= first_step_ && since_start_.seconds() >= limit) {
+      return TrainEnd::TimeLimit;
+    }
+    return std::nullopt;
+  }
+
+  void advance() {
+    if (started_ < first_step_) {
+      evaluate_base();
+      take_first_step();
+    } else {
+      start_step();
+      collect(learner_->stepper().steps_in_flight());
+    }
+    if (is_due(started_, *settings().eval_every)) evaluate();
+    if (is_due(started_, *settings().sample_every)) sample();
+    if (is_due(started_, *settings().save_every) || since_save_.seconds() >= kSecondsBetweenSaves) {
+      save();
+    }
+  }
+
+  /// A plan cannot know what other programs hold, and some drivers tell no limit at all. So if the
+  /// device refuses the first step, it is tried again in smaller parts.
+  void take_first_step() {
+    while (true) {
+      try {
+        start_step();
+        collect(0);
+        break;
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::OutOfMemory) throw;
+        refit(error);
+      }
+    }
+    plan_.checkpoint.reset();  // Its mapping would keep the file's space once that is replaced.
+    since_first_step_ = {};
+  }
+
+  void refit(const Error& error) {
+    const std::optional<Fit> fit =
+        tighter_fit(learner_->stepper().fit(), *settings().batch, *settings().context);
+    if (!fit) throw error;
+    if (!may_refit_) {
+      fail(ErrorKind::OutOfMemory, "A micro-batch of ", *settings().micro_batch, " needs ",
+           bytes_text(learner_->stepper().needed_bytes()), ", which ", plan_.record.device_id,
+           " cannot give; run again with --resume and a smaller --micro-batch, or --recompute.");
+    }
+    listener_.notice("Out of memory; trying micro-batches of ", fit->micro_batch,
+                     fit->recompute ? " with recomputation" : "");
+    in_flight_.clear();
+    started_ = progress_.step;
+    build(*fit);
+  }
+
+  void give(Order order, TrainEnd end = {}) {
+    if (team_.exchange({order, end}).cancel) cancelled_ = true;
+  }
+
+  [[nodiscard]] Evaluation evaluate_together(std::int64_t step) {
+    give(Order::Evaluate);
+    return learner_->evaluate(step);
+  }
+
+  void start_step() {
+    const std::int64_t step = started_ + 1;
+    const double rate = plan_.schedule().at(step);
+    if (in_flight_.empty()) since_last_step_ = {};
+    give(Order::Step);
+    const Batch batch = plan_.data.batch(step, *settings().batch);
+    in_flight_.push_back({step, rate, learner_->stepper().start(batch, step, rate)});
+    started_ = step;
+  }
+
+  /// Waits for the started steps, but for the last `unread`.
+  void collect(std::size_t unread) {
+    for (; in_flight_.size() > unread; in_flight_.pop_front()) {
+      const auto& [step, rate, pending] = in_flight_.front();
+      const optim::StepReport report = pending.report();
+      if (report.failed_step != 0) stop_diverged("The gradient of step ", step);
+      time_step(step);
+      progress_.step = step;
+      progress_.loss = report.loss;
+      progress_.seconds = earlier_seconds_ + since_start_.seconds();
+      StepRecord record{
+          step, report.loss, rate, report.gradient_norm, step * step_tokens(), progress_.seconds};
+      if (settings().precision == Precision::Mixed) record.loss_scale = report.loss_scale;
+      record.skipped = !report.applied;
+      history_->add(record);
+    }
+  }
+
+  /// Keeps a moving mean of a step's time, which leaves out the first step and its compiling.
+  void time_step(std::int64_t step) {
+    const double seconds = std::exchange(since_last_step_, {}).seconds();
+    const auto count = static_cast<double>(std::clamp<std::int64_t>(step - first_step_, 1, 50));
+    step_seconds_ += (seconds - step_seconds_) / count;
+  }
+
+  [[noreturn]] void stop_diverged(std::string_view what, std::int64_t step) {
+    write_report();
+    fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and kept the ",
+         "checkpoint of step ", saved_, "; train again with a lower --lr or a longer --warmup",
+         settings().precision == Precision::Mixed ? ", or with --precision f32." : ".");
+  }
+
+  /// What fine-tuning starts from. It is for comparison only, and never counts as the best.
+  void evaluate_base() {
+    const bool is_wanted = settings().model && started_ == 0 && *settings().eval_every > 0;
+    if (!is_wanted || !learner_->can_evaluate() || !history_->evaluations().empty()) return;
+    try {
+      const Evaluation evaluation = evaluate_together(0);
+      if (!std::isfinite(evaluation.loss)) return;
+      history_->add(evaluation);
+      listener_.notice("Validation loss before training: ", rounded_text(evaluation.loss, 5));
+    } catch (const Error& error) {
+      // The first step finds out what fits.
+      if (error.kind() != ErrorKind::OutOfMemory || team_.size() > 1) throw;
+    }
+  }
+
+  void evaluate() {
+    collect(0);
+    const bool is_done = progress_.evaluation && progress_.evaluation->step == started_;
+    if (is_done || !learner_->can_evaluate()) return;
+    const Evaluation evaluation = evaluate_together(started_);
+    if (!std::isfinite(evaluation.loss)) stop_diverged("The validation loss after step ", started_);
+    history_->add(evaluation);
+    progress_.evaluation = evaluation;
+    ++progress_.evaluations_since_best;
+    if (!progress_.best || evaluation.loss < progress_.best->loss) {
+      learner_->model().save(folder_.path().string());
+      progress_.best = evaluation;
+      progress_.evaluations_since_best = 0;
+    }
+    has_unsaved_evaluation_ = true;
+    write_report();
+  }
+
+  void sample() {
+    collect(0);
+    const bool is_done =
+        !history_->samples().empty() && history_->samples().back().step == started_;
+    if (is_done || !learner_->can_sample() || *settings().sample_every == 0) return;
+    history_->add(learner_->sample(started_));
+    write_report();
+  }
+
+  void save() {
+    collect(0);
+    if (saved_ == started_ && !has_unsaved_evaluation_) return;
+    // A loss scale lets a ruined model go on for some steps, which must not replace a good one.
+    if (!std::isfinite(progress_.loss.value_or(0))) stop_diverged("The loss of step ", started_);
+    if (!progress_.best) learner_->model().save(folder_.path().string());
+    write_checkpoint();
+  }
+
+  void write_checkpoint() {
+    history_->sync();
+    progress_.tuning = device_.tuning();
+    folder_.save(plan_.record, progress_, learner_->model(), learner_->stepper().state());
+    saved_ = started_;
+    has_unsaved_evaluation_ = false;
+    since_save_ = {};
+    write_report();
+  }
+
+  void write_report() const {
+    write_file(folder_.path() / kReportFile,
+               report_html(folder_.path(), plan_.record, progress_, *history_));
+  }
+
+  void finish(TrainEnd end) {
+    if (end != TrainEnd::Cancelled) evaluate();
+    save();
+    if (end != TrainEnd::Cancelled) sample();
+    give(Order::End, end);
+    status_.end = end;
+  }
+
+  void publish() {
+    status_.step = progress_.step;
+    status_.steps = *settings().steps;
+    status_.loss = progress_.loss;
+    status_.tokens = progress_.step * step_tokens();
+    status_.seconds = progress_.seconds;
+    status_.evaluation = progress_.evaluation;
+    status_.best = progress_.best;
+    if (!history_->samples().empty()) status_.sample = history_->samples().back();
+    if (progress_.step < first_step_) return;
+
+    status_.tokens_per_second = static_cast<double>(step_tokens()) / step_seconds_;
+    const auto timed = static_cast<double>(progress_.step - first_step_);
+    const double pace = timed > 0 ? since_first_step_.seconds() / timed : step_seconds_;
+    status_.seconds_left = pace * static_cast<double>(status_.steps - status_.step);
+    if (const double limit = *settings().time_limit; limit > 0) {
+      status_.seconds_left =
+          std::min(status_.seconds_left, std::max(limit - since_start_.seconds(), 0.0));
+    }
+  }
+
+  Stopwatch since_start_;
+  Device device_;
+  Team team_;
+  Listener listener_;
+  RunFolder folder_;
+  Plan plan_;
+  Progress progress_;
+  std::int64_t first_step_;  ///< Of this Trainer.
+  std::int64_t started_;     ///< The last step handed to the device.
+  std::int64_t saved_;       ///< The step of the checkpoint.
+  double earlier_seconds_;
+  /// Whether the micro-batch is fixed neither by the user nor by a checkpoint, and no other rank
+  /// would have to take the step again.
+  bool may_refit_;
+
+  std::unique_ptr<Learner> learner_;
+  std::optional<History> history_;
+  std::deque<StartedStep> in_flight_;
+  bool has_unsaved_evaluation_ = false;
+  bool is_spent_ = false;
+  std::atomic<bool> cancelled_ = false;
+
+  Stopwatch since_first_step_;
+  Stopwatch since_last_step_;
+  Stopwatch since_save_;
+  double step_seconds_ = 0;
+  TrainStatus status_;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> lead(const Device& device, const TrainOptions& options) {
+  return std::make_unique<Leader>(device, options);
+}
+
+}  // namespace weft::train
