@@ -23,7 +23,7 @@ from typing import Any
 
 import presets
 import random_tokenizer
-from presets import Preset
+from presets import Llama, Preset
 from time_to_loss import seconds_to_loss
 
 GIB = 2**30
@@ -147,6 +147,21 @@ class Bench:
             figure.peer_name = f"PyTorch bf16 on the char recipe, {steps} steps"
         yield figure
 
+    def lora(self, shape: Llama, base: str = "f16") -> Iterator[Figure]:
+        """Only an f16 base has a peer."""
+        shape = presets.TOY_LLAMA if self.options.toy else shape
+        flags = ["--lora", str(presets.LORA_RANK), "--type", base, "--context", str(shape.context)]
+        ours = self._bench("train", shape, "--precision", "mixed", *flags)
+        what = f"LoRA {shape.name} {base}"
+        speed = Figure(what, "tokens/s", ours["tokens_per_second"], "PEFT bf16")
+        memory = Figure(f"{what}, memory", "GiB", ours["peak_bytes"] / GIB, "PEFT bf16")
+        if self.options.peers and base == "f16":
+            import torch_peer
+
+            peer = torch_peer.lora_training(shape, self.options.warmup, self.options.seconds)
+            speed.peer, memory.peer = peer.tokens_per_second, peer.peak_bytes / GIB
+        yield from (speed, memory)
+
     def infer(self, row: Inference) -> Iterator[Figure]:
         depth = min(row.depth, presets.TOY.context // 2) if self.options.toy else row.depth
         path = self._file(row)
@@ -189,7 +204,7 @@ class Bench:
         folder: Path = self.options.models or self.scratch
         return folder / f"{'toy' if self.options.toy else row.preset}-{row.type}.gguf"
 
-    def _bench(self, work: str, preset: Preset, *flags: str) -> Any:
+    def _bench(self, work: str, preset: Preset | Llama, *flags: str) -> Any:
         command = ["bench", work, "--preset", preset.name, "--batch", str(preset.batch)]
         return self._timed([*command, *flags])
 
@@ -265,6 +280,12 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {
     "char": ("vulkan", lambda bench: bench.train(True, "mixed", ["bf16"])),
     "char-compiled": ("vulkan", lambda bench: bench.train(True, "mixed", ["compiled"])),
     "time-to-loss": ("vulkan", Bench.time_to_loss),
+    "lora-smol": ("vulkan", lambda bench: bench.lora(presets.SMOL)),
+    "lora-1b": ("vulkan", lambda bench: bench.lora(presets.LLAMA_1B)),
+    "lora-1b-q4": (
+        "vulkan",
+        lambda bench: bench.lora(dataclasses.replace(presets.LLAMA_1B, batch=1), "q4_k_m"),
+    ),
     **{
         name: ("vulkan,webgpu", functools.partial(Bench.infer, row=row))
         for name, row in INFERENCE.items()

@@ -1,4 +1,4 @@
-"""PyTorch's side of the comparisons: cuBLAS products, and training steps of a GPT-2."""
+"""PyTorch's side of the comparisons: cuBLAS products, and training steps, in full and with LoRA."""
 
 import functools
 import gc
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from presets import Preset
+from presets import LORA_RANK, Llama, Preset
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROUNDS = 7
@@ -130,6 +130,17 @@ class Training:
     first_step_seconds: float  # Without the start of Python and of PyTorch.
 
 
+def measure(
+    step: Callable[[], None], tokens: int, start: float, warmup: float, timed: float
+) -> Training:
+    step()
+    synchronize()
+    first_step_seconds = time.perf_counter() - start
+    seconds = median_seconds(step, warmup, timed)
+    peak_bytes = torch.cuda.max_memory_allocated() if DEVICE == "cuda" else 0
+    return Training(tokens / seconds, peak_bytes, first_step_seconds)
+
+
 @functools.cache
 def training(preset: Preset, mode: str, warmup: float, timed: float) -> Training:
     """`mode` is "f32", "bf16" or "compiled", which is bf16 under torch.compile."""
@@ -150,9 +161,43 @@ def training(preset: Preset, mode: str, warmup: float, timed: float) -> Training
         optimizer.step()
         optimizer.zero_grad()
 
-    step()
-    synchronize()
-    first_step_seconds = time.perf_counter() - start
-    seconds = median_seconds(step, warmup, timed)
-    peak_bytes = torch.cuda.max_memory_allocated() if DEVICE == "cuda" else 0
-    return Training(preset.batch * preset.context / seconds, peak_bytes, first_step_seconds)
+    return measure(step, preset.batch * preset.context, start, warmup, timed)
+
+
+@functools.cache
+def lora_training(shape: Llama, warmup: float, timed: float) -> Training:
+    """As transformers' Trainer does it with bf16=True: a bf16 base, and an f32 adapter."""
+    import peft
+    import transformers
+
+    release_memory()
+    start = time.perf_counter()
+    config = transformers.AutoConfig.for_model(
+        "llama",
+        num_hidden_layers=shape.layers,
+        num_attention_heads=shape.heads,
+        num_key_value_heads=shape.kv_heads,
+        hidden_size=shape.width,
+        intermediate_size=shape.hidden,
+        vocab_size=shape.vocabulary,
+        tie_word_embeddings=True,
+        use_cache=False,
+    )
+    auto: Any = transformers.AutoModelForCausalLM
+    with torch.device(DEVICE):
+        base = auto.from_config(config, dtype=torch.bfloat16, attn_implementation="sdpa")
+        ids = torch.randint(shape.vocabulary, (shape.batch, shape.context))
+    lora = peft.LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear")
+    model = peft.get_peft_model(base, lora).train()
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimizer = torch.optim.AdamW(trained, lr=1e-4, betas=(0.9, 0.95), fused=True)
+
+    def step() -> None:
+        with torch.autocast(DEVICE, torch.bfloat16):
+            loss = model(input_ids=ids, labels=ids).loss
+        loss.backward()
+        nn.utils.clip_grad_norm_(trained, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return measure(step, shape.batch * shape.context, start, warmup, timed)

@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 TOLERANCE = 1e-3
 CORPUS = Path(__file__)
 TEXT = "def main() -> None:\n    model = load(folder)  # and score a text alike"
-PRESETS = ["char-small", "smollm2-135m --tokenizer char --heads 6 --batch 12"]
+PRESETS = ["char-small", "modern", "smollm2-135m --tokenizer char --heads 6 --batch 12"]
 RECIPE = "--layers 2 --width 48 --context 32 --steps 60 --warmup 5 --lr 0.01"
 
 
