@@ -4,15 +4,6 @@
 #include "models/gguf_layout.h"
 
 namespace weft::models {
-namespace {
-
-/// The CPU computes in f32, and so does training.
-Encoding usual_encoding(const Encoding& stored, const Device& device, bool for_training) {
-  const bool widens = stored == Encoding(DType::F16) && device.info().kind == DeviceKind::Cpu;
-  return for_training || widens ? DType::F32 : stored;
-}
-
-}  // namespace
 
 void check_options(const ModelOptions& options) {
   const DType dtype = options.dtype.value_or(DType::F32);
@@ -35,7 +26,8 @@ LanguageModel load_model(const ModelFile& file, const Device& device, const Mode
   check_options(options);
   ThreadPool pool;
   const auto source = [&](const nn::ParameterSpec& spec) {
-    const Encoding usual = usual_encoding(file.encoding_of(spec), device, options.for_training);
+    const Encoding stored = file.encoding_of(spec);
+    const Encoding usual = options.for_training ? DType::F32 : stored;
     const Encoding held = chosen_encoding(spec, file.config(), options, usual);
     const bool is_double = held == Encoding(DType::F64);
     const nn::Weight weight =
