@@ -14,6 +14,9 @@ inline constexpr std::string_view kEndOfText = "<|endoftext|>";
 /// SentencePiece's spelling of a space.
 inline constexpr std::string_view kSpaceMark = "\u2581";
 
+/// As many as a GGUF file can name.
+inline constexpr std::size_t kMostEndsOfTurn = 2;
+
 /// What a word is cut into before any merge.
 enum class Alphabet : std::uint8_t {
   Bytes,       ///< Each is spelled as a printable character; see byte_spelling.h.

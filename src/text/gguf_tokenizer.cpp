@@ -27,6 +27,7 @@ constexpr const char* kAddEnd = "tokenizer.ggml.add_eos_token";
 constexpr const char* kAddSpace = "tokenizer.ggml.add_space_prefix";
 constexpr const char* kChatTemplate = "tokenizer.chat_template";
 constexpr std::array kEndsOfTurn{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
+static_assert(kEndsOfTurn.size() == text::kMostEndsOfTurn);
 /// The stages of tokenizer.json, for a tokenizer whose finer points the other keys cannot hold.
 constexpr const char* kPipeline = "tokenizer.weft.pipeline";
 

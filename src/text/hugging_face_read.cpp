@@ -178,6 +178,14 @@ void read_config(const Json& config, std::string_view source, Definition& defini
   if (config.get("add_bos_token", false) && definition.begin_of_text) {
     definition.add_begin_of_text = true;
   }
+  if (const Json* ids = config.find("end_of_turn_ids")) {
+    definition.ends_of_turn = ids->as<std::vector<std::int32_t>>();
+    const auto is_added = [&](std::int32_t id) { return definition.added_token(id) != nullptr; };
+    if (definition.ends_of_turn.size() > kMostEndsOfTurn ||
+        !std::ranges::all_of(definition.ends_of_turn, is_added)) {
+      ids->reject(concat("at most ", kMostEndsOfTurn, " ids of added tokens"));
+    }
+  }
   if (const Json* templates = config.find("chat_template")) {
     definition.chat_template = read_chat_template(*templates);
   }

@@ -157,6 +157,9 @@ Json write_config(const Definition& definition) {
     const AddedToken* token = definition.added_token((definition.*role.id).value_or(-1));
     if (token) config.add(role.name, token->text);
   }
+  // A GGUF file names these, and transformers has no key for them.
+  if (!definition.ends_of_turn.empty())
+    config.add("end_of_turn_ids", Json::array(definition.ends_of_turn));
   if (!definition.chat_template.empty()) config.add("chat_template", definition.chat_template);
   return config;
 }

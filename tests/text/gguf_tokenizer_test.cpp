@@ -176,6 +176,10 @@ TEST(GgufTokenizer, HonoursTypesAndFlags) {
   EXPECT_EQ(tokenizer.end_ids(), (Ids{2, 9}));
   EXPECT_EQ(tokenizer.chat_template(), "{{ x }}");
   EXPECT_EQ(tokenizer.size(), 10);
+
+  const TempFolder folder;
+  tokenizer.save((folder / "saved").string());
+  EXPECT_EQ(Tokenizer::load((folder / "saved").string()).end_ids(), (Ids{2, 9}));
 }
 
 TEST(GgufTokenizer, HoldsACharacterTokenizer) {
