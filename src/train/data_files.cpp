@@ -32,6 +32,11 @@ bool is_binary(const DataFile& file) {
          SavedText(file.path, 8192).view().find('\0') != std::string_view::npos;
 }
 
+bool is_table(const DataFile& file) {
+  const std::string extension = ascii::lower(file.path.extension().string());
+  return file.kind == FileKind::Text && (extension == ".csv" || extension == ".tsv");
+}
+
 class Lister {
  public:
   explicit Lister(const std::vector<Path>& excluded) : excluded_(excluded) {}
@@ -102,6 +107,12 @@ DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Pat
   if (const std::size_t count = lister.skipped.size(); count > 0) {
     listener.notice("Skipping ", lister.skipped[0],
                     count > 1 ? concat(" and ", count - 1, " more") : "", ": not text");
+  }
+  if (const auto table = std::ranges::find_if(lister.files, is_table);
+      table != lister.files.end()) {
+    listener.notice(
+        table->path,
+        " is read as plain text; to train on its rows as examples, convert it to JSON Lines");
   }
   refuse_mixture(lister.files);
   return std::move(lister.files);

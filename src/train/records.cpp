@@ -99,6 +99,9 @@ class RecordReader {
   [[noreturn]] void refuse_fields() const {
     if (fields_.instruction) refuse(R"( has an "instruction" and no "output"; add it.)");
     if (fields_.prompt) refuse(R"( has a "prompt" and no "completion"; add it.)");
+    if (fields_.reply) {
+      refuse(" has \"", fields_.reply->key(), R"(" with no "prompt" or "instruction"; add one.)");
+    }
     refuse(R"( has no "text", "messages", "prompt" and "completion", or "instruction" and )",
            R"("output"; each record must be an object such as {"text": "a document"}.)");
   }

@@ -103,6 +103,7 @@ TEST_F(Records, ABadOneIsNamedByFileAndLine) {
            {R"({"messages": [{"role": "assistant", "tool_calls": [{}]}]})", "tool calls"},
            {R"({"prompt": "Q"})", "completion"},
            {R"({"instruction": "Q"})", "output"},
+           {R"({"output": "A"})", "instruction"},
            {R"({"question": "Q"})", "messages"},
        }) {
     EXPECT_TRUE(is_refused("{\"text\": \"a\"}\r\n\r\n" + line, {"line 3", "chat.jsonl", word}));
@@ -129,6 +130,14 @@ TEST_F(Records, AreKnownByTheirContentsWhereTheNameDoesNotTell) {
   EXPECT_EQ(kind(folder.write("play.txt", "[Enter HAMLET]\n")), FileKind::Text);
   EXPECT_EQ(kind(folder.write("a/chat.json", record).parent_path()), FileKind::Records);
   EXPECT_EQ(kind(folder.write("b/package.json", R"({"name": 1})").parent_path()), FileKind::Text);
+}
+
+TEST_F(Records, ATableIsNotTakenForExamplesInSilence) {
+  EXPECT_EQ(
+      list_data(folder.file("pairs.CSV", "prompt,completion\n"), {}, {folder.options().notice})[0]
+          .kind,
+      FileKind::Text);
+  EXPECT_TRUE(folder.was_told("JSON Lines"));
 }
 
 }  // namespace
