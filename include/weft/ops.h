@@ -28,8 +28,8 @@ namespace weft {
 [[nodiscard]] Tensor eye(std::int64_t size, DType dtype, const Device& device);
 [[nodiscard]] Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype,
                          const Device& device);
-/// Converts the elements. A float beyond f16's range becomes infinite; a float becomes an integer
-/// by truncation.
+/// Converts the elements. A float is rounded to the nearest, or to infinity beyond the range; it
+/// becomes an integer by truncation. Integers wrap around, and a bool is whether `x` is not 0.
 [[nodiscard]] Tensor cast(const Tensor& x, DType dtype);
 /// A copy of the value on another device. No gradient flows through it.
 [[nodiscard]] Tensor to_device(const Tensor& x, const Device& device);
@@ -103,7 +103,7 @@ namespace weft {
 [[nodiscard]] Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
 [[nodiscard]] Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 
-// Reductions over `axes`, or over all axes if none is given. Sums of f16 are f32.
+// Reductions over `axes`, or over all axes if none is given. Sums of f16 and bf16 are f32.
 
 [[nodiscard]] Tensor sum(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
 [[nodiscard]] Tensor mean(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
@@ -143,8 +143,8 @@ struct Sorted {
 /// The `k` largest, from the largest down, by the same rules.
 [[nodiscard]] Sorted top_k(const Tensor& x, std::int64_t k, int axis = -1);
 
-// Products. Sums are f32, or f64 for f64 operands. The result is f16 if both operands are, as they
-// are in mixed precision.
+// Products. Sums are f32, or f64 for f64 operands. The result is f16 or bf16 if both operands are,
+// and f16 in mixed precision.
 
 /// [..., M, K] times [..., K, N]. The leading axes broadcast. A vector counts as a row on the left
 /// and as a column on the right, and the result lacks that axis.
@@ -155,8 +155,8 @@ struct Sorted {
 
 // The layers of a transformer.
 
-/// The rows of `table` [V, C] at the i32 `ids` [...], as [..., C]. An id outside the table gives
-/// zeros. The gradient sums repeated ids in a fixed order.
+/// The rows of `table` [V, C] at the integer `ids` [...], as [..., C]. An id outside the table
+/// gives zeros. The gradient sums repeated ids in a fixed order.
 [[nodiscard]] Tensor take_rows(const Tensor& table, const Tensor& ids);
 
 /// Normalises the last axis to zero mean and unit variance, then applies a gain and an optional
@@ -200,8 +200,8 @@ struct CacheLayout {
                                       const Variable& cache, const CacheLayout& layout,
                                       std::int64_t window = 0, float scale = 0);
 
-/// -ln softmax(logits)[target] for logits [..., V] and i32 targets [...], as [...]. A negative
-/// target gives zero. <weft/losses.h> has the losses with options.
+/// -ln softmax(logits)[target] for logits [..., V] and integer targets [...], as [...]. A
+/// negative target gives zero. <weft/losses.h> has the losses with options.
 [[nodiscard]] Tensor cross_entropy(const Tensor& logits, const Tensor& targets);
 /// The sum of `cross_entropy(x · weightᵀ, targets)` for x [..., C] and weight [V, C]. It works
 /// through the rows in chunks, so it never holds all logits of a large batch.

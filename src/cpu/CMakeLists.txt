@@ -6,6 +6,7 @@ target_sources(weft PRIVATE
   kernels/attention_head.cpp
   kernels/cached_attention.cpp
   kernels/elementwise.cpp
+  kernels/indexing.cpp
   kernels/loss.cpp
   kernels/matmul.cpp
   kernels/norm.cpp
@@ -14,6 +15,8 @@ target_sources(weft PRIVATE
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp
+  kernels/scan.cpp
+  kernels/sort.cpp
   lowering.cpp
   memory.cpp
   simd/maps.cpp

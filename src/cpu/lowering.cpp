@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "ops/attention.h"
+#include "ops/indexing.h"
 #include "ops/loss.h"
 #include "ops/matmul.h"
 #include "ops/norm.h"
@@ -14,6 +15,8 @@
 #include "ops/reduce.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
+#include "ops/scan.h"
+#include "ops/sort.h"
 
 namespace weft::cpu {
 namespace {
@@ -30,13 +33,18 @@ struct Entry {
 };
 
 const Entry* find_entry(const graph::Op& op) {
-  static const std::array<Entry, 13> entries{{
+  static const std::array<Entry, 18> entries{{
       {typeid(ops::Matmul), "matmul", bind_matmul, true},
       {typeid(ops::PackedMatmul), "packed_matmul", bind_packed_matmul},
       {typeid(ops::Unpack), "unpack", bind_unpack},
       {typeid(ops::Reduce), "reduce", bind_reduce, true},
       {typeid(ops::TakeRows), "take_rows", bind_take_rows, true},
       {typeid(ops::SumRows), "sum_rows", bind_sum_rows},
+      {typeid(ops::Gather), "gather", bind_gather, true},
+      {typeid(ops::ScatterAdd), "scatter_add", bind_scatter_add, true},
+      {typeid(ops::FindLast), "find_last", bind_find_last, true},
+      {typeid(ops::Scan), "scan", bind_scan, true},
+      {typeid(ops::ArgSort), "arg_sort", bind_arg_sort, true},
       {typeid(ops::Norm), "norm", bind_norm},
       {typeid(ops::NormGradient), "norm_gradient", bind_norm_gradient},
       {typeid(ops::Attention), "attention", bind_attention},
@@ -96,7 +104,7 @@ bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
                        [&](const graph::Type& type) { return type.dtype == dtype; });
   };
   // For the other ops, the compiler widens bf16 first.
-  const bool handles_bf16 = op.as<ops::Reduce>() || op.as<ops::TakeRows>();
+  const bool handles_bf16 = op.as<ops::Reduce>() || op.as<ops::TakeRows>() || op.as<ops::Gather>();
   return entry != nullptr && (entry->handles_f64 || !takes(DType::F64)) &&
          (handles_bf16 || !takes(DType::BF16));
 }

@@ -16,12 +16,15 @@ target_sources(weft PRIVATE
   kernels/gemm_registers.cpp
   kernels/gemm_tilings.cpp
   kernels/gemv.cpp
+  kernels/indexing.cpp
   kernels/lowering.cpp
   kernels/norm.cpp
   kernels/packed.cpp
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp
+  kernels/scan.cpp
+  kernels/sort.cpp
   kernels/stage.cpp
   kernels/tile_layout.cpp
   kernels/work.cpp

@@ -1,11 +1,15 @@
 target_sources(weft PRIVATE
   activation.cpp
   attention.cpp
+  checked.cpp
   classifier.cpp
   common.cpp
   elementwise.cpp
   indexing.cpp
+  lines.cpp
   loss.cpp
+  losses.cpp
+  making.cpp
   matmul.cpp
   norm.cpp
   packed.cpp
@@ -14,8 +18,11 @@ target_sources(weft PRIVATE
   rope.cpp
   rows.cpp
   sample.cpp
+  scan.cpp
   shape.cpp
+  sort.cpp
   source.cpp
+  statistics.cpp
   variable.cpp
   variable_reader.cpp
   view.cpp

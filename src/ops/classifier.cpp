@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/common.h"
+#include "ops/lines.h"
 #include "ops/loss.h"
 #include "ops/view.h"
 
@@ -36,9 +37,9 @@ Tensor loss_of(const Tensor& x, const Tensor& weight, const Tensor& targets,
                  graph::types_of({x, weight, targets}));
   const std::uint64_t chunk_bytes = std::min(packing ? kMostPackedChunkBytes : kMostChunkBytes,
                                              graph::node_of(x).context->binding_bytes());
-  return identity(graph::make<ClassifierLoss>(
-      in_one_family({as_rows(x), weight, reshape(targets, {targets.count()})}),
-      PrecisionScope::current(), chunk_bytes, packing));
+  const Tensor ids = flatten(as_ids(targets, weight.size(0), "classifier_loss"));
+  return identity(graph::make<ClassifierLoss>(in_one_family({as_rows(x), weight, ids}),
+                                              PrecisionScope::current(), chunk_bytes, packing));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "ops/loss.h"
 
 #include "ops/common.h"
+#include "ops/lines.h"
 
 namespace weft {
 namespace ops {
@@ -44,8 +45,9 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
   ops::require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
                       "cross_entropy", "logits [..., V] and targets [...]",
                       graph::types_of({logits, targets}));
-  const Tensor losses = graph::make<ops::CrossEntropy>(
-      {ops::as_rows(logits), reshape(targets, {targets.count()})}, shape.back(), 1.0F);
+  const Tensor ids = flatten(ops::as_ids(targets, shape.back(), "cross_entropy"));
+  const Tensor losses =
+      graph::make<ops::CrossEntropy>({ops::as_rows(logits), ids}, shape.back(), 1.0F);
   return reshape(losses, targets.shape());
 }
 

@@ -77,9 +77,12 @@ Tensors Matmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
 }  // namespace ops
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  ops::require_inputs(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2), "matmul",
-                      "floats [..., M, K] and [..., K, N]", graph::types_of({a, b}));
+  ops::require_inputs(
+      a.rank() >= 1 && b.rank() >= 1 && a.size(-1) == b.size(b.rank() == 1 ? 0 : -2), "matmul",
+      "floats [..., M, K] or [K], and [..., K, N] or [K]", graph::types_of({a, b}));
+  if (b.rank() == 1) return squeeze(linear(a, unsqueeze(b, 1)), -1);
   if (b.rank() == 2) return linear(a, b);
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
   const Shape batch =
       ops::broadcast_shape(ops::batch_of(a.shape()), ops::batch_of(b.shape()), "matmul");
   // Narrowing comes first, so that it stores no broadcast copies.

@@ -69,6 +69,15 @@ Tensor normal(const Shape& shape, const Tensor& key) {
   return radius * cos(angle);
 }
 
+// The largest of the logits plus Gumbel noise, -ln(-ln u), falls on a class as often as its softmax
+// says. Near 1, a shader's logarithm may give zero.
+Tensor categorical(const Tensor& logits, const Tensor& key) {
+  ops::require_inputs(is_floating(logits.dtype()) && logits.rank() > 0 && logits.size(-1) > 0,
+                      "categorical", "floats [..., V] with V above 0", {graph::type_of(logits)});
+  const Tensor waits = maximum(-log(uniform(logits.shape(), key)), kUniformStep / 2);
+  return argmax(logits - log(waits), -1);
+}
+
 Tensor dropout(const Tensor& x, float rate, const Tensor& key) {
   ops::require_dropout_rate(rate);
   ops::require_inputs(is_floating(x.dtype()), "dropout", "floats", {graph::type_of(x)});

@@ -49,7 +49,8 @@ Tensor reduce(Reduction reduction, const Tensor& x, const std::vector<int>& axes
 /// `x` less its maximum along `axis`, whose exponential cannot overflow.
 Tensor shifted(const Tensor& x, int axis) {
   require_inputs(is_floating(x.dtype()), "softmax", "floats", {graph::type_of(x)});
-  const Tensor wide = widen(x);
+  Tensor wide = widen(x);
+  if (x.size(axis) == 0) return wide;
   return wide - stop_gradient(max(wide, {axis}, true));
 }
 

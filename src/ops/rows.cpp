@@ -1,6 +1,8 @@
 #include "ops/rows.h"
 
 #include "ops/common.h"
+#include "ops/indexing.h"
+#include "ops/lines.h"
 
 namespace weft {
 namespace ops {
@@ -45,8 +47,17 @@ Tensors SumRows::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
   return {Tensor(), take_rows(cotangents[0], inputs[0])};
 }
 
+// In a short table many updates meet in each row, and wide ones pay for the one-hot matrix.
+bool SumRows::suits_product(const Type& updates) const {
+  return rows <= 256 && updates.shape[1] >= 8;
+}
+
 Tensors SumRows::composite(const Tensors& inputs) const {
   const Tensor& ids = inputs[0];
+  if (!suits_product(graph::type_of(inputs[1]))) {
+    const Tensor lines = unsqueeze(inputs[1], 0);
+    return {squeeze(scatter_lines(reshape(ids, {1, ids.size(0), 1}), lines, rows), 0)};
+  }
   const Tensor one_hot = equal(indices({rows, ids.size(0)}, 0, DType::I32, ids.device()), ids);
   return {product(cast(one_hot, widened(inputs[1].dtype())), inputs[1])};
 }
@@ -54,7 +65,8 @@ Tensors SumRows::composite(const Tensors& inputs) const {
 }  // namespace ops
 
 Tensor take_rows(const Tensor& table, const Tensor& ids) {
-  const Tensor rows = graph::make<ops::TakeRows>({table, reshape(ids, {ids.count()})});
+  const Tensor flat = flatten(ops::as_ids(ids, table.size(0), "take_rows"));
+  const Tensor rows = graph::make<ops::TakeRows>({table, flat});
   Shape shape = ids.shape();
   shape.push_back(table.size(1));
   return reshape(rows, shape);

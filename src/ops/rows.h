@@ -17,10 +17,13 @@ struct TakeRows final : graph::Op {
 };
 
 /// i32 ids [R], updates [R, C] → [rows, C], in f32 or f64: row v is the sum, in order, of the
-/// updates whose id is v. The composite is a product with a one-hot matrix.
+/// updates whose id is v. The composite is a product with a one-hot matrix, or a `ScatterAdd`.
 struct SumRows final : graph::Op {
   explicit SumRows(std::int64_t rows) : rows(rows) {}
   std::int64_t rows;
+
+  /// Whether the composite is that product.
+  [[nodiscard]] bool suits_product(const graph::Type& updates) const;
 
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::vector<graph::Type> infer(

@@ -4,18 +4,17 @@
 
 #include "gpu/kernels/kernels.h"
 #include "ops/attention.h"
+#include "ops/indexing.h"
 #include "ops/loss.h"
 #include "ops/matmul.h"
 #include "ops/packed.h"
 #include "ops/rows.h"
 #include "ops/sample.h"
+#include "ops/scan.h"
+#include "ops/sort.h"
 
 namespace weft::gpu {
 namespace {
-
-/// Up to this many rows, so many updates meet in each that a one-hot product beats summing them
-/// one after another.
-constexpr std::int64_t kMostOneHotRows = 256;
 
 bool is_product(const graph::Op& op) { return op.as<ops::Matmul>() || op.as<ops::PackedMatmul>(); }
 
@@ -47,6 +46,10 @@ Lower find_kernel(const graph::Op& op) {
   if (op.as<ops::Reduce>()) return lower_reduce;
   if (op.as<ops::TakeRows>()) return lower_take_rows;
   if (op.as<ops::SumRows>()) return lower_sum_rows;
+  if (op.as<ops::Gather>()) return lower_gather;
+  if (op.as<ops::FindLast>()) return lower_find_last;
+  if (op.as<ops::Scan>()) return lower_scan;
+  if (op.as<ops::ArgSort>()) return lower_arg_sort;
   if (op.as<ops::Norm>()) return lower_norm;
   if (op.as<ops::NormGradient>()) return lower_norm_gradient;
   if (op.as<ops::Attention>()) return lower_attention;
@@ -82,7 +85,12 @@ bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
     // Only the kernel for one token rotates, and it does so four pairs at a time.
     if (inputs[0].shape[1] != 1 || inputs[0].shape[3] % 8 != 0) return false;
   }
-  if (const auto* sum = op.as<ops::SumRows>()) return sum->rows > kMostOneHotRows;
+  if (const auto* sum = op.as<ops::SumRows>()) {
+    // Its sort is quadratic, which only wide rows pay for.
+    const Shape& updates = inputs[1].shape;
+    return !sum->suits_product(inputs[1]) &&
+           updates[0] <= std::max<std::int64_t>(2048, 128 * updates[1]);
+  }
   if (op.as<ops::Norm>() || op.as<ops::NormGradient>()) return inputs[0].shape[1] <= kWidestNorm;
   if (op.as<ops::Attention>() || op.as<ops::AttentionGradient>() || op.as<ops::CachedAttention>()) {
     return inputs[0].shape[3] <= kWidestHead;
@@ -92,8 +100,8 @@ bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
 
 bool takes_epilogue(const graph::Op& op) {
   return is_product(op) || op.as<ops::PackedMatmulGradient>() || op.as<ops::Unpack>() ||
-         op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::Norm>() ||
-         op.as<ops::NormGradient>();
+         op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::Gather>() ||
+         op.as<ops::Norm>() || op.as<ops::NormGradient>();
 }
 
 bool has_choices(const Task& task) {

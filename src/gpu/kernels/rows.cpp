@@ -1,5 +1,6 @@
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/search.h"
 #include "gpu/kernels/work.h"
 
 namespace weft::gpu {
@@ -28,22 +29,12 @@ void sort_ids(Kernel& k, const View& ids_view, const View& sorted_view) {
   sorted.only_if(item.live && equal(team.member(), 0)).store(place * 2, U32::of({own, item.index}));
 }
 
-/// The first place in `sorted` [R, 2] whose id is at least `id`.
-U32 lower_bound(const Operand& sorted, U32 id) {
-  const std::int64_t count = sorted.size(0);
-  Var<U32> place("place", 0);
-  for (auto step = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(count)); step > 0;
-       step /= 2) {
-    const U32 probe = place + step;
-    place = select(probe <= count && sorted[probe - 1].load_bits(0) < id, probe, place);
-  }
-  return place;
-}
-
 /// Where each row's updates start in the sorted list, and where the last row's end.
-void find_starts(Kernel& k, const View& sorted, const View& starts) {
+void find_starts(Kernel& k, const View& sorted_view, const View& starts) {
   const TeamItem row = launch_elements(k, starts.count(), 1);
-  const U32 start = lower_bound(k.operand("sorted", sorted), row.index);
+  const Operand sorted = k.operand("sorted", sorted_view);
+  const U32 start = partition_point(
+      sorted.size(0), [&](U32 place) { return sorted[place].load_bits(0) < row.index; });
   k.operand("starts", starts, Reach::OwnRows).only_if(row.live).store(row.index, start);
 }
 
