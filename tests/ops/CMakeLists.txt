@@ -1,13 +1,19 @@
 weft_test(ops
   attention_cases.cpp
+  checked_test.cpp
   definitions_test.cpp
+  edges_test.cpp
   elementwise_cases.cpp
   elementwise_test.cpp
+  indexing_cases.cpp
   layer_cases.cpp
   limits_test.cpp
+  lines_test.cpp
+  loss_cases.cpp
   matmul_cases.cpp
   numerics_test.cpp
   packed_cases.cpp
+  pytorch_test.cpp
   reduction_cases.cpp
   sample_test.cpp
   table.cpp

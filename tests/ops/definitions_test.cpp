@@ -123,6 +123,19 @@ TEST_P(CachedAttention, InPiecesEqualsAttention) {
 
 INSTANTIATE_TEST_SUITE_P(, CachedAttention, testing::ValuesIn(all_devices()), device_name);
 
+// The width is odd, and no multiple of a workgroup.
+using RmsNorm = DeviceTest;
+
+TEST_P(RmsNorm, Of1757ValuesEqualsTheCpus) {
+  const auto normalized = [](const Device& on) {
+    return rms_norm(random_tensor({1757}, 0, on, -3, 3), random_tensor({1757}, 1, on, 0.5F, 1.5F));
+  };
+  EXPECT_TRUE(all_close(normalized(device()), normalized(test::device("cpu")), 1e-5));
+}
+
+INSTANTIATE_TEST_SUITE_P(, RmsNorm, testing::ValuesIn(gpu_devices()), device_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(RmsNorm);
+
 TEST(Definitions, RandomNumbers) {
   // The bounds are four standard errors of 40,000 draws.
   const Shape shape{40'000};

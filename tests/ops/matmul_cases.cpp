@@ -133,6 +133,8 @@ void add_matmul_cases(Table& table) {
   add_tiled(table);
   add_vectors(table);
   add_batched(table);
+  table.add("matmul_of_one_axis", {floats({5}), floats({2, 5, 5})},
+            [](const Tensors& x) { return Tensors{matmul(matmul(x[0], x[1]), x[0])}; });
 }
 
 }  // namespace weft::test

@@ -51,11 +51,38 @@ void add_extremes(Table& table) {
   table.add("extremes_paged", {floats({5001})}, extremes(0)).forward_only().paged();
 }
 
+void add_scans(Table& table) {
+  const auto gated = [](const Tensors& x) { return Tensors{linear_scan(x[0], x[1], 1)}; };
+  table.add("linear_scan", {floats({3, 203}), floats({3, 203})}, gated);
+  table.add("linear_scan_paged", {floats({1, 150, 17}, 0.9F, 1), floats({1, 150, 17})}, gated)
+      .paged();
+  table.add("cumulative_sum_f16", {halves({2, 12})},
+            [](const Tensors& x) { return Tensors{cumulative_sum(x[0], -1)}; });
+}
+
+void add_sorts(Table& table) {
+  table.add("top_k", {floats({2, 150, 3})}, [](const Tensors& x) {
+    const auto [values, indices] = top_k(x[0], 5, 1);
+    return Tensors{values, indices};
+  });
+  table
+      .add("sort_with_ties_paged", {integers({31, 70}, -9, 9)},
+           [](const Tensors& x) { return Tensors{sort(x[0]).indices}; })
+      .forward_only()
+      .paged();
+}
+
 }  // namespace
 
 void add_reduction_cases(Table& table) {
   add_sums(table);
   add_extremes(table);
+  add_scans(table);
+  add_sorts(table);
+  table.add("statistics", {floats({4, 9}, -3, 3)}, [](const Tensors& x) {
+    return Tensors{variance(x[0], {1}) + standard_deviation(x[0], {1}, false, 1) +
+                   logsumexp(x[0], {-1}) + argmin(x[0], 1)};
+  });
   table.add("softmax", {floats({5, 67}, -5, 5)}, softmaxes(-1));
   table.add("softmax_middle", {floats({3, 9, 5}, -5, 5)}, softmaxes(1));
   table.add("softmax_f16", {halves({5, 67}, -5, 5)}, softmaxes(-1));

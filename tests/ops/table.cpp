@@ -136,10 +136,12 @@ const std::vector<Case>& Table::cases() {
     Table result;
     add_elementwise_cases(result);
     add_view_cases(result);
+    add_indexing_cases(result);
     add_reduction_cases(result);
     add_matmul_cases(result);
     add_packed_cases(result);
     add_layer_cases(result);
+    add_loss_cases(result);
     add_attention_cases(result);
     return result;
   }();

@@ -68,10 +68,12 @@ class Table {
 
 void add_elementwise_cases(Table& table);
 void add_view_cases(Table& table);
+void add_indexing_cases(Table& table);
 void add_reduction_cases(Table& table);
 void add_matmul_cases(Table& table);
 void add_packed_cases(Table& table);
 void add_layer_cases(Table& table);
+void add_loss_cases(Table& table);
 void add_attention_cases(Table& table);
 
 }  // namespace weft::test
