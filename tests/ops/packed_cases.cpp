@@ -84,6 +84,7 @@ void add_packed_cases(Table& table) {
   add_backward(table, "packed_backward_mixed", 37, {BlockType::Q6_K, 256, 70}).mixed();
 
   const Weights paged{BlockType::Q4_K, 256, 130};
+  add_backward(table, "packed_backward_paged", 3, paged).paged();
   table
       .add("packed_paged", {floats({1, paged.k}), integers({3}, {129, 0, 57})},
            [paged](const Tensors& x) {
