@@ -1,4 +1,15 @@
-# Built only into WebAssembly. The library is the module's own.
-file(GLOB cases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/ops/*_cases.cpp)
-weft_module(weft_probe probe.cpp ${cases} ../ops/table.cpp ../support/random.cpp)
-target_include_directories(weft_probe PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+if(EMSCRIPTEN)
+  # It links the very library of the public module.
+  file(GLOB cases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/ops/*_cases.cpp)
+  weft_module(weft_probe probe.cpp ${cases} ../ops/table.cpp ../support/random.cpp)
+  target_include_directories(weft_probe PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  return()
+endif()
+
+# Never built. It shows clang-tidy and editors how to parse the sources that only WebAssembly has.
+set(root ${PROJECT_SOURCE_DIR})
+file(GLOB sources ${root}/apps/web/engine/*.cpp ${root}/src/gpu/drivers/browser/*.cpp)
+add_library(browser_sources OBJECT EXCLUDE_FROM_ALL
+  ${sources} ${root}/src/api/no_cpu.cpp ${root}/src/text/unicode_browser.cpp probe.cpp)
+weft_target(browser_sources)
+target_include_directories(browser_sources PRIVATE ${root}/include ${root}/tests ${root}/apps/web/engine)

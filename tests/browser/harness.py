@@ -24,7 +24,7 @@ from playwright.sync_api import Browser, Page, Worker, sync_playwright
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("WEFT_PROGRAMS", ROOT / "build/release/bin"))
 SITE = Path(os.environ.get("WEFT_SITE", ROOT / "build/web/site"))
-PROBE = Path(os.environ.get("WEFT_PROBE", ROOT / "build/web-jspi/bin"))
+PROBE = Path(os.environ.get("WEFT_PROBE", ROOT / "build/web-quick/bin"))
 DATA = Path(os.environ["WEFT_TEST_DATA"])
 STORIES = DATA / "stories260K.gguf"
 SCRATCH = Path(tempfile.mkdtemp(prefix="weft-browser-"))

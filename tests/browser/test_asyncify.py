@@ -34,5 +34,5 @@ class Failures(WithoutJspi, test_module.Failures):
 
 
 def load_tests(_: unittest.TestLoader, tests: unittest.TestSuite, __: object) -> unittest.TestSuite:
-    """`tools/web test --jspi-only` leaves these out."""
+    """`tools/web test --quick` leaves these out."""
     return tests if (SITE / "weft/worker/weft-asyncify.wasm").exists() else unittest.TestSuite()

@@ -91,8 +91,8 @@ class Inference(ModuleTest):
             for await (const piece of model.generate(prompt, {signal: control.signal})) {
               if (aborted.push(piece) === 3) control.abort();
             }
-            return [whole, aborted, await all(model.generate(prompt, {temperature: 0, stop: ["."]}))];
-            """,
+            const stopped = await all(model.generate(prompt, {temperature: 0, stop: ["."]}));
+            return [whole, aborted, stopped];""",
             prompt=PROMPT,
         )
         self.assertEqual([x for piece in whole for x in piece["ids"]], greedy(48)["ids"])
@@ -199,7 +199,7 @@ class Streaming(ModuleTest):
             return [aborted, loaded, await weft.stats()];""",
         )
         self.assertRegex(aborted, "^AbortError")
-        self.assertGreaterEqual(loaded["bytes"], weights)
+        self.assertGreater(loaded["bytes"], 0.99 * weights)  # Small tensors move at first use.
         self.assertLess(loaded["heapBytes"], weights / 6)
         self.assertLess(closed["bytes"], weights / 100)
 
@@ -216,7 +216,7 @@ class Training(ModuleTest):
 
         events, paused_at, archive, scores = run(
             self.start(),
-            """const training = await weft.train({data, ...settings, evalEvery: 4, sampleEvery: 12});
+            """const training = await weft.train({data, ...settings});
             const events = [];
             const pause = new AbortController();
             for await (const event of training.run({signal: pause.signal})) {
@@ -226,10 +226,10 @@ class Training(ModuleTest):
             await training.save();
             events.push(...await all(training.run()));
             const archive = await base64(await zip(await training.save(), "módel"));
-            return [events, pausedAt, archive, await (await training.model()).score("First Citizen")];
-            """,
+            const model = await training.model();
+            return [events, pausedAt, archive, await model.score("First Citizen")];""",
             data=TEXT,
-            settings=settings,
+            settings=settings | {"evalEvery": 4, "sampleEvery": 12},
         )
         self.assertLess(paused_at, 12)
         for kind, key in (("step", "loss"), ("evaluation", "val_loss")):
@@ -309,7 +309,7 @@ class Failures(ModuleTest):
             'all(model.generate("a ".repeat(200)))': "invalid-argument: .*context",
             "model.chat()": "(invalid-argument|unsupported): .*template",
             'model.trace("a", {maxTokens: 1e6})': "invalid-argument: maxTokens",
-            'weft.train({data: "ab"})': "invalid-argument: The data has 2 tokens",
+            'weft.train({data: "ab"})': "invalid-argument: The data has 2 .* smaller context",
             'weft.train({data: "ab", stpes: 1})': "invalid-argument: .*stpes",
             'model.encode("\\ud800")': "none",
             'model.close().then(() => model.score("a b"))': "invalid-argument: .* is closed",

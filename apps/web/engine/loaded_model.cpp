@@ -26,6 +26,13 @@ ModelOptions options_for(const std::string& type) {
        "\"; use f32, f16, q8_0, q4_0, q4_k_m or q6_k.");
 }
 
+/// An adapter's own comes first, since it may have gained a chat template.
+Tokenizer load_tokenizer(const Json& parameters) {
+  const auto adapter = parameters.get<std::string>("adapter", "");
+  const bool has_own = !adapter.empty() && Tokenizer::is_in(adapter);
+  return Tokenizer::load(has_own ? adapter : parameters.get<std::string>("path"));
+}
+
 LanguageModel load(const Json& parameters, const Device& device) {
   ModelOptions options = options_for(parameters.get<std::string>("type", ""));
   options.adapter = parameters.get<std::string>("adapter", "");
@@ -63,7 +70,7 @@ ConversationOptions chat_options(const LoadedModel& model, const Json& parameter
 }  // namespace
 
 LoadedModel::LoadedModel(const Json& parameters, const Device& device)
-    : tokenizer_(Tokenizer::load(parameters.get<std::string>("path"))),
+    : tokenizer_(load_tokenizer(parameters)),
       model_(load(parameters, device)),
       context_(inference::choose_context(
           model_, parameters.get("context", std::min(model_.config().context, kDefaultContext)))) {

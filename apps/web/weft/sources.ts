@@ -115,16 +115,13 @@ async function takeWeights(remote: Remote): Promise<void> {
 
 async function takeFolder(remote: Remote): Promise<void> {
   const config = await remote.take("config.json");
-  if (!config && (await remote.take(ADAPTER_CONFIG))) {
-    await remote.need("adapter_model.safetensors");
-    return;
-  }
-  await parseJson(config ?? (await remote.need("config.json")));
+  const isAdapter = !config && (await remote.take(ADAPTER_CONFIG)) !== null;
+  if (!isAdapter) await parseJson(config ?? (await remote.need("config.json")));
   if (!(await remote.take("tokenizer.json"))) {
     for (const name of ["vocab.json", "merges.txt", "added_tokens.json"]) await remote.take(name);
   }
   for (const name of SETTINGS_FILES) await remote.take(name);
-  await takeWeights(remote);
+  await (isAdapter ? remote.need("adapter_model.safetensors") : takeWeights(remote));
 }
 
 async function resolve(source: ModelSource, options: LoadOptions): Promise<Files> {

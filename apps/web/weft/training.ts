@@ -17,6 +17,7 @@ const SAVED_FILES = [
   "adapter_model.safetensors",
   "tokenizer.json",
   "tokenizer_config.json",
+  "chat_template.jinja",
   "metrics.jsonl",
   "report.html",
 ];

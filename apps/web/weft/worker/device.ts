@@ -74,14 +74,15 @@ export class Device {
       layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
       compute: { module, entryPoint: "main" },
     });
-    const finish = async () => {
-      try {
-        pipeline.compiled = await compiling;
-      } catch (error) {
+    const ready = compiling.then(
+      (compiled) => {
+        pipeline.compiled = compiled;
+      },
+      async (error) => {
         pipeline.message = (await refusal)?.message ?? String(error);
-      }
-    };
-    const pipeline: Pipeline = { layout, ready: finish() };
+      },
+    );
+    const pipeline: Pipeline = { layout, ready };
     return pipeline;
   }
 

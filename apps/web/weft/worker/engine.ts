@@ -37,6 +37,16 @@ function wellFormed(_key: string, value: unknown): unknown {
   return typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\uFFFD") : value;
 }
 
+/** The library speaks of paths and flags, and a page knows its files' names and its options. */
+function reworded(sentence: string): string {
+  return sentence
+    .replace(/\/files-\d+\//g, "")
+    .replace(/\/files-\d+/g, (_, offset) => (offset === 0 ? "The folder" : "the folder"))
+    .replace(/(?<=^|\s)--([a-z-]+)/g, (_, flag: string) =>
+      flag.replace(/-([a-z])/g, (_, letter: string) => letter.toUpperCase()),
+    );
+}
+
 /** The WebAssembly, with all that it calls. Its other end is apps/web/engine/host.h. */
 export class Engine {
   readonly files: Files;
@@ -62,7 +72,7 @@ export class Engine {
       attach: (address, size) =>
         this.#exchange.floats.push(new Float32Array(memory.bytes(address, size).slice().buffer)),
       notify: (address, size) =>
-        this.#exchange.caller?.report({ notice: memory.text(address, size) }),
+        this.#exchange.caller?.report({ notice: reworded(memory.text(address, size)) }),
       isAborted: () => this.#exchange.caller?.isAborted,
     });
   }
@@ -88,8 +98,7 @@ export class Engine {
     }
     this.#throwIfFailed();
     const { result, error }: Reply = JSON.parse(exchange.reply);
-    // Where the page's files are mounted means nothing to the user.
-    if (error) throw new WeftError(error.kind, error.message.replace(/\/files-\d+(\/)?/g, shown));
+    if (error) throw new WeftError(error.kind, reworded(error.message));
     return exchange.floats.length > 0 ? { ...(result as object), floats: exchange.floats } : result;
   }
 
@@ -100,9 +109,4 @@ export class Engine {
     this.#failure = new WeftError("device-lost", message);
     throw this.#failure;
   }
-}
-
-function shown(_path: string, slash: string | undefined, offset: number): string {
-  if (slash) return "";
-  return offset === 0 ? "The folder" : "the folder";
 }
