@@ -34,6 +34,14 @@ Tensor row(const std::vector<T>& values, const Device& device) {
 
 std::string text_of(const Tensor& x) { return (std::ostringstream() << x).str(); }
 
+/// A row of the op table's outputs, then its gradients.
+Tensors results_of(const Case& op, const Tensors& arguments) {
+  Tensors results = op.outputs(arguments);
+  if (op.has_gradient) std::ranges::copy(op.gradients(arguments), std::back_inserter(results));
+  evaluate(results);
+  return results;
+}
+
 TEST(Types, Promote) {
   const auto sum_of = [](DType a, DType b) {
     const DType dtype = (zeros({}, a, device()) + zeros({}, b, device())).dtype();
@@ -104,6 +112,33 @@ TEST_P(Bf16, HasGradientsOfItsOwnType) {
       value_and_grad([](const Tensor& v) { return sum(matmul(v, v)); })(w).second;
   EXPECT_EQ(gradient.dtype(), DType::BF16);
   EXPECT_TRUE(all_close(gradient, {7, 11, 9, 13}, 0));
+}
+
+// A kernel that took bf16 for another type would be wrong by far more than a few roundings.
+TEST(Types, EveryOpOfTheTableTakesBf16) {
+  constexpr double kEightRoundings = 8 * 0x1p-8;
+  for (const Case& op : Table::cases()) {
+    if (op.uses_halves() || !op.fits_tiny_limits()) continue;
+    Tensors narrow = op.arguments(device());
+    Tensors wide = narrow;
+    for (std::size_t i = 0; i < narrow.size(); ++i) {
+      if (!op.is_differentiated(i)) continue;
+      narrow[i] = cast(narrow[i], DType::BF16);
+      wide[i] = cast(narrow[i], DType::F32);
+    }
+    evaluate(narrow);
+    const Tensors actual = results_of(op, narrow);
+    const Tensors expected = results_of(op, wide);
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      double peak = 1e-6;
+      for (const double value : expected[i].to_vector<double>()) {
+        if (std::isfinite(value)) peak = std::max(peak, std::abs(value));
+      }
+      const auto scaled = [&](const Tensor& x) { return cast(x, DType::F64) / peak; };
+      EXPECT_TRUE(all_close(scaled(actual[i]), scaled(expected[i]), kEightRoundings))
+          << op.name << " " << i;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Bf16, testing::ValuesIn(full_size_devices()), device_name);
@@ -232,15 +267,8 @@ INSTANTIATE_TEST_SUITE_P(, Wide, testing::ValuesIn(wide_devices(all_devices())),
 void expect_the_cpus_doubles(const Device& gpu, std::set<std::string> names) {
   for (const Case& op : Table::cases()) {
     if (names.erase(op.name) == 0) continue;
-    const auto compute = [&](const Device& device) {
-      const Tensors arguments = op.arguments(device, true);
-      Tensors results = op.outputs(arguments);
-      if (op.has_gradient) std::ranges::copy(op.gradients(arguments), std::back_inserter(results));
-      evaluate(results);
-      return results;
-    };
-    const Tensors actual = compute(gpu);
-    const Tensors expected = compute(device());
+    const Tensors actual = results_of(op, op.arguments(gpu, true));
+    const Tensors expected = results_of(op, op.arguments(device(), true));
     for (std::size_t i = 0; i < actual.size(); ++i) {
       EXPECT_TRUE(all_close(actual[i], expected[i], 1e-12)) << op.name << " " << i;
     }
@@ -251,8 +279,10 @@ void expect_the_cpus_doubles(const Device& gpu, std::set<std::string> names) {
 using WideGpu = DeviceTest;
 
 TEST_P(WideGpu, RunsLargeOpsInF64) {
-  expect_the_cpus_doubles(device(), {"matmul_nt_33x19x45", "matmul_batched", "gemv_nn_1x37x51",
-                                     "layer_norm_aligned", "take_rows_large", "cross_entropy_odd"});
+  expect_the_cpus_doubles(
+      device(), {"matmul_nt_33x19x45", "matmul_batched", "gemv_nn_1x37x51", "layer_norm_aligned",
+                 "take_rows_large", "cross_entropy_odd", "gather", "scatter_add", "linear_scan",
+                 "top_k", "packed_gradient_q4_0_5x64x7"});
 }
 
 TEST_P(WideGpu, SplitsF64OverPages) {

@@ -25,11 +25,11 @@ bool has_few_rows(const Task& matmul) {
 
 bool is_f64_product(const Task& matmul) { return matmul.inputs[0].dtype == DType::F64; }
 
-/// Whether the op's kernel computes in f32 whatever its inputs are.
-bool is_f32_only(const graph::Op& op) {
-  return op.as<ops::PackedMatmul>() || op.as<ops::Norm>() || op.as<ops::NormGradient>() ||
-         op.as<ops::Attention>() || op.as<ops::AttentionGradient>() ||
-         op.as<ops::CachedAttention>() || op.as<ops::CrossEntropy>();
+/// The other kernels compute in f32, so their ops take their composite in f64.
+bool handles_f64(const graph::Op& op) {
+  return op.as<ops::Matmul>() || op.as<ops::Reduce>() || op.as<ops::TakeRows>() ||
+         op.as<ops::SumRows>() || op.as<ops::Gather>() || op.as<ops::FindLast>() ||
+         op.as<ops::Scan>() || op.as<ops::ArgSort>();
 }
 
 void lower_matmul(Lowering& lowering, const Task& task) {
@@ -80,7 +80,7 @@ void Lowering::choose(const Choice& choice) {
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
   const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
-  if (is_f32_only(op) && std::any_of(inputs.begin(), inputs.end(), is_f64)) return false;
+  if (!handles_f64(op) && std::any_of(inputs.begin(), inputs.end(), is_f64)) return false;
   if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation) {
     // Only the kernel for one token rotates, and it does so four pairs at a time.
     if (inputs[0].shape[1] != 1 || inputs[0].shape[3] % 8 != 0) return false;
