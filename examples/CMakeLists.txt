@@ -1,11 +1,23 @@
 # Each example is one file that uses only the public API, and fails unless it has learned. It runs on
 # the device that its argument names, or on the fastest.
 add_custom_target(examples)
-foreach(name gradient)
-  add_executable(example_${name} ${name}.cpp)
+
+function(weft_example name source)
+  add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE weft::weft)
   # The work happens in the library.
-  target_compile_options(example_${name} PRIVATE -O0 -Wall -Wextra -Wpedantic)
+  target_compile_options(example_${name} PRIVATE -O0 -Wall -Wextra -Wpedantic
+    -Wno-missing-field-initializers)
   add_dependencies(examples example_${name})
   add_test(NAME example_${name} COMMAND example_${name} cpu)
+endfunction()
+
+foreach(name attention autoencoder classifier custom_op dqn gradient ppo predictive_coding voting)
+  weft_example(${name} ${name}.cpp)
 endforeach()
+
+set(page ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
+set(script ${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
+add_custom_command(OUTPUT tutorial.cpp DEPENDS ${page} ${script}
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DOUTPUT=tutorial.cpp -P ${script})
+weft_example(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp)
