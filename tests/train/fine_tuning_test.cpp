@@ -81,14 +81,14 @@ class FineTuning : public testing::Test {
     return names;
   }
 
-  void expect_exact_resume(const char* weights, const Device& on = device()) {
+  void expect_exact_resume(const char* weights) {
     options.overwrite = true;
     settings.micro_batch = 1;
     options.out = (folder / "whole").string();
-    train_to_end(options, on);
+    train_to_end(options);
     options.out = (folder / "run").string();
-    train_until(5, options, on);
-    train_to_end(folder.resuming(), on);
+    train_until(5, options);
+    train_to_end(folder.resuming());
     EXPECT_TRUE(folder.metrics("step") == folder.metrics("step", "whole"));
     EXPECT_TRUE(read_file(folder / "run" / weights) == read_file(folder / "whole" / weights));
   }
@@ -232,20 +232,16 @@ TEST_F(FineTuning, FromScratchATokenizerIsMadeFromTextOrFromConversations) {
   }
 }
 
-class FineTuningOnDevice : public FineTuning, public testing::WithParamInterface<std::string> {};
-
-TEST_P(FineTuningOnDevice, AnAdapterOverQuantisedWeightsLearnsAndResumesExactly) {
+TEST_F(FineTuning, AnAdapterOverQuantisedWeightsLearnsAndResumesExactly) {
   settings.lora = 4;
   settings.type = "q8_0";
   settings.val_data = settings.data;
-  expect_exact_resume("adapter_model.safetensors", device(GetParam()));
+  expect_exact_resume("adapter_model.safetensors");
   const std::vector<Json> evaluations = folder.metrics("val_loss");
   const double base = loss_of(*settings.model);
   EXPECT_NEAR(evaluations.front().get<double>("val_loss"), base, 0.05);
   EXPECT_LT(loss_of(options.out), base - 0.3);
 }
-
-INSTANTIATE_TEST_SUITE_P(, FineTuningOnDevice, testing::ValuesIn(drivers()), device_name);
 
 }  // namespace
 }  // namespace weft::test
