@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "gpu/kernels/gemm.h"
 
@@ -73,6 +74,34 @@ GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units
   return best;
 }
 
+/// A few rows by a large matrix, as in a decode step of a batch, are bound by reading that matrix.
+/// So one block has all rows, which reads each weight once, and steps along k by whole cache lines.
+/// It has few columns, and k is split until every unit has loads in flight. Timing could not choose
+/// better, since it finds the weights in the cache.
+std::optional<GemmTiling> few_rows_tiling(const Product& product,
+                                          const std::optional<MatrixShape>& shape, int units) {
+  constexpr std::int64_t kLeastSide = 512;
+  if (product.batch > 1 || product.m > (shape ? 2 * shape->m : 32) || product.packed_along_n ||
+      std::min(product.n, product.k) < kLeastSide) {
+    return std::nullopt;
+  }
+  GemmTiling tiling{32, 32, 32, 4, 4};
+  if (shape) {
+    const int rows = round_up(static_cast<int>(product.m), shape->m);
+    tiling = {rows, 4 * shape->n, 8 * shape->k, rows, shape->n};
+    tiling.matrix_unit = true;
+  }
+  // A unit holds more of the smaller workgroups.
+  const std::int64_t wanted = std::int64_t{units} * (shape ? 2 : 8);
+  const std::int64_t blocks = ceil_div<std::int64_t>(product.n, tiling.n);
+  if (4 * blocks >= 3 * wanted) return tiling;
+  const std::int64_t steps = ceil_div<std::int64_t>(product.k, tiling.k);
+  const std::int64_t steps_each =
+      std::max<std::int64_t>(ceil_div(steps, ceil_div(wanted, blocks)), 256 / tiling.k);
+  tiling.splits = static_cast<int>(ceil_div(steps, steps_each));
+  return tiling;
+}
+
 }  // namespace
 
 std::string GemmTiling::describe() const {
@@ -87,12 +116,19 @@ std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities&
   std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
   if (device.compute_units > 0) unit_counts = {device.compute_units};
 
+  const auto fits = [&](const GemmTiling& tiling) {
+    const int bytes =
+        shape ? matrix_gemm_bytes(tiling, product, *shape) : register_gemm_bytes(tiling);
+    const int threads = tiling.parts() * (shape ? device.subgroup_size : 1);
+    return bytes <= device.shared_bytes && threads <= device.threads;
+  };
+  const std::optional<GemmTiling> few_rows = few_rows_tiling(product, shape, unit_counts.back());
+  if (few_rows && fits(*few_rows)) return {*few_rows};
+
   std::vector<GemmTiling> tilings;
   for (const GemmTiling& base :
        shape ? matrix_tilings(product, *shape) : register_tilings(product)) {
-    const int bytes = shape ? matrix_gemm_bytes(base, product, *shape) : register_gemm_bytes(base);
-    const int threads = base.parts() * (shape ? device.subgroup_size : 1);
-    if (bytes > device.shared_bytes || threads > device.threads) continue;
+    if (!fits(base)) continue;
     for (const int units : unit_counts) {
       const GemmTiling tiling = with_best_splits(product, base, units);
       if (tilings.empty() || tilings.back().describe() != tiling.describe())
