@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "generate/inference.h"
 
 namespace weft {
 namespace {
@@ -12,11 +13,6 @@ std::vector<Message> without_oldest(std::int64_t turns, std::vector<Message> mes
   const auto first = messages.begin() + (messages.front().role == "system" ? 1 : 0);
   messages.erase(first, first + 2 * turns);
   return messages;
-}
-
-/// SentencePiece puts a space before the first word of a text, which is no part of that text.
-bool begins_with_added_space(const Tokenizer& tokenizer, std::span<const std::int32_t> ids) {
-  return !ids.empty() && tokenizer.decode(ids.first(1)).size() < tokenizer.token(ids[0]).size();
 }
 
 }  // namespace
@@ -73,7 +69,8 @@ std::optional<std::string> Conversation::next() {
   std::optional<std::string> text = generator_.next();
   if (!text) return text;
   const Generation& result = generator_.result();
-  if (*text == result.text && begins_with_added_space(template_.tokenizer(), result.ids)) {
+  if (*text == result.text &&
+      inference::begins_with_added_space(template_.tokenizer(), result.ids)) {
     text->erase(0, 1);
   }
   messages_.back().content += *text;

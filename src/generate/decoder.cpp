@@ -1,7 +1,12 @@
 #include "generate/decoder.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
+#include <set>
+#include <tuple>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "generate/inference.h"
 #include "graph/node.h"
@@ -10,162 +15,267 @@
 namespace weft::inference {
 namespace {
 
-/// A lower temperature would only risk overflowing the logits that it divides.
-constexpr float kGreedyBelow = 1e-6F;
-/// The device knows this many tokens that end a text. At any other, the host ends it a little
-/// later.
-constexpr std::int64_t kMostEnds = 4;
-
 /// While all rows are within this many positions, a step sees only that much of the cache, and a
 /// backend need not prepare for long rows.
 constexpr std::int64_t kNearPositions = 512;
+/// The most tokens of a prompt whose logits exist at once.
+constexpr std::int64_t kScoredChunk = 64;
+/// A GEMV reads all its rows again for every few columns of the weights. Beyond this many, that
+/// costs more than the weights themselves, and a matrix unit does better with a whole tile.
+constexpr std::int64_t kMostVectorRows = 4;
+constexpr std::int64_t kTileRows = 16;
 
-/// The places of some of a `State`'s fields.
-enum Field : std::uint8_t { Span = 0, Live = 1, Seen = 7 };
-
-Tensor lanes(std::int64_t first, std::int64_t second, const Device& device) {
-  return tensor(std::vector{static_cast<std::int32_t>(first), static_cast<std::int32_t>(second)},
-                {1, 2}, device);
+Tensor integers(const std::vector<std::int64_t>& values, const Shape& shape, const Device& device) {
+  return tensor(std::vector<std::int32_t>(values.begin(), values.end()), shape, device);
 }
 
-Tensor index(std::int64_t value, const Device& device) {
-  return tensor(std::vector{static_cast<std::int32_t>(value)}, {1}, device);
+Tensor index(std::size_t value, const Device& device) {
+  return integers({static_cast<std::int64_t>(value)}, {1}, device);
 }
 
-Tensor column(const Tensor& x, std::int64_t i) { return slice(x, 1, i, i + 1); }
-
-Tensor settings_of(const GenerateOptions& options, std::int64_t classes, const Device& device) {
-  const float temperature = options.temperature < kGreedyBelow ? 0 : options.temperature;
-  const auto top_k = static_cast<float>(options.top_k < classes ? options.top_k : 0);
-  return tensor({temperature, top_k, options.top_p, options.min_p}, {1, 4}, device);
+Tensor first_rows(const Tensor& x, std::int64_t count) {
+  return count == x.size(0) ? x : slice(x, 0, 0, count);
 }
 
-Tensor seen_in(std::span<const std::int32_t> ids, std::int64_t classes, const Device& device) {
-  std::vector<float> seen(classes);
-  for (const std::int32_t id : ids) {
-    if (id < classes) seen[id] = 1;
-  }
-  return tensor(seen, {1, classes}, device);
+/// `count` sequences, or a whole tile if matrix units will take them.
+std::int64_t tiled(std::int64_t count, const Device& device, Precision precision) {
+  const bool has_units =
+      precision == Precision::Mixed && device.fastest_precision() == Precision::Mixed;
+  return has_units && count > kMostVectorRows ? std::max(count, kTileRows) : count;
 }
 
-/// The fields of a `State` in which every row is paused.
-std::vector<Variable> idle_state(std::int64_t rows, std::int64_t classes, const Device& device) {
-  const auto field = [&]<class T>(std::int64_t width, T value) {
-    return Variable(tensor(std::vector(rows * width, value), {rows, width}, device));
-  };
-  return {field(2, 0),    field(2, 0),          field(2, 0),    field(2, 0U),
-          field(4, 0.0F), field(kMostEnds, -1), field(1, 1.0F), field(classes, 0.0F)};
+/// The tokens, and then the predictions if they are wanted.
+Tensors draw_and_predict(const Tensor& logits, RowState& state, bool predicts) {
+  const Tensor token = draw(logits, state);
+  if (!predicts) return {token};
+  const Tensors predicted = predict(logits, slice(token, 1, 0, 1));
+  return {token, predicted[0], predicted[1]};
+}
+
+/// What `size_for` gives from 1 to `limit`. The largest comes first, so that the device's workspace
+/// grows only once.
+template <class Function>
+std::set<std::int64_t, std::greater<>> all_sizes(std::int64_t limit, const Function& size_for) {
+  std::set<std::int64_t, std::greater<>> sizes;
+  for (std::int64_t count = 1; count <= limit; ++count) sizes.insert(size_for(count));
+  return sizes;
 }
 
 }  // namespace
 
-Decoder::State Decoder::State::from(const Tensors& fields) {
-  return {fields[0], fields[1], fields[2], fields[3],
-          fields[4], fields[5], fields[6], fields.size() > Seen ? fields[Seen] : Tensor()};
-}
-
-Tensors Decoder::State::fields() const {
-  Tensors all{span, live, token, key, settings, ends, penalty};
-  if (seen) all.push_back(seen);
-  return all;
-}
-
 Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options,
-                 std::int64_t rows)
+                 std::int64_t sequences)
     : model_(model),
       classes_(classes),
       context_(choose_context(model, options.context)),
       chunk_(std::min(options.chunk, context_)),
       precision_(choose_precision(model, options.precision)),
-      cache_(model.architecture().cache_dimensions(), rows, context_, model.dtype(),
+      cache_(model.architecture().cache_dimensions(), sequences, context_, model.dtype(),
              model.device()),
-      state_(idle_state(rows, classes, model.device())),
-      activities_(rows, Activity::Paused),
-      positions_(rows) {
+      blocks_(sequences, Blocks(ceil_div(context_, nn::KvCache::kBlockSize))),
+      rows_(tiled(sequences, model.device(), precision_)),
+      table_(zeros({std::ssize(rows_), std::ssize(blocks_[0])}, DType::I32, model.device())) {
   require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
-  prefill_chunk_ = compile([this](const Tensors& arguments) {
-    const Tensor& ids = arguments[0];
-    const Precision precision = ids.count() > 1 ? precision_ : Precision::F32;
-    return Tensors{take_rows(feed(ids, {arguments[1], arguments[2]}, precision), arguments[3])};
-  });
-  first_step_ = compile([this](const Tensors& arguments) {
-    const State state = State::from({arguments.begin() + 2, arguments.end()});
-    return Tensors{first_step(arguments[0], arguments[1], state)};
-  });
-  for (const bool penalized : {false, true}) {
-    for (const bool far : {false, true}) {
-      steps_[penalized ? 1 : 0][far ? 1 : 0] =
-          compile([=, this](const Tensors&) { return Tensors{next_step(penalized, far)}; });
-    }
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    std::iota(blocks_[i].begin(), blocks_[i].end(), i * blocks_[i].size());
   }
+  for (const Tensor& field : RowState::idle(std::ssize(rows_), classes, model.device()).fields()) {
+    state_.emplace_back(field);
+  }
+
+  prefill_chunk_ = compile([this](const Tensors& arguments) {
+    return Tensors{take_rows(feed_chunk(arguments), arguments[3])};
+  });
+  score_chunk_ = compile([this](const Tensors& arguments) {
+    const Tensor stream = feed_chunk(arguments);
+    Tensors results = predict(logits(stream, Precision::F32), reshape(arguments[4], {-1, 1}));
+    results.push_back(take_rows(stream, arguments[3]));
+    return results;
+  });
   pause_ = compile([this](const Tensors& row) {
-    for (const Field field : {Span, Live}) {
+    for (const std::size_t field : {RowState::Span, RowState::Live}) {
       set_row(field, row[0], zeros({1, 2}, DType::I32, model_.device()));
     }
     return Tensors{};
   });
+  for (const bool extra : {false, true}) {
+    first_steps_[extra] =
+        compile([=, this](const Tensors& arguments) { return first_step(arguments, extra); });
+    moves_[extra] = compile([=, this](const Tensors& from_and_to) {
+      for (std::size_t field = 0; field < RowState::field_count(extra); ++field) {
+        set_row(field, from_and_to[1], take_rows(state_[field].value(), from_and_to[0]));
+      }
+      return Tensors{};
+    });
+  }
 }
 
-Tensor Decoder::prefill(std::span<const std::int32_t> prompt, std::int64_t row,
-                        std::int64_t cached) const {
+std::int64_t Decoder::scored_chunk() const { return std::min(chunk_, kScoredChunk); }
+
+std::int64_t Decoder::block_count() const { return std::ssize(blocks_) * std::ssize(blocks_[0]); }
+
+std::int64_t Decoder::step_rows(std::int64_t sequences) const {
+  // On the CPU padding is dear and compiling is cheap; on a GPU it is the other way round.
   const Device& device = model_.device();
-  const Tensor blocks = cache_.blocks_of(row);
+  const std::int64_t padded =
+      device.info().kind == DeviceKind::Cpu
+          ? round_up<std::int64_t>(sequences, sequences > 4 ? 4 : 1)
+          : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(sequences)));
+  return std::min<std::int64_t>(tiled(padded, device, precision_), std::ssize(rows_));
+}
+
+void Decoder::set_blocks(std::size_t sequence, const Blocks& blocks) {
+  if (std::equal(blocks.begin(), blocks.end(), blocks_[sequence].begin())) return;
+  std::ranges::copy(blocks, blocks_[sequence].begin());
+  is_table_current_ = false;
+}
+
+Tensor Decoder::prefill(std::span<const std::int32_t> ids, std::size_t sequence,
+                        std::int64_t start) const {
   Tensor last;
-  for (std::int64_t start = cached; start < std::ssize(prompt); start += chunk_) {
-    const std::int64_t count = std::min<std::int64_t>(chunk_, std::ssize(prompt) - start);
-    const Tensor ids =
-        padded_row(prompt.subspan(start, count), bucket(count, chunk_, device), 0, device);
-    last = prefill_chunk_({ids, lanes(start, count, device), blocks, index(count - 1, device)})[0];
+  for (std::int64_t done = 0; done < std::ssize(ids); done += chunk_) {
+    const std::int64_t count = std::min<std::int64_t>(chunk_, std::ssize(ids) - done);
+    const std::int64_t length = bucket(count, chunk_, model_.device());
+    last = prefill_chunk_(
+        chunk_arguments(ids.subspan(done, count), length, sequence, start + done))[0];
   }
   return last;
 }
 
-Tensor Decoder::begin(std::span<const std::int32_t> prompt, const GenerateOptions& options,
-                      const std::vector<std::int32_t>& eos_ids, std::int64_t row,
-                      std::int64_t cached) {
-  const State state = first_state(prompt, options, eos_ids);
-  Tensors arguments = state.fields();
-  arguments.insert(arguments.begin(), {prefill(prompt, row, cached), index(row, model_.device())});
-  activities_[row] = state.seen ? Activity::Penalized : Activity::Plain;
-  positions_[row] = std::ssize(prompt);
-  return first_step_(arguments)[0];
+Output Decoder::score(std::span<const std::int32_t> ids, std::span<const std::int32_t> next_ids,
+                      std::size_t sequence, std::int64_t start) const {
+  const std::int64_t length = bucket(std::ssize(ids), scored_chunk(), model_.device());
+  Tensors arguments = chunk_arguments(ids, length, sequence, start);
+  arguments.push_back(padded_row(next_ids, length, 0, model_.device()));
+  const Tensors results = score_chunk_(arguments);
+  return {.stream = results[2], .predicted = {results[0], results[1]}, .seats = {{sequence}}};
 }
 
-Tensor Decoder::step() {
-  bool far = false;
-  for (std::size_t row = 0; row < activities_.size(); ++row) {
-    if (activities_[row] != Activity::Paused && positions_[row]++ >= kNearPositions) far = true;
+Output Decoder::join(std::size_t sequence, const Tensor& stream,
+                     std::span<const std::int32_t> prompt, const GenerateOptions& options,
+                     const std::vector<std::int32_t>& eos_ids) {
+  leave(sequence);
+  const std::size_t row = first_free_row();
+  const Extras extras = Extras::of(options);
+  Tensors arguments = RowState::first(prompt, options, eos_ids, classes_, model_.device()).fields();
+  arguments.insert(arguments.begin(), {stream, index(row, model_.device())});
+  const Tensors results = first_steps_[extras.predicts](arguments);
+  rows_[row] = {sequence, false, extras, std::ssize(prompt)};
+  is_table_current_ = false;
+  return {.tokens = results[0],
+          .predicted = {results.begin() + 1, results.end()},
+          .seats = {{sequence}}};
+}
+
+Output Decoder::step() {
+  const auto is_taken = [](const Row& row) { return row.sequence.has_value(); };
+  StepKind kind{.rows = step_rows(std::ranges::count_if(rows_, is_taken))};
+  gather_rows(kind.rows);
+  Output output;
+  for (std::int64_t i = 0; i < kind.rows; ++i) {
+    Row& row = rows_[i];
+    if (!row.sequence) continue;
+    output.seats.push_back({*row.sequence, static_cast<std::size_t>(i)});
+    kind.is_far |= row.position++ >= kNearPositions;
+    kind.extras.adjusts |= row.extras.adjusts;
+    kind.extras.predicts |= row.extras.predicts;
   }
-  const bool penalized = std::ranges::count(activities_, Activity::Penalized) > 0;
-  return steps_[penalized ? 1 : 0][far ? 1 : 0]()[0];
+  const Tensors results = run_step(kind);
+  output.tokens = results[0];
+  output.predicted.assign(results.begin() + 1, results.end());
+  return output;
 }
 
-void Decoder::pause(std::int64_t row) {
-  if (activities_[row] == Activity::Paused) return;
-  pause_({index(row, model_.device())});
-  activities_[row] = Activity::Paused;
+void Decoder::leave(std::size_t sequence) {
+  for (Row& row : rows_) {
+    if (row.sequence == sequence) row.sequence.reset();
+  }
 }
 
-std::vector<std::int32_t> Decoder::read(const Tensor& drawn) {
-  const std::vector<std::int32_t> both_lanes = drawn.to_vector<std::int32_t>();
-  std::vector<std::int32_t> tokens;
-  for (std::size_t i = 0; i < both_lanes.size(); i += 2) tokens.push_back(both_lanes[i]);
-  return tokens;
-}
-
-Decoder::State Decoder::first_state(std::span<const std::int32_t> prompt,
-                                    const GenerateOptions& options,
-                                    std::vector<std::int32_t> eos_ids) const {
+void Decoder::warm_up() {
+  for (Row& row : rows_) row.sequence.reset();
   const Device& device = model_.device();
-  eos_ids.resize(kMostEnds, -1);
-  return {.span = lanes(std::ssize(prompt) - 1, 1, device),
-          .live = lanes(1, 1, device),
-          .token = lanes(prompt.back(), prompt.back(), device),
-          .key = random_key(options.seed, device),
-          .settings = settings_of(options, classes_, device),
-          .ends = tensor(eos_ids, {1, kMostEnds}, device),
-          .penalty = tensor({options.repeat_penalty}, {1, 1}, device),
-          .seen = options.repeat_penalty != 1 ? seen_in(prompt, classes_, device) : Tensor()};
+  const auto lengths = [&](std::int64_t limit) {
+    return all_sizes(limit, [&](std::int64_t count) { return bucket(count, limit, device); });
+  };
+  // Chunks of nothing but padding store nothing.
+  for (const std::int64_t length : lengths(scored_chunk())) {
+    Tensors arguments = chunk_arguments({}, length, 0, 0);
+    arguments.push_back(arguments[0]);
+    score_chunk_(arguments);
+  }
+  Tensor stream;
+  for (const std::int64_t length : lengths(chunk_)) {
+    stream = prefill_chunk_(chunk_arguments({}, length, 0, 0))[0];
+  }
+
+  const std::vector<Extras> all_extras{{true, true}, {true, false}, {false, true}, {false, false}};
+  for (const Extras extras : all_extras) {
+    const GenerateOptions options{.presence_penalty = extras.adjusts ? 1.0F : 0.0F,
+                                  .logprobs = extras.predicts};
+    std::ignore = join(0, stream, std::vector{0}, options, {});
+    if (rows_.size() > 1) move(0, 1);
+    leave(0);
+  }
+  gather_rows(rows_.size());
+  for (const std::int64_t rows :
+       all_sizes(std::ssize(blocks_), [&](std::int64_t count) { return step_rows(count); })) {
+    for (const Extras extras : all_extras) {
+      if (context_ > kNearPositions) std::ignore = run_step({rows, true, extras});
+      std::ignore = run_step({rows, false, extras});
+    }
+  }
+  device.synchronize();
+}
+
+/// The ids [1, length], their span, their blocks, and the place of the last.
+Tensors Decoder::chunk_arguments(std::span<const std::int32_t> ids, std::int64_t length,
+                                 std::size_t sequence, std::int64_t start) const {
+  const Device& device = model_.device();
+  return {padded_row(ids, length, 0, device), integers({start, std::ssize(ids)}, {1, 2}, device),
+          tensor(blocks_[sequence], {1, std::ssize(blocks_[sequence])}, device),
+          integers({std::ssize(ids) - 1}, {1}, device)};
+}
+
+std::size_t Decoder::first_free_row() const {
+  return std::ranges::find_if(rows_, [](const Row& row) { return !row.sequence; }) - rows_.begin();
+}
+
+void Decoder::move(std::size_t from, std::size_t to) {
+  moves_[rows_[from].extras.adjusts]({index(from, model_.device()), index(to, model_.device())});
+  rows_[to] = rows_[from];
+  rows_[from].sequence.reset();
+  is_table_current_ = false;
+}
+
+void Decoder::gather_rows(std::size_t count) {
+  for (std::size_t row = count; row < rows_.size(); ++row) {
+    if (rows_[row].sequence) move(row, first_free_row());
+  }
+  for (std::size_t row = 0; row < count; ++row) {
+    if (rows_[row].sequence || rows_[row].is_paused) continue;
+    pause_({index(row, model_.device())});
+    rows_[row].is_paused = true;
+  }
+}
+
+/// A small Variable keeps its buffer, so this costs the next step one write and no dispatch.
+void Decoder::upload_table() {
+  Blocks table;
+  for (const Row& row : rows_) {
+    const Blocks& own = blocks_[row.sequence.value_or(0)];
+    table.insert(table.end(), own.begin(), own.end());
+  }
+  table_.assign(tensor(table, {std::ssize(rows_), std::ssize(blocks_[0])}, model_.device()));
+  is_table_current_ = true;
+}
+
+Tensors Decoder::run_step(const StepKind& kind) {
+  if (!is_table_current_) upload_table();
+  if (!steps_.contains(kind)) {
+    steps_[kind] = compile([kind, this](const Tensors&) { return next_step(kind); });
+  }
+  return steps_[kind]();
 }
 
 /// The stream [B · T, C] of `ids` [B, T], which join the cache.
@@ -175,63 +285,56 @@ Tensor Decoder::feed(const Tensor& ids, const CacheLayout& layout, Precision pre
   return reshape(model_.architecture().stream(ids, pass), {ids.count(), -1});
 }
 
-/// Draws the token that follows each row of `stream` [rows, C], and readies `state` to feed it.
-Tensor Decoder::draw(const Tensor& stream, State& state) const {
-  const PrecisionScope scope(Precision::F32);
-  const Device& device = model_.device();
-  const std::int64_t rows = stream.size(0);
-  Tensor logits = cast(model_.architecture().logits(stream, classes_), DType::F32);
-  if (state.seen) {
-    const Tensor penalty = where(state.seen > 0, state.penalty, 1);
-    logits = where(logits > 0, logits / penalty, logits * penalty);
-  }
-  const Tensor drawn =
-      reshape(sample(logits, state.settings, reshape(column(state.key, 0), {rows})), {rows, 1});
-  if (state.seen)
-    state.seen = where(equal(arange(classes_, DType::I32, device), drawn), 1, state.seen);
-
-  // A NaN in the stream reaches every logit, so one of them tells.
-  Tensor token = where(is_finite(broadcast_to(column(logits, 0), {rows, 2})), drawn, -1);
-  for (std::int64_t i = 0; i < kMostEnds; ++i) {
-    state.live = where(equal(token, column(state.ends, i)), 0, state.live);
-  }
-  // (position, length) becomes (position + 1, 1), or (position, 0) once the text has ended.
-  const Tensor is_position = equal(arange(2, DType::I32, device), 0);
-  state.span = where(is_position, state.span, 0) + state.live;
-  state.token = token * state.live;
-  state.key = fold_key(state.key, state.span);
-  return token;
+Tensor Decoder::feed_chunk(const Tensors& arguments) const {
+  const Tensor& ids = arguments[0];
+  return feed(ids, {arguments[1], arguments[2]}, ids.count() > 1 ? precision_ : Precision::F32);
 }
 
-/// Inside a program the row's state is set in place, so the step's recording stays valid from one
-/// prompt to the next.
-Tensor Decoder::first_step(const Tensor& stream, const Tensor& row, State state) const {
+/// In mixed precision too they are never rounded to f16, since the widening joins the product.
+Tensor Decoder::logits(const Tensor& stream, Precision precision) const {
+  const PrecisionScope scope(precision);
+  return cast(model_.architecture().logits(stream, classes_), DType::F32);
+}
+
+/// Takes a stream, a row and that row's state. Inside a program the row is set in place, so the
+/// step's recording stays valid from one prompt to the next.
+Tensors Decoder::first_step(const Tensors& arguments, bool predicts) const {
+  RowState state = RowState::from({arguments.begin() + 2, arguments.end()});
   state.key = fold_key(state.key, state.span);
-  Tensor token = draw(stream, state);
+  Tensors results = draw_and_predict(logits(arguments[0], Precision::F32), state, predicts);
   const Tensors fields = state.fields();
-  for (std::size_t i = 0; i < fields.size(); ++i) set_row(i, row, fields[i]);
-  return token;
+  for (std::size_t i = 0; i < fields.size(); ++i) set_row(i, arguments[1], fields[i]);
+  return results;
 }
 
-Tensor Decoder::next_step(bool penalized, bool far) const {
-  Tensors before;
-  for (const Variable& variable : state_) before.push_back(variable.value());
-  if (!penalized) before.resize(Seen);
-  State state = State::from(before);
-  CacheLayout layout = cache_.layout(state.span);
-  if (!far && context_ > kNearPositions) {
+Tensors Decoder::next_step(const StepKind& kind) const {
+  Tensors before(RowState::field_count(kind.extras.adjusts));
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    before[i] = first_rows(state_[i].value(), kind.rows);
+  }
+  RowState state = RowState::from(before);
+  CacheLayout layout{state.span, first_rows(table_.value(), kind.rows)};
+  if (!kind.is_far && context_ > kNearPositions) {
     layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / nn::KvCache::kBlockSize);
   }
-  Tensor token = draw(feed(column(state.token, 0), layout, Precision::F32), state);
+  const Precision precision = kind.rows > kMostVectorRows ? precision_ : Precision::F32;
+  const Tensor stream = feed(slice(state.token, 1, 0, 1), layout, precision);
+  Tensors results = draw_and_predict(logits(stream, precision), state, kind.extras.predicts);
+
+  // The compiler writes the new rows in place, and drops the copy of the others onto themselves.
   const Tensors after = state.fields();
   for (std::size_t i = 0; i < after.size(); ++i) {
-    if (graph::id_of(after[i]) != graph::id_of(before[i])) state_[i].assign(after[i]);
+    if (graph::id_of(after[i]) == graph::id_of(before[i])) continue;
+    const Tensor whole = state_[i].value();
+    state_[i].assign(kind.rows == whole.size(0)
+                         ? after[i]
+                         : concatenate({after[i], slice(whole, 0, kind.rows, whole.size(0))}, 0));
   }
-  return token;
+  return results;
 }
 
 void Decoder::set_row(std::size_t field, const Tensor& row, const Tensor& value) const {
-  const std::int64_t rows = std::ssize(activities_);
+  const std::int64_t rows = std::ssize(rows_);
   const Tensor is_row = equal(reshape(arange(rows, DType::I32, row.device()), {rows, 1}), row);
   state_[field].assign(rows == 1 ? value : where(is_row, value, state_[field].value()));
 }

@@ -3,73 +3,106 @@
 #include <weft/generate.h>
 #include <weft/transforms.h>
 
-#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "generate/block_pool.h"
+#include "generate/sampling.h"
 
 namespace weft::inference {
 
+/// Work that the device does or has done, and that the host has yet to read.
+struct Output {
+  struct Seat {
+    std::size_t sequence = 0;
+    std::size_t row = 0;
+  };
+
+  Tensor stream{};          ///< After a chunk of a prompt: its last token's, [1, C].
+  Tensor tokens{};          ///< After a draw: for `read_tokens`.
+  Tensors predicted{};      ///< For `read_predictions`, if any were asked for.
+  std::vector<Seat> seats;  ///< Whom it is for.
+};
+
 /// The device's half of generation: a KV cache, the programs that fill it, and the state from which
-/// each step knows what to do. Each sequence has one row of that state, and joins or leaves the
-/// batch between any two steps. Only `read` waits for the device.
+/// each step knows what to do. A sequence joins or leaves between any two steps, and meanwhile has
+/// a row of that state. A step takes only the first rows, into which the sequences move as others
+/// leave. Nothing but `warm_up` waits for the device.
 class Decoder {
  public:
   /// Only the first `classes` tokens are ever drawn.
   Decoder(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options,
-          std::int64_t rows = 1);
+          std::int64_t sequences = 1);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
   [[nodiscard]] std::int64_t context() const { return context_; }
+  [[nodiscard]] std::int64_t chunk() const { return chunk_; }
+  /// The most tokens that `score` takes.
+  [[nodiscard]] std::int64_t scored_chunk() const;
+  [[nodiscard]] std::int64_t block_count() const;
+  /// The rows of a step for that many sequences.
+  [[nodiscard]] std::int64_t step_rows(std::int64_t sequences) const;
 
-  /// Stores `prompt` in a row's cache, which has the first `cached` of its tokens already, and
-  /// returns its last token's stream [1, C].
-  [[nodiscard]] Tensor prefill(std::span<const std::int32_t> prompt, std::int64_t row = 0,
-                               std::int64_t cached = 0) const;
-  /// Prefills, draws the row's first new token, and lets the row join the steps.
-  [[nodiscard]] Tensor begin(std::span<const std::int32_t> prompt, const GenerateOptions& options,
-                             const std::vector<std::int32_t>& eos_ids, std::int64_t row = 0,
-                             std::int64_t cached = 0);
-  /// Feeds each row the token that it drew last, and draws the next. A row that is paused, or has
-  /// drawn one of its `eos_ids`, leaves the cache alone, and its result means nothing.
-  [[nodiscard]] Tensor step();
-  /// Takes a row out of the steps, unless it is out already.
-  void pause(std::int64_t row);
-  /// The token of each row of what `begin` or `step` drew: negative if the logits were not finite.
-  [[nodiscard]] static std::vector<std::int32_t> read(const Tensor& drawn);
+  /// Says where a sequence's first positions lie. At first, each has a part of the cache to itself.
+  void set_blocks(std::size_t sequence, const Blocks& blocks);
+
+  /// Stores `ids` from position `start` on, and returns the last one's stream [1, C].
+  [[nodiscard]] Tensor prefill(std::span<const std::int32_t> ids, std::size_t sequence = 0,
+                               std::int64_t start = 0) const;
+  /// The same for one chunk, with the predictions of the tokens that follow each, `next_ids`.
+  [[nodiscard]] Output score(std::span<const std::int32_t> ids,
+                             std::span<const std::int32_t> next_ids, std::size_t sequence,
+                             std::int64_t start) const;
+
+  /// Draws the first new token from the `stream` that `prompt` left, and lets the sequence join.
+  [[nodiscard]] Output join(std::size_t sequence, const Tensor& stream,
+                            std::span<const std::int32_t> prompt, const GenerateOptions& options,
+                            const std::vector<std::int32_t>& eos_ids);
+  /// Feeds each sequence that has joined the token that it drew last, and draws the next. One that
+  /// has drawn one of its `eos_ids` leaves the cache alone, and its result means nothing.
+  [[nodiscard]] Output step();
+  /// Takes a sequence out of the steps, unless it is out already.
+  void leave(std::size_t sequence);
+
+  /// Makes all leave, and runs each program once, leaving the cache as it is.
+  void warm_up();
 
  private:
-  /// What the steps know of each row.
-  struct State {
-    // These four share the span's shape [rows, 2], so that one elementwise kernel updates them all
-    // in place. Only `span` needs both of its lanes.
-    Tensor span;   ///< The position of the token to feed, and 1, or 0 after the end of the text.
-    Tensor live;   ///< 1 until the end of the text, then 0.
-    Tensor token;  ///< The token to feed.
-    Tensor key;    ///< For the next draw: the seed, folded with each position in turn.
-
-    Tensor settings;  ///< As `sample` takes them.
-    Tensor ends;      ///< The tokens that end the text, and then -1.
-    Tensor penalty;   ///< [rows, 1].
-    Tensor seen;      ///< [rows, classes]: positive for each token so far. Only under a penalty.
-
-    [[nodiscard]] static State from(const Tensors& fields);
-    [[nodiscard]] Tensors fields() const;
+  /// What the host knows of a row.
+  struct Row {
+    std::optional<std::size_t> sequence;
+    bool is_paused = true;  ///< On the device. A row that was left need be only if a step has it.
+    Extras extras;
+    std::int64_t position = 0;  ///< Of the token that it feeds next, at most.
   };
 
-  /// What the host knows of a row.
-  enum class Activity : std::uint8_t { Paused, Plain, Penalized };
+  struct StepKind {
+    std::int64_t rows = 1;
+    bool is_far = false;  ///< Whether any row is far into its context.
+    Extras extras;
 
-  /// A row's state as if a step had just fed the last token of `prompt`, save that its key is
-  /// still the bare seed.
-  [[nodiscard]] State first_state(std::span<const std::int32_t> prompt,
-                                  const GenerateOptions& options,
-                                  std::vector<std::int32_t> eos_ids) const;
+    auto operator<=>(const StepKind&) const = default;
+  };
+
+  [[nodiscard]] Tensors chunk_arguments(std::span<const std::int32_t> ids, std::int64_t length,
+                                        std::size_t sequence, std::int64_t start) const;
+  [[nodiscard]] std::size_t first_free_row() const;
+  void move(std::size_t from, std::size_t to);
+  /// Brings all sequences into the first `count` rows, and pauses the others among those.
+  void gather_rows(std::size_t count);
+  void upload_table();
+  [[nodiscard]] Tensors run_step(const StepKind& kind);
 
   // These are traced.
   [[nodiscard]] Tensor feed(const Tensor& ids, const CacheLayout& layout,
                             Precision precision) const;
-  [[nodiscard]] Tensor draw(const Tensor& stream, State& state) const;
-  [[nodiscard]] Tensor first_step(const Tensor& stream, const Tensor& row, State state) const;
-  [[nodiscard]] Tensor next_step(bool penalized, bool far) const;
+  [[nodiscard]] Tensor feed_chunk(const Tensors& arguments) const;
+  [[nodiscard]] Tensor logits(const Tensor& stream, Precision precision) const;
+  [[nodiscard]] Tensors first_step(const Tensors& arguments, bool predicts) const;
+  [[nodiscard]] Tensors next_step(const StepKind& kind) const;
   void set_row(std::size_t field, const Tensor& row, const Tensor& value) const;
 
   LanguageModel model_;
@@ -78,15 +111,18 @@ class Decoder {
   std::int64_t chunk_;
   Precision precision_;
   nn::KvCache cache_;
-  std::vector<Variable> state_;  ///< The fields of a `State`.
-  std::vector<Activity> activities_;
-  std::vector<std::int64_t> positions_;  ///< Of the token that each row feeds next, at most.
+  std::vector<Blocks> blocks_;  ///< By sequence.
+  std::vector<Row> rows_;
+  std::vector<Variable> state_;  ///< The fields of a `RowState`.
+  Variable table_;               ///< The blocks of each row.
+  bool is_table_current_ = false;
 
   Compiled prefill_chunk_;
-  Compiled first_step_;
-  /// By whether there is a repeat penalty, and then by whether any row is far into its context.
-  std::array<std::array<Compiled, 2>, 2> steps_;
+  Compiled score_chunk_;
   Compiled pause_;
+  std::map<bool, Compiled> first_steps_;  ///< By whether it predicts.
+  std::map<bool, Compiled> moves_;        ///< By whether the row adjusts its logits.
+  std::map<StepKind, Compiled> steps_;
 };
 
 }  // namespace weft::inference

@@ -33,11 +33,10 @@ void Generator::start(std::span<const std::int32_t> prompt, const GenerateOption
 
 std::optional<std::string> Generator::next() {
   const std::size_t tokens_before = result().ids.size();
-  const std::vector<BatchGenerator::Piece> pieces = batch_.next();
-  if (pieces.empty() || (result().ids.size() == tokens_before && pieces[0].text.empty())) {
-    return std::nullopt;
+  for (auto pieces = batch_.next(); !pieces.empty(); pieces = batch_.next()) {
+    if (result().ids.size() > tokens_before || !pieces[0].text.empty()) return pieces[0].text;
   }
-  return pieces[0].text;
+  return std::nullopt;
 }
 
 void Generator::cancel() { batch_.cancel(0); }

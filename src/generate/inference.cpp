@@ -48,6 +48,10 @@ void require_known_ids(std::span<const std::int32_t> ids, const LanguageModel& m
   }
 }
 
+bool begins_with_added_space(const Tokenizer& tokenizer, std::span<const std::int32_t> ids) {
+  return !ids.empty() && tokenizer.decode(ids.first(1)).size() < tokenizer.token(ids[0]).size();
+}
+
 void fail_not_finite() {
   fail(ErrorKind::Numeric,
        "The model's logits are not finite numbers; try f32 weights and precision, and if that "

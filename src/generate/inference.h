@@ -3,6 +3,7 @@
 // The rules that generation and scoring share.
 
 #include <weft/language_model.h>
+#include <weft/tokenizer.h>
 
 #include <optional>
 #include <span>
@@ -23,6 +24,10 @@ namespace weft::inference {
                                 std::int32_t filler, const Device& device);
 
 void require_known_ids(std::span<const std::int32_t> ids, const LanguageModel& model);
+
+/// SentencePiece puts a space before the first word of a text, which is no part of that text.
+[[nodiscard]] bool begins_with_added_space(const Tokenizer& tokenizer,
+                                           std::span<const std::int32_t> ids);
 
 /// Throws the error for a model whose logits are not numbers.
 [[noreturn]] void fail_not_finite();

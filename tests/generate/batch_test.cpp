@@ -1,5 +1,9 @@
 #include <weft/generate.h>
 
+#include <algorithm>
+#include <cmath>
+#include <random>
+
 #include "oracle/answers.h"
 #include "oracle/tiny_llama.h"
 #include "support/devices.h"
@@ -11,11 +15,23 @@ namespace weft::test {
 namespace {
 
 constexpr InferenceOptions kSmall{.context = 80, .chunk = 16};
+constexpr InferenceOptions kFourBlocks{.context = 256, .chunk = 32};
 
 LanguageModel model_on(const Device& where) { return tiny_llama(llama_config("qwen3"), where); }
 
-Generation alone(const Ids& prompt, const GenerateOptions& options) {
-  return Generator(model_on(device()), kSmall).generate(prompt, options);
+Generation alone(const Ids& prompt, const GenerateOptions& options,
+                 const InferenceOptions& inference = kSmall) {
+  return Generator(model_on(device()), inference).generate(prompt, options);
+}
+
+Ids joined(Ids first, const Ids& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+void finish(BatchGenerator& batch) {
+  while (!batch.next().empty()) {
+  }
 }
 
 /// On the spy, which passes for a GPU, several steps are in flight.
@@ -26,7 +42,7 @@ class Batch : public testing::TestWithParam<bool> {
   }
 
  private:
-  SpyDevice spy_;
+  SpyDevice spy_{{.kind = DeviceKind::DiscreteGpu}};
 };
 
 TEST_P(Batch, GivesMorePromptsThanSequencesWhatTheyGetAlone) {
@@ -88,8 +104,110 @@ TEST_P(Batch, ReusesWhatTheLastGenerationLeftInTheCache) {
   EXPECT_EQ(generator.generate(text, {.max_tokens = 1}).reused_tokens, 0);
 }
 
+TEST_P(Batch, SharesTheWholeBlocksOfACommonBeginning) {
+  BatchGenerator batch(model(), 3, kFourBlocks);
+  const GenerateOptions options{.max_tokens = 30, .seed = 5, .reuse_cache = true};
+  std::vector<Ids> prompts;
+  for (int i = 0; i < 3; ++i) prompts.push_back(joined(tiny_tokens(140, 1), Ids(5, i)));
+  const std::vector<Generation> results = batch.generate(prompts, options);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(results[i].reused_tokens, i == 0 ? 0 : 128);
+    EXPECT_EQ(results[i].ids, alone(prompts[i], options, kFourBlocks).ids);
+  }
+
+  // A chat's next turn finds its own reply, in whichever sequence it runs.
+  const Ids next_turn = joined(joined(prompts[2], results[2].ids), {1, 2});
+  batch.start(0, next_turn, options);
+  finish(batch);
+  EXPECT_EQ(batch.result(0).reused_tokens, 145 + 29);
+  EXPECT_EQ(batch.result(0).ids, alone(next_turn, options, kFourBlocks).ids);
+}
+
+TEST_P(Batch, KeepsOthersStreamingWhileItReadsALongPrompt) {
+  BatchGenerator batch(model(), 2, kFourBlocks);
+  batch.start(0, tiny_ids, {.max_tokens = 100});
+  batch.next();
+  batch.start(1, tiny_tokens(250, 1), {.max_tokens = 1});
+  while (!batch.result(1).finish_reason) batch.next();
+  // Eight chunks, with a step after every one or two.
+  EXPECT_GE(batch.result(0).ids.size(), 4U);
+  EXPECT_LE(batch.result(0).ids.size(), 9U);
+}
+
+TEST_P(Batch, GivesTheSameTokensThroughAnyComingAndGoing) {
+  constexpr std::size_t kSequences = 6;
+  BatchGenerator batch(model(), kSequences, kFourBlocks);
+  Generator reference(model_on(device()), kFourBlocks);
+  std::mt19937 random(1);
+  std::vector<Ids> expected(kSequences);
+  std::int64_t reused = 0;
+  for (int round = 0; round < 60; ++round) {
+    const std::size_t sequence = random() % kSequences;
+    const Ids prompt = tiny_tokens(1 + static_cast<int>(random() % 200), round % 5);
+    GenerateOptions options{.max_tokens = 1 + static_cast<int>(random() % 40),
+                            .frequency_penalty = round % 3 == 0 ? 0.5F : 0.0F,
+                            .seed = random(),
+                            .eos_ids = Ids{7},
+                            .logprobs = round % 4 == 0};
+    expected[sequence] = reference.generate(prompt, options).ids;
+    options.reuse_cache = round % 7 != 0;
+    batch.start(sequence, prompt, options);
+    if (round % 5 == 4) batch.cancel(random() % kSequences);
+    for (std::size_t steps = random() % 12; steps > 0; --steps) {
+      for (const auto& piece : batch.next()) {
+        const Generation& result = batch.result(piece.sequence);
+        Ids wanted = expected[piece.sequence];
+        const bool is_cut =
+            !result.finish_reason || result.finish_reason == FinishReason::Cancelled;
+        if (is_cut) wanted.resize(result.ids.size());
+        ASSERT_EQ(result.ids, wanted) << "in round " << round;
+        reused += result.reused_tokens;
+      }
+    }
+  }
+  EXPECT_GT(reused, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Batch, testing::Bool(),
                          [](const auto& test) { return test.param ? "spy" : "cpu"; });
+
+TEST(BatchGenerator, EndsOnlyTheSequenceWhoseLogitsAreNotNumbers) {
+  // Position 12 has a NaN for its embedding, which only the longer prompt reaches.
+  std::vector<Weight> weights = formula_weights();
+  const auto is_positions = [](const Weight& w) { return w.name.ends_with("wpe.weight"); };
+  std::ranges::find_if(weights, is_positions)->values[12 * 16] = NAN;
+  const auto model =
+      LanguageModel::from_memory(tiny_config(), bytes_of(safetensors_of(weights)), device());
+  const GenerateOptions options{.max_tokens = 8, .temperature = 0};
+  BatchGenerator batch(model, 2);
+  batch.start(0, tiny_tokens(10, 1), options);
+  batch.start(1, Ids{1, 7, 30}, options);
+  EXPECT_TRUE(fails([&] { finish(batch); }, ErrorKind::Numeric));
+  EXPECT_EQ(batch.result(0).finish_reason, FinishReason::Cancelled);
+  finish(batch);
+  const Ids greedy = tiny_gpt2_answers().get<Ids>("greedy");
+  EXPECT_EQ(batch.result(1).ids, Ids(greedy.begin(), greedy.begin() + 8));
+}
+
+TEST(BatchGenerator, CompilesNothingAfterWarmingUp) {
+  SpyDevice spy({.kind = DeviceKind::DiscreteGpu});
+  ModelConfig config = tiny_config();
+  config.layers = 1;
+  config.context = 600;
+  BatchGenerator batch(tiny_model(spy.device(), {}, config), 3, {.chunk = 128});
+  batch.warm_up();
+  EXPECT_FALSE(spy.take_tasks().empty());
+  for (int round = 0; round < 4; ++round) {
+    GenerateOptions options{.repeat_penalty = round % 2 == 0 ? 1 : 1.5F, .logprobs = round > 1};
+    options.prompt_logprobs = round == 3;
+    for (const int sequence : {0, 1, 2}) {
+      options.max_tokens = 4 << (2 * sequence);
+      batch.start(sequence, tiny_tokens(sequence == 2 ? 490 : 1 + (20 * sequence), 1), options);
+    }
+    finish(batch);
+  }
+  EXPECT_EQ(spy.take_names(), std::vector<std::string>());
+}
 
 TEST(BatchGenerator, RefusesSequencesThatItLacks) {
   const LanguageModel model = model_on(device());

@@ -19,6 +19,10 @@ std::vector<double> logits_after(std::int64_t tokens) {
   return {all.begin() + (tokens - 1) * 31, all.begin() + tokens * 31};
 }
 
+std::int32_t token_of(const inference::Output& output) {
+  return inference::read_tokens(output.tokens)[0];
+}
+
 using Decoder = DeviceTest;
 
 TEST_P(Decoder, CachedLogitsAreTransformersUncachedOnes) {
@@ -54,8 +58,8 @@ TEST_P(Decoder, StepsGoOnFarIntoTheContext) {
   config.context = 1024;
   Ids ids = tiny_tokens(509, 3);
   inference::Decoder decoder(tiny_model(device(), {}, config), 31, {});
-  ids.push_back(inference::Decoder::read(decoder.begin(ids, {.temperature = 0}, {}))[0]);
-  while (ids.size() < 520) ids.push_back(inference::Decoder::read(decoder.step())[0]);
+  ids.push_back(token_of(decoder.join(0, decoder.prefill(ids), ids, {.temperature = 0}, {})));
+  while (ids.size() < 520) ids.push_back(token_of(decoder.step()));
 
   const Tensor uncached = tiny_model(test::device(), {}, config).logits(row(ids, test::device()));
   EXPECT_EQ(Ids(ids.begin() + 509, ids.end()),
@@ -65,21 +69,26 @@ TEST_P(Decoder, StepsGoOnFarIntoTheContext) {
 TEST_P(Decoder, AStepIsFewDispatchesInOneSubmissionAndCreatesNothing) {
   ModelConfig config = tiny_config();
   config.layers = 12;
-  inference::Decoder decoder(tiny_model(device(), {.dtype = DType::F16}, config), 31, {});
-  std::ignore = decoder.begin(Ids{1}, {.top_k = 5}, {29, 30});
-  const auto take_steps = [&](int count) {
-    for (int i = 0; i < count; ++i) std::ignore = inference::Decoder::read(decoder.step());
-    return device().stats();
-  };
-  const DeviceStats before = take_steps(3);
-  const DeviceStats after = take_steps(10);
-  EXPECT_EQ(after.objects, before.objects);
-  EXPECT_EQ(after.bytes, before.bytes);
-  if (GetParam() == "cpu") return;
-  // Five to a layer, two embeddings, the head, the draw and the bookkeeping, which takes a second
-  // kernel where bindings are few.
-  EXPECT_LE(after.dispatches - before.dispatches, 10 * (GetParam() == "baseline" ? 66 : 65));
-  EXPECT_EQ(after.submissions - before.submissions, 10);
+  const LanguageModel model = tiny_model(device(), {.dtype = DType::F16}, config);
+  // A sequence that is alone in a large batch costs no more.
+  for (const int sequences : {1, 32}) {
+    inference::Decoder decoder(model, 31, {}, sequences);
+    std::ignore = decoder.join(0, decoder.prefill(Ids{1}), Ids{1}, {.top_k = 5}, {29, 30});
+    const auto take_steps = [&](int count) {
+      for (int i = 0; i < count; ++i) token_of(decoder.step());
+      return device().stats();
+    };
+    const DeviceStats before = take_steps(3);
+    decoder.set_blocks(0, {sequences - 1});
+    const DeviceStats after = take_steps(10);
+    EXPECT_EQ(after.objects, before.objects);
+    EXPECT_EQ(after.bytes, before.bytes);
+    if (GetParam() == "cpu") continue;
+    // Five to a layer, two embeddings, the head, the draw and the bookkeeping, which takes a second
+    // kernel where bindings are few.
+    EXPECT_LE(after.dispatches - before.dispatches, 10 * (GetParam() == "baseline" ? 66 : 65));
+    EXPECT_EQ(after.submissions - before.submissions, 10);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Decoder, testing::ValuesIn(full_size_devices()), device_name);

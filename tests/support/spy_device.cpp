@@ -61,7 +61,9 @@ struct NullDownload final : runtime::Download {
 class SpyBackend final : public runtime::Backend {
  public:
   SpyBackend(const SpyOptions& options, std::shared_ptr<std::vector<Task>> tasks)
-      : options_(options), tasks_(std::move(tasks)) {}
+      : options_(options), tasks_(std::move(tasks)) {
+    info_.kind = options.kind;
+  }
 
   [[nodiscard]] bool has_kernel(const graph::Op& op,
                                 const std::vector<graph::Type>& inputs) const override {
@@ -84,10 +86,10 @@ class SpyBackend final : public runtime::Backend {
   [[nodiscard]] int max_bindings() const override { return options_.max_bindings; }
   [[nodiscard]] std::uint64_t binding_bytes() const override { return options_.binding_bytes; }
 
-  [[nodiscard]] const DeviceInfo& info() const override { return cpu_->info(); }
+  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   [[nodiscard]] std::uint64_t memory_bytes() const override { return 0; }
   [[nodiscard]] bool supports(DType dtype) const override { return dtype != DType::F64; }
-  [[nodiscard]] Precision fastest_precision() const override { return Precision::F32; }
+  [[nodiscard]] Precision fastest_precision() const override { return options_.fastest_precision; }
   [[nodiscard]] DeviceStats stats() const override { return stats_; }
 
   [[nodiscard]] std::unique_ptr<Buffer> allocate(std::uint64_t bytes) override {
@@ -135,18 +137,20 @@ class SpyBackend final : public runtime::Backend {
                              : std::make_unique<runtime::Executable>();
   }
   void run(const runtime::Executable& executable) override {
+    options_.before_work();
     if (options_.computes) cpu_->run(executable);
   }
   [[nodiscard]] std::vector<double> run_timed(const runtime::Executable& executable) override {
     return cpu_->run_timed(executable);
   }
   void submit() override { ++stats_.submissions; }
-  void wait() override {}
+  void wait() override { options_.before_work(); }
 
  private:
   SpyOptions options_;
   std::shared_ptr<std::vector<Task>> tasks_;
   std::unique_ptr<runtime::Backend> cpu_ = cpu::make_backend(1);
+  DeviceInfo info_ = cpu_->info();
   DeviceStats stats_;
 };
 

@@ -3,6 +3,7 @@
 #include <weft/device.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,6 +19,10 @@ struct SpyOptions {
   int max_bindings = 16;
   std::uint64_t binding_bytes = std::uint64_t{1} << 31U;
   std::uint64_t memory_budget = 0;
+  DeviceKind kind = DeviceKind::Cpu;
+  Precision fastest_precision = Precision::F32;
+  /// Called before each run and each wait. It may block, or throw as a lost device does.
+  std::function<void()> before_work = [] {};
 };
 
 /// The CPU dressed as a GPU, with poisoned temporaries. It records the tasks that it is given,

@@ -1,0 +1,196 @@
+#include "generate/pipeline.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "generate/inference.h"
+
+namespace weft::inference {
+namespace {
+
+/// On the CPU a whole chunk would hold up the other sequences for a second or more.
+constexpr std::int64_t kCpuTokensBetweenSteps = 64;
+
+/// A GPU works ahead of the host, so that it never waits for a token to be read. Where the host's
+/// own cores compute, working ahead would only delay the text. A batch stays less far ahead, since
+/// a newcomer's first token waits behind all that is in flight.
+std::size_t depth_for(const Device& device, std::size_t sequences) {
+  const DeviceKind kind = device.info().kind;
+  if (kind == DeviceKind::Cpu) return 1;
+  if (kind == DeviceKind::SoftwareGpu) return 2;
+  return sequences > 1 ? 3 : 8;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const LanguageModel& model, std::int64_t classes,
+                   const InferenceOptions& options, std::size_t sequences)
+    : device_(model.device()),
+      decoder_(model, classes, options, static_cast<std::int64_t>(sequences)),
+      pool_(decoder_.block_count(), nn::KvCache::kBlockSize, sequences > 1),
+      depth_(depth_for(device_, sequences)),
+      runs_(sequences) {}
+
+void Pipeline::start(std::size_t sequence, Run run) {
+  release(sequence);
+  runs_[sequence] = std::move(run);
+  if (runs_[sequence]->has_ended()) return;
+  // A prompt that must wait looks when its turn comes, and then finds those before it too.
+  if (prompts_.empty()) find_prefix(*runs_[sequence]);
+  prompts_.push_back(sequence);
+}
+
+std::string Pipeline::cancel(std::size_t sequence) {
+  release(sequence);
+  return runs_[sequence]->finish(FinishReason::Cancelled);
+}
+
+Pipeline::Pieces Pipeline::advance() {
+  fill();
+  if (in_flight_.empty()) return {};
+  Pieces pieces = in_flight_.front().output.tokens ? take_draw() : take_chunk();
+  for (const auto& piece : pieces) {
+    if (runs_[piece.sequence]->has_ended()) release(piece.sequence);
+  }
+  return pieces;
+}
+
+void Pipeline::warm_up() {
+  if (device_.info().kind != DeviceKind::Cpu) decoder_.warm_up();
+}
+
+void Pipeline::fill() {
+  const std::int64_t between_steps =
+      device_.info().kind == DeviceKind::Cpu ? kCpuTokensBetweenSteps : decoder_.chunk();
+  // A first token goes out before the step is compiled.
+  const auto is_streaming = [](const std::optional<Run>& run) {
+    return run && run->needs_steps() && !run->result.ids.empty();
+  };
+  while (in_flight_.size() < depth_) {
+    if (!std::ranges::any_of(runs_, is_streaming)) {
+      if (prompts_.empty()) return;
+      fed_since_step_ = 0;
+      queue_chunk(decoder_.chunk());
+    } else if (!prompts_.empty() && fed_since_step_ < between_steps) {
+      fed_since_step_ += queue_chunk(std::min(between_steps, decoder_.chunk()));
+    } else {
+      fed_since_step_ = 0;
+      queue_step();
+    }
+  }
+}
+
+void Pipeline::find_prefix(Run& run) {
+  if (!run.options.reuse_cache || run.options.prompt_logprobs) return;
+  // The last token is fed in any case, for its logits.
+  run.fed = pool_.take_prefix(std::span(run.prompt).first(run.prompt.size() - 1), run.blocks);
+  run.result.reused_tokens = run.fed;
+}
+
+std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
+  const std::size_t sequence = prompts_.front();
+  Run& run = *runs_[sequence];
+  if (run.blocks.empty()) find_prefix(run);
+  if (run.options.prompt_logprobs) limit = std::min(limit, decoder_.scored_chunk());
+  const auto rest = std::span<const std::int32_t>(run.prompt).subspan(run.fed);
+  const auto ids = rest.first(std::min<std::size_t>(limit, rest.size()));
+  const bool is_last = ids.size() == rest.size();
+  make_room(sequence, run.fed + std::ssize(ids));
+
+  Work chunk{.ends_run = is_last && run.budget == 0};
+  if (run.options.prompt_logprobs) {
+    chunk.prompt_predictions = std::min(ids.size(), rest.size() - 1);
+    chunk.output =
+        decoder_.score(ids, rest.subspan(1, chunk.prompt_predictions), sequence, run.fed);
+  } else {
+    chunk.output = {.stream = decoder_.prefill(ids, sequence, run.fed), .seats = {{sequence}}};
+  }
+  std::optional<Output> first_draw;
+  if (is_last && run.budget > 0) {
+    first_draw = decoder_.join(sequence, chunk.output.stream, run.prompt, run.options, run.eos_ids);
+    run.draws = 1;
+  }
+
+  run.fed += std::ssize(ids);
+  if (run.options.reuse_cache) pool_.record(run.blocks, run.stored());
+  if (is_last) prompts_.pop_front();
+  if (!first_draw || run.options.prompt_logprobs) in_flight_.push_back(std::move(chunk));
+  if (first_draw) in_flight_.push_back({std::move(*first_draw)});
+  return bucket(std::ssize(ids), limit, device_);
+}
+
+void Pipeline::queue_step() {
+  for (std::size_t i = 0; i < runs_.size(); ++i) {
+    if (runs_[i] && runs_[i]->needs_steps()) {
+      make_room(i, std::ssize(runs_[i]->prompt) + runs_[i]->draws);
+    } else {
+      decoder_.leave(i);
+    }
+  }
+  in_flight_.push_back({decoder_.step()});
+  for (const Output::Seat seat : in_flight_.back().output.seats) ++runs_[seat.sequence]->draws;
+}
+
+void Pipeline::make_room(std::size_t sequence, std::int64_t positions) {
+  pool_.extend(runs_[sequence]->blocks, positions);
+  decoder_.set_blocks(sequence, runs_[sequence]->blocks);
+}
+
+Pipeline::Pieces Pipeline::take_chunk() {
+  const Work& work = in_flight_.front();
+  const std::size_t sequence = work.output.seats[0].sequence;
+  Run& run = *runs_[sequence];
+  if (work.output.predicted.empty()) {
+    std::ignore = work.output.stream.to_vector<float>();  // Only to wait for it.
+  } else {
+    std::vector<Prediction> predictions = read_predictions(work.output.predicted);
+    predictions.resize(work.prompt_predictions);
+    const auto is_number = [](const Prediction& own) { return !std::isnan(own.actual.logprob); };
+    if (!std::ranges::all_of(predictions, is_number)) {
+      cancel(sequence);
+      fail_not_finite();
+    }
+    run.take_prompt_predictions(predictions);
+  }
+  if (work.ends_run) run.finish(FinishReason::Length);
+  in_flight_.pop_front();
+  return {{sequence, ""}};
+}
+
+Pipeline::Pieces Pipeline::take_draw() {
+  const Output output = in_flight_.front().output;
+  const std::vector<std::int32_t> tokens = read_tokens(output.tokens);
+  const auto has_failed = [&](Output::Seat seat) { return tokens[seat.row] < 0; };
+  if (std::ranges::any_of(output.seats, has_failed)) {
+    for (const Output::Seat seat : output.seats) {
+      if (has_failed(seat)) cancel(seat.sequence);
+    }
+    fail_not_finite();
+  }
+
+  std::vector<Prediction> predictions;
+  if (!output.predicted.empty()) predictions = read_predictions(output.predicted);
+  in_flight_.pop_front();
+  Pieces pieces;
+  for (const auto [sequence, row] : output.seats) {
+    const Prediction* prediction = predictions.empty() ? nullptr : &predictions[row];
+    pieces.push_back({sequence, runs_[sequence]->take(tokens[row], prediction)});
+  }
+  return pieces;
+}
+
+void Pipeline::release(std::size_t sequence) {
+  if (std::optional<Run>& run = runs_[sequence]; run && !run->blocks.empty()) {
+    if (run->options.reuse_cache) pool_.record(run->blocks, run->stored());
+    pool_.release(run->blocks);
+  }
+  decoder_.leave(sequence);
+  std::erase(prompts_, sequence);
+  for (Work& work : in_flight_) {
+    std::erase_if(work.output.seats, [&](Output::Seat seat) { return seat.sequence == sequence; });
+  }
+  std::erase_if(in_flight_, [](const Work& work) { return work.output.seats.empty(); });
+}
+
+}  // namespace weft::inference

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <weft/generate.h>
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "generate/block_pool.h"
+#include "generate/decoder.h"
+#include "generate/run.h"
+
+namespace weft::inference {
+
+/// Decides what the device does next, keeps it some work ahead of the host, and hands each result
+/// to its runs. The device works in order, so a run may start or end, and its blocks and its row
+/// may go to another, without waiting for the work in flight.
+class Pipeline {
+ public:
+  using Pieces = std::vector<BatchGenerator::Piece>;
+
+  Pipeline(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options,
+           std::size_t sequences);
+
+  [[nodiscard]] std::int64_t context() const { return decoder_.context(); }
+  [[nodiscard]] const std::optional<Run>& run(std::size_t sequence) const {
+    return runs_[sequence];
+  }
+
+  /// Replaces that sequence's run.
+  void start(std::size_t sequence, Run run);
+  /// Ends a run that is under way, and returns the text that it held back.
+  std::string cancel(std::size_t sequence);
+  /// As `BatchGenerator::next`.
+  [[nodiscard]] Pieces advance();
+  /// No run may be under way.
+  void warm_up();
+
+ private:
+  struct Work {
+    Output output;
+    std::size_t prompt_predictions = 0;  ///< How many of a chunk's are not for padding.
+    bool ends_run = false;               ///< The last chunk of a run that draws nothing.
+  };
+
+  void fill();
+  void find_prefix(Run& run);
+  /// Queues at most `limit` tokens of the first waiting prompt, and returns their padded number.
+  std::int64_t queue_chunk(std::int64_t limit);
+  void queue_step();
+  /// Gives a run's blocks room for `positions`.
+  void make_room(std::size_t sequence, std::int64_t positions);
+
+  [[nodiscard]] Pieces take_chunk();
+  [[nodiscard]] Pieces take_draw();
+  /// Frees all that a sequence holds: its blocks, its row and its seats in the work in flight.
+  void release(std::size_t sequence);
+
+  Device device_;
+  Decoder decoder_;
+  BlockPool pool_;
+  std::size_t depth_;  ///< Of the work in flight.
+  std::vector<std::optional<Run>> runs_;
+  std::deque<std::size_t> prompts_;  ///< The sequences that wait for chunks, in order.
+  std::int64_t fed_since_step_ = 0;
+  std::deque<Work> in_flight_;
+};
+
+}  // namespace weft::inference

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <weft/generate.h>
+#include <weft/tokenizer.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "generate/block_pool.h"
+#include "generate/stop_filter.h"
+
+namespace weft::inference {
+
+/// The tokens that a model may draw. Its vocabulary may be padded beyond its tokenizer's.
+[[nodiscard]] std::int64_t classes_of(const LanguageModel& model,
+                                      const std::optional<Tokenizer>& tokenizer);
+
+/// The host's state for one prompt.
+struct Run {
+  /// Throws unless the model can continue `ids` in this way.
+  Run(const LanguageModel& model, const std::optional<Tokenizer>& tokenizer, std::int64_t context,
+      std::span<const std::int32_t> ids, const GenerateOptions& asked);
+
+  [[nodiscard]] bool has_ended() const { return result.finish_reason.has_value(); }
+  /// Whether it has its first token coming, and the device has not been asked for all the others.
+  [[nodiscard]] bool needs_steps() const { return !has_ended() && draws > 0 && draws < budget; }
+  /// The tokens that it has put in the cache. A drawn one gets there only with the draw after it.
+  [[nodiscard]] std::vector<std::int32_t> stored() const;
+
+  /// Takes the predictions for the next tokens of the prompt.
+  void take_prompt_predictions(std::span<const Prediction> predictions);
+  /// Takes one token, with its prediction if that was asked for, and returns the text it settles.
+  std::string take(std::int32_t token, const Prediction* prediction);
+  /// Ends the run, for `reason` unless a stop string came, and returns the text held back.
+  std::string finish(FinishReason reason);
+
+  GenerateOptions options;
+  std::vector<std::int32_t> prompt;
+  std::vector<std::int32_t> eos_ids;
+  std::int64_t budget = 0;  ///< New tokens at most.
+  StopFilter stops;
+  std::optional<TextStream> text;
+
+  Blocks blocks;
+  std::int64_t fed = 0;    ///< Tokens of the prompt that the device has been given, or had.
+  std::int64_t draws = 0;  ///< Tokens that the device has been asked for.
+  Generation result;
+};
+
+}  // namespace weft::inference

@@ -1,0 +1,66 @@
+#pragma once
+
+// How the device turns logits into tokens and predictions. All that takes tensors here is traced.
+
+#include <weft/generate.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace weft::inference {
+
+/// The work of a draw that costs nothing unless a sequence asks for it.
+struct Extras {
+  bool adjusts = false;  ///< Penalties and biases.
+  bool predicts = false;
+
+  [[nodiscard]] static Extras of(const GenerateOptions& options);
+  auto operator<=>(const Extras&) const = default;
+};
+
+/// What the steps know of each row, so that the host need tell them nothing.
+struct RowState {
+  /// The places of the first fields, which are zero in a paused row.
+  enum Field : std::uint8_t { Span, Live };
+
+  // These four share the span's shape [rows, 2], so that one elementwise kernel updates them all
+  // in place. Only `span` needs both of its lanes.
+  Tensor span;   ///< The position of the token to feed, and 1, or 0 after the end of the text.
+  Tensor live;   ///< 1 until the end of the text, then 0.
+  Tensor token;  ///< The token to feed.
+  Tensor key;    ///< For the next draw: the seed, folded with each position in turn.
+
+  Tensor settings;   ///< As `sample` takes them.
+  Tensor ends;       ///< The tokens that end the text, and then -1.
+  Tensor penalties;  ///< Repeat, presence and frequency, and then whether `offsets` apply.
+
+  // These two are [rows, classes], and are left out where no row adjusts its logits.
+  Tensor seen;     ///< 1 for a token of the prompt, 2 for one of the reply, else 0.
+  Tensor offsets;  ///< The bias, less the presence and frequency penalties so far.
+
+  /// Paused rows.
+  [[nodiscard]] static RowState idle(std::int64_t rows, std::int64_t classes, const Device& device);
+  /// One row as if a step had just fed the last token of `prompt`, save that its key is still the
+  /// bare seed.
+  [[nodiscard]] static RowState first(std::span<const std::int32_t> prompt,
+                                      const GenerateOptions& options,
+                                      std::vector<std::int32_t> eos_ids, std::int64_t classes,
+                                      const Device& device);
+
+  [[nodiscard]] static RowState from(const Tensors& fields);
+  [[nodiscard]] Tensors fields() const;
+  [[nodiscard]] static std::size_t field_count(bool adjusts) { return adjusts ? 9 : 7; }
+};
+
+/// Draws a token from each row of `logits`, and readies `state` to feed it. The result [rows, 2]
+/// has it in both lanes, or -1 if the logits are not finite.
+[[nodiscard]] Tensor draw(Tensor logits, RowState& state);
+[[nodiscard]] std::vector<std::int32_t> read_tokens(const Tensor& drawn);
+
+/// The predictions of `logits` [rows, classes], given the `actual` tokens [rows, 1].
+[[nodiscard]] Tensors predict(const Tensor& logits, const Tensor& actual);
+/// Each has as many alternatives as there can be.
+[[nodiscard]] std::vector<Prediction> read_predictions(const Tensors& predicted);
+
+}  // namespace weft::inference
