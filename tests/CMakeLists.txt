@@ -28,6 +28,7 @@ add_subdirectory(optim)
 add_subdirectory(models)
 add_subdirectory(generate)
 add_subdirectory(train)
+add_subdirectory(server)
 add_subdirectory(cli)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

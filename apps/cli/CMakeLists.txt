@@ -22,7 +22,9 @@ add_executable(weft_cli
   model_flags.cpp
   profile.cpp
   score.cpp
+  serve.cpp
   session.cpp
+  stop_signal.cpp
   terminal.cpp
   tokenize.cpp
   train.cpp

@@ -3,8 +3,13 @@ find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 
 add_library(weft_server STATIC
   connection.cpp
+  fields.cpp
   guard.cpp
   http.cpp
+  replies.cpp
+  requests.cpp
+  routes.cpp
+  scheduler.cpp
 )
 weft_target(weft_server)
 target_include_directories(weft_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)

@@ -1,0 +1,215 @@
+#include "server/scheduler.h"
+
+#include <weft/error.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace weft::server {
+namespace {
+
+/// How often an idle device is asked whether it is still there.
+constexpr std::chrono::seconds kProbeInterval(1);
+
+template <class T>
+std::vector<T> from(const std::vector<T>& values, std::size_t first) {
+  return {values.begin() + std::min(first, values.size()), values.end()};
+}
+
+bool has_kind(const std::exception& error, ErrorKind kind) {
+  const auto* own = dynamic_cast<const Error*>(&error);
+  return own != nullptr && own->kind() == kind;
+}
+
+}  // namespace
+
+Job::Job(std::vector<Task> tasks, bool streams)
+    : tasks_(std::move(tasks)), streams_(streams), unfinished_(tasks_.size()) {}
+
+std::optional<std::vector<Progress>> Job::take(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, time,
+                    [&] { return error_ || unfinished_ == 0 || (streams_ && !progress_.empty()); });
+  if (progress_.empty() && error_) throw ApiError(*error_);
+  if (progress_.empty() && unfinished_ == 0) return std::nullopt;
+  return std::exchange(progress_, {});
+}
+
+void Job::add(Progress progress) {
+  std::unique_lock lock(mutex_);
+  if (error_) return;
+  if (progress.added.finish_reason) --unfinished_;
+  progress_.push_back(std::move(progress));
+  const bool wakes = streams_ || unfinished_ == 0;
+  lock.unlock();
+  if (wakes) changed_.notify_one();
+}
+
+void Job::fail(const ApiError& error) {
+  const std::lock_guard lock(mutex_);
+  // A copy would share its text with other threads' errors.
+  if (!error_) error_.emplace(error.status, error.what());
+  changed_.notify_one();
+}
+
+Scheduler::Scheduler(const LanguageModel& model, const Tokenizer& tokenizer,
+                     const SchedulerOptions& options)
+    : device_(model.device()),
+      capacity_(options.parallel + options.queue),
+      generator_(model, tokenizer, options.parallel, options.inference),
+      sequences_(options.parallel) {
+  generator_.warm_up();
+  thread_ = std::thread([this] { work(); });
+}
+
+Scheduler::~Scheduler() {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!fault_) fault_ = "The server is stopping.";
+  }
+  woken_.notify_one();
+  thread_.join();
+}
+
+Scheduler::Status Scheduler::status() {
+  const std::lock_guard lock(mutex_);
+  drop_abandoned();
+  return {running_, waiting_.size(), fault_};
+}
+
+std::shared_ptr<Job> Scheduler::submit(std::vector<Task> tasks, bool streams) {
+  require(tasks.size() <= capacity_, "The request asks for ", tasks.size(),
+          " texts, but the server holds ", capacity_, " at most; ask for fewer.");
+  for (const Task& task : tasks) generator_.check(task.prompt, task.options);
+  auto job = std::make_shared<Job>(std::move(tasks), streams);
+
+  const std::lock_guard lock(mutex_);
+  if (fault_) throw ApiError(503, *fault_);
+  drop_abandoned();
+  if (running_ + waiting_.size() + job->tasks().size() > capacity_) {
+    throw ApiError(429, "The server's queue is full; try again shortly.", "",
+                   "rate_limit_exceeded");
+  }
+  for (std::size_t i = 0; i < job->tasks().size(); ++i) waiting_.push_back({job, i});
+  woken_.notify_one();
+  return job;
+}
+
+void Scheduler::work() {
+  while (true) {
+    if (const std::optional<std::string> fault = status().fault) {
+      shut_down(*fault);
+      return;
+    }
+    try {
+      const std::vector<std::size_t> admitted = admit();
+      for (const std::size_t sequence : admitted) start(sequence);
+      step();
+    } catch (const std::exception& error) {
+      recover(error);
+    }
+  }
+}
+
+std::vector<std::size_t> Scheduler::admit() {
+  std::unique_lock lock(mutex_);
+  const auto has_news = [&] { return running_ > 0 || !waiting_.empty() || fault_; };
+  if (!woken_.wait_for(lock, kProbeInterval, has_news)) {
+    lock.unlock();
+    device_.synchronize();
+    return {};
+  }
+  std::vector<std::size_t> admitted;
+  for (std::size_t i = 0; i < sequences_.size() && !waiting_.empty(); ++i) {
+    if (sequences_[i]) continue;
+    sequences_[i] = std::move(waiting_.front());
+    waiting_.pop_front();
+    ++running_;
+    admitted.push_back(i);
+  }
+  return admitted;
+}
+
+void Scheduler::start(std::size_t sequence) {
+  const std::shared_ptr<Job> job = sequences_[sequence]->job.lock();
+  if (!job) {
+    vacate(sequence);
+    return;
+  }
+  const Task& task = job->tasks()[sequences_[sequence]->task];
+  generator_.start(sequence, task.prompt, task.options);
+  report(sequence, "");  // One that leaves no room for a token has ended already.
+}
+
+void Scheduler::step() {
+  for (std::size_t i = 0; i < sequences_.size(); ++i) {
+    if (sequences_[i] && sequences_[i]->job.expired()) generator_.cancel(i);
+  }
+  for (BatchGenerator::Piece& piece : generator_.next()) {
+    if (sequences_[piece.sequence]) report(piece.sequence, std::move(piece.text));
+  }
+}
+
+void Scheduler::report(std::size_t sequence, std::string text) {
+  Entry& entry = *sequences_[sequence];
+  const Generation& result = generator_.result(sequence);
+  if (result.ids.size() == entry.tokens_sent && !result.finish_reason) return;
+  Progress progress{entry.task,
+                    {.ids = from(result.ids, entry.tokens_sent),
+                     .text = std::move(text),
+                     .finish_reason = result.finish_reason,
+                     .reused_tokens = result.reused_tokens,
+                     .predictions = from(result.predictions, entry.tokens_sent)}};
+  if (entry.tokens_sent == 0) progress.added.prompt_predictions = result.prompt_predictions;
+  entry.tokens_sent = result.ids.size();
+  // A client that hears of the end must find its place free for its next request.
+  const std::shared_ptr<Job> job = result.finish_reason ? vacate(sequence) : entry.job.lock();
+  if (job) job->add(std::move(progress));
+}
+
+void Scheduler::recover(const std::exception& error) {
+  if (has_kind(error, ErrorKind::Device)) {
+    const std::lock_guard lock(mutex_);
+    fault_ = concat("The device has failed, so restart the server. ", error.what());
+    return;
+  }
+  // Logits that are not numbers end only their own sequences.
+  const bool is_local = has_kind(error, ErrorKind::Numeric);
+  for (std::size_t i = 0; i < sequences_.size(); ++i) {
+    if (sequences_[i] && (!is_local || generator_.result(i).finish_reason)) {
+      fail_running(i, {500, error.what()});
+    }
+  }
+}
+
+std::shared_ptr<Job> Scheduler::vacate(std::size_t sequence) {
+  std::shared_ptr<Job> job = sequences_[sequence]->job.lock();
+  sequences_[sequence].reset();
+  const std::lock_guard lock(mutex_);
+  --running_;
+  return job;
+}
+
+void Scheduler::fail_running(std::size_t sequence, const ApiError& error) {
+  generator_.cancel(sequence);
+  if (const std::shared_ptr<Job> job = vacate(sequence)) job->fail(error);
+}
+
+void Scheduler::shut_down(const std::string& reason) {
+  const ApiError error(503, reason);
+  for (std::size_t i = 0; i < sequences_.size(); ++i) {
+    if (sequences_[i]) fail_running(i, error);
+  }
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : std::exchange(waiting_, {})) {
+    if (const std::shared_ptr<Job> job = entry.job.lock()) job->fail(error);
+  }
+}
+
+void Scheduler::drop_abandoned() {
+  std::erase_if(waiting_, [](const Entry& entry) { return entry.job.expired(); });
+}
+
+}  // namespace weft::server
