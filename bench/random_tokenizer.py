@@ -2,15 +2,21 @@
 
 import itertools
 import json
+import string
 from pathlib import Path
 
 
 def write(vocabulary: int, folder: Path) -> None:
-    """A byte-level BPE as large as the model's, so that it takes as long to load as a real one."""
+    """A byte-level BPE as large as the model's, so that it takes as long to load as a real one.
+
+    Its merged tokens are letters, which a server can stream without waiting for the next.
+    """
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     alphabet = [chr(code) for code in [*printable, *range(0x100, 0x200 - len(printable))]]
     count = vocabulary - len(alphabet) - 1
-    merges = list(itertools.islice(itertools.product(alphabet, alphabet), count))
+    letters = string.ascii_letters
+    stems = [*letters, *(a + b for a in letters for b in letters)]
+    merges = list(itertools.islice(itertools.product(stems, letters), count))
     tokens = [*alphabet, *(a + b for a, b in merges), "<|endoftext|>"]
     (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
     lines = ["#version: 0.2", *(f"{a} {b}" for a, b in merges), ""]
