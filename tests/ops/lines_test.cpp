@@ -79,6 +79,36 @@ TEST_P(Lines, AScatterSumsEachPlaceApart) {
 
 INSTANTIATE_TEST_SUITE_P(, Lines, testing::ValuesIn(full_size_devices()), device_name);
 
+using WideLines = DeviceTest;
+
+// No f32 tells these floats apart, and no i32 holds these integers.
+TEST_P(WideLines, KeepAll64Bits) {
+  constexpr std::int64_t kCount = 100;
+  const auto results = [](const Device& on) {
+    const Tensor ids = random_ids({kCount}, 30, 7, on);
+    const Tensor x = cast(random_tensor({kCount}, 8, on), DType::F64) * 1e-10 - 0.5;
+    const Tensor large = (cast(ids, DType::I64) - 15) * (std::int64_t{1} << 40);
+    evaluate({x, large});
+    return Tensors{top_k(x, 3).indices, linear_scan(x, x, 0), scatter_add(x, 0, ids, x),
+                   cumulative_sum(sort(large).values, 0)};
+  };
+  const Tensors actual = results(device());
+  const Tensors expected = results(test::device("cpu"));
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    EXPECT_TRUE(all_close(actual[i], expected[i], 1e-14)) << "result " << i;
+  }
+}
+
+std::vector<std::string> wide_gpus() {
+  std::vector<std::string> names = full_size_devices();
+  std::erase(names, "cpu");
+  std::erase(names, "baseline");
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(, WideLines, testing::ValuesIn(wide_gpus()), device_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(WideLines);
+
 TEST(LinesOnTheCpu, ACumulativeSumOfFloatsDoesNotStandStill) {
   const Tensor ones_after = pad(ones({100}, DType::F32, device()), 0, 1, 0, 0x1p24);
   EXPECT_EQ(select(cumulative_sum(ones_after, 0), 0, -1).item<double>(), 0x1p24 + 100);
