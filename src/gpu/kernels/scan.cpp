@@ -179,6 +179,7 @@ class Tile {
       state = before_.after_many(per_tile("ends", ends).load_any(previous));
     }
     std::vector<Expr> states;
+    states.reserve(steps_.size());
     for (const Stretch& step : steps_) states.push_back(state = step.of(state));
     if (plan_.is_backward) std::reverse(states.begin(), states.end());
     const Operand result = line("states", output, Reach::OwnRows).only_if(item_.live);
