@@ -214,7 +214,7 @@ Path resolve_base(const Path& folder, const ResolveOptions& options) {
 std::string lasting_name(const std::string& model) {
   std::error_code ignored;
   if (!std::filesystem::exists(model, ignored)) return model;
-  const std::string path = std::filesystem::absolute(model).lexically_normal().generic_string();
+  std::string path = std::filesystem::absolute(model).lexically_normal().generic_string();
   // The cache has …/models--OWNER--NAME/snapshots/COMMIT, and a GGUF file below that.
   constexpr std::string_view kMark = "/models--";
   const std::size_t mark = path.rfind(kMark);
@@ -226,7 +226,8 @@ std::string lasting_name(const std::string& model) {
   name.replace(dashes, 2, "/");
   ascii::take_until(rest, '/');
   if (rest.empty()) return name;
-  return is_gguf_name(rest) ? concat(name, ':', rest) : path;
+  if (is_gguf_name(rest)) return concat(name, ':', rest);
+  return path;
 }
 
 }  // namespace weft

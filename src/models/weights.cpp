@@ -7,7 +7,8 @@ namespace weft::models {
 
 void check_options(const ModelOptions& options) {
   const DType dtype = options.dtype.value_or(DType::F32);
-  require(is_floating(dtype), "Weights are held as f32, f16 or f64, not ", dtype, '.');
+  require(dtype == DType::F32 || dtype == DType::F16 || dtype == DType::F64,
+          "Weights are held as f32, f16 or f64, not ", dtype, '.');
   require(options.adapter.empty(), "Only load takes an adapter's name; call with_adapter instead.");
   if (!options.quantization) return;
   require(!options.dtype, "Weights are either quantised or ", dtype, "; ask for only one.");

@@ -31,9 +31,11 @@ Tensor stored_rows(const Tensor& x) {
 
 TEST_P(Family, ShowsTransformersHiddenStatesAndAttentionMaps) {
   using Layers = std::vector<std::vector<double>>;
-  const Json& expected = answers("activations").at(GetParam());
-  const auto hidden = expected.get<Layers>("hidden");
-  const auto attention = expected.get<Layers>("attention");
+  const auto expected = [](const char* key) {
+    return answers("activations").at(GetParam()).get<Layers>(key);
+  };
+  const auto hidden = expected("hidden");
+  const auto attention = expected("attention");
   const Activations inside = model.look_inside(ids);
   ASSERT_EQ(inside.hidden.size(), hidden.size());
   ASSERT_EQ(inside.attention.size(), attention.size());

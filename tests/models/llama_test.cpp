@@ -104,6 +104,12 @@ TEST(Llama, StaysCloseWithF16WeightsAndCache) {
   EXPECT_TRUE(decodes_right(model, "qwen3", 1e-2));
 }
 
+TEST(Llama, RefusesToHoldItsWeightsAsBf16) {
+  EXPECT_TRUE(fails(
+      [] { std::ignore = tiny_llama(llama_config("qwen3"), device(), {.dtype = DType::BF16}); },
+      ErrorKind::InvalidArgument, {"bf16"}));
+}
+
 TEST(Llama, TakesItsRopeScalingUnderEitherNameOrAsDivisors) {
   Json json = tiny_llama_answers().at("llama3").at("config");
   const ModelConfig scaled = ModelConfig::from_json(json.dump());
