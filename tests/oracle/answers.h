@@ -1,13 +1,13 @@
 #pragma once
 
-#include <string>
+#include <string_view>
 
 #include "formats/json.h"
 
 namespace weft::test {
 
 /// What the script of this name, without ".py", wrote into the JSON file beside it.
-[[nodiscard]] const Json& answers(const std::string& script);
+[[nodiscard]] const Json& answers(std::string_view script);
 
 inline const Json& tiny_gpt2_answers() { return answers("tiny_gpt2"); }
 inline const Json& gpt2_answers() { return answers("gpt2"); }
