@@ -22,11 +22,6 @@ Tensor doubles(const std::vector<double>& values) {
   return tensor(values, {std::ssize(values)}, device());
 }
 
-void expect_refusal(const std::function<void()>& action,
-                    std::initializer_list<std::string_view> words) {
-  EXPECT_TRUE(fails(action, ErrorKind::InvalidArgument, words));
-}
-
 /// (a, b) → (a·b, a², a > b)
 Tensors three_results(const Tensors& x) { return {x[0] * x[1], square(x[0]), x[0] > x[1]}; }
 
@@ -48,6 +43,18 @@ TEST(Grad, NestsThroughVariablesAndRecomputation) {
   const Function cube = [&](const Tensor& x) { return x * x * x * weight.value(); };
   const auto loss = [&] { return sum(recompute(cube, weight.value())); };
   EXPECT_TRUE(all_close(grad([&] { return grad(loss, {weight})[0]; }, {weight})[0], {108}, 0));
+}
+
+TEST(Grad, TakesTheCompositeOfAnOpWithoutARule) {
+  const CacheLayout layout{tensor(std::vector{0, 3}, {1, 2}, device()),
+                           tensor(std::vector{0}, {1, 1}, device())};
+  const Variable cache(zeros({1, 4, 2, 2, 4}, DType::F32, device()));
+  const Function cached = [&](const Tensor& x) {
+    return sum(sin(cached_attention(x, x, x, cache, layout)));
+  };
+  const Function plain = [](const Tensor& x) { return sum(sin(attention(x, x, x))); };
+  const Tensor x = random_tensor({1, 3, 2, 4}, 1, device());
+  EXPECT_TRUE(all_close(grad(cached)(x), grad(plain)(x), 1e-5));
 }
 
 TEST(Vjp, WeighsEachResult) {
@@ -102,14 +109,12 @@ TEST(Jvp, TakesNoMoreProductsThanTheProductRule) {
 
 TEST(VjpAndJvp, RefuseVectorsThatDoNotFit) {
   const Tensors at{doubles({2, 3}), doubles({5, 7})};
-  expect_refusal([&] { std::ignore = vjp(three_results, at, at); }, {"cotangent", "2 for 3"});
-  expect_refusal([&] { std::ignore = jvp(three_results, at, {at[0]}); }, {"tangent", "1 for 2"});
-  expect_refusal([&] { std::ignore = jvp(three_results, at, {at[0], doubles({1})}); },
-                 {"argument 1", "[1]", "[2]"});
+  EXPECT_REFUSED(vjp(three_results, at, at), "cotangent", "2 for 3");
+  EXPECT_REFUSED(jvp(three_results, at, {at[0]}), "tangent", "1 for 2");
+  EXPECT_REFUSED(jvp(three_results, at, {at[0], doubles({1})}), "argument 1", "[1]", "[2]");
   const Tensor elsewhere = to_device(at[1], Device::open("cpu"));
-  expect_refusal([&] { std::ignore = jvp(three_results, at, {at[0], elsewhere}); }, {"to_device"});
-  expect_refusal([&] { std::ignore = vjp([](const Tensors&) { return Tensors{}; }, at, {}); },
-                 {"without results"});
+  EXPECT_REFUSED(jvp(three_results, at, {at[0], elsewhere}), "to_device");
+  EXPECT_REFUSED(vjp([](const Tensors&) { return Tensors{}; }, at, {}), "without results");
 }
 
 TEST(CustomOp, ReplacesTheGradientInBothModes) {
@@ -163,13 +168,13 @@ TEST(CustomOp, RefusesWhatWouldGiveAWrongGradient) {
     const auto scale = [&](const Tensors& x) { return Tensors{x[0] * weight}; };
     return custom_op(scale, keep)({doubles({1})})[0];
   };
-  expect_refusal([&] { grad(captures)(doubles({2})); }, {"captures", "argument"});
+  EXPECT_REFUSED(grad(captures)(doubles({2})), "captures", "argument");
 
   const Function total = [&](const Tensor& x) {
     return custom_op([](const Tensors& y) { return Tensors{sum(y[0])}; }, keep)({x})[0];
   };
-  expect_refusal([&] { grad(total)(doubles({1, 2})); }, {"custom op", "[]", "[2]"});
-  expect_refusal([&] { std::ignore = custom_op(three_results, {}); }, {"gradient"});
+  EXPECT_REFUSED(grad(total)(doubles({1, 2})), "custom op", "[]", "[2]");
+  EXPECT_REFUSED(custom_op(three_results, {}), "gradient");
 }
 
 TEST(CheckGradients, PassesWhatIsRight) {
@@ -221,13 +226,9 @@ TEST(CheckGradients, TriesOnlySomeElementsOnRequest) {
 
 TEST(CheckGradients, RefusesACheckThatWouldShowNothing) {
   const TensorFunction same = [](const Tensors& x) { return x; };
-  expect_refusal([&] { std::ignore = check_gradients(same, {random_ids({2}, 3, 1, device())}); },
-                 {"floating argument"});
-  expect_refusal(
-      [&] { std::ignore = check_gradients(same, {cast(doubles({1}), DType::F32)}, {-1}); },
-      {"step"});
-  expect_refusal([&] { std::ignore = check_gradients(same, {zeros({1}, DType::F16, device())}); },
-                 {"f16"});
+  EXPECT_REFUSED(check_gradients(same, {random_ids({2}, 3, 1, device())}), "floating argument");
+  EXPECT_REFUSED(check_gradients(same, {cast(doubles({1}), DType::F32)}, {-1}), "step");
+  EXPECT_REFUSED(check_gradients(same, {zeros({1}, DType::F16, device())}), "f16");
 }
 
 using CompiledDerivatives = DeviceTest;
