@@ -10,17 +10,16 @@ import dataclasses
 import functools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import llama_peer
 import presets
 import random_tokenizer
 from presets import Llama, Preset
@@ -28,8 +27,6 @@ from time_to_loss import seconds_to_loss
 
 GIB = 2**30
 DECODED, PROMPT = 128, 512
-# Each of llama-bench's tests takes about a second, and it is stopped long before the last.
-LLAMA_TESTS = 200
 LLAMA_REPETITIONS = {"decode": 5, "prefill": 100}
 
 
@@ -218,37 +215,22 @@ class Bench:
         return self._run(command, variables)
 
     def _run_llama(self, model: Path, work: str, tokens: int, depth: int) -> float:
-        """llama-bench barely warms up, so one test follows another, as in one long test.
-
-        They go on until there are --seconds of samples after the first --warmup.
-        """
-        prompt, generated = (0, tokens) if work == "decode" else (tokens, 0)
-        test = ["-p", str(prompt), "-n", str(generated)]
-        command = [self.options.llama_bench, "-m", str(model), "-ngl", "99", "-fa", "1", *test]
-        command += ["-d", ",".join([str(depth)] * LLAMA_TESTS), "-o", "jsonl"]
-        command += ["-r", str(1 if self.options.toy else LLAMA_REPETITIONS[work])]
+        repetitions = 1 if self.options.toy else LLAMA_REPETITIONS[work]
+        command = [self.options.llama_bench, "-m", str(model), "-ngl", "99", "-r", str(repetitions)]
         release_peer_memory()
-        rates: list[float] = []
-        elapsed = 0.0
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            deadline = threading.Timer(self.options.timeout, process.kill)
-            deadline.start()
-            try:
-                for line in process.stdout or ():
-                    report = json.loads(line)
-                    if not report["gpu_info"] and not self.options.toy:
-                        raise RuntimeError("llama.cpp found no GPU")
-                    self.reports.append({"command": command, "result": report})
-                    for nanoseconds in report["samples_ns"]:
-                        if elapsed >= self.options.warmup:
-                            rates.append(tokens * 1e9 / nanoseconds)
-                        elapsed += nanoseconds / 1e9
-                    if rates and elapsed >= self.options.warmup + self.options.seconds:
-                        return statistics.median(rates)
-            finally:
-                deadline.cancel()
-                process.kill()
-        raise RuntimeError(f"llama-bench ended after {elapsed:.1f} s of work")
+        rate, reports = llama_peer.tokens_per_second(
+            command,
+            work,
+            tokens,
+            depth=depth,
+            warmup=self.options.warmup,
+            timed=self.options.seconds,
+            timeout=self.options.timeout,
+        )
+        if not reports[0]["gpu_info"] and not self.options.toy:
+            raise RuntimeError("llama.cpp found no GPU")
+        self.reports += [{"command": command, "result": report} for report in reports]
+        return rate
 
     def _run(self, command: list[str], variables: dict[str, str]) -> Any:
         release_peer_memory()

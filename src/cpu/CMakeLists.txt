@@ -1,7 +1,9 @@
 target_sources(weft PRIVATE
   array.cpp
   backend.cpp
+  blas.cpp
   formula.cpp
+  huge_pages.cpp
   kernels/attention.cpp
   kernels/attention_head.cpp
   kernels/cached_attention.cpp
@@ -26,3 +28,12 @@ target_sources(weft PRIVATE
   simd/rows.cpp
   simd/softmax.cpp
 )
+
+if(WEFT_BLAS)
+  target_link_libraries(weft PRIVATE BLAS::BLAS)
+  set(of_blas SOURCE blas.cpp TARGET_DIRECTORY weft PROPERTY)
+  set_property(${of_blas} COMPILE_DEFINITIONS WEFT_BLAS ACCELERATE_NEW_LAPACK)
+  if(NOT APPLE)
+    set_property(${of_blas} INCLUDE_DIRECTORIES ${WEFT_CBLAS_INCLUDE_DIR})
+  endif()
+endif()

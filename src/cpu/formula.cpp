@@ -37,6 +37,10 @@ Formula::Formula(const compiler::Formula& formula, Memory memory) {
   const std::vector<int> last_use = last_uses();
   assign_registers(last_use);
   assign_homes(formula, last_use);
+  if (terms_.size() == 1 && terms_[0].kind == Kind::Result && stores_.size() == 1 &&
+      stores_[0].array.dtype() == DType::F32) {
+    plain_destination_ = static_cast<float*>(stores_[0].array.borrow({0, formula.count}));
+  }
 }
 
 void Formula::add_term(const compiler::Term& source, Memory memory) {

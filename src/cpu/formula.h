@@ -23,6 +23,10 @@ class Formula {
  public:
   Formula(const compiler::Formula& formula, Memory memory);
 
+  /// Where the result goes if the formula does nothing but store it, as f32 and in order; else
+  /// null.
+  [[nodiscard]] float* plain_destination() const { return plain_destination_; }
+
   /// One thread's registers.
   class Evaluator {
    public:
@@ -77,6 +81,7 @@ class Formula {
   std::vector<Store> stores_;
   std::vector<int> varying_;  ///< The terms that are not uniform.
   std::vector<int> streams_;  ///< The loads of arrays that are too large to be cached.
+  float* plain_destination_ = nullptr;
   std::int64_t result_bytes_ = 0;
   std::int64_t register_bytes_ = 0;
   int register_count_ = 0;

@@ -1,6 +1,5 @@
 #include "cpu/memory.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,12 +8,10 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "cpu/huge_pages.h"
 
 namespace weft::cpu {
 namespace {
-
-constexpr std::uint64_t kCacheLine = 64;
-constexpr std::uint64_t kHugePage = 2U << 20U;
 
 /// The scratch memory of a thread, as a stack whose levels grow to what is asked of them.
 struct ScratchStack {
@@ -40,19 +37,13 @@ std::uint64_t system_memory_bytes() {
   return container == 0 ? physical : std::min(physical, container);
 }
 
-Allocation::Allocation(std::uint64_t bytes) : bytes_(bytes) {
-  const bool huge = bytes >= 2 * kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, std::max(bytes, kCacheLine)) != 0) {
-    fail(ErrorKind::OutOfMemory, "The system refused ", bytes_text(bytes),
-         " of memory; use a smaller model or batch.");
-  }
-  data_.reset(static_cast<std::byte*>(memory));
-#ifdef MADV_HUGEPAGE
-  // Walking down a column of a large matrix would otherwise miss the TLB at every row.
-  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
+Allocation::Allocation(std::uint64_t bytes) : data_(allocate_pages(bytes), Free{bytes}) {
+  if (data_) return;
+  fail(ErrorKind::OutOfMemory, "The system refused ", bytes_text(bytes),
+       " of memory; use a smaller model or batch.");
 }
+
+void Allocation::Free::operator()(std::byte* data) const { free_pages(data, bytes); }
 
 Scratch::Scratch(std::uint64_t bytes) {
   auto& [levels, depth] = scratch_stack;

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 #include "cpu/matrix.h"
@@ -20,14 +19,14 @@ class Allocation {
   explicit Allocation(std::uint64_t bytes);
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
-  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  [[nodiscard]] std::uint64_t bytes() const { return data_ ? data_.get_deleter().bytes : 0; }
 
  private:
   struct Free {
-    void operator()(std::byte* data) const { std::free(data); }
+    std::uint64_t bytes;
+    void operator()(std::byte* data) const;
   };
   std::unique_ptr<std::byte, Free> data_;
-  std::uint64_t bytes_ = 0;
 };
 
 /// A kernel's temporary memory, for as long as a scope. Each thread reuses its own, which therefore

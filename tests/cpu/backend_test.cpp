@@ -49,6 +49,30 @@ TEST(CpuBackend, AFormulaLoadsBeforeItStores) {
   EXPECT_EQ(finish(*backend->download(*second, sizeof(Floats))), filled(1));
 }
 
+TEST(CpuBackend, ATermComputedInPlaceSparesLaterReaders) {
+  const auto backend = make_backend(1);
+  compiler::Slots slots;
+  const View a = slots.add(DType::F32, {32});
+  const View b = slots.add(DType::F32, {32});
+  const auto apply = [](ops::Scalar function, int left, int right) {
+    return Term{.kind = Term::Kind::Apply, .function = function, .arguments = {left, right}};
+  };
+  // a, b = a · a, a · a + a
+  const compiler::Formula formula{32,
+                                  {{.kind = Term::Kind::Load, .view = a},
+                                   apply(ops::Scalar::Multiply, 0, 0),
+                                   apply(ops::Scalar::Add, 1, 0)},
+                                  {{1, a}, {2, b}}};
+  const auto first = backend->allocate(sizeof(Floats));
+  const auto second = backend->allocate(sizeof(Floats));
+  write(*backend, *first, filled(3));
+
+  const runtime::Kernels kernels = backend->lower({.epilogue = formula}, slots);
+  backend->run(*backend->bind(kernels, std::array{first.get(), second.get()}));
+  EXPECT_EQ(finish(*backend->download(*first, sizeof(Floats))), filled(9));
+  EXPECT_EQ(finish(*backend->download(*second, sizeof(Floats))), filled(12));
+}
+
 TEST(CpuBackend, ADownloadMissesLaterWork) {
   const auto backend = make_backend(1);
   const auto buffer = backend->allocate(sizeof(Floats));

@@ -1,12 +1,20 @@
+#include <array>
+
+#include "cpu/blas.h"
 #include "cpu/kernels/product.h"
 
 namespace weft::cpu {
 namespace {
 
-// A block of b, kBlockDepth × its columns, is packed to stay in the second cache. It serves the
-// block's rows of a, which are packed a band at a time.
+// A block of b, of kBlockElements, is packed to stay in the second cache. It serves up to
+// kBlockRows rows of a, a band at a time.
 constexpr std::int64_t kBlockDepth = 256;
-constexpr Product::Size kBlockSize{96 * simd::kTileRows, 256};
+constexpr std::int64_t kBlockElements = 256 * kBlockDepth;
+constexpr std::int64_t kBlockRows = 96 * simd::kTileRows;
+
+/// The multiply-adds from which a call to the BLAS pays, and the most sums that one call leaves.
+constexpr std::int64_t kLeastBlasWork = 64 * kGrain;
+constexpr std::int64_t kMostBlasSums = 1 << 23;
 
 /// With this few rows in a, packing b costs more than reading it once for each.
 constexpr std::int64_t kMostStreamedRows = 3;
@@ -20,17 +28,26 @@ class Matmul {
         row_axis_(static_cast<int>(binding.task.inputs[0].shape.size()) - 2) {}
 
   void operator()(ThreadPool& pool) const {
-    const bool streams = product_.rows() <= kMostStreamedRows && simd::can_stream(matrix(b_, 0));
-    const auto multiply = a_.dtype() == DType::F64 ? &multiply_f64
-                          : streams                ? &multiply_streamed
-                                                   : &multiply_tiled;
+    const std::int64_t rows = product_.rows();
+    const std::int64_t depth = product_.depth();
+    if (rows > kMostStreamedRows && rows * depth * product_.columns() >= kLeastBlasWork &&
+        blas::takes(matrix(a_, 0)) && blas::takes(matrix(b_, 0))) {
+      return multiply_by_blas(pool);
+    }
+    const bool streams = rows <= kMostStreamedRows && simd::can_stream(matrix(b_, 0));
+    const auto multiply = a_.dtype() == DType::F64 ? &Matmul::multiply_f64
+                          : streams                ? &Matmul::multiply_streamed
+                                                   : &Matmul::multiply_tiled;
     // Several rows share a streamed block from the cache.
-    const std::int64_t widest = product_.rows() == 1 ? 4096 : rows_per_grain(product_.depth() / 4);
-    const Product::Size size = streams ? product_.streamed_size(widest, pool.threads())
-                                       : product_.tiled_size(kBlockSize, pool.threads());
+    const std::int64_t widest_streamed = rows == 1 ? 4096 : rows_per_grain(depth / 4);
+    const std::int64_t widest_tiled =
+        kBlockElements / std::clamp(depth, kBlockDepth / 2, kBlockDepth);
+    const Product::Size size =
+        streams ? product_.streamed_size(widest_streamed, pool.threads())
+                : product_.tiled_size({kBlockRows, widest_tiled}, pool.threads());
     product_.for_each_block(pool, size, [&](Product::Block& block) {
-      multiply(matrix(a_, block.batch).with_rows(block.rows),
-               matrix(b_, block.batch).with_columns(block.columns), block);
+      (this->*multiply)(matrix(a_, block.batch).with_rows(block.rows),
+                        matrix(b_, block.batch).with_columns(block.columns), block);
     });
   }
 
@@ -40,24 +57,62 @@ class Matmul {
     return operand.matrix(first, row_axis_, row_axis_ + 1);
   }
 
-  static void multiply_tiled(const Matrix& a, const Matrix& b, Product::Block& block) {
+  void multiply_tiled(const Matrix& a, const Matrix& b, Product::Block& block) const {
     const std::int64_t block_depth = even_part(a.columns, kBlockDepth, 1);
+    const std::int64_t width = round_up(b.columns, simd::tile_columns());
+    const Matrix destination = product_.destination(block.batch);
+    const bool in_place = destination.data != nullptr && width == b.columns;
     // Sums that take one pass are finished at once, so every band can use the same memory.
-    const bool one_pass = block_depth == a.columns;
-    const ScratchMatrix sums(one_pass ? kBandRows : a.rows, b.columns);
+    const bool reuses_band = !in_place && block_depth == a.columns;
+    const ScratchArray<float> room(in_place ? 0 : (reuses_band ? kBandRows : a.rows) * width);
+    const Matrix sums = in_place ? destination.with_rows(block.rows).with_columns(block.columns)
+                                 : Matrix::of(room.data(), a.rows, b.columns, width);
     const ScratchMatrix band(kBandRows, block_depth);
+    const auto tiles = [&](std::int64_t rows) {
+      return ceil_div(rows, simd::kTileRows) * (width / simd::tile_columns());
+    };
+    const auto following = [](Range part, std::int64_t size, std::int64_t end) {
+      return Range{part.end, std::min(part.end + size, end)};
+    };
+
     Range{0, a.columns}.for_each_part(block_depth, [&](Range depth) {
       const ScratchPanels panels(b.with_rows(depth));
       const auto update = depth.begin == 0 ? simd::Update::Assign : simd::Update::Add;
+      const Range next_depth = following(depth, block_depth, a.columns);
+      std::array ahead{Lookahead(b.with_rows(next_depth), tiles(a.rows)), Lookahead()};
       Range{0, a.rows}.for_each_part(kBandRows, [&](Range rows) {
-        const Matrix band_sums = sums.with_rows(one_pass ? Range{0, rows.size()} : rows);
-        simd::multiply(band.load(a.with_rows(rows).with_columns(depth)), panels, band_sums, update);
-        if (depth.end == a.columns) block.finish(rows.begin, band_sums);
+        const Matrix next_band =
+            rows.end < a.rows
+                ? a.with_rows(following(rows, kBandRows, a.rows)).with_columns(depth)
+                : a.with_rows({0, std::min(kBandRows, a.rows)}).with_columns(next_depth);
+        ahead[1] = Lookahead(next_band, tiles(rows.size()));
+        const Matrix band_sums = sums.with_rows(reuses_band ? Range{0, rows.size()} : rows);
+        simd::multiply(band.view(a.with_rows(rows).with_columns(depth)), panels, band_sums, update,
+                       ahead);
+        if (depth.end == a.columns && !in_place) block.finish(rows.begin, band_sums);
       });
     });
   }
 
-  static void multiply_streamed(const Matrix& a, const Matrix& b, Product::Block& block) {
+  void multiply_by_blas(ThreadPool& pool) const {
+    const std::int64_t columns = product_.columns();
+    for (std::int64_t batch = 0; batch < product_.batches(); ++batch) {
+      const Matrix a = matrix(a_, batch);
+      const Matrix b = matrix(b_, batch);
+      if (const Matrix destination = product_.destination(batch); destination.data != nullptr) {
+        blas::multiply(a, b, destination);
+        continue;
+      }
+      Range{0, a.rows}.for_each_part(ceil_div(kMostBlasSums, columns), [&](Range rows) {
+        const ScratchArray<float> sums(rows.size() * columns);
+        blas::multiply(a.with_rows(rows), b,
+                       Matrix::of(sums.data(), rows.size(), columns, columns));
+        product_.finish(pool, Range::sized(batch * a.rows + rows.begin, rows.size()), sums.data());
+      });
+    }
+  }
+
+  void multiply_streamed(const Matrix& a, const Matrix& b, Product::Block& block) const {
     const ScratchMatrix room(a.rows, a.columns);
     const ScratchMatrix sums(a.rows, b.columns);
     const Matrix x = room.view(a);
@@ -69,7 +124,7 @@ class Matmul {
   }
 
   /// f64 serves to check gradients, and need not be fast.
-  static void multiply_f64(const Matrix& a, const Matrix& b, Product::Block& block) {
+  void multiply_f64(const Matrix& a, const Matrix& b, Product::Block& block) const {
     const ScratchArray<double> sums(b.columns);
     for (std::int64_t row = 0; row < a.rows; ++row) {
       std::fill_n(sums.data(), b.columns, 0.0);

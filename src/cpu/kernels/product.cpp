@@ -15,6 +15,18 @@ Product::Product(const Binding& binding)
       columns_(binding.task.outputs[0].shape.back()),
       batches_(binding.task.epilogue->count / (rows_ * columns_)) {}
 
+Matrix Product::destination(std::int64_t batch) const {
+  float* const all = epilogue_.plain_destination();
+  return Matrix::of(all ? all + batch * rows_ * columns_ : nullptr, rows_, columns_, columns_);
+}
+
+void Product::finish(ThreadPool& pool, Range rows, const float* sums) const {
+  parallel_parts(pool, rows.size() * columns_, kGrain, [&](Range part) {
+    Formula::Evaluator(epilogue_).run(Range::sized(rows.begin * columns_ + part.begin, part.size()),
+                                      sums + part.begin);
+  });
+}
+
 Product::Size Product::tiled_size(Size limit, std::int64_t threads) const {
   std::int64_t down = ceil_div(rows_, limit.rows);
   std::int64_t across = ceil_div(columns_, limit.columns);

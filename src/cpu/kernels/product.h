@@ -50,6 +50,12 @@ class Product {
   [[nodiscard]] std::int64_t rows() const { return rows_; }
   [[nodiscard]] std::int64_t columns() const { return columns_; }
   [[nodiscard]] std::int64_t depth() const { return depth_; }
+  [[nodiscard]] std::int64_t batches() const { return batches_; }
+  /// One matrix of the result, if sums need no epilogue and can be left there. Else it has no data.
+  [[nodiscard]] Matrix destination(std::int64_t batch) const;
+  /// Passes the contiguous f32 sums of some whole rows, counted over all batches, through the
+  /// epilogue.
+  void finish(ThreadPool& pool, Range rows, const float* sums) const;
 
   /// Blocks of whole tiles, up to `limit`, that the threads share evenly.
   [[nodiscard]] Size tiled_size(Size limit, std::int64_t threads) const;

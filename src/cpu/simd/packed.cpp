@@ -71,6 +71,24 @@ class FactorReader {
     read_units(row, last, scales, offsets);
   }
 
+  /// Whether there is only an f16 scale for each unit, and at least a vector of them. Such rows
+  /// have the most scales for their size, and are worth a loop without decisions.
+  [[nodiscard]] bool is_plain() const {
+    return format_.blocks == Format::Blocks::Half && format_.block_units == 1 &&
+           format_.groups == Format::Groups::None && units_.size() >= kLanes;
+  }
+
+  HWY_INLINE void read_plain(const std::uint32_t* row, float* scales) const {
+    const auto* halves =
+        reinterpret_cast<const std::uint16_t*>(row + planes_.blocks) + units_.begin;
+    const auto convert = [&](std::int64_t i) HWY_ATTR {
+      hn::StoreU(promote_f16(kFloats, hn::LoadU(kShorts, halves + i)), kFloats, scales + i);
+    };
+    const std::int64_t last = units_.size() - kLanes;
+    for (std::int64_t i = 0; i < last; i += kLanes) convert(i);
+    convert(last);
+  }
+
  private:
   struct Lanes {
     V scale, offset;
@@ -142,6 +160,12 @@ void read_factors(const PackedRows& rows, Range units, const Factors& to) {
   const auto* row = rows.words.at<std::uint32_t>(0);
   auto* scales = to.scales.at<float>(0);
   auto* offsets = to.offsets.at<float>(0);
+  if (reader.is_plain()) {
+    for (std::int64_t i = 0; i < rows.words.rows; ++i) {
+      reader.read_plain(row + (i * rows.words.row_stride), scales + (i * to.scales.row_stride));
+    }
+    return;
+  }
   for (std::int64_t i = 0; i < rows.words.rows; ++i) {
     reader.read(row + (i * rows.words.row_stride), scales + (i * to.scales.row_stride),
                 offsets + (i * to.offsets.row_stride));

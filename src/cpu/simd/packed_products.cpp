@@ -124,6 +124,10 @@ constexpr int high_shift(std::int64_t word) {
 
 namespace narrow {
 
+/// The rows of weights are read as this many streams, each of which is fetched this far ahead.
+constexpr std::int64_t kStreams = 8;
+constexpr std::int64_t kWordsAhead = 256;
+
 /// What one row of x has for one vector of words.
 template <class C>
 struct Step {
@@ -150,39 +154,64 @@ class Streamer {
       : weights_(weights),
         units_(weights.width / kUnit),
         groups_(groups_per_unit(weights.format)),
-        steps_(ceil_div(units_ * C::kLow, kLanes)) {}
+        steps_(ceil_div(units_ * C::kLow, kLanes)),
+        group_shift_(std::countr_zero(static_cast<unsigned>(C::kLow / groups_))) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      picks_[lane] = 0x03020100U + (0x04040404U * (lane >> group_shift_));
+    }
+  }
 
   void multiply(const Matrix& x, const Matrix& y) const {
     const ScratchArray<Step<C>> steps(x.rows * steps_);
     const ScratchMatrix sums(x.rows, units_ * groups_);
+    sums.clear();
     for (std::int64_t m = 0; m < x.rows; ++m) {
       arrange(x.at<float>(m), &steps[m * steps_], sums.at<float>(m));
     }
 
-    const ScratchFactors factors(weights_.format, kRows, units_);
-    for (std::int64_t first = 0; first < y.columns; first += kRows) {
-      const PackedRows rows = weights_.with_rows({first, std::min(first + kRows, y.columns)});
+    const ScratchFactors factors(weights_.format, kStreams, units_);
+    const std::int64_t gap = y.columns / kStreams;
+    const auto multiply_rows = [&](std::int64_t first, std::int64_t count, std::int64_t step) {
+      PackedRows rows = weights_.with_rows(Range::sized(first, count));
+      rows.words.row_stride *= step;
+      Matrix results = y.with_columns(Range::sized(first, count));
+      results.column_stride = step;
       read_factors(rows, {0, units_}, factors);
-      for (std::int64_t m = 0; m < x.rows;) {
-        const std::int64_t left = x.rows - m;
-        const auto dots = left >= 4   ? &Streamer::dots<4>
-                          : left >= 2 ? &Streamer::dots<2>
-                                      : &Streamer::dots<1>;
-        m += (this->*dots)(&steps[m * steps_], rows.words, factors.scales, y.at<float>(m, first),
-                           y.row_stride);
-      }
-      if (!has_offsets(weights_.format)) continue;
-      const Matrix offsets = factors.offsets.with_rows({0, rows.words.rows}).transposed();
-      for (std::int64_t m = 0; m < x.rows; ++m) {
-        simd::multiply_vector(sums.at<float>(m), offsets, y.at<float>(m, first));
-      }
-    }
+      multiply_batch(steps.data(), rows.words, factors.scales, results);
+      if (has_offsets(weights_.format)) add_offsets(sums, factors.offsets, results);
+    };
+    for (std::int64_t first = 0; first < gap; ++first) multiply_rows(first, kStreams, gap);
+    multiply_rows(gap * kStreams, y.columns % kStreams, 1);
   }
 
  private:
-  /// The rows whose factors are worked out at once.
-  static constexpr std::int64_t kRows = 8;
   static constexpr int kPairs = Step<C>::kPairs;
+
+  HWY_INLINE void multiply_batch(const Step<C>* x, const Matrix& words, const Matrix& scales,
+                                 const Matrix& y) const {
+    for (std::int64_t m = 0; m < y.rows;) {
+      const std::int64_t left = y.rows - m;
+      const auto dots = left >= 4   ? &Streamer::dots<4>
+                        : left >= 2 ? &Streamer::dots<2>
+                                    : &Streamer::dots<1>;
+      m += (this->*dots)(x + (m * steps_), words, scales, y.with_rows({m, y.rows}));
+    }
+  }
+
+  /// Both the sums and the offsets are zero past their last group.
+  static void add_offsets(const Matrix& sums, const Matrix& offsets, const Matrix& y) {
+    for (std::int64_t m = 0; m < y.rows; ++m) {
+      const auto* x = sums.at<float>(m);
+      for (std::int64_t n = 0; n < y.columns; ++n) {
+        const auto* row = offsets.at<float>(n);
+        Floats total = hn::Zero(kFloats);
+        for (std::int64_t i = 0; i < offsets.columns; i += kLanes) {
+          total = hn::MulAdd(hn::LoadU(kFloats, x + i), hn::LoadU(kFloats, row + i), total);
+        }
+        *y.at<float>(m, n) += hn::ReduceSum(kFloats, total);
+      }
+    }
+  }
 
   /// Rounds a row of x, and puts it in the order in which the words give their weights.
   void arrange(const float* x, Step<C>* steps, float* sums) const {
@@ -230,68 +259,81 @@ class Streamer {
     }
   }
 
-  /// Writes the products of `Count` rows of x with the rows of `words`, and returns `Count`.
+  /// The scale of each lane of the vector of low words from `word` on. Codes of eight bits have one
+  /// group to a unit, and those of two bits one to a word.
+  HWY_INLINE Floats scales_at(const float* scales, std::int64_t word) const {
+    if constexpr (C::kLow == 8) return hn::Set(kFloats, scales[word >> 3]);
+    if constexpr (C::kLow == 2) return hn::LoadU(kFloats, scales + word);
+    const Words four =
+        hn::BitCast(kWords, hn::LoadDup128(kFloats, scales + (word >> group_shift_)));
+    return hn::BitCast(kFloats, hn::TableLookupBytes(four, hn::LoadU(kWords, picks_.data())));
+  }
+
+  /// Adds the products of one vector of a row's words with `Count` rows of x.
+  template <std::size_t Count>
+  HWY_INLINE void add_step(const Step<C>* x, const Word* row, const float* scales,
+                           std::int64_t word, std::array<Floats, Count>& totals) const {
+    hwy::Prefetch(row + word + kWordsAhead);
+    // Only an odd unit of four bits ends within a vector, and then other planes follow.
+    const Words low = hn::LoadU(kWords, row + word);
+    const Words high = high_bits(row + (units_ * C::kLow), word);
+    std::array<Integers, Count> sums;
+    WEFT_UNROLLED for (int quad = 0; quad < kPairs / 2; ++quad) {
+      const auto [even, odd] = pairs_of<C>(low, high, quad);
+      WEFT_UNROLLED for (std::size_t m = 0; m < Count; ++m) {
+        const auto& pairs = x[m * steps_].pairs;
+        const Integers sum = product(pairs[2 * quad], even) + product(pairs[2 * quad + 1], odd);
+        sums[m] = quad == 0 ? sum : sums[m] + sum;
+      }
+    }
+    const Floats scale = scales_at(scales, word);
+    WEFT_UNROLLED for (std::size_t m = 0; m < Count; ++m) {
+      const Floats sum = hn::MulAdd(hn::ConvertTo(kFloats, sums[m]),
+                                    hn::LoadU(kFloats, x[m * steps_].scales.data()),
+                                    hn::LoadU(kFloats, x[m * steps_].biases.data()));
+      totals[m] = hn::MulAdd(sum, scale, totals[m]);
+    }
+  }
+
+  /// Writes the products of `Count` rows of x with the rows of `words`, and returns `Count`. Four
+  /// sums are under way at once, since one alone would mostly wait for its own last step.
   template <int Count>
-  int dots(const Step<C>* x, const Matrix& words, const Matrix& scales, float* y,
-           std::int64_t y_stride) const {
-    // A lane's scale is picked by its bytes from the four that start with the vector's first.
-    const int group_shift = std::countr_zero(static_cast<unsigned>(C::kLow / groups_));
-    const Words picks =
-        per_lane([&](int lane) { return 0x03020100U + (0x04040404U * (lane >> group_shift)); });
-    const std::int64_t steps = steps_;
-    const auto* row = words.at<Word>(0);
-    const auto* row_scales = scales.at<float>(0);
-
-    for (std::int64_t n = 0; n < words.rows; ++n) {
-      std::array<Floats, Count> totals;
-      WEFT_UNROLLED for (Floats& total : totals) total = hn::Zero(kFloats);
+  int dots(const Step<C>* x, const Matrix& words, const Matrix& scales, const Matrix& y) const {
+    constexpr int kRows = 4 / Count;
+    for (std::int64_t first = 0; first < words.rows; first += kRows) {
+      std::array<std::array<Floats, Count>, kRows> totals;
+      std::array<const Word*, kRows> rows;
+      std::array<const float*, kRows> row_scales;
+      WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const std::int64_t n = std::min(first + r, words.rows - 1);
+        rows[r] = reinterpret_cast<const Word*>(words.data) + (n * words.row_stride);
+        row_scales[r] = reinterpret_cast<const float*>(scales.data) + (n * scales.row_stride);
+        WEFT_UNROLLED for (int m = 0; m < Count; ++m) totals[r][m] = hn::Zero(kFloats);
+      }
       const Step<C>* step = x;
-      for (std::int64_t word = 0; word < steps * kLanes; word += kLanes, ++step) {
-        hwy::Prefetch(row + word + kWordsAhead);
-        // Only an odd unit of four bits ends within a vector, and then other planes follow.
-        const Words low = hn::LoadU(kWords, row + word);
-        const Words high = high_bits(row + (units_ * C::kLow), word);
-        std::array<Integers, Count> sums;
-        WEFT_UNROLLED for (int quad = 0; quad < kPairs / 2; ++quad) {
-          const auto [even, odd] = pairs_of<C>(low, high, quad);
-          WEFT_UNROLLED for (int m = 0; m < Count; ++m) {
-            const auto& pairs = step[m * steps].pairs;
-            const Integers sum = product(pairs[2 * quad], even) + product(pairs[2 * quad + 1], odd);
-            sums[m] = quad == 0 ? sum : sums[m] + sum;
-          }
+      for (std::int64_t word = 0; word < steps_ * kLanes; word += kLanes, ++step) {
+        WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+          add_step(step, rows[r], row_scales[r], word, totals[r]);
         }
-
-        // Codes of eight bits have one group to a unit, and those of two bits one to a word.
-        const float* first = row_scales + (C::kLow == 8 ? word >> 3 : word >> group_shift);
-        const Floats scale = C::kLow == 8   ? hn::Set(kFloats, *first)
-                             : C::kLow == 2 ? hn::LoadU(kFloats, first)
-                                            : pick(hn::LoadDup128(kFloats, first), picks);
+      }
+      WEFT_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const std::int64_t n = std::min(first + r, words.rows - 1);
+        auto* const result = reinterpret_cast<float*>(y.data) + (n * y.column_stride);
         WEFT_UNROLLED for (int m = 0; m < Count; ++m) {
-          const Floats sum = hn::MulAdd(hn::ConvertTo(kFloats, sums[m]),
-                                        hn::LoadU(kFloats, step[m * steps].scales.data()),
-                                        hn::LoadU(kFloats, step[m * steps].biases.data()));
-          totals[m] = hn::MulAdd(sum, scale, totals[m]);
+          result[m * y.row_stride] = hn::ReduceSum(kFloats, totals[r][m]);
         }
       }
-      WEFT_UNROLLED for (int m = 0; m < Count; ++m) {
-        y[(m * y_stride) + n] = hn::ReduceSum(kFloats, totals[m]);
-      }
-      row += words.row_stride;
-      row_scales += scales.row_stride;
     }
     return Count;
   }
-
-  static HWY_INLINE Floats pick(Floats values, Words bytes) {
-    return hn::BitCast(kFloats, hn::TableLookupBytes(hn::BitCast(kWords, values), bytes));
-  }
-
-  static constexpr std::int64_t kWordsAhead = 2048;
 
   const PackedRows& weights_;
   std::int64_t units_;
   int groups_;
   std::int64_t steps_;
+  int group_shift_;  ///< The logarithm of the low words of a group.
+  /// The bytes of each lane's scale, among the four scales from the vector's first on.
+  std::array<Word, kLanes> picks_{};
 };
 
 template <class C>
@@ -382,6 +424,14 @@ void decode_panels(const PackedRows& weights, const LevelPanels& to) {
   }
 }
 
+/// Left to itself, GCC holds each integer sum twice, under two types, and spills half of them.
+template <class Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& sum) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE2
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
 /// NEON keeps a sum of pairs in two registers, and so has room for half a tile.
 constexpr int kSumVectors = HWY_ARCH_ARM ? 2 : kTileVectors;
 
@@ -410,6 +460,7 @@ HWY_INLINE void add_group(const RoundedUnit& x, Range pairs, const float* levels
       WEFT_UNROLLED for (int v = 0; v < kSumVectors; ++v) {
         sums[r][v] =
             hn::ReorderWidenMulAccumulate(kIntegers, factor, weights[v], sums[r][v], more[r][v]);
+        keep_in_register(sums[r][v]);
       }
     }
     levels += kTileColumns;

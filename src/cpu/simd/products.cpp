@@ -65,39 +65,53 @@ void pack_elements(Matrix from, float* to, std::int64_t width) {
 template <class T>
 void pack_rows(Matrix from, Panels to) {
   constexpr std::int64_t kRowsAhead = 4;
-  for (std::int64_t row = 0; row < from.rows; ++row) {
-    const T* source = from.at<T>(row);
-    const T* upcoming = from.at<T>(std::min(row + kRowsAhead, from.rows - 1));
+  const T* source = from.at<T>(0);
+  // The columns whose panels are whole tiles wide, and so need no loop of their own.
+  const std::int64_t tiled = to.width == kTileColumns ? from.columns / to.width * to.width : 0;
+  for (std::int64_t row = 0; row < from.rows; ++row, source += from.row_stride) {
+    const T* upcoming = source + (row + kRowsAhead < from.rows ? kRowsAhead * from.row_stride : 0);
     float* target = to.data + row * to.width;
-    for (std::int64_t first = 0; first < from.columns; first += to.width) {
-      const std::int64_t count = std::min(to.width, from.columns - first);
-      std::int64_t i = 0;
-      for (; i + kLanes <= count; i += kLanes) {
-        hwy::Prefetch(upcoming + first + i);
-        hn::StoreU(load(kTag, source + first + i), kTag, target + i);
+    std::int64_t i = 0;
+    for (; i < tiled; i += kTileColumns, target += to.panel_stride) {
+      hwy::Prefetch(upcoming + i);
+      WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+        hn::StoreU(load(kTag, source + i + v * kLanes), kTag, target + v * kLanes);
       }
-      if (i < count)
-        hn::StoreN(load_first(source + first + i, count - i), kTag, target + i, count - i);
-      target += to.panel_stride;
+    }
+    for (; i + kLanes <= from.columns; i += kLanes, target += kLanes) {
+      hwy::Prefetch(upcoming + i);
+      hn::StoreU(load(kTag, source + i), kTag, target);
+    }
+    if (const std::int64_t rest = from.columns - i; rest > 0) {
+      hn::StoreN(load_first(source + i, rest), kTag, target, rest);
     }
   }
 }
 
-/// Fills one panel from a matrix with contiguous columns, by transposing blocks of 4 × 4.
-template <class T>
+/// Fills one panel from a matrix with contiguous columns. Each 128 bits of a vector transpose a
+/// block of 4 × 4, and `Columns` / 4 of those lie side by side.
+template <class T, int Columns = std::min<int>(kLanes, 8)>
 void pack_columns(Matrix from, float* to, std::int64_t width) {
-  const hn::FixedTag<float, 4> d;
+  const hn::FixedTag<float, Columns> d;
   const std::int64_t rows = from.rows / 4 * 4;
-  const std::int64_t columns = from.columns / 4 * 4;
+  const std::int64_t columns = from.columns / Columns * Columns;
   const std::int64_t stride = from.column_stride;
-  for (std::int64_t column = 0; column < columns; column += 4) {
+  const auto gather = [&](const T* first) HWY_ATTR {
+    const hn::FixedTag<float, 4> quad;
+    if constexpr (Columns == 4) {
+      return load(quad, first);
+    } else {
+      return hn::Combine(d, load(quad, first + 4 * stride), load(quad, first));
+    }
+  };
+  for (std::int64_t column = 0; column < columns; column += Columns) {
     const T* source = from.at<T>(0, column);
     float* target = to + column;
     for (std::int64_t row = 0; row < rows; row += 4, source += 4, target += 4 * width) {
-      const auto c0 = load(d, source);
-      const auto c1 = load(d, source + stride);
-      const auto c2 = load(d, source + 2 * stride);
-      const auto c3 = load(d, source + 3 * stride);
+      const auto c0 = gather(source);
+      const auto c1 = gather(source + stride);
+      const auto c2 = gather(source + 2 * stride);
+      const auto c3 = gather(source + 3 * stride);
       const auto even_low = hn::InterleaveLower(d, c0, c2);
       const auto odd_low = hn::InterleaveLower(d, c1, c3);
       const auto even_high = hn::InterleaveUpper(d, c0, c2);
@@ -132,12 +146,13 @@ void pack(const Matrix& from, const Panels& to) {
 // Matrix times matrix.
 
 template <int Rows>
-HWY_INLINE void multiply_tile(const Matrix& a, const float* b, float* c, std::int64_t c_stride,
-                              Update update) {
+HWY_INLINE void multiply_tile(const Matrix& a, const float* first, const float* b, float* c,
+                              std::int64_t c_stride, Update update) {
   std::array<std::array<V, kTileVectors>, Rows> sums;
   std::array<const float*, Rows> a_rows;
   WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
-    a_rows[r] = a.at<float>(r);
+    a_rows[r] = first + r * a.row_stride;
+    hwy::Prefetch(c + r * c_stride + kTileColumns);
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
       sums[r][v] =
           update == Update::Add ? load(kTag, c + r * c_stride + v * kLanes) : hn::Zero(kTag);
@@ -164,25 +179,36 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* b, float* c, std::in
 
 /// A few rows of `a` stay in the first cache while the panels of `b` stream past from the second.
 template <int Rows>
-void multiply_strip(const Matrix& a, const Panels& b, const Matrix& c, Update update) {
+HWY_NOINLINE void multiply_strip(const Matrix& a, const Panels& b, const Matrix& c,
+                                 std::int64_t row, Update update, std::span<Lookahead> ahead) {
+  const auto* first = reinterpret_cast<const float*>(a.data) + row * a.row_stride;
+  auto* sums = reinterpret_cast<float*>(c.data) + row * c.row_stride;
   const float* panel = b.data;
   for (std::int64_t column = 0; column < c.columns; column += kTileColumns) {
-    multiply_tile<Rows>(a, panel, c.at<float>(0, column), c.row_stride, update);
+    for (Lookahead& each : ahead) each.step();
+    multiply_tile<Rows>(a, first, panel, sums + column, c.row_stride, update);
     panel += b.panel_stride;
   }
 }
 
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update) {
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
+              std::span<Lookahead> ahead) {
   static constexpr std::array kStrips{multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
                                       multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
   static_assert(kStrips.size() == kTileRows);
-  Range{0, a.rows}.for_each_part(kTileRows, [&](Range rows) {
-    kStrips[rows.size() - 1](a.with_rows(rows), b, c.with_rows(rows), update);
-  });
+  // Fewer rows have too few sums to hide a multiply-add's latency, so the last two strips share.
+  constexpr std::int64_t kFewestRows = 4;
+  for (std::int64_t row = 0; row < a.rows;) {
+    const std::int64_t left = a.rows - row;
+    const std::int64_t rows =
+        left <= kTileRows ? left : std::clamp(left - kFewestRows, kFewestRows, kTileRows);
+    kStrips[rows - 1](a, b, c, row, update, ahead);
+    row += rows;
+  }
 }
 
-// Vector times matrix. Several lines of the matrix are read at once, which keeps more loads in
-// flight than one stream would.
+// Vector times matrix. Several lines of the matrix, far apart, are read at once, which keeps more
+// loads in flight than one stream would.
 
 constexpr int kStreams = 4;
 
@@ -208,10 +234,10 @@ HWY_INLINE void add_rows(const float* x, const T* b, std::int64_t stride, std::i
   hn::StoreN(sum, kTag, y + i, length - i);
 }
 
-/// y[c] += x · (column c of b), for the first `Count` columns.
+/// y[c · y_stride] += x · (column c of b), for the first `Count` columns.
 template <int Count, class T>
 HWY_INLINE void add_dots(const float* x, const T* b, std::int64_t stride, std::int64_t length,
-                         float* y) {
+                         float* y, std::int64_t y_stride) {
   std::array<V, Count> sums;
   WEFT_UNROLLED for (int c = 0; c < Count; ++c) sums[c] = hn::Zero(kTag);
   std::int64_t i = 0;
@@ -224,7 +250,7 @@ HWY_INLINE void add_dots(const float* x, const T* b, std::int64_t stride, std::i
     if (const std::int64_t rest = length - i; rest > 0) {
       sums[c] = hn::MulAdd(load_first(x + i, rest), load_first(b + c * stride + i, rest), sums[c]);
     }
-    y[c] += hn::ReduceSum(kTag, sums[c]);
+    y[c * y_stride] += hn::ReduceSum(kTag, sums[c]);
   }
 }
 
@@ -237,10 +263,12 @@ void multiply_vector_typed(const float* x, Matrix b, float* y) {
     }
     for (; i < b.rows; ++i) add_rows<1>(x + i, b.at<T>(i), b.row_stride, b.columns, y);
   } else {
-    for (; i + kStreams <= b.columns; i += kStreams) {
-      add_dots<kStreams>(x, b.at<T>(0, i), b.column_stride, b.rows, y + i);
+    const std::int64_t gap = b.columns / kStreams;
+    const T* column = b.at<T>(0);
+    for (; i < gap; ++i, column += b.column_stride) {
+      add_dots<kStreams>(x, column, gap * b.column_stride, b.rows, y + i, gap);
     }
-    for (; i < b.columns; ++i) add_dots<1>(x, b.at<T>(0, i), b.column_stride, b.rows, y + i);
+    for (i *= kStreams; i < b.columns; ++i) add_dots<1>(x, b.at<T>(0, i), 0, b.rows, y + i, 0);
   }
 }
 
@@ -265,8 +293,9 @@ std::int64_t tile_columns() { return HWY_DYNAMIC_DISPATCH(tile_columns)(); }
 
 void pack(const Matrix& from, const Panels& to) { HWY_DYNAMIC_DISPATCH(pack)(from, to); }
 
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update) {
-  HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, update);
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
+              std::span<Lookahead> ahead) {
+  HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, update, ahead);
 }
 
 void multiply_vector(const float* x, const Matrix& b, float* y) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
+#include "cpu/lookahead.h"
 #include "cpu/matrix.h"
 
 namespace weft::cpu::simd {
@@ -34,7 +36,9 @@ enum class Update : std::uint8_t { Assign, Add };
 /// c = a · b, for f32 `a` of any strides. The rows of `c` are contiguous and have room for whole
 /// tiles. Each element is summed in the order of a's columns, so cutting a product into blocks in
 /// any way changes no bit.
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update);
+/// Each of `ahead` takes a step with each tile.
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
+              std::span<Lookahead> ahead = {});
 
 /// Whether `multiply_vector` can read the matrix: one of its axes is contiguous.
 [[nodiscard]] inline bool can_stream(const Matrix& matrix) {
