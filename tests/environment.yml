@@ -8,6 +8,7 @@ dependencies:
   - mypy=1.20
   - ruff=0.16
   - numpy=2.5
+  - openai=2.29
   - peft=0.18
   - playwright=1.60
   - playwright-python=1.58

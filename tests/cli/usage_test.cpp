@@ -10,7 +10,7 @@ TEST(Help, ListsEveryCommandAndEachHasAnExample) {
   const Outcome overview = run_weft({"--help"});
   EXPECT_EQ(overview.status, 0);
   for (const std::string name :
-       {"devices", "tokenize", "generate", "chat", "score", "train", "bench", "inspect"}) {
+       {"devices", "tokenize", "generate", "chat", "serve", "score", "train", "bench", "inspect"}) {
     EXPECT_TRUE(contains(overview.out, "  " + name + " ")) << name;
     const Outcome help = run_weft({name, "--help"});
     EXPECT_EQ(help.status, 0) << name;
