@@ -28,10 +28,9 @@ def rate_at(step: int) -> float:
     return RATE * (0.55 + 0.45 * math.cos(math.pi * (step - WARMUP) / (STEPS - WARMUP)))
 
 
-@torch.no_grad()
 def validation_loss(model: nn.Module, windows: Tensor, batch: int) -> float:
     model.eval()
-    with torch.autocast(DEVICE, torch.bfloat16):
+    with torch.no_grad(), torch.autocast(DEVICE, torch.bfloat16):
         losses = [model(part[:, :-1], part[:, 1:]) * len(part) for part in windows.split(batch)]
     model.train()
     return float(torch.stack(losses).sum()) / len(windows)

@@ -18,6 +18,7 @@ TEST(BpeTrainer, LearnsTheMergesOfTokenizers) {
   const Tokenizer tokenizer = Tokenizer::train_bpe(text, 341);
   const text::Definition& definition = tokenizer.definition();
   std::vector<std::string> merges;
+  merges.reserve(definition.merges.size());
   for (const text::Merge& merge : definition.merges) {
     merges.push_back(concat(definition.text_of(merge.left), ' ', definition.text_of(merge.right)));
   }

@@ -14,14 +14,17 @@ using Ids = std::vector<std::int32_t>;
 using Texts = std::vector<std::string>;
 using Kind = Record::Kind;
 
-const Path kFile = "chat.jsonl";
+Place at_line(std::int64_t line) {
+  static const Path file = "chat.jsonl";
+  return {&file, line};
+}
 
 /// A token for each byte, and the end of text.
 Tokenizer bytes() { return Tokenizer::train_bpe("", 257); }
 
 Record conversation(std::vector<Message> messages, std::int64_t line = 1) {
   Record record{
-      .kind = Kind::Conversation, .place = {&kFile, line}, .messages = std::move(messages)};
+      .kind = Kind::Conversation, .place = at_line(line), .messages = std::move(messages)};
   for (std::size_t i = 0; i < record.messages.size(); ++i) {
     if (record.messages[i].role == "assistant") record.replies.push_back(i);
   }
@@ -181,7 +184,7 @@ TEST_F(ExampleDataset, CountsAloudWhatIsCutOrHasNothingToLearn) {
              exchange("a long prompt", "b", 3),
              conversation({{"user", "a"}}, 4),
              conversation({}, 5),
-             {Kind::Text, {&kFile, 6}, "twenty bytes of text"}};
+             {Kind::Text, at_line(6), "twenty bytes of text"}};
   TrainSettings settings{.context = 8, .val_fraction = 0};
   EXPECT_EQ(make(settings).training_counts.targets, 2 + 8 + 20);
   for (const char* notice :
