@@ -18,6 +18,9 @@ std::vector<T> from(const std::vector<T>& values, std::size_t first) {
   return {values.begin() + std::min(first, values.size()), values.end()};
 }
 
+/// An exception's copies share its text, by a count that ThreadSanitizer cannot see.
+ApiError unshared(const ApiError& error) { return {error.status, error.what()}; }
+
 bool has_kind(const std::exception& error, ErrorKind kind) {
   const auto* own = dynamic_cast<const Error*>(&error);
   return own != nullptr && own->kind() == kind;
@@ -32,7 +35,7 @@ std::optional<std::vector<Progress>> Job::take(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, time,
                     [&] { return error_ || unfinished_ == 0 || (streams_ && !progress_.empty()); });
-  if (progress_.empty() && error_) throw ApiError(*error_);
+  if (progress_.empty() && error_) throw unshared(*error_);
   if (progress_.empty() && unfinished_ == 0) return std::nullopt;
   return std::exchange(progress_, {});
 }
@@ -49,8 +52,7 @@ void Job::add(Progress progress) {
 
 void Job::fail(const ApiError& error) {
   const std::lock_guard lock(mutex_);
-  // A copy would share its text with other threads' errors.
-  if (!error_) error_.emplace(error.status, error.what());
+  if (!error_) error_ = unshared(error);
   changed_.notify_one();
 }
 

@@ -107,8 +107,8 @@ TEST_P(Batch, ReusesWhatTheLastGenerationLeftInTheCache) {
 TEST_P(Batch, SharesTheWholeBlocksOfACommonBeginning) {
   BatchGenerator batch(model(), 3, kFourBlocks);
   const GenerateOptions options{.max_tokens = 30, .seed = 5, .reuse_cache = true};
-  std::vector<Ids> prompts;
-  for (int i = 0; i < 3; ++i) prompts.push_back(joined(tiny_tokens(140, 1), Ids(5, i)));
+  std::vector<Ids> prompts(3);
+  for (int i = 0; i < 3; ++i) prompts[i] = joined(tiny_tokens(140, 1), Ids(5, i));
   const std::vector<Generation> results = batch.generate(prompts, options);
   for (int i = 0; i < 3; ++i) {
     EXPECT_EQ(results[i].reused_tokens, i == 0 ? 0 : 128);
@@ -138,7 +138,7 @@ TEST_P(Batch, GivesTheSameTokensThroughAnyComingAndGoing) {
   constexpr std::size_t kSequences = 6;
   BatchGenerator batch(model(), kSequences, kFourBlocks);
   Generator reference(model_on(device()), kFourBlocks);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::vector<Ids> expected(kSequences);
   std::int64_t reused = 0;
   for (int round = 0; round < 60; ++round) {

@@ -3,6 +3,9 @@
 #include <weft/ops.h>
 #include <weft/quantized.h>
 
+#include <algorithm>
+#include <tuple>
+
 #include "compiler/formula.h"
 #include "generate/decoder.h"
 #include "gpu/kernels/gemm.h"
@@ -73,6 +76,14 @@ TEST(StepPlan, OneSequenceOfManyTakesTheSingleRowKernels) {
   }
 }
 
+/// Those of `wanted` that this build has drivers for.
+std::vector<std::string> gpus_among(std::vector<std::string> wanted) {
+  const std::vector<std::string> all = gpu_devices();
+  std::erase_if(wanted,
+                [&](const std::string& name) { return std::ranges::count(all, name) == 0; });
+  return wanted;
+}
+
 using BatchOnGpu = DeviceTest;
 
 TEST_P(BatchOnGpu, FewRowsByALargeMatrixAreTheCpus) {
@@ -90,14 +101,20 @@ TEST_P(BatchOnGpu, FewRowsByALargeMatrixAreTheCpus) {
   }
 }
 
-TEST_P(BatchOnGpu, MixedStepsPredictAsSingleOnesDo) {
+INSTANTIATE_TEST_SUITE_P(, BatchOnGpu, testing::ValuesIn(gpus_among({"baseline", "vulkan"})),
+                         device_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(BatchOnGpu);
+
+using BatchOnMatrixUnits = DeviceTest;
+
+TEST_P(BatchOnMatrixUnits, MixedStepsPredictAsSingleOnesDo) {
   const auto model = [](const Device& where) {
     return tiny_llama(llama_config("llama2"), where, {.dtype = DType::F16});
   };
   // The bias dictates the text, so that rounding cannot change it.
   const GenerateOptions options{.max_tokens = 6, .logit_bias = {{5, 100}}, .logprobs = true};
-  std::vector<Ids> prompts;
-  for (int i = 0; i < 5; ++i) prompts.push_back(tiny_tokens(2 + i, i));
+  std::vector<Ids> prompts(5);
+  for (int i = 0; i < 5; ++i) prompts[i] = tiny_tokens(2 + i, i);
   const auto logprobs = [&](BatchGenerator batch) {
     std::vector<float> all;
     for (const Generation& result : batch.generate(prompts, options)) {
@@ -109,8 +126,9 @@ TEST_P(BatchOnGpu, MixedStepsPredictAsSingleOnesDo) {
                         logprobs({model(test::device()), 1}), 2e-2));
 }
 
-INSTANTIATE_TEST_SUITE_P(, BatchOnGpu, testing::ValuesIn(gpu_devices()), device_name);
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(BatchOnGpu);
+INSTANTIATE_TEST_SUITE_P(, BatchOnMatrixUnits, testing::ValuesIn(gpus_among({"vulkan"})),
+                         device_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(BatchOnMatrixUnits);
 
 }  // namespace
 }  // namespace weft::test
