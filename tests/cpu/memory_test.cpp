@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <random>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "support/expect_error.h"
 
 namespace weft::cpu {
@@ -13,10 +13,9 @@ namespace {
 TEST(Allocation, NeverOverlapsAnother) {
   // Enough to fill several shared chunks, with sizes on both sides of those that share.
   std::vector<Allocation> held(64);
-  std::mt19937 engine(1);
-  for (int turn = 0; turn < 2000; ++turn) {
-    Allocation& chosen = held[engine() % held.size()];
-    const std::uint64_t bytes = engine() % (turn % 3 == 0 ? 50'000 : 5'000'000);
+  for (std::uint32_t turn = 0; turn < 2000; ++turn) {
+    Allocation& chosen = held[hash(1U, turn) % held.size()];
+    const std::uint64_t bytes = hash(2U, turn) % (turn % 3 == 0 ? 50'000 : 5'000'000);
     chosen = Allocation(bytes);
     ASSERT_EQ(chosen.bytes(), bytes);
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(chosen.data()) % 64, 0);
