@@ -30,5 +30,6 @@ add_subdirectory(generate)
 add_subdirectory(train)
 add_subdirectory(server)
 add_subdirectory(cli)
+add_subdirectory(browser)
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)

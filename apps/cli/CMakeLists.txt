@@ -29,6 +29,7 @@ add_executable(weft_cli
   tokenize.cpp
   train.cpp
   train_display.cpp
+  web.cpp
 )
 weft_target(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
@@ -45,3 +46,5 @@ set_property(TARGET weft_cli APPEND PROPERTY INSTALL_RPATH ${beside})
 target_compile_options(weft_cli PRIVATE -O1)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(web.cpp PROPERTIES
+  COMPILE_DEFINITIONS WEFT_SITE="${PROJECT_SOURCE_DIR}/build/web/site")

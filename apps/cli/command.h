@@ -39,6 +39,7 @@ using Commands = std::vector<std::unique_ptr<Command>>;
 [[nodiscard]] std::unique_ptr<Command> generate_command();
 [[nodiscard]] std::unique_ptr<Command> chat_command();
 [[nodiscard]] std::unique_ptr<Command> serve_command();
+[[nodiscard]] std::unique_ptr<Command> web_command();
 [[nodiscard]] std::unique_ptr<Command> score_command();
 [[nodiscard]] std::unique_ptr<Command> train_command();
 [[nodiscard]] std::unique_ptr<Command> bench_command();

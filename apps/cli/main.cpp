@@ -17,6 +17,7 @@ Commands all_commands() {
   commands.push_back(generate_command());
   commands.push_back(chat_command());
   commands.push_back(serve_command());
+  commands.push_back(web_command());
   commands.push_back(score_command());
   commands.push_back(train_command());
   commands.push_back(bench_command());
