@@ -8,6 +8,8 @@
 namespace weft::gpu::shader {
 namespace {
 
+constexpr float kPi = std::numbers::pi_v<float>;
+
 F32 floor(F32 x) { return F32(apply(Code::Floor, x)); }
 
 F32 clamp(F32 x, float limit) { return min(max(x, -limit), limit); }
@@ -16,10 +18,21 @@ F32 clamp(F32 x, float limit) { return min(max(x, -limit), limit); }
 /// products with the number of turns are exact; the clamps keep compilers from adding them up
 /// again.
 F32 within_one_turn(F32 x) {
-  const F32 turns = floor(x * (0.5F / std::numbers::pi_v<float>)+0.5F);
+  const F32 turns = floor(x * (0.5F / kPi) + 0.5F);
   const F32 coarse = clamp(x - turns * 6.28125F, -kLowest);
   const F32 fine = clamp(coarse - turns * 1.9378662109375e-3F, -kLowest);
-  return select(is_finite(x), fine + turns * 2.5590313510230747e-6F, x);
+  return fine + turns * 2.5590313510230747e-6F;
+}
+
+/// The sine of an `angle` within ±π/2 that stands for `x`. A GPU's own may be off by 2^-11, which
+/// RoPE passes on to the logits. Taylor's series up to the 11th power is off by 6e-8.
+F32 small_sine(F32 angle, F32 x) {
+  const F32 y = clamp(angle, kPi / 2);
+  const F32 square = y * y;
+  F32 sum = 1.0F - square * (1.0F / 110);
+  for (const float divisor : {72.0F, 42.0F, 20.0F, 6.0F}) sum = 1.0F - square * (1 / divisor) * sum;
+  return select(is_finite(x), clamp(y * sum, 1.0F),
+                any_float(std::numeric_limits<float>::quiet_NaN()));
 }
 
 U32 pack(Code code, F32 x) {
@@ -48,9 +61,12 @@ Bool is_nan(Expr x) {
   return (I64::from_bits(x) & 0x7FFFFFFFFFFFFFFF) > 0x7FF0000000000000;
 }
 
-F32 sin(F32 x) { return F32(apply(Code::Sin, within_one_turn(x))); }
+F32 sin(F32 x) {
+  const F32 angle = within_one_turn(x);
+  return small_sine(max(min(angle, kPi - angle), -kPi - angle), x);
+}
 
-F32 cos(F32 x) { return F32(apply(Code::Cos, within_one_turn(x))); }
+F32 cos(F32 x) { return small_sine(kPi / 2 - abs(within_one_turn(x)), x); }
 
 // Some GPUs divide two exponentials, which overflow. From 10 on, the result is 1 in f32.
 F32 tanh(F32 x) { return select(abs(x) > 10.0F, clamp(x, 1.0F), F32(apply(Code::Tanh, x))); }
