@@ -4,6 +4,7 @@
 
 #include "formats/adapter_folder.h"
 #include "models/adapter.h"
+#include "models/weight_types.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -45,18 +46,13 @@ Flag preset_flag(std::string& name, const std::string& help) {
 }
 
 Flag type_flag(ModelOptions& options) {
-  const std::vector<std::string> names{"f32", "f16", "q8_0", "q4_0", "q4_k_m", "q6_k"};
-  const std::vector<ModelOptions> types{{.dtype = DType::F32},
-                                        {.dtype = DType::F16},
-                                        {.quantization = Quantization::Q8_0},
-                                        {.quantization = Quantization::Q4_0},
-                                        {.quantization = Quantization::Q4_K_M},
-                                        {.quantization = Quantization::Q6_K}};
+  const std::vector<std::string> names = models::weight_type_names();
   return {.name = "--type",
           .value_name = join(names, "|"),
           .help = "How the weights are held (default: as the model's files hold them)",
-          .accept = [&options, names, types](const std::string& text) {
-            const ModelOptions& chosen = types[parse_choice("--type", text, names)];
+          .accept = [&options, names](const std::string& text) {
+            const ModelOptions chosen =
+                models::weights_of_type(names[parse_choice("--type", text, names)]);
             options.dtype = chosen.dtype;
             options.quantization = chosen.quantization;
           }};

@@ -13,5 +13,6 @@ target_sources(weft PRIVATE
   llama_config.cpp
   model_file.cpp
   rope_config.cpp
+  weight_types.cpp
   weights.cpp
 )

@@ -5,9 +5,9 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "models/weight_types.h"
 #include "train/data_tokenizer.h"
 #include "train/records.h"
-#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
@@ -143,7 +143,7 @@ void check_values(const TrainSettings& settings) {
           "--betas takes two numbers, as in 0.9,0.99.");
   // Reading these refuses a bad one.
   if (settings.roles) static_cast<void>(Roles(*settings.roles));
-  if (settings.type) static_cast<void>(weights_of_type(*settings.type));
+  if (settings.type) static_cast<void>(models::weights_of_type(*settings.type));
   if (settings.tokenizer) static_cast<void>(bpe_size(*settings.tokenizer));
   if (settings.lr && settings.min_lr) {
     require(*settings.min_lr <= *settings.lr, "--min-lr ", *settings.min_lr, " is above --lr ",

@@ -6,13 +6,14 @@
 
 #include "base/fail.h"
 #include "models/adapter.h"
+#include "models/weight_types.h"
 
 namespace weft::train {
 namespace {
 
 ModelOptions base_options(const TrainSettings& settings, const Path& base) {
   if (!settings.lora) return {.for_training = true};
-  return frozen_base(settings.type ? weights_of_type(*settings.type) : ModelOptions(),
+  return frozen_base(settings.type ? models::weights_of_type(*settings.type) : ModelOptions(),
                      *settings.precision, base);
 }
 
@@ -25,17 +26,6 @@ bool is_table(const nn::Parameter& parameter) {
 }
 
 }  // namespace
-
-ModelOptions weights_of_type(std::string_view type) {
-  if (type == "f32") return {.dtype = DType::F32};
-  if (type == "f16") return {.dtype = DType::F16};
-  if (type == "q8_0") return {.quantization = Quantization::Q8_0};
-  if (type == "q4_0") return {.quantization = Quantization::Q4_0};
-  if (type == "q4_k_m") return {.quantization = Quantization::Q4_K_M};
-  if (type == "q6_k") return {.quantization = Quantization::Q6_K};
-  fail(ErrorKind::InvalidArgument, "--type must be f32, f16, q8_0, q4_0, q4_k_m or q6_k, not ",
-       type, '.');
-}
 
 ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base) {
   // Mixed precision would narrow a base in f32 again at each step. A GGUF's blocks stay as they

@@ -12,9 +12,6 @@
 
 namespace weft::train {
 
-/// What a value of `--type` means. Throws if it is none.
-[[nodiscard]] ModelOptions weights_of_type(std::string_view type);
-
 /// How to hold the base of an adapter, where `asked` leaves that open. A random one has no path.
 [[nodiscard]] ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base);
 

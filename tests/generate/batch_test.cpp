@@ -185,7 +185,7 @@ TEST(BatchGenerator, EndsOnlyTheSequenceWhoseLogitsAreNotNumbers) {
   EXPECT_TRUE(fails([&] { finish(batch); }, ErrorKind::Numeric));
   EXPECT_EQ(batch.result(0).finish_reason, FinishReason::Cancelled);
   finish(batch);
-  const Ids greedy = tiny_gpt2_answers().get<Ids>("greedy");
+  const Ids greedy = answers("tiny_gpt2").get<Ids>("greedy");
   EXPECT_EQ(batch.result(1).ids, Ids(greedy.begin(), greedy.begin() + 8));
 }
 
@@ -222,8 +222,8 @@ TEST(PublishedSmolLm2, GivesTransformersGreedyReply) {
   Generator generator(LanguageModel::load("HuggingFaceTB/SmolLM2-135M-Instruct", device()),
                       {.context = 64});
   const Generation reply =
-      generator.generate(smollm2_answers().get<Ids>("prompt_ids"), {.temperature = 0});
-  Ids expected = smollm2_answers().get<Ids>("reply_ids");
+      generator.generate(answers("smollm2").get<Ids>("prompt_ids"), {.temperature = 0});
+  Ids expected = answers("smollm2").get<Ids>("reply_ids");
   expected.pop_back();  // transformers includes the token that ends the turn.
   EXPECT_EQ(reply.ids, expected);
   EXPECT_EQ(reply.finish_reason, FinishReason::Stop);

@@ -19,7 +19,7 @@ const Ids prompt{1, 7, 30};
 const GenerateOptions greedy{.temperature = 0};
 
 Tokenizer letters() { return Tokenizer::characters("abcdefghijklmnopqrstuvwxyz .,!?"); }
-Ids answer(std::string_view key) { return tiny_gpt2_answers().get<Ids>(key); }
+Ids answer(std::string_view key) { return answers("tiny_gpt2").get<Ids>(key); }
 
 using Generating = DeviceTest;
 

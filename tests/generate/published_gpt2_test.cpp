@@ -14,30 +14,30 @@ namespace {
 
 constexpr const char* kName = "openai-community/gpt2";
 
-Ids prompt() { return gpt2_answers().get<Ids>("prompt_ids"); }
+Ids prompt() { return answers("gpt2").get<Ids>("prompt_ids"); }
 
 TEST(PublishedGpt2, HasTransformersLogitsTextAndPerplexity) {
   WEFT_NEEDS_TEST_DATA();
-  const Json& answers = gpt2_answers();
+  const Json& stored = answers("gpt2");
   const LanguageModel model = LanguageModel::load(kName, device());
   const Tokenizer tokenizer = Tokenizer::load(kName);
-  ASSERT_EQ(tokenizer.encode(answers.get<std::string>("prompt")), prompt());
+  ASSERT_EQ(tokenizer.encode(stored.get<std::string>("prompt")), prompt());
 
   const std::vector<float> logits = model.logits(row(prompt(), device())).to_vector<float>();
-  const auto expected = answers.get<std::vector<double>>("logits");
+  const auto expected = stored.get<std::vector<double>>("logits");
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    EXPECT_NEAR(logits.at(i * answers.get<std::size_t>("logit_step")), expected[i], 1e-3) << i;
+    EXPECT_NEAR(logits.at(i * stored.get<std::size_t>("logit_step")), expected[i], 1e-3) << i;
   }
 
   Generator generator(model, tokenizer);
   EXPECT_EQ(generator.generate(prompt(), {.max_tokens = 16, .temperature = 0}).text,
-            answers.get<std::string>("greedy_text"));
+            stored.get<std::string>("greedy_text"));
 
   Ids window = tokenizer.encode(read_file(data_path("text/wiki.test.raw")).substr(0, 8000));
   window.resize(1025);
   const Scores scores = score(model, window);
-  EXPECT_NEAR(scores.perplexity / answers.get<double>("first_window_perplexity"), 1, 1e-3);
-  EXPECT_NEAR(scores.logprobs.back(), answers.get<double>("first_window_last_logprob"), 1e-4);
+  EXPECT_NEAR(scores.perplexity / stored.get<double>("first_window_perplexity"), 1, 1e-3);
+  EXPECT_NEAR(scores.logprobs.back(), stored.get<double>("first_window_last_logprob"), 1e-4);
 }
 
 // In f32 the embedding exceeds one of WebGPU's default bindings.
@@ -47,7 +47,7 @@ TEST(PublishedGpt2, HasTransformersTextOnAGpu) {
   if (gpus.empty()) return;
   Generator generator(LanguageModel::load(kName, device(gpus.front())),
                       {.context = 16, .chunk = 9});
-  Ids expected = gpt2_answers().get<Ids>("greedy_ids");
+  Ids expected = answers("gpt2").get<Ids>("greedy_ids");
   expected.resize(3);
   EXPECT_EQ(generator.generate(prompt(), {.max_tokens = 3, .temperature = 0}).ids, expected);
 }

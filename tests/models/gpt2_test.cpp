@@ -103,7 +103,7 @@ TEST_P(TinyGpt2, StartsNearUniformAndAlikeOnEveryDevice) {
 
 TEST_P(TinyGpt2, HasPyTorchsLossAndTheCpusGradients) {
   const Tensors results = gradients(device());
-  EXPECT_NEAR(results.back().item<float>(), tiny_gpt2_answers().get<double>("loss"), 1e-4);
+  EXPECT_NEAR(results.back().item<float>(), answers("tiny_gpt2").get<double>("loss"), 1e-4);
   expect_close(results, gradients(test::device("cpu")), 1e-3);
 }
 
@@ -111,7 +111,7 @@ TEST_P(TinyGpt2, DropsWhatTheCpuDropsAlsoWhenRecomputing) {
   const Tensors results = gradients(device(), 0.2F);
   const Tensors on_cpu = gradients(test::device("cpu"), 0.2F);
   const auto loss = results.back().item<float>();
-  EXPECT_GT(std::abs(loss - tiny_gpt2_answers().get<double>("loss")), 0.01);
+  EXPECT_GT(std::abs(loss - answers("tiny_gpt2").get<double>("loss")), 0.01);
   EXPECT_NEAR(loss, on_cpu.back().item<float>(), 1e-4);
   expect_close(results, on_cpu, 1e-3);
   expect_close(gradients(device(), 0.2F, true), results, 1e-5);
@@ -170,7 +170,7 @@ TEST(Gpt2, UnevenMicroBatchesTrainAsPyTorchDoes) {
 TEST(Gpt2, HasPyTorchsGradientNorms) {
   const Tensors results = gradients(device());
   const std::vector<nn::Parameter> parameters = tiny_model(device()).parameters().list();
-  const Json& norms = tiny_gpt2_answers().at("gradient_norms");
+  const Json& norms = answers("tiny_gpt2").at("gradient_norms");
   ASSERT_EQ(parameters.size(), norms.members().size());
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const std::string& name = parameters[i].spec.name;

@@ -28,7 +28,7 @@ using LlamaFamily = testing::TestWithParam<std::string>;
 
 TEST_P(LlamaFamily, HasTransformersLogitsInEitherLayout) {
   const ModelConfig config = llama_config(GetParam());
-  EXPECT_EQ(config.parameter_count(), tiny_llama_answers().at(GetParam()).get<int>("parameters"));
+  EXPECT_EQ(config.parameter_count(), answers("tiny_llama").at(GetParam()).get<int>("parameters"));
   for (const bool for_training : {false, true}) {
     const LanguageModel model = tiny_llama(config, device(), {.for_training = for_training});
     EXPECT_TRUE(all_close(stored_places(model), llama_logits(GetParam())));
@@ -79,8 +79,8 @@ void expect_pytorchs_run(const ModelOptions& options, Precision precision, bool 
                                   .clip = 1,
                                   .precision = precision,
                                   .loss_scale = {.initial = 1024}});
-  const auto losses = tiny_llama_answers().get<std::vector<double>>("training_losses");
-  const auto norms = tiny_llama_answers().get<std::vector<double>>("training_norms");
+  const auto losses = answers("tiny_llama").get<std::vector<double>>("training_losses");
+  const auto norms = answers("tiny_llama").get<std::vector<double>>("training_norms");
   for (int i = 0; i < std::ssize(losses); ++i) {
     Tensors rows;
     for (int r = 0; r < 4; ++r) rows.push_back(row(tiny_tokens(9, 4 * (i % 2) + r), device()));
@@ -111,7 +111,7 @@ TEST(Llama, RefusesToHoldItsWeightsAsBf16) {
 }
 
 TEST(Llama, TakesItsRopeScalingUnderEitherNameOrAsDivisors) {
-  Json json = tiny_llama_answers().at("llama3").at("config");
+  Json json = answers("tiny_llama").at("llama3").at("config");
   const ModelConfig scaled = ModelConfig::from_json(json.dump());
   json.set("rope_parameters",
            Json(json.at("rope_scaling")).set("rope_theta", json.at("rope_theta")));
@@ -130,7 +130,7 @@ TEST(Llama, TakesItsRopeScalingUnderEitherNameOrAsDivisors) {
 TEST(Llama, RefusesSettingsByName) {
   const auto is_refused = [](std::string_view model, const char* text, ErrorKind kind,
                              const char* word) {
-    Json config = tiny_llama_answers().at(model).at("config");
+    Json config = answers("tiny_llama").at(model).at("config");
     const Json changes = Json::parse(text, "test");
     for (const Json& change : changes.members()) config.set(change.key(), change);
     return fails([&] { std::ignore = ModelConfig::from_json(config.dump()); }, kind, {word});

@@ -76,7 +76,7 @@ Tensor row(const Ids& ids, const Device& device) {
 }
 
 std::vector<double> tiny_answer(std::string_view key) {
-  return tiny_gpt2_answers().get<std::vector<double>>(key);
+  return answers("tiny_gpt2").get<std::vector<double>>(key);
 }
 
 }  // namespace weft::test

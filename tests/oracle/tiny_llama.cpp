@@ -7,7 +7,7 @@
 namespace weft::test {
 
 ModelConfig llama_config(std::string_view name) {
-  return ModelConfig::from_json(tiny_llama_answers().at(name).at("config").dump());
+  return ModelConfig::from_json(answers("tiny_llama").at(name).at("config").dump());
 }
 
 // A value depends on its tensor's name, so a name that transformers does not use would show.
@@ -33,7 +33,7 @@ Tensor stored_places(const LanguageModel& model) {
 }
 
 std::vector<double> llama_logits(std::string_view name) {
-  return tiny_llama_answers().at(name).get<std::vector<double>>("logits");
+  return answers("tiny_llama").at(name).get<std::vector<double>>("logits");
 }
 
 }  // namespace weft::test

@@ -96,7 +96,7 @@ Floats oracle_weights() {
 TEST_F(Conversions, DecodeLlamaCppsBlocksAsTheGgufPackageDoes) {
   for (const quant::TypeInfo& info : quant::all_types()) {
     if (info.type == BlockType::Q8_K) continue;
-    const Json& answer = block_answers().at(info.name);
+    const Json& answer = answers("blocks").at(info.name);
     EXPECT_EQ(quant::type_numbered(answer.get<std::uint32_t>("number")), info.type);
     Floats weights = decode(info.type, from_hex(answer.get<std::string>("blocks")));
     for (float& weight : weights) weight += 0.0F;
@@ -156,13 +156,13 @@ TEST_F(Conversions, AddLittleToTheSizeOfARow) {
 TEST_F(Conversions, QuantiseAtLeastAsWellAsLlamaCpp) {
   const Floats weights = oracle_weights();
   ASSERT_EQ(sha256(std::as_bytes(std::span(weights))),
-            block_answers().get<std::string>("weights_sha256"));
+            answers("blocks").get<std::string>("weights_sha256"));
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const SimdTarget chosen(target);
     for (const BlockType type : kEncodable) {
       // Equal errors can differ by the rounding of the stored one to seven digits.
       EXPECT_LE(squared_error(type, weights),
-                block_answers().at(to_string(type)).get<double>("squared_error") * (1 + 5e-7))
+                answers("blocks").at(to_string(type)).get<double>("squared_error") * (1 + 5e-7))
           << to_string(type) << " with " << hwy::TargetName(target);
     }
   }

@@ -13,7 +13,7 @@ using Messages = std::vector<Message>;
 
 Messages stored_messages() {
   Messages messages;
-  for (const Json& message : chat_answers().at("messages").items()) {
+  for (const Json& message : answers("chat_templates").at("messages").items()) {
     messages.push_back({message.get<std::string>("role"), message.get<std::string>("content")});
   }
   return messages;
@@ -40,15 +40,15 @@ Ids encode(std::string_view source, const std::string& content, const std::strin
 void expect_the_ids_of_transformers(const Tokenizer& tokenizer, std::string_view name) {
   const ChatTemplate chat_template(tokenizer);
   const Messages messages = stored_messages();
-  const Json& answers = chat_answers().at(name);
-  EXPECT_EQ(chat_template.encode(messages), answers.get<Ids>("all"));
-  EXPECT_EQ(chat_template.encode(Messages{messages.back()}), answers.get<Ids>("last"));
+  const Json& stored = answers("chat_templates").at(name);
+  EXPECT_EQ(chat_template.encode(messages), stored.get<Ids>("all"));
+  EXPECT_EQ(chat_template.encode(Messages{messages.back()}), stored.get<Ids>("last"));
 }
 
 TEST(ChatTemplate, RendersAsTransformersDoes) {
   const Tokenizer tokenizer = small_tokenizer();
-  const RenderOptions options{.variables = chat_answers().at("variables").dump()};
-  const std::vector<Json>& cases = chat_answers().at("templates").members();
+  const RenderOptions options{.variables = answers("chat_templates").at("variables").dump()};
+  const std::vector<Json>& cases = answers("chat_templates").at("templates").members();
   ASSERT_FALSE(cases.empty());
   for (const Json& each : cases) {
     SCOPED_TRACE(each.key());

@@ -14,7 +14,7 @@ constexpr const char* kPhi3 = "hf-tokenizers/phi-3-mini";
 Tokenizer variant(std::string_view name) {
   static const Json phi3 = Json::parse(read_file(data_path(kPhi3) / "tokenizer.json"), "phi3");
   Json file = phi3;
-  for (const Json& change : pipeline_answers().at(name).at("changes").members()) {
+  for (const Json& change : answers("pipelines").at(name).at("changes").members()) {
     if (change.key() != "model") {
       file.set(change.key(), change);
       continue;
@@ -27,9 +27,9 @@ Tokenizer variant(std::string_view name) {
 }
 
 void expect_answers(const Tokenizer& tokenizer, std::string_view name) {
-  const auto texts = pipeline_answers().get<std::vector<std::string>>("texts");
-  const Json& answers = pipeline_answers().at(name);
-  const auto ids = answers.get<std::vector<Ids>>("ids");
+  const auto texts = answers("pipelines").get<std::vector<std::string>>("texts");
+  const Json& stored = answers("pipelines").at(name);
+  const auto ids = stored.get<std::vector<Ids>>("ids");
   for (std::size_t i = 0; i < texts.size(); ++i) {
     Ids expected = ids[i];
     // Hugging Face adds a second one.
@@ -38,7 +38,7 @@ void expect_answers(const Tokenizer& tokenizer, std::string_view name) {
     }
     EXPECT_EQ(tokenizer.encode_prompt(texts[i], SpecialTokens::Parse), expected) << texts[i];
   }
-  EXPECT_EQ(tokenizer.decode(ids[1]), answers.get<std::string>("decoded"));
+  EXPECT_EQ(tokenizer.decode(ids[1]), stored.get<std::string>("decoded"));
 }
 
 std::string repeated(std::string_view part, int times) {

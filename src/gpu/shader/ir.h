@@ -58,8 +58,6 @@ enum class Code : std::uint8_t {
   Rsqrt,
   Exp2,
   Log2,
-  Sin,
-  Cos,
   Tanh,
   Select,  ///< b if a, else c.
   Convert,

@@ -53,8 +53,6 @@ std::string_view function_of(Code code) {
     case Code::Sqrt: return "sqrt";
     case Code::Exp2: return "exp2";
     case Code::Log2: return "log2";
-    case Code::Sin: return "sin";
-    case Code::Cos: return "cos";
     case Code::Tanh: return "tanh";
     case Code::PackAnyHalves: return "pack_halves";
     default: fail(ErrorKind::Unsupported, "This shader language lacks an instruction of a kernel.");
