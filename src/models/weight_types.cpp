@@ -36,7 +36,7 @@ ModelOptions weights_of_type(std::string_view name) {
     if (type.name == name) return {.dtype = type.dtype, .quantization = type.quantization};
     choices += concat(choices.empty() ? "" : ", ", type.name);
   }
-  fail(ErrorKind::InvalidArgument, "There is no type \"", name, "\"; use one of ", choices, '.');
+  fail(ErrorKind::InvalidArgument, "There is no type \"", name, "\"; --type takes ", choices, '.');
 }
 
 }  // namespace weft::models
