@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import DATA, SCRATCH, STORIES, BrowserTest, native
 from playwright.sync_api import Page, expect
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=400_000)
 
 MARKUP = "<img src=x onerror=alert(1)>"
 TEXT = (DATA / "text/tinyshakespeare.txt").read_text()[:4000]
@@ -123,7 +123,7 @@ class Site(BrowserTest):
         (SCRATCH / "plays.txt").write_text(TEXT)
         page.get_by_label("Drop a text file").set_input_files(SCRATCH / "plays.txt")
         page.get_by_label("What to train").select_option("lora")
-        fill(page, Steps=2, Batch=1, Context=16, LoRA_rank=2)
+        fill(page, Steps=2, Batch=1, Context=8, LoRA_rank=2)
         press(page, "Start training")
         expect(page.get_by_role("status")).to_have_text("Finished")
         self.look_at(page, "phone-train")

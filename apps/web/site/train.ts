@@ -10,6 +10,7 @@ import { type TrainEvent, type Training, type Weft, zip } from "./weft/index.js"
 const STATES = {
   idle: "",
   preparing: "Reading the text…",
+  compiling: "Compiling the first step…",
   running: "Training",
   pausing: "Pausing…",
   paused: "Paused",
@@ -94,9 +95,10 @@ export class TrainView {
 
   async #run(training: Training): Promise<void> {
     this.#pause = new AbortController();
-    this.#enter("running");
+    this.#enter(training.status.step === 0 ? "compiling" : "running");
     try {
       for await (const event of training.run({ signal: this.#pause.signal })) {
+        if (this.#state === "compiling") this.#enter("running");
         this.#show(event, training);
       }
     } catch (error) {
