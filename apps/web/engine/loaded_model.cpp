@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "generate/inference.h"
 #include "host.h"
+#include "models/weight_types.h"
 
 namespace weft::web {
 namespace {
@@ -15,15 +16,7 @@ namespace {
 constexpr std::int64_t kDefaultContext = 4096;
 
 ModelOptions options_for(const std::string& type) {
-  if (type.empty()) return {};
-  if (type == "f32") return {.dtype = DType::F32};
-  if (type == "f16") return {.dtype = DType::F16};
-  if (type == "q8_0") return {.quantization = Quantization::Q8_0};
-  if (type == "q4_0") return {.quantization = Quantization::Q4_0};
-  if (type == "q4_k_m") return {.quantization = Quantization::Q4_K_M};
-  if (type == "q6_k") return {.quantization = Quantization::Q6_K};
-  fail(ErrorKind::InvalidArgument, "There is no type \"", type,
-       "\"; use f32, f16, q8_0, q4_0, q4_k_m or q6_k.");
+  return type.empty() ? ModelOptions() : models::weights_of_type(type);
 }
 
 /// An adapter's own comes first, since it may have gained a chat template.
