@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness import DATA, SCRATCH, STORIES, BrowserTest, native
 from playwright.sync_api import Page, expect
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 expect.set_options(timeout=400_000)
 
@@ -112,6 +113,11 @@ class Site(BrowserTest):
         flags = ["--temperature", 0, "--max-tokens", 24, "--device", "cpu"]
         expected = native("generate", "--model", folder, "--prompt", "the", *flags)["text"]
         self.assertEqual(self.continue_greedily(page, "the"), "the" + expected)
+
+        ids = AutoTokenizer.from_pretrained(folder)(TEXT[:16], return_tensors="pt").input_ids
+        theirs = AutoModelForCausalLM.from_pretrained(folder)(ids, labels=ids).loss.item()
+        ours = native("score", "--model", folder, "--text", TEXT[:16], "--device", "cpu")["loss"]
+        self.assertAlmostEqual(ours, theirs, delta=1e-4)
 
     def test_fine_tune_at_phone_width(self) -> None:
         page = self.visit("chat", **PHONE)
