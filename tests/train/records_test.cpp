@@ -1,5 +1,7 @@
 #include "train/records.h"
 
+#include <algorithm>
+
 #include "train/data_files.h"
 #include "workspace.h"
 
