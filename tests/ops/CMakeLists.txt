@@ -24,8 +24,13 @@ weft_test(ops
 )
 target_link_libraries(ops_test PRIVATE weft_oracle)
 
-# This is the longest test by far, so it runs as two halves, and they start first.
+# lavapipe takes minutes to compile attention on matrix tiles with heads of 64 or more. Those cases
+# are a test of their own, which `ctest -C Slow` adds. Narrower heads always run.
+set(slow "*attention_mixed_70_vulkan:*attention_mixed_128_vulkan:*attention_mixed_150_vulkan")
+add_test(NAME ops_wide_heads CONFIGURATIONS Slow COMMAND ops_test --gtest_filter=${slow})
+
+# The rest is still the longest test by far, so it runs as two halves, and they start first.
 add_test(NAME ops_second_half COMMAND ops_test)
-set_tests_properties(ops PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0" COST 100)
-set_tests_properties(ops_second_half
-  PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=1" COST 100)
+set(halved "GTEST_FILTER=-${slow};GTEST_TOTAL_SHARDS=2")
+set_tests_properties(ops PROPERTIES ENVIRONMENT "${halved};GTEST_SHARD_INDEX=0" COST 100)
+set_tests_properties(ops_second_half PROPERTIES ENVIRONMENT "${halved};GTEST_SHARD_INDEX=1" COST 100)

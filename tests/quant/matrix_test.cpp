@@ -2,6 +2,8 @@
 #include <weft/quantized.h>
 #include <weft/transforms.h>
 
+#include <cmath>
+
 #include "quant/rows.h"
 #include "quant/types.h"
 #include "support/devices.h"
@@ -57,18 +59,38 @@ TEST(QuantizedMatrix, DecodesAnyBlockAsTheHostDoes) {
   }
 }
 
+/// The CPU rounds each 32 activations to whole multiples of 1 / 32767 of their peak. These are such
+/// multiples already, so a product with them is as exact as one in f32.
+Tensor unrounded_activations(const Shape& shape) {
+  std::vector<float> values = random_values(element_count(shape), 3);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = i % 32 == i / 32 % 32 ? 1 : std::round(values[i] * 32767) / 32767;
+  }
+  return tensor(values, shape, device());
+}
+
 TEST(QuantizedMatrix, MultipliesLikeItsWeights) {
   for (const quant::TypeInfo& info : quant::all_types()) {
     const std::int64_t width = info.block_size == 32 ? 19 * 32 : 3 * 256;
     const Sample sample(info.type, 301, width, device());
     const Tensor bias = random_tensor({301}, 2, device());
     for (const Shape& shape : {Shape{width}, Shape{3, width}, Shape{5, 11, width}}) {
-      const Tensor x = random_tensor(shape, 3, device());
+      const Tensor x = unrounded_activations(shape);
       EXPECT_TRUE(all_close(linear(x, sample.matrix, bias),
                             linear(x, transpose(sample.weights), bias), 1e-5))
           << info.name << " " << to_string(shape);
     }
   }
+}
+
+// An activation below 1 is off by at most 2⁻¹⁶, evenly spread, so its error has the deviation
+// 2⁻¹⁶ / √3. A product's error then has that times the length of the weights' row.
+TEST(QuantizedMatrix, LosesOnlyTheRoundingOfActivationsTo16Bits) {
+  const Sample sample(BlockType::Q4_0, 301, 19 * 32, device());
+  const Tensor x = random_tensor({3, 19 * 32}, 3, device());
+  const Tensor error = linear(x, sample.matrix) - linear(x, transpose(sample.weights));
+  const Tensor deviation = sqrt(sum(square(sample.weights), {1})) * 0x1p-16 / std::sqrt(3.0);
+  EXPECT_LT(max(abs(error) / deviation).item<float>(), 5);
 }
 
 TEST(QuantizedMatrix, TakesWordsWithAnyStrides) {
