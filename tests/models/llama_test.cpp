@@ -186,21 +186,24 @@ TEST(QuantizedModel, ComputesWhatItsDecodedWeightsDo) {
                              .width = 32,
                              .context = 16,
                              .vocabulary = 31};
-    const auto model = [&](bool decoded) {
+    const auto model = [&](bool decoded, const Device& on) {
       const auto source = [&](const nn::ParameterSpec& spec) -> nn::Weight {
-        const Tensor dense =
-            tensor(formula(spec.name, spec.shape).values, spec.held_shape(), device());
+        const Tensor dense = tensor(formula(spec.name, spec.shape).values, spec.held_shape(), on);
         if (dense.rank() < 2) return dense;
         const bool is_value = spec.name.find("v_proj") != std::string::npos;
         const nn::Weight packed = quantize(dense, is_value ? BlockType::Q8_0 : BlockType::Q4_0);
         return decoded ? packed.dense() : packed;
       };
-      return LanguageModel(config, source, device());
+      return LanguageModel(config, source, on);
     };
-    const LanguageModel quantized = model(false);
+    const LanguageModel quantized = model(false, device());
     EXPECT_EQ(quantized.dtype(), DType::F16);
-    const Tensor expected = model(true).logits(row(tiny_ids, device()));
-    EXPECT_TRUE(all_close(quantized.logits(row(tiny_ids, device())), expected)) << architecture;
+    const Tensor expected = model(true, device()).logits(row(tiny_ids, device()));
+    // The CPU's kernel rounds activations to 16 bits, which tests/quant bounds. Its composite does
+    // not, and so shows whether the model itself is exact.
+    const Device& exact = device("composites");
+    EXPECT_TRUE(all_close(model(false, exact).logits(row(tiny_ids, exact)), expected))
+        << architecture;
 
     // The cache is f16.
     const inference::Decoder decoder(quantized, 31, {.chunk = 7});
