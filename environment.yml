@@ -31,6 +31,7 @@ dependencies:
   - libutf8proc=2.11
   - cpp-httplib=0.43
   - openssl=3.6
+  - openmpi=5.0
   # Checks
   - gtest=1.18
   - clang-tools=22.1
