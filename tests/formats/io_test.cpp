@@ -13,9 +13,9 @@
 namespace weft::test {
 namespace {
 
-const std::vector<double> kSigned{1, -2, 3, -4, 5, -128};
-const std::vector<double> kUnsigned{1, 2, 3, 4, 5, 255};
-const std::vector<double> kTruths{1, 0, 1, 0, 0, 1};
+const std::vector<double> signed_values{1, -2, 3, -4, 5, -128};
+const std::vector<double> unsigned_values{1, 2, 3, 4, 5, 255};
+const std::vector<double> truths{1, 0, 1, 0, 0, 1};
 
 /// A file that NumPy or the safetensors package wrote.
 std::string reference(const std::string& name) {
@@ -64,9 +64,9 @@ TEST_F(TensorFiles, NpyKeepsOrWidensEachType) {
                                                                 {"u4", DType::U32},
                                                                 {"u8", DType::I64}}) {
     SCOPED_TRACE(code);
-    expect_matrix(npy(reference(code)), dtype, code[0] == 'u' ? kUnsigned : kSigned);
+    expect_matrix(npy(reference(code)), dtype, code[0] == 'u' ? unsigned_values : signed_values);
   }
-  expect_matrix(npy(reference("b1")), DType::Bool, kTruths);
+  expect_matrix(npy(reference("b1")), DType::Bool, truths);
   EXPECT_EQ(npy(reference("vector")).to_vector<std::int64_t>(),
             (std::vector<std::int64_t>{(1LL << 53) + 1, std::numeric_limits<std::int64_t>::min()}));
 }
@@ -144,21 +144,21 @@ TEST_F(TensorFiles, NoChangeOfAnNpyHeaderDoesWorseThanThrow) {
 TEST_F(TensorFiles, SafetensorsAreReadAndWrittenAsThePackageDoes) {
   const NamedTensors own = safetensors(reference("own_types"));
   ASSERT_EQ(own.size(), 8U);
-  expect_matrix(own.at("a"), DType::I64, kSigned);
-  expect_matrix(own.at("b"), DType::F64, kSigned);
-  expect_matrix(own.at("c"), DType::F32, kSigned);
-  expect_matrix(own.at("d"), DType::U32, kUnsigned);
-  expect_matrix(own.at("e"), DType::I32, kSigned);
-  expect_matrix(own.at("f"), DType::BF16, kSigned);
-  expect_matrix(own.at("g"), DType::F16, kSigned);
-  expect_matrix(own.at("h"), DType::Bool, kTruths);
+  expect_matrix(own.at("a"), DType::I64, signed_values);
+  expect_matrix(own.at("b"), DType::F64, signed_values);
+  expect_matrix(own.at("c"), DType::F32, signed_values);
+  expect_matrix(own.at("d"), DType::U32, unsigned_values);
+  expect_matrix(own.at("e"), DType::I32, signed_values);
+  expect_matrix(own.at("f"), DType::BF16, signed_values);
+  expect_matrix(own.at("g"), DType::F16, signed_values);
+  expect_matrix(own.at("h"), DType::Bool, truths);
   save_safetensors(out_, own);
   EXPECT_EQ(read_file(out_), reference("own_types"));
 
   const NamedTensors narrow = safetensors(reference("narrow_types"));
-  expect_matrix(narrow.at("i8"), DType::I32, kSigned);
-  expect_matrix(narrow.at("i16"), DType::I32, kSigned);
-  expect_matrix(narrow.at("u8"), DType::I32, kUnsigned);
+  expect_matrix(narrow.at("i8"), DType::I32, signed_values);
+  expect_matrix(narrow.at("i16"), DType::I32, signed_values);
+  expect_matrix(narrow.at("u8"), DType::I32, unsigned_values);
   EXPECT_TRUE(fails([&] { safetensors(reference("f8_weight")); }, ErrorKind::Unsupported,
                     {"weight", "F8_E4M3"}));
 }
