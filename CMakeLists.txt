@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(weft VERSION 0.1.0 LANGUAGES CXX)
 
 include(cmake/options.cmake)
+include(cmake/compile_time.cmake)
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -26,6 +27,8 @@ weft_target(weft)
 target_compile_options(weft PRIVATE $<$<CONFIG:>:-O2>)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_subdirectory(src)
+weft_precompile_headers(weft)
+weft_optimise_folders(weft)
 
 if(WEFT_BUILD_PROGRAM)
   add_subdirectory(apps/server)

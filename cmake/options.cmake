@@ -44,6 +44,7 @@ weft_option(WEFT_BLAS OFF "products by the system's BLAS")
 weft_option(WEFT_BUILD_PROGRAM ${if_top_level} "the weft program")
 weft_option(WEFT_MPI ${if_top_level} "the program's MPI bridge")
 weft_option(WEFT_BUILD_TESTS ${if_top_level} "the tests and the examples")
+option(WEFT_FUZZ "Link the fuzzers, which needs Clang and its sanitizers" OFF)
 
 if(WEFT_WEBGPU)
   find_path(WEFT_WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu)

@@ -76,7 +76,14 @@ python_tool() {
 
 # configure PRESET: does so if it never happened, or happened with another compiler.
 configure() {
-  local folder=$root/build/$1
+  local folder=$root/build/$1 CXX=$CXX CXXFLAGS=${CXXFLAGS:-} LDFLAGS=$LDFLAGS
+  case $platform-$1 in
+    linux-*-quick | linux-*-sanitize)
+      export CXX=$prefix/bin/clang++-22
+      # conda's GCC searches the environment's headers by itself, and Clang must be told.
+      export CXXFLAGS="--gcc-toolchain=$prefix -isystem $prefix/include -pthread $CXXFLAGS"
+      export LDFLAGS="$LDFLAGS -L$prefix/lib -Wl,-rpath,$prefix/lib" ;;
+  esac
   if [ -e "$folder/build.ninja" ] && grep -qsF "=$CXX" "$folder/CMakeCache.txt"; then return; fi
   (cd "$root" && cmake --fresh --preset "$1" --log-level=WARNING) >&2
 }
@@ -104,7 +111,8 @@ esac
 
 # Every checkout shares one compiler cache.
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
-export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime,include_file_mtime
 
 # The software GPU is added to the machine's own, and hides none.
 lavapipe=$(echo "$prefix"/share/vulkan/icd.d/lvp_icd.*.json)

@@ -32,6 +32,7 @@ add_executable(weft_cli
   web.cpp
 )
 weft_target(weft_cli)
+weft_precompile_headers(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_include_directories(weft_cli SYSTEM PRIVATE ${EDIT_INCLUDE_DIR})
 target_link_libraries(weft_cli PRIVATE weft weft_server CLI11::CLI11 ${EDIT_LIBRARY} ${CMAKE_DL_LIBS})
@@ -43,7 +44,7 @@ set_property(TARGET weft_cli APPEND PROPERTY INSTALL_RPATH ${beside})
 
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.
-target_compile_options(weft_cli PRIVATE -O1)
+target_compile_options(weft_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(web.cpp PROPERTIES

@@ -16,4 +16,4 @@ target_include_directories(weft_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
 target_include_directories(weft_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
 target_link_libraries(weft_server PUBLIC weft)
 # As in the program: the work happens in the library.
-target_compile_options(weft_server PRIVATE -O1)
+target_compile_options(weft_server PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

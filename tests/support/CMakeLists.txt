@@ -7,6 +7,7 @@ add_library(weft_test_support STATIC
 )
 weft_target(weft_test_support)
 target_compile_options(weft_test_support PRIVATE -O0)
+weft_precompile_headers(weft_test_support gtest/gtest.h gmock/gmock.h)
 target_include_directories(weft_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(weft_test_support PUBLIC weft GTest::gtest GTest::gmock)
 

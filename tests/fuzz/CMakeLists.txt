@@ -1,0 +1,38 @@
+# One program for all parsers, each in a file of its own name.
+set(parsers
+  npy
+)
+
+# Every build checks the sources; only one with libFuzzer can link them.
+list(TRANSFORM parsers APPEND .cpp OUTPUT_VARIABLE sources)
+add_library(weft_fuzz_parsers OBJECT fuzz.cpp ${sources})
+weft_target(weft_fuzz_parsers)
+weft_share_headers(weft_fuzz_parsers weft_test_support)
+target_compile_options(weft_fuzz_parsers PRIVATE -O0)
+target_link_libraries(weft_fuzz_parsers PUBLIC weft_test_support $<TARGET_NAME_IF_EXISTS:weft_server>)
+if(NOT WEFT_FUZZ)
+  return()
+endif()
+
+# Coverage guides the fuzzer through the code that sees the input. In kernels it would only cost time.
+get_target_property(watched weft SOURCES)
+list(FILTER watched INCLUDE REGEX "/src/(base/(file|utf8|types)|formats|text|models|generate|train)")
+set_property(SOURCE ${watched} TARGET_DIRECTORY weft
+  APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+if(TARGET weft_server)
+  target_compile_options(weft_server PRIVATE -fsanitize=fuzzer-no-link)
+endif()
+
+add_executable(weft_fuzz)
+target_link_libraries(weft_fuzz PRIVATE weft_fuzz_parsers)
+target_link_options(weft_fuzz PRIVATE -fsanitize=fuzzer)
+
+# A short run that is the same each time, and ten minutes that `ctest -C Slow` adds.
+set(caps -timeout=5 -rss_limit_mb=1024 -print_final_stats=1)
+foreach(parser IN LISTS parsers)
+  set(run ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:weft_fuzz> -DPARSER=${parser})
+  set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/run.cmake)
+  add_test(NAME fuzz_${parser} COMMAND ${run} -DFRESH=ON "-DFLAGS=${caps};-seed=1;-runs=2000" ${script})
+  add_test(NAME long_fuzz_${parser} CONFIGURATIONS Slow
+    COMMAND ${run} "-DFLAGS=${caps};-max_total_time=600" ${script})
+endforeach()
