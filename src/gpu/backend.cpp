@@ -71,9 +71,11 @@ class GpuBackend final : public runtime::Backend {
     return paged(buffer).download(bytes);
   }
 
-  void prepare(const std::vector<Task>& tasks, const compiler::Slots& slots) override {
+  void prepare(const std::vector<Task>& tasks, const compiler::Slots& slots,
+               std::uint64_t room) override {
     compiler::Slots trial_slots = slots;
-    const std::vector<Trial> trials = collect_trials(tasks, trial_slots);
+    std::vector<Trial> trials = collect_trials(tasks, trial_slots);
+    std::erase_if(trials, [&](const Trial& trial) { return trial.bytes(trial_slots) > room; });
     runtime::Kernels all;
     for (const Trial& trial : trials) {
       for (const runtime::Kernels& own : trial.kernels)
@@ -120,6 +122,20 @@ class GpuBackend final : public runtime::Backend {
     std::string problem;
     std::vector<Tuner::Timing> timings;
     std::vector<runtime::Kernels> kernels;
+
+    [[nodiscard]] std::set<compiler::Slot> used_slots() const {
+      std::set<compiler::Slot> used;
+      for (const runtime::Kernels& own : kernels) {
+        for (const auto& kernel : own) used.insert(kernel->slots.begin(), kernel->slots.end());
+      }
+      return used;
+    }
+
+    [[nodiscard]] std::uint64_t bytes(const compiler::Slots& slots) const {
+      std::uint64_t total = 0;
+      for (const compiler::Slot slot : used_slots()) total += slots.bytes(slot);
+      return total;
+    }
   };
 
   static const PagedBuffer& paged(const runtime::Buffer& buffer) {
@@ -162,13 +178,12 @@ class GpuBackend final : public runtime::Backend {
     constexpr double kEnoughSeconds = 0.25;
     std::vector<std::unique_ptr<runtime::Buffer>> owned;
     std::vector<runtime::Buffer*> buffers(slots.count());
+    for (const compiler::Slot slot : trial.used_slots()) {
+      buffers[slot] = owned.emplace_back(allocate(slots.bytes(slot))).get();
+    }
     std::vector<std::unique_ptr<Recordings>> recordings;
+    recordings.reserve(trial.kernels.size());
     for (const runtime::Kernels& kernels : trial.kernels) {
-      for (const auto& kernel : kernels) {
-        for (const compiler::Slot slot : kernel->slots) {
-          if (!buffers[slot]) buffers[slot] = owned.emplace_back(allocate(slots.bytes(slot))).get();
-        }
-      }
       recordings.push_back(linker_.link(kernels, buffers));
     }
 

@@ -31,6 +31,8 @@ struct Capabilities {
   bool i64 = false;
   bool f64 = false;  ///< Only with `i64`, through which its functions reach its bits.
   bool timestamps = false;
+  /// Whether packing a float into a half cuts it short, as the standards allow.
+  bool truncates_halves = false;
   /// The lanes of a subgroup, with arithmetic and shuffles. It is 0 unless every pipeline gets
   /// exactly this many, filled with consecutive threads.
   int subgroup_size = 0;

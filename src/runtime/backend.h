@@ -68,9 +68,9 @@ class Backend : public compiler::Target {
                                                            std::uint64_t bytes) = 0;
 
   /// Shows all tasks of a program that is going to run, before they are lowered, so that the
-  /// variants of their kernels can be built together and timed.
+  /// variants of their kernels can be built together and timed, in at most `room` bytes.
   virtual void prepare(const std::vector<compiler::Task>& /*tasks*/,
-                       const compiler::Slots& /*slots*/) {}
+                       const compiler::Slots& /*slots*/, std::uint64_t /*room*/) {}
   /// The kernels that carry out `task`. Lowering is cheap; pipelines are built by `bind`.
   [[nodiscard]] virtual Kernels lower(const compiler::Task& task, compiler::Slots& slots) = 0;
   /// `buffers` is indexed by slot. Slots that one kernel uses never share a buffer.

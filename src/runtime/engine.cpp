@@ -86,7 +86,7 @@ compiler::Schedule Engine::schedule(const compiler::Function& function) const {
 }
 
 std::shared_ptr<const Program> Engine::compile(const compiler::Schedule& schedule) {
-  backend_->prepare(schedule.tasks, schedule.slots);
+  backend_->prepare(schedule.tasks, schedule.slots, memory_.room());
   return std::make_shared<Program>(schedule, *backend_);
 }
 

@@ -1,15 +1,20 @@
 #include "runtime/memory.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/fail.h"
 
 namespace weft::runtime {
 
+std::uint64_t Memory::room() const {
+  return limit_ == 0 ? std::numeric_limits<std::uint64_t>::max() : limit_ - bytes_;
+}
+
 void Memory::require_room(std::uint64_t bytes) const {
-  if (limit_ == 0 || bytes <= limit_ - bytes_) return;
+  if (bytes <= room()) return;
   fail(ErrorKind::OutOfMemory, "This work needs ", bytes_text(bytes), " more on ",
-       backend_.info().id, ", but only ", bytes_text(limit_ - bytes_), " of ", bytes_text(limit_),
+       backend_.info().id, ", but only ", bytes_text(room()), " of ", bytes_text(limit_),
        " are available; use a smaller batch or model, or allow more memory.");
 }
 

@@ -21,6 +21,8 @@ class Memory {
   /// A `limit` of 0 is none.
   Memory(Backend& backend, std::uint64_t limit) : backend_(backend), limit_(limit) {}
 
+  /// How many more bytes fit.
+  [[nodiscard]] std::uint64_t room() const;
   /// Throws `OutOfMemory` unless this many more bytes fit.
   void require_room(std::uint64_t bytes) const;
   [[nodiscard]] std::shared_ptr<Allocation> allocate(std::uint64_t bytes);
