@@ -1,10 +1,11 @@
-# Fails if a folder of src/ includes one that src/CMakeLists.txt lists after it, or if a public
-# header includes anything but public headers and the standard library.
+# Fails if a folder of src/ includes one that src/CMakeLists.txt lists after it, if a public header
+# includes anything but public headers and the standard library, or if code outside
+# src/base/platform knows of an operating system.
 cmake_minimum_required(VERSION 3.25)
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH root)
 
-file(STRINGS ${root}/src/CMakeLists.txt later REGEX "^add_subdirectory")
-list(TRANSFORM later REPLACE "add_subdirectory\\((.*)\\)" "\\1")
+file(STRINGS ${root}/src/CMakeLists.txt later REGEX "^ *add_subdirectory")
+list(TRANSFORM later REPLACE " *add_subdirectory\\((.*)\\)" "\\1")
 
 while(later)
   list(POP_FRONT later layer)
@@ -24,5 +25,19 @@ foreach(header IN LISTS headers)
   list(FILTER includes EXCLUDE REGEX "<(weft/[a-z_]+\\.h|[a-z_]+)>")
   if(includes)
     message(SEND_ERROR "${header} is public, but includes what users may not have: ${includes}")
+  endif()
+endforeach()
+
+# The standard library's headers have no extension. Any other must be Weft's or a dependency's.
+set(dependencies "weft|hwy|nlohmann|CLI|vulkan|glslang|Accelerate")
+set(lone_headers "httplib|webgpu|wgpu|vk_mem_alloc|pcre2|utf8proc|mpi|cblas")
+file(GLOB_RECURSE sources ${root}/src/*.h ${root}/src/*.cpp ${root}/apps/*.h ${root}/apps/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/base/platform/.*\\.cpp$|/node_modules/")
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} lines REGEX
+    "^# *include <(.*\\..*|csignal)>|^#.*(__linux__|__unix__|__APPLE__|_WIN32)|\"/(dev|proc|sys|etc)/")
+  list(FILTER lines EXCLUDE REGEX "<(${dependencies})/|<(${lone_headers})\\.h>")
+  if(lines)
+    message(SEND_ERROR "${source} knows of a system, as only src/base/platform may: ${lines}")
   endif()
 endforeach()

@@ -1,6 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_path(EDIT_INCLUDE_DIR histedit.h REQUIRED)
-find_library(EDIT_LIBRARY edit REQUIRED)
 
 add_executable(weft_cli
   bench.cpp
@@ -34,8 +32,7 @@ add_executable(weft_cli
 weft_target(weft_cli)
 weft_precompile_headers(weft_cli)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
-target_include_directories(weft_cli SYSTEM PRIVATE ${EDIT_INCLUDE_DIR})
-target_link_libraries(weft_cli PRIVATE weft weft_server CLI11::CLI11 ${EDIT_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(weft_cli PRIVATE weft weft_program_platform weft_server CLI11::CLI11)
 
 # The MPI bridge is opened from the lib folder beside the program's.
 set(beside $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../lib)

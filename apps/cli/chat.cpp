@@ -4,9 +4,9 @@
 
 #include "command.h"
 #include "generation.h"
-#include "interruption.h"
 #include "message_reader.h"
 #include "model_flags.h"
+#include "stop_signal.h"
 #include "terminal.h"
 
 namespace weft::cli {

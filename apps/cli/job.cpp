@@ -1,7 +1,5 @@
 #include "job.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <thread>
 #include <utility>
@@ -9,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/platform/library.h"
 #include "base/thread_pool.h"
 
 namespace weft::cli {
@@ -33,14 +32,14 @@ std::string bridge_path() {
 Job::Job() {
   if (!was_launched_with_others()) return;
   // MPI's own plug-ins look its symbols up globally.
-  void* bridge = ::dlopen(bridge_path().c_str(), RTLD_NOW | RTLD_GLOBAL);
-  void* start = bridge ? ::dlsym(bridge, "weft_mpi_start") : nullptr;
-  if (!start) {
+  const platform::Symbol start =
+      platform::load_symbol(bridge_path(), "weft_mpi_start", platform::Visibility::LaterLibraries);
+  if (!start.address) {
     fail(ErrorKind::Unsupported, "Training in several processes needs Weft's MPI bridge (",
-         ::dlerror(),
+         start.failure,
          "); build Weft where MPI is installed, or name the bridge in WEFT_MPI_BRIDGE.");
   }
-  reinterpret_cast<decltype(&weft_mpi_start)>(start)(&mpi_);
+  reinterpret_cast<decltype(&weft_mpi_start)>(start.address)(&mpi_);
   if (!has_others()) {
     fail(ErrorKind::Unsupported, "The launcher started several processes, but MPI sees only one; ",
          "use the mpirun of the MPI that the bridge was built with, or srun --mpi=pmix.");

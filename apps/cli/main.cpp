@@ -1,6 +1,6 @@
-#include <csignal>
 #include <new>
 
+#include "base/platform/signals.h"
 #include "command.h"
 #include "job.h"
 #include "terminal.h"
@@ -54,10 +54,7 @@ ExitStatus run(int argc, const char* const* argv) {
 }  // namespace weft::cli
 
 int main(int argc, char** argv) {
-  // A closed pipe or socket, or a file beyond its size limit, is then an error to handle rather
-  // than the end of the process.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  weft::platform::survive_failed_writes();
   const int status = weft::cli::run(argc, argv);
   weft::cli::Job::leave(status);
   return status;

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
+
+#include "base/platform/line_editor.h"
 
 namespace weft::cli {
 
@@ -12,15 +13,18 @@ namespace weft::cli {
 class MessageReader {
  public:
   MessageReader();
-  ~MessageReader();
 
-  [[nodiscard]] bool is_interactive() const { return editor_ != nullptr; }
+  [[nodiscard]] bool is_interactive() const { return editor_.has_value(); }
   /// Skips blank lines, and returns nothing at the end of the input.
   [[nodiscard]] std::optional<std::string> read();
 
  private:
-  class Editor;
-  std::unique_ptr<Editor> editor_;
+  [[nodiscard]] std::optional<std::string> read_typed();
+  [[nodiscard]] std::optional<std::string> read_piped();
+
+  std::optional<platform::LineEditor> editor_;
+  std::string unread_;
+  bool has_ended_ = false;
 };
 
 }  // namespace weft::cli

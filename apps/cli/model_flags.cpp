@@ -80,7 +80,11 @@ Flag TextFlags::file_flag() {
 
 std::string TextFlags::read() const {
   if (text) return *text;
-  return read_file(*file == "-" ? "/dev/stdin" : *file);
+  if (*file != "-") return read_file(*file);
+  std::string input;
+  while (read_more_input(input)) {
+  }
+  return input;
 }
 
 std::vector<std::int32_t> parse_ids(const std::string& flag, std::string_view text) {

@@ -1,14 +1,12 @@
 #include "terminal.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
 #include "base/environment.h"
 #include "base/fail.h"
+#include "base/platform/console.h"
 #include "base/utf8.h"
+#include "stop_signal.h"
 
 namespace weft::cli {
 namespace {
@@ -23,14 +21,12 @@ bool obeys_escapes(Stream stream) {
   return is_terminal(stream) && first_variable({"TERM"}) != "dumb";
 }
 
-/// Returns 0, or the errno of the failure.
-int write_all(Stream stream, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(static_cast<int>(stream), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return errno;
-    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return 0;
+platform::Stream standard(Stream stream) {
+  return stream == Stream::Results ? platform::Stream::Output : platform::Stream::Errors;
+}
+
+std::error_code write_all(Stream stream, std::string_view bytes) {
+  return platform::write_to(standard(stream), bytes);
 }
 
 // Work goes on when progress cannot be written, so these ignore failures.
@@ -53,7 +49,7 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-bool is_terminal(Stream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
+bool is_terminal(Stream stream) { return platform::is_terminal(standard(stream)); }
 
 bool has_color(Stream stream) {
   return obeys_escapes(stream) && first_variable({"NO_COLOR"}).empty();
@@ -64,10 +60,10 @@ void write_result(std::string_view bytes) {
     erase_live_line();
     live_text.clear();
   }
-  const int error = write_all(Stream::Results, bytes);
-  if (error == EPIPE) throw OutputClosed();
-  if (error != 0) {
-    fail(ErrorKind::Io, "cannot write the output (", std::strerror(error), "); send it elsewhere");
+  const std::error_code error = write_all(Stream::Results, bytes);
+  if (error == std::errc::broken_pipe) throw OutputClosed();
+  if (error) {
+    fail(ErrorKind::Io, "cannot write the output (", error.message(), "); send it elsewhere");
   }
 }
 
@@ -75,6 +71,16 @@ void note(std::string_view line) {
   erase_live_line();
   write_all(Stream::Progress, utf8::for_terminal(line) + '\n');
   draw_live_line();
+}
+
+bool read_more_input(std::string& bytes) {
+  const std::size_t before = bytes.size();
+  const std::error_code error = platform::read_input(bytes);
+  if (error == std::errc::interrupted) CtrlC::obey();
+  if (error) {
+    fail(ErrorKind::Io, "cannot read the input (", error.message(), "); send it through a pipe");
+  }
+  return bytes.size() > before;
 }
 
 LiveLine::LiveLine(double seconds_between_plain_lines)

@@ -8,7 +8,7 @@
 
 namespace weft::cli {
 
-enum class Stream : std::uint8_t { Results = 1, Progress = 2 };  // stdout and stderr
+enum class Stream : std::uint8_t { Results, Progress };  // stdout and stderr
 
 [[nodiscard]] bool is_terminal(Stream stream);
 /// Whether `stream` is a terminal that shows colours, and NO_COLOR does not forbid them.
@@ -21,6 +21,9 @@ struct OutputClosed : std::exception {};
 void write_result(std::string_view bytes);
 /// Writes a line to stderr, above the live line if there is one. Control characters are harmless.
 void note(std::string_view line);
+
+/// Waits for standard input, and adds what has come to `bytes`. False at the input's end.
+[[nodiscard]] bool read_more_input(std::string& bytes);
 
 /// Progress on stderr. On a terminal it is one line, redrawn in place and removed at the end;
 /// elsewhere it is a plain line now and then.

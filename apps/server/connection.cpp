@@ -1,37 +1,23 @@
 #include "server/connection.h"
 
-#include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 namespace weft::server {
 namespace {
 
+using enum platform::Socket::Direction;
+
 constexpr std::size_t kBufferBytes = 16U << 10U;
 constexpr std::chrono::milliseconds kStopInterval(50);
 
-bool should_retry() { return errno == EAGAIN || errno == EINTR; }
-
 }  // namespace
 
-Connection::Connection(int socket, std::chrono::milliseconds patience)
-    : socket_(socket), patience_(patience) {
-  ::fcntl(socket, F_SETFL, O_NONBLOCK);
-  const int on = 1;  // Or each token would wait for the last one's acknowledgement.
-  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-}
-
-Connection::~Connection() { ::close(socket_); }
+Connection::Connection(platform::Socket socket, std::chrono::milliseconds patience)
+    : socket_(std::move(socket)), patience_(patience) {}
 
 bool Connection::await_request(const std::function<bool()>& should_stop) {
   const Clock::time_point until = Clock::now() + patience_;
-  while (!has_unread() && !wait(POLLIN, Clock::now() + kStopInterval)) {
+  while (!has_unread() && !socket_.wait(In, Clock::now() + kStopInterval)) {
     if (should_stop() || Clock::now() >= until) return false;
   }
   deadline_ = Clock::now() + patience_;
@@ -50,47 +36,30 @@ std::ptrdiff_t Connection::read(std::span<char> bytes) {
 
 bool Connection::write(std::string_view bytes) {
   while (!bytes.empty() && !write_failed_) {
-    const ssize_t sent = ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (sent >= 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(sent));
-    } else {
-      write_failed_ = !should_retry() || !wait(POLLOUT, Clock::now() + patience_);
-    }
+    const std::optional<std::size_t> sent = socket_.send(bytes);
+    bytes.remove_prefix(sent.value_or(0));
+    write_failed_ = !sent || (*sent == 0 && !socket_.wait(Out, Clock::now() + patience_));
   }
   return !write_failed_;
 }
 
-bool Connection::is_broken() const {
-  char next = 0;
-  const ssize_t count = ::recv(socket_, &next, 1, MSG_PEEK);
-  return write_failed_ || count == 0 || (count < 0 && !should_retry());
-}
+bool Connection::is_broken() const { return write_failed_ || socket_.has_ended(); }
 
 void Connection::linger(std::chrono::milliseconds time) {
-  ::shutdown(socket_, SHUT_WR);
+  socket_.end_output();
   deadline_ = Clock::now() + time;
   while (!write_failed_ && receive()) {
   }
 }
 
-bool Connection::wait(short event, Clock::time_point until) const {
-  pollfd entry{.fd = socket_, .events = event, .revents = 0};
-  while (true) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now());
-    if (left.count() <= 0) return false;
-    const int ready = ::poll(&entry, 1, static_cast<int>(left.count()));
-    if (ready >= 0 || !should_retry()) return ready > 0;
-  }
-}
-
 /// Replaces the buffer's contents with the next bytes that come.
 bool Connection::receive() {
-  while (wait(POLLIN, deadline_)) {
+  while (socket_.wait(In, deadline_)) {
     received_.resize(kBufferBytes);
-    const ssize_t count = ::recv(socket_, received_.data(), received_.size(), 0);
-    received_.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    const std::optional<std::size_t> count = socket_.receive(received_);
+    received_.resize(count.value_or(0));
     taken_ = 0;
-    if (count >= 0 || !should_retry()) return count > 0;
+    if (!count || *count > 0) return count.has_value();
   }
   is_late_ = true;
   return false;

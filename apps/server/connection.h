@@ -7,17 +7,16 @@
 #include <string>
 #include <string_view>
 
+#include "base/platform/socket.h"
+
 namespace weft::server {
 
 /// One client's socket, on which no wait is without end.
 class Connection {
  public:
-  Connection(int socket, std::chrono::milliseconds patience);
-  ~Connection();
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
+  Connection(platform::Socket socket, std::chrono::milliseconds patience);
 
-  [[nodiscard]] int socket() const { return socket_; }
+  [[nodiscard]] platform::SocketHandle socket() const { return socket_.handle(); }
 
   /// Waits for a request's first byte, and gives the client its time for the rest. False if none
   /// comes, or if `should_stop` comes first.
@@ -42,10 +41,9 @@ class Connection {
  private:
   using Clock = std::chrono::steady_clock;
 
-  [[nodiscard]] bool wait(short event, Clock::time_point until) const;
   [[nodiscard]] bool receive();
 
-  int socket_;
+  platform::Socket socket_;
   std::chrono::milliseconds patience_;
   Clock::time_point deadline_;
   std::string received_;

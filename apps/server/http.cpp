@@ -8,8 +8,6 @@
 #define httplib httplib_without_tls
 #define CPPHTTPLIB_LISTEN_BACKLOG 1024
 #include <httplib.h>
-#include <poll.h>
-#include <sys/socket.h>
 
 #include <atomic>
 #include <future>
@@ -23,7 +21,7 @@
 namespace weft::server {
 namespace {
 
-constexpr int kStopIntervalMilliseconds = 50;
+constexpr std::chrono::milliseconds kStopInterval(50);
 constexpr std::chrono::milliseconds kLinger(1000);
 
 /// A connection as httplib reads and writes it.
@@ -40,7 +38,7 @@ class Wire final : public httplib::Stream {
   }
   void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-  socket_t socket() const override { return connection_.socket(); }
+  socket_t socket() const override { return static_cast<socket_t>(connection_.socket()); }
   time_t duration() const override { return 0; }
 
  private:
@@ -157,17 +155,6 @@ class Exchange {
 /// httplib's handlers belong to the server, and learn of their connection only by their thread.
 thread_local Exchange* current = nullptr;
 
-bool listens_on_loopback(int socket) {
-  sockaddr_storage address{};
-  socklen_t size = sizeof address;
-  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) return true;
-  if (address.ss_family == AF_INET) {
-    return ntohl(reinterpret_cast<const sockaddr_in&>(address).sin_addr.s_addr) >> 24U == 127;
-  }
-  const in6_addr& six = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(&six) || (IN6_IS_ADDR_V4MAPPED(&six) && six.s6_addr[12] == 127);
-}
-
 }  // namespace
 
 class HttpServer::Listener : httplib::Server {
@@ -175,10 +162,7 @@ class HttpServer::Listener : httplib::Server {
   Listener(const std::string& host, int asked_port, const Limits& limits) : limits_(limits) {
     install_handlers();
     // httplib's default would let two servers share a port.
-    set_socket_options([](socket_t socket) {
-      const int on = 1;
-      ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    });
+    set_socket_options(platform::allow_rebinding);
     errno = 0;
     port = asked_port == 0 ? bind_to_any_port(host)
                            : (bind_to_port(host, asked_port) ? asked_port : -1);
@@ -188,23 +172,20 @@ class HttpServer::Listener : httplib::Server {
            is_known ? std::generic_category().message(errno) : "not an address of this machine",
            "); choose another --", is_known ? "port." : "host.");
     }
-    socket_ = svr_sock_;
-    ::fcntl(socket_, F_SETFL, O_NONBLOCK);
-    is_loopback = listens_on_loopback(socket_);
+    is_loopback = socket_.emplace(svr_sock_.load()).is_loopback();
     url =
         concat("http://", host.find(':') == std::string::npos ? host : "[" + host + "]", ':', port);
   }
-  ~Listener() override { close(); }
 
   void serve(Service& service, const std::function<bool()>& should_stop) {
     std::list<std::future<void>> conversations;
     while (!should_stop()) {
-      const int socket = accept();
+      std::optional<platform::Socket> client = socket_->accept(kStopInterval);
       conversations.remove_if([](const std::future<void>& conversation) {
         return conversation.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       });
-      if (socket < 0) continue;
-      const auto connection = std::make_shared<Connection>(socket, limits_.patience);
+      if (!client) continue;
+      const auto connection = std::make_shared<Connection>(std::move(*client), limits_.patience);
       try {
         if (conversations.size() >= limits_.connections) throw std::length_error("connections");
         conversations.push_back(std::async(std::launch::async, [&, own = connection]() mutable {
@@ -215,7 +196,8 @@ class HttpServer::Listener : httplib::Server {
       }
     }
     is_stopping_ = true;
-    close();
+    // httplib's own copy of the handle stays, for it ends every stream once that is gone.
+    socket_.reset();
   }
 
   int port = 0;
@@ -241,15 +223,6 @@ class HttpServer::Listener : httplib::Server {
     }));
     set_payload_max_length(limits_.body_bytes);
     set_keep_alive_timeout(limits_.patience);
-  }
-
-  /// The next client's socket, or -1 if none comes soon.
-  [[nodiscard]] int accept() const {
-    pollfd entry{.fd = socket_, .events = POLLIN, .revents = 0};
-    if (::poll(&entry, 1, kStopIntervalMilliseconds) <= 0) return -1;
-    const int socket = ::accept(socket_, nullptr, nullptr);
-    if (socket < 0 && errno == EMFILE) ::poll(nullptr, 0, kStopIntervalMilliseconds);
-    return socket;
   }
 
   void converse(Service& service, Connection& connection) {
@@ -278,13 +251,8 @@ class HttpServer::Listener : httplib::Server {
     connection.linger(std::chrono::milliseconds(1));
   }
 
-  /// httplib's own copy of the socket stays, for it ends every stream once that is gone.
-  void close() {
-    if (socket_ >= 0) ::close(std::exchange(socket_, -1));
-  }
-
   Limits limits_;
-  int socket_ = -1;
+  std::optional<platform::Socket> socket_;
   std::atomic<bool> is_stopping_ = false;
 };
 

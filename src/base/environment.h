@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "base/platform/system.h"
+
 namespace weft {
 
 /// The value of the first of these environment variables that has one, or else nothing.
@@ -18,7 +20,7 @@ namespace weft {
 /// The same for a path. A leading "~" is the user's home, since not every setter expands it.
 [[nodiscard]] inline std::string path_variable(std::initializer_list<const char*> names) {
   std::string path = first_variable(names);
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, first_variable({"HOME"}));
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, platform::home_folder());
   return path;
 }
 

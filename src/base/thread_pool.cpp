@@ -6,10 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
-
-#ifdef __linux__
-#include <sched.h>
-#endif
+#include "base/platform/system.h"
 
 namespace weft {
 namespace {
@@ -21,12 +18,6 @@ void relax() {
   asm volatile("yield");
 #endif
 }
-
-#if defined(__EMSCRIPTEN__) && !defined(__EMSCRIPTEN_PTHREADS__)
-constexpr bool kHasThreads = false;
-#else
-constexpr bool kHasThreads = true;
-#endif
 
 /// Waking a thread takes tens of microseconds, longer than the gap between two kernels, so a thread
 /// spins before it sleeps. But where threads outnumber the free cores, it may be spinning on the
@@ -47,18 +38,11 @@ void await_change(const std::atomic<std::uint32_t>& counter, std::uint32_t seen)
 
 }  // namespace
 
-int available_cores() {
-  if (!kHasThreads) return 1;
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
+int available_cores() { return platform::can_start_threads() ? platform::allowed_cores() : 1; }
 
 ThreadPool::ThreadPool(int threads) {
   require(threads >= 0, "Cannot run on ", threads, " threads; give 0 for one per core.");
-  if (threads == 0 || !kHasThreads) threads = available_cores();
+  if (threads == 0 || !platform::can_start_threads()) threads = available_cores();
   try {
     for (int i = 1; i < threads; ++i) workers_.emplace_back([this] { serve(); });
   } catch (const std::system_error&) {

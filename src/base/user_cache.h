@@ -11,7 +11,7 @@ namespace weft {
   if (!chosen.empty()) return chosen;
   const std::string cache = path_variable({"XDG_CACHE_HOME"});
   if (!cache.empty()) return cache + "/weft";
-  const std::string home = first_variable({"HOME"});
+  const std::string home = platform::home_folder();
   return home.empty() ? home : home + "/.cache/weft";
 }
 

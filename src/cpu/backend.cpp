@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/platform/memory.h"
 #include "base/simd_targets.h"
 #include "cpu/lowering.h"
 #include "cpu/memory.h"
@@ -146,7 +147,7 @@ DeviceInfo describe_cpu() {
       .kind = DeviceKind::Cpu,
       // The best target comes first.
       .features = {hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()), "f16", "f64"},
-      .limits = {{"threads", available_cores()}, {"memory_bytes", system_memory_bytes()}},
+      .limits = {{"threads", available_cores()}, {"memory_bytes", platform::memory_bytes()}},
   };
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 
-#if defined(WEFT_BLAS) && defined(__APPLE__)
+#if defined(WEFT_ACCELERATE)
 #include <Accelerate/Accelerate.h>
 #elif defined(WEFT_BLAS)
 #include <cblas.h>

@@ -1,15 +1,13 @@
 #include "cpu/huge_pages.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <iterator>
 #include <limits>
 #include <map>
 #include <mutex>
 
 #include "base/arithmetic.h"
+#include "base/platform/memory.h"
 
 namespace weft::cpu {
 namespace {
@@ -21,25 +19,13 @@ constexpr std::uint64_t kLeastShared = 32U << 10U;
 constexpr std::uint64_t kMostShared = 2 * kHugePage;
 constexpr std::uint64_t kChunk = 16 * kHugePage;
 
-#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
-constexpr bool kHasHugePages = true;
-void ask_for_huge_pages(void* memory, std::uint64_t bytes) {
-  madvise(memory, bytes, MADV_HUGEPAGE);
-}
-#else
-constexpr bool kHasHugePages = false;
-void ask_for_huge_pages(void* /*memory*/, std::uint64_t /*bytes*/) {}
-#endif
-
 std::byte* allocate_alone(std::uint64_t bytes) {
   if (bytes > std::numeric_limits<std::ptrdiff_t>::max()) return nullptr;
-  const bool huge = kHasHugePages && bytes >= kMostShared;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, std::max(bytes, kCacheLine)) != 0) {
-    return nullptr;
-  }
-  if (huge) ask_for_huge_pages(memory, bytes);
-  return static_cast<std::byte*>(memory);
+  const bool huge = platform::has_huge_pages() && bytes >= kMostShared;
+  std::byte* data =
+      platform::allocate_aligned(std::max(bytes, kCacheLine), huge ? kHugePage : kCacheLine);
+  if (data && huge) platform::ask_for_huge_pages(data, bytes);
+  return data;
 }
 
 /// First fit. A chunk goes back to the system once it is empty, unless it is the last.
@@ -62,7 +48,7 @@ class SharedPages {
     join_next(gaps, gap);
     if (gap != gaps.begin()) join_next(gaps, std::prev(gap));
     if (gaps.begin()->second == kChunk && chunks_.size() > 1) {
-      std::free(chunk->first);
+      platform::free_aligned(chunk->first);
       chunks_.erase(chunk);
     }
   }
@@ -99,7 +85,7 @@ SharedPages& shared_pages() {
 }
 
 bool is_shared(std::uint64_t bytes) {
-  return kHasHugePages && bytes >= kLeastShared && bytes < kMostShared;
+  return platform::has_huge_pages() && bytes >= kLeastShared && bytes < kMostShared;
 }
 
 }  // namespace
@@ -110,7 +96,8 @@ std::byte* allocate_pages(std::uint64_t bytes) {
 }
 
 void free_pages(std::byte* data, std::uint64_t bytes) {
-  is_shared(bytes) ? shared_pages().give_back(data, round_up(bytes, kCacheLine)) : std::free(data);
+  is_shared(bytes) ? shared_pages().give_back(data, round_up(bytes, kCacheLine))
+                   : platform::free_aligned(data);
 }
 
 }  // namespace weft::cpu

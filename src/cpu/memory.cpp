@@ -1,9 +1,6 @@
 #include "cpu/memory.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -28,14 +25,6 @@ std::int64_t padded_stride(std::int64_t columns) {
 }
 
 }  // namespace
-
-std::uint64_t system_memory_bytes() {
-  const std::int64_t pages = std::max(0L, sysconf(_SC_PHYS_PAGES));
-  const auto physical = static_cast<std::uint64_t>(pages * sysconf(_SC_PAGESIZE));
-  std::uint64_t container = 0;
-  std::ifstream("/sys/fs/cgroup/memory.max") >> container;
-  return container == 0 ? physical : std::min(physical, container);
-}
 
 Allocation::Allocation(std::uint64_t bytes) : data_(allocate_pages(bytes), Free{bytes}) {
   if (data_) return;

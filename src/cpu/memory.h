@@ -9,9 +9,6 @@
 
 namespace weft::cpu {
 
-/// The memory that this process may use, or 0 if it is unknown.
-[[nodiscard]] std::uint64_t system_memory_bytes();
-
 /// Uninitialised memory that starts on a cache line.
 class Allocation {
  public:

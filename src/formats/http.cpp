@@ -3,46 +3,19 @@
 #include "formats/http.h"
 
 #include <httplib.h>
-#include <pthread.h>
 
-#include <csignal>
 #include <limits>
 
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/fail.h"
-#include "base/file.h"
+#include "base/platform/network.h"
 
 namespace weft::http {
 namespace {
 
 constexpr std::size_t kPieceSize = std::size_t{1} << 16U;
 constexpr int kConnectSeconds = 15;
-
-/// Writing to a connection that the other side has closed raises SIGPIPE, which ends a process.
-/// This holds it back from the calling thread, without touching the program's handlers.
-class PipeSignalBlock {
- public:
-  PipeSignalBlock() {
-    sigemptyset(&pipe_);
-    sigaddset(&pipe_, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_, &before_);
-  }
-  PipeSignalBlock(const PipeSignalBlock&) = delete;
-  PipeSignalBlock& operator=(const PipeSignalBlock&) = delete;
-
-  ~PipeSignalBlock() {
-    sigset_t pending;
-    sigpending(&pending);
-    int taken = 0;
-    if (sigismember(&pending, SIGPIPE) && !sigismember(&before_, SIGPIPE)) sigwait(&pipe_, &taken);
-    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
-  }
-
- private:
-  sigset_t pipe_{};
-  sigset_t before_{};
-};
 
 /// OpenSSL's own default is a path on the machine that built it.
 void trust_system_certificates(httplib::Client& client) {
@@ -51,14 +24,8 @@ void trust_system_certificates(httplib::Client& client) {
   if (!file.empty()) return client.set_ca_cert_path(file);
   const std::string folder = first_variable({"SSL_CERT_DIR"});
   if (!folder.empty()) return client.set_ca_cert_path("", folder);
-#ifndef __APPLE__  // There httplib reads the keychain.
-  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt",  // Debian, Arch
-                             "/etc/pki/tls/certs/ca-bundle.crt",    // Fedora, Red Hat
-                             "/etc/ssl/ca-bundle.pem",              // SUSE
-                             "/etc/ssl/cert.pem"}) {                // Alpine, the BSDs
-    if (is_file(bundle)) return client.set_ca_cert_path(bundle);
-  }
-#endif
+  const std::string bundle = platform::system_certificates();
+  if (!bundle.empty()) client.set_ca_cert_path(bundle);
 }
 
 [[noreturn]] void fail_connection(const Url& url, const std::optional<Url>& proxy,
@@ -82,6 +49,7 @@ void trust_system_certificates(httplib::Client& client) {
 // which can void the signature of a download's address.
 httplib::ClientImpl::StreamHandle open(httplib::Client& client, const Request& request,
                                        const std::optional<Url>& proxy) {
+  client.set_socket_options(platform::mute_pipe_signal);
   client.set_connection_timeout(kConnectSeconds);
   client.set_read_timeout(request.timeout_seconds);
   client.set_payload_max_length(std::numeric_limits<std::size_t>::max());
@@ -110,7 +78,7 @@ httplib::ClientImpl::StreamHandle open(httplib::Client& client, const Request& r
 }  // namespace
 
 Response send(const Request& request) {
-  const PipeSignalBlock block;
+  const platform::PipeSignalBlock block;
   const std::optional<Url> proxy = proxy_for(request.url);
   httplib::Client client(request.url.origin());
   auto stream = open(client, request, proxy);

@@ -72,7 +72,7 @@ std::string clean_etag(std::string_view etag) {
 Path home() {
   if (std::string named = path_variable({"HF_HOME"}); !named.empty()) return named;
   const std::string cache = path_variable({"XDG_CACHE_HOME"});
-  return (cache.empty() ? Path(first_variable({"HOME"})) / ".cache" : Path(cache)) / "huggingface";
+  return (cache.empty() ? Path(platform::home_folder()) / ".cache" : Path(cache)) / "huggingface";
 }
 
 bool is_hash(std::string_view text, std::size_t digits) {

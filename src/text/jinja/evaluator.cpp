@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "base/platform/system.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -42,8 +43,7 @@ Value range(const Arguments& arguments, Budget& budget) {
 }
 
 Text local_time(const Text& format, std::time_t now) {
-  std::tm parts{};
-  ::localtime_r(&now, &parts);
+  const std::tm parts = platform::local_time(now);
   std::array<char, 256> buffer{};
   const std::size_t size =
       std::strftime(buffer.data(), buffer.size(), format.bytes().c_str(), &parts);

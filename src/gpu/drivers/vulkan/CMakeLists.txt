@@ -18,4 +18,4 @@ target_sources(weft PRIVATE ${sources})
 set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY
   COMPILE_OPTIONS -isystem${WEFT_VULKAN_INCLUDE_DIR} -isystem${WEFT_VMA_INCLUDE_DIR})
 target_link_libraries(weft PRIVATE
-  glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits ${CMAKE_DL_LIBS})
+  glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits)

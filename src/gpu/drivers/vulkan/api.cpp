@@ -1,19 +1,14 @@
 #include "gpu/drivers/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include "base/fail.h"
+#include "base/platform/library.h"
 #include "gpu/drivers/native.h"
 
 namespace weft::gpu::vulkan {
 
 PFN_vkGetInstanceProcAddr open_loader() {
-  for (const char* name : {"libvulkan.so.1", "libvulkan.1.dylib"}) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) {
-      return reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(library, "vkGetInstanceProcAddr"));
-    }
-  }
-  return nullptr;
+  return reinterpret_cast<PFN_vkGetInstanceProcAddr>(
+      platform::load_symbol(platform::vulkan_library(), "vkGetInstanceProcAddr").address);
 }
 
 #define WEFT_LOAD(name) loaded.name = reinterpret_cast<PFN_##name>(find(#name));

@@ -1,0 +1,25 @@
+#pragma once
+
+// The standard streams, as exact bytes and without a buffer.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace weft::platform {
+
+enum class Stream : std::uint8_t { Input = 0, Output = 1, Errors = 2 };
+
+[[nodiscard]] bool is_terminal(Stream stream);
+
+/// Writes all of `bytes`, or tells why not.
+std::error_code write_to(Stream stream, std::string_view bytes);
+
+/// Waits for input and adds what has come to `bytes`, which is nothing at the input's end.
+[[nodiscard]] std::error_code read_input(std::string& bytes);
+/// Whether `read_input` would return within `time`.
+[[nodiscard]] bool input_comes_within(std::chrono::milliseconds time);
+
+}  // namespace weft::platform
