@@ -21,6 +21,7 @@ constexpr std::int64_t kDecodedTokens = 128;
 constexpr std::int64_t kPromptTokens = 512;
 constexpr std::int64_t kDefaultBatch = 16;
 constexpr double kLearningRate = 1e-4;
+constexpr double kLongestSeconds = 86400;
 
 enum class Work : std::uint8_t { Decode, Prefill, Train, Matmul };
 
@@ -38,19 +39,22 @@ class Bench final : public Command {
                                      "dropout, or the matrix products of such a step")),
                 model_flag(model_),
                 preset_flag(preset_, "Random weights instead (default: gpt2)"),
-                type_flag(weights_),
+                type_flag(weights_, "as the model's files hold them; f32 for a preset"),
                 number_flag("--batch", batch_, {1, 65536},
                             "Sequences per step of train and matmul (default: 16)"),
                 number_flag("--lora", lora_, {1, 4096},
                             "Let train update only an adapter of this rank"),
                 optimizer_flag(optimizer_),
-                context_flag(context_),
+                number_flag("--context", context_, {1},
+                            "Tokens per sequence (default: the model's own, up to 2,048 for "
+                            "train and matmul, and else up to 8,192)"),
                 number_flag("--depth", depth_, {0, 1 << 24},
                             "Tokens of context before decode starts (default: 0)"),
                 number_flag("--seed", seed_, {0}, "Decides weights and draws (default: 0)"),
-                number_flag("--warmup-seconds", durations_.warmup, {0},
-                            "Work before the timing starts (default: 3)"),
-                number_flag("--seconds", durations_.timed, {0}, "Timed work (default: 2)"),
+                number_flag("--warmup-seconds", durations_.warmup, {0, kLongestSeconds},
+                            "Seconds of work before the timing starts (default: 3)"),
+                number_flag("--seconds", durations_.timed, {0, kLongestSeconds},
+                            "Seconds of timed work (default: 2)"),
             })};
   }
 

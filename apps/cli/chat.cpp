@@ -20,10 +20,9 @@ class Chat final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
-        text_flag("--system", "TEXT", system_, "The system message (default: the template's own)"),
-        text_flag("--prompt", "TEXT", prompt_, "Answer this one message, and read no input"),
-        text_flag("--template", "FILE", template_file_,
-                  "A Jinja chat template to use instead of the model's"),
+        prose_flag("--system", system_, "The system message (default: the template's own)"),
+        prose_flag("--prompt", prompt_, "Answer this one message, and read no input"),
+        template_flag(template_file_),
     };
     return {
         "chat", "Talk with a model",
@@ -73,7 +72,7 @@ class Chat final : public Command {
       } catch (const Error& error) {
         // A person can try a shorter message. A script would go on without noticing.
         if (!reader.is_interactive() || error.kind() != ErrorKind::InvalidArgument) throw;
-        note(concat("weft: ", error.what()));
+        complain(error.what());
       }
       CtrlC::heed();
       if (reader.is_interactive()) note("");

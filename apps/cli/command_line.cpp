@@ -29,14 +29,20 @@ CLI::Option* add_option(CLI::App& app, const Flag& flag) {
   if (flag.takes == Flag::Takes::Nothing) {
     return app.add_flag_callback(flag.name, [accept = flag.accept] { accept(""); }, flag.help);
   }
-  CLI::callback_t accept_all = [accept = flag.accept](const CLI::results_t& values) {
-    for (const std::string& value : values) accept(unshield(value));
+  CLI::callback_t accept_all = [flag](const CLI::results_t& values) {
+    for (const std::string& shielded : values) {
+      const std::string value = unshield(shielded);
+      if (value.empty() && !flag.may_be_empty) {
+        throw UsageError(flag.name, " is empty; give it a value");
+      }
+      flag.accept(value);
+    }
     return true;
   };
   CLI::Option* option = app.add_option(flag.name, std::move(accept_all), flag.help);
   option->type_name(flag.value_name);
-  if (flag.takes == Flag::Takes::ManyValues) return option->allow_extra_args()->take_all();
-  return option->take_last();
+  // Of a flag that takes one value and is repeated, each is checked and the last counts.
+  return option->allow_extra_args(flag.takes == Flag::Takes::ManyValues)->take_all();
 }
 
 void add_command(CLI::App& program, const Usage& usage, Session& session) {

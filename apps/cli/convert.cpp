@@ -6,6 +6,7 @@
 #include "formats/gguf.h"
 #include "model_flags.h"
 #include "models/adapter.h"
+#include "stop_signal.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -20,6 +21,8 @@ bool is_input(const Path& out, const Path& source) {
                              [&](const Path& part) { return fs::equivalent(part, out, missing); });
 }
 
+struct Stopped : std::exception {};
+
 class Convert final : public Command {
  public:
   Usage usage(Session& /*session*/) override {
@@ -27,8 +30,11 @@ class Convert final : public Command {
             "Write a model as GGUF or as a Hugging Face folder, in any type, merging any LoRA",
             "weft convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smol.gguf",
             {model_flag(model_), preset_flag(preset_, "Random weights instead, with no vocabulary"),
-             required(text_flag("--out", "FILE.gguf|DIR", out_, "Where the model goes")),
-             adapter_flag(options_.weights), type_flag(options_.weights),
+             required(text_flag("--out", "FILE.gguf|DIR", out_,
+                                "A GGUF file, or else a Hugging Face folder")),
+             adapter_flag(options_.weights),
+             type_flag(options_.weights,
+                       "as the model's files hold them; f16 for bf16, a preset or a merged LoRA"),
              number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
              number_flag("--threads", options_.threads, {1, 1024},
                          "Threads that quantise (default: one per core)"),
@@ -43,7 +49,6 @@ class Convert final : public Command {
       throw UsageError("--adapter needs its base as --model");
     const Path out = out_;
     const bool to_gguf = out.extension() == ".gguf";
-    if (out.empty()) throw UsageError("--out needs a name");
     if (options_.weights.quantization && !to_gguf) {
       throw UsageError("only GGUF holds quantised weights; end the name after --out in .gguf");
     }
@@ -73,9 +78,22 @@ class Convert final : public Command {
   void write(const Path& out) const {
     const Path source = model_.empty() ? "" : fetch_model(model_);
     if (!model_.empty()) check_inputs(source, out);
+    const StopSignal stop;
+    try {
+      write_until_stopped(source, out);
+    } catch (const Stopped&) {
+      StopSignal::obey();
+    }
+  }
+
+  /// Unwinding removes the unfinished file, which the signal alone would leave behind.
+  void write_until_stopped(const Path& source, const Path& out) const {
     LiveLine line;
     models::ConvertOptions options = options_;
-    options.progress = [&](double share) { line.show(concat("Writing ", out), share, ""); };
+    options.progress = [&](double share) {
+      if (StopSignal::came()) throw Stopped();
+      line.show(concat("Writing ", out), share, "");
+    };
     if (model_.empty()) {
       models::write_random(ModelConfig::preset(preset_), seed_, out, options);
     } else {

@@ -6,12 +6,12 @@ namespace {
 
 std::string kind_text(DeviceKind kind) {
   switch (kind) {
-    case DeviceKind::DiscreteGpu: return "discrete GPU";
-    case DeviceKind::IntegratedGpu: return "integrated GPU";
-    case DeviceKind::SoftwareGpu: return "software GPU";
+    case DeviceKind::DiscreteGpu: return "discrete_gpu";
+    case DeviceKind::IntegratedGpu: return "integrated_gpu";
+    case DeviceKind::SoftwareGpu: return "software_gpu";
     case DeviceKind::Cpu: break;
   }
-  return "CPU";
+  return "cpu";
 }
 
 Json device_json(const DeviceInfo& info) {

@@ -22,9 +22,16 @@ std::optional<Number> read_number(const std::string& text) {
   }
 }
 
-std::string range_text(Range range) {
-  if (std::isinf(range.most)) return concat("of at least ", range.least);
-  return concat("from ", range.least, " to ", range.most);
+/// The type's own limit is named only if `text` is beyond it.
+template <class Number>
+std::string range_text(Range range, const std::string& text) {
+  constexpr Number kLargest = std::numeric_limits<Number>::max();
+  const auto least = static_cast<Number>(range.least);
+  if (range.most < static_cast<double>(kLargest)) {
+    return concat("from ", least, " to ", static_cast<Number>(range.most));
+  }
+  const bool is_too_large = std::strtod(text.c_str(), nullptr) >= static_cast<double>(kLargest);
+  return is_too_large ? concat("from ", least, " to ", kLargest) : concat("of at least ", least);
 }
 
 }  // namespace
@@ -37,7 +44,7 @@ Number parse_number(const std::string& flag, const std::string& text, Range rang
     return *number;
   }
   throw UsageError(flag, " takes a ", std::is_integral_v<Number> ? "whole " : "", "number ",
-                   range_text(range), ", not \"", text, "\"");
+                   range_text<Number>(range, text), ", not \"", text, "\"");
 }
 
 template int parse_number(const std::string&, const std::string&, Range);

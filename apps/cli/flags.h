@@ -32,6 +32,8 @@ struct Flag {
   std::string help;
   Takes takes = Takes::OneValue;
   bool required = false;
+  /// For most flags an empty value is a mistake, such as a script's unset variable.
+  bool may_be_empty = false;
   std::function<void(const std::string&)> accept;  ///< Called for each value.
 };
 
@@ -68,6 +70,14 @@ template <class Target>
           .value_name = value_name,
           .help = help,
           .accept = [&target](const std::string& text) { target = text; }};
+}
+
+/// For a text that is a model's input, and may be empty.
+template <class Target>
+[[nodiscard]] Flag prose_flag(const std::string& name, Target& target, const std::string& help) {
+  Flag flag = text_flag(name, "TEXT", target, help);
+  flag.may_be_empty = true;
+  return flag;
 }
 
 template <class Target>

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/fail.h"
+#include "terminal.h"
 
 namespace weft::cli {
 namespace {
@@ -43,18 +44,21 @@ std::string duration_text(double seconds) {
   return two_units(std::lround(seconds / 60), " h", " min");
 }
 
-std::string table(std::string_view alignment, const std::vector<Row>& rows) {
+std::string table(std::string_view alignment, std::vector<Row> rows) {
+  // Or one long name in a file would pad every row to its length.
+  constexpr std::size_t kWidestColumn = 80;
   std::vector<std::size_t> widths(alignment.size());
-  for (const Row& row : rows) {
+  for (Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      widths.at(i) = std::max(widths.at(i), characters(row[i]));
+      row[i] = one_line(row[i]);
+      widths.at(i) = std::clamp(characters(row[i]), widths.at(i), kWidestColumn);
     }
   }
   std::string text;
   for (const Row& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - characters(row[i]), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], characters(row[i])), ' ');
       line += alignment[i] == 'l' ? concat(row[i], padding, "  ") : concat(padding, row[i], "  ");
     }
     text += concat(line.substr(0, line.find_last_not_of(' ') + 1), '\n');

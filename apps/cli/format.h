@@ -15,7 +15,8 @@ namespace weft::cli {
 
 using Row = std::vector<std::string>;
 
-/// Lines of aligned columns. `alignment` has an 'l' or an 'r' for each column.
-[[nodiscard]] std::string table(std::string_view alignment, const std::vector<Row>& rows);
+/// Lines of aligned columns. `alignment` has an 'l' or an 'r' for each column. A cell
+/// stays on its line, whatever it holds.
+[[nodiscard]] std::string table(std::string_view alignment, std::vector<Row> rows);
 
 }  // namespace weft::cli

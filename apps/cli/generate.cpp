@@ -18,7 +18,8 @@ class Generate final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
-        text_flag("--prompt", "TEXT", prompt_, "The text to continue"),
+        prose_flag("--prompt", prompt_,
+                   "The text to continue, with no chat template (default: none)"),
     };
     return {"generate", "Continue a text",
             "weft generate --model openai-community/gpt2 --prompt \"The loom\" --temperature 0.8",

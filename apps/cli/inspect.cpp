@@ -27,7 +27,7 @@ Json architecture_of(const std::function<ModelConfig()>& read, const std::string
                          {"parameters", config.parameter_count()}});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unsupported && !may_be_incomplete) throw;
-    note(concat("Weft cannot run this model: ", error.what()));
+    note("Weft cannot run this model: " + one_line(error.what()));
     return Json::object({{"architecture", name}});
   }
 }

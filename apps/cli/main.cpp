@@ -26,11 +26,6 @@ Commands all_commands() {
   return commands;
 }
 
-ExitStatus complain(std::string_view sentence, ExitStatus status) {
-  note(concat("weft: ", sentence));
-  return status;
-}
-
 ExitStatus run(int argc, const char* const* argv) {
   try {
     Session session;
@@ -41,13 +36,14 @@ ExitStatus run(int argc, const char* const* argv) {
   } catch (const OutputClosed&) {
     return Success;
   } catch (const UsageError& error) {
-    return complain(error.what(), WrongUsage);
+    complain(error.what());
+    return WrongUsage;
   } catch (const std::bad_alloc&) {
-    return complain("this machine ran out of memory; try a smaller model, batch or context",
-                    Failure);
+    complain("this machine ran out of memory; try a smaller model, batch or context");
   } catch (const std::exception& error) {
-    return complain(error.what(), Failure);
+    complain(error.what());
   }
+  return Failure;
 }
 
 }  // namespace

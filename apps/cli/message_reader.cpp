@@ -1,9 +1,9 @@
 #include "message_reader.h"
 
 #include "base/ascii.h"
-#include "base/fail.h"
 #include "base/platform/console.h"
 #include "base/utf8.h"
+#include "saved_form.h"
 #include "stop_signal.h"
 #include "terminal.h"
 
@@ -28,7 +28,9 @@ std::optional<std::string> MessageReader::read() {
   while (const std::optional<std::string> line = editor_ ? read_typed() : read_piped()) {
     std::string message = utf8::from_saved_text(*line);
     if (message.ends_with('\r')) message.pop_back();
-    if (!ascii::trim(message).empty()) return message;
+    if (ascii::trim(message).empty()) continue;
+    warn_of_saved_form(message, "this message");
+    return message;
   }
   return std::nullopt;
 }

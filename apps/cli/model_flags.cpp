@@ -2,9 +2,11 @@
 
 #include <tuple>
 
+#include "base/utf8.h"
 #include "formats/adapter_folder.h"
 #include "models/adapter.h"
 #include "models/weight_types.h"
+#include "saved_form.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -45,11 +47,11 @@ Flag preset_flag(std::string& name, const std::string& help) {
           }};
 }
 
-Flag type_flag(ModelOptions& options) {
+Flag type_flag(ModelOptions& options, std::string_view by_default) {
   const std::vector<std::string> names = models::weight_type_names();
   return {.name = "--type",
           .value_name = join(names, "|"),
-          .help = "How the weights are held (default: as the model's files hold them)",
+          .help = concat("How the weights are held (default: ", by_default, ')'),
           .accept = [&options, names](const std::string& text) {
             const ModelOptions chosen =
                 models::weights_of_type(names[parse_choice("--type", text, names)]);
@@ -63,6 +65,10 @@ Flag adapter_flag(ModelOptions& options) {
                    "A LoRA to add: a folder in PEFT's format, or owner/name on the hub");
 }
 
+Flag template_flag(std::optional<std::string>& file) {
+  return text_flag("--template", "FILE", file, "A Jinja chat template (default: the model's own)");
+}
+
 Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options) {
   return Tokenizer::load(models::ModelPaths::resolve(model, options.adapter).tokenizer().string());
 }
@@ -72,18 +78,24 @@ Flag context_flag(std::int64_t& context) {
                      "Tokens per sequence (default: the model's own, up to 8,192)");
 }
 
-Flag TextFlags::text_flag() { return cli::text_flag("--text", "TEXT", text, "The text itself"); }
+Flag TextFlags::text_flag() { return prose_flag("--text", text, "The text itself"); }
 
 Flag TextFlags::file_flag() {
   return cli::text_flag("--file", "FILE", file, "A file with the text; - is standard input");
 }
 
-std::string TextFlags::read() const {
+std::string TextFlags::read_quietly() const {
   if (text) return *text;
-  if (*file != "-") return read_file(*file);
+  if (*file != "-") return read_text(*file);
   std::string input;
   while (read_more_input(input)) {
   }
+  return utf8::from_saved_text(std::move(input));
+}
+
+std::string TextFlags::read() const {
+  std::string input = read_quietly();
+  if (file) warn_of_saved_form(input, *file == "-" ? "the input" : *file);
   return input;
 }
 

@@ -20,9 +20,12 @@ namespace weft::cli {
 /// Takes one of `ModelConfig::preset_names`.
 [[nodiscard]] Flag preset_flag(std::string& name, const std::string& help);
 /// Sets the `dtype` or the `quantization` of `options`.
-[[nodiscard]] Flag type_flag(ModelOptions& options);
+[[nodiscard]] Flag type_flag(
+    ModelOptions& options,
+    std::string_view by_default = "as the model's files hold them; f16 for bf16");
 /// Sets the `adapter` of `options`.
 [[nodiscard]] Flag adapter_flag(ModelOptions& options);
+[[nodiscard]] Flag template_flag(std::optional<std::string>& file);
 /// The tokenizer of the adapter in `options` if that has one, and else the model's.
 [[nodiscard]] Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options);
 /// --context as inference means it; `context` stays 0 for the model's own.
@@ -37,6 +40,9 @@ struct TextFlags {
   [[nodiscard]] Flag file_flag();
   /// How many of the two were given.
   [[nodiscard]] int given() const { return int{text.has_value()} + int{file.has_value()}; }
+  /// As `read_text` gives it.
+  [[nodiscard]] std::string read_quietly() const;
+  /// The same, with a warning if the way that it was saved will show in its tokens.
   [[nodiscard]] std::string read() const;
 };
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/utf8.h"
 #include "command.h"
 #include "format.h"
 #include "model_flags.h"
@@ -22,38 +21,34 @@ constexpr std::array kTints{230, 222, 215, 209, 203};
 
 /// Tokens below `kNatsPerTint` stay plain. The rest are black on a tint, which reads on a dark
 /// terminal and on a light one.
-std::string tinted(const std::string& text, float surprisal) {
-  if (!(surprisal >= kNatsPerTint)) return text;
+void print_tinted(std::string_view text, float surprisal) {
+  if (!(surprisal >= kNatsPerTint)) return write_result(text);
   const auto level = std::min(surprisal / kNatsPerTint, static_cast<float>(kTints.size()));
-  const int tint = kTints.at(static_cast<std::size_t>(level) - 1);
-  // A tint that is on at a line feed would fill the next line.
-  std::vector<std::string> lines = split(text, '\n');
-  for (std::string& line : lines) line = concat("\033[30;48;5;", tint, 'm', line, "\033[0m");
-  return join(lines, "\n");
+  write_tinted(text, kTints.at(static_cast<std::size_t>(level) - 1));
 }
 
-std::string legend() {
-  std::string text = "Surprisal in nats:";
+void print_legend() {
+  write_result("Surprisal in nats:");
   for (std::size_t level = 1; level <= kTints.size(); ++level) {
     const float nats = static_cast<float>(level) * kNatsPerTint;
-    text += ' ' + tinted(concat(' ', nats, "+ "), nats);
+    write_result(" ");
+    print_tinted(concat(' ', nats, "+ "), nats);
   }
-  return text;
+  write_result("\n");
 }
 
-std::string tinted_text(const Tokenizer& tokenizer, const Ids& ids, const Scores& scores) {
+void print_surprisals(const Tokenizer& tokenizer, const Ids& ids, const Scores& scores) {
   TextStream stream(tokenizer);
-  std::string text;
   float surprisal = 0;  // Of all the tokens that make up the next piece of text.
   for (std::size_t i = 0; i < std::min(ids.size(), kMostTintedTokens); ++i) {
     if (i > 0) surprisal -= scores.logprobs[i - 1];
     const std::string piece = stream.push(ids[i]);
     if (piece.empty()) continue;
-    if (piece != "\r") text += tinted(utf8::for_terminal(piece), surprisal);
+    print_tinted(piece, surprisal);
     surprisal = 0;
   }
-  return concat(text, ids.size() > kMostTintedTokens ? "…" : stream.finish(), "\n\n", legend(),
-                '\n');
+  write_result(concat(ids.size() > kMostTintedTokens ? "…" : stream.finish(), "\n\n"));
+  print_legend();
 }
 
 class Score final : public Command {
@@ -91,7 +86,7 @@ class Score final : public Command {
 
     const Scores scores = score_with_progress(session, model, ids);
     if (tokenizer && !session.wants_json() && has_color(Stream::Results)) {
-      write_result(tinted_text(*tokenizer, ids, scores));
+      print_surprisals(*tokenizer, ids, scores);
     }
     session.print(concat(grouped(static_cast<double>(ids.size())), " tokens, loss ",
                          fixed(scores.loss, 4), ", perplexity ", fixed(scores.perplexity, 3),

@@ -21,7 +21,7 @@ constexpr std::size_t kSpareConnections = 128;
 void log_line(const std::string& line) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  note(line);
+  note(one_line(line));
 }
 
 /// A model on the hub keeps its owner, and a local one loses its folders.
@@ -39,10 +39,9 @@ class Serve final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(scheduler_.inference.context),
-        text_flag("--template", "FILE", template_file_,
-                  "A Jinja chat template to use instead of the model's"),
+        template_flag(template_file_),
         text_flag("--host", "ADDRESS", host_, "Where to listen (default: 127.0.0.1)"),
-        number_flag("--port", port_, {0, 65535}, "0 takes a free one (default: 8080)"),
+        number_flag("--port", port_, {0, 65535}, "The port; 0 takes a free one (default: 8080)"),
         text_flag("--api-key", "KEY", api_key_,
                   "The key that clients must send (default: $WEFT_API_KEY, else none)"),
         list_flag("--allow-origin", "ORIGIN", origins_,
@@ -80,6 +79,7 @@ class Serve final : public Command {
     const StopSignal stop;
     Json result = Json::object({{"url", http.url() + "/v1"}, {"model", options.model_name}});
     log_line(concat("Serving ", options.model_name, " at ", http.url(), "/v1"));
+    session.announce(result);
     http.serve(api, [] {
       if (StopSignal::came()) log_line("Finishing the replies under way; Ctrl-C again ends them.");
       return StopSignal::came();
@@ -89,9 +89,6 @@ class Serve final : public Command {
 
  private:
   void check_flags() const {
-    if (host_.empty()) throw UsageError("--host needs an address, such as 127.0.0.1 or 0.0.0.0");
-    // A script with an unset variable would otherwise serve everyone.
-    if (api_key_ && api_key_->empty()) throw UsageError("--api-key is empty; give a key");
     const auto wrong = std::ranges::find_if_not(origins_, server::is_origin_pattern);
     if (wrong != origins_.end()) {
       throw UsageError(

@@ -1,6 +1,7 @@
 #include "session.h"
 
-#include "base/utf8.h"
+#include <utility>
+
 #include "job.h"
 #include "profile.h"
 #include "terminal.h"
@@ -24,7 +25,8 @@ Flag Session::json_flag() { return switch_flag("--json", json_, "Print the resul
 Flags Session::with_device_flags(Flags own) {
   own.push_back({.name = "--device",
                  .value_name = "NAME",
-                 .help = "auto (the fastest real GPU, else the CPU), cpu, webgpu[:N] or vulkan[:N]",
+                 .help = "cpu, webgpu[:N] or vulkan[:N] (default: auto, which is the fastest real "
+                         "GPU, else the CPU)",
                  .accept = [this](const std::string& name) {
                    check_device_name(name);
                    device_name_ = name;
@@ -32,10 +34,12 @@ Flags Session::with_device_flags(Flags own) {
   own.push_back(
       choice_flag("--precision", precision_,
                   {{"auto", std::nullopt}, {"f32", Precision::F32}, {"mixed", Precision::Mixed}},
-                  "mixed multiplies in f16 and sums in f32; auto takes it on matrix units"));
+                  "mixed multiplies in f16 and sums in f32 (default: auto, which is mixed where "
+                  "matrix units make that faster)"));
   own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
                             "CPU threads (default: one per core)"));
-  own.push_back(switch_flag("--profile", profile_, "Time every kernel, and print a table"));
+  own.push_back(
+      switch_flag("--profile", profile_, "Time every kernel, and print a table to stderr"));
   return own;
 }
 
@@ -77,19 +81,23 @@ bool Session::start_profile() {
 }
 
 void Session::print(std::string_view text) const {
-  if (json_ || silent_) return;
-  write_result(is_terminal(Stream::Results) ? utf8::for_terminal(text) : text);
+  if (!json_ && !silent_) write_result(text);
+}
+
+void Session::announce(Json result) {
+  if (silent_ || std::exchange(is_announced_, true)) return;
+  if (device_) result.set("device", device_->info().id);
+  if (json_) write_json(result.dump());
 }
 
 void Session::finish(Json result) {
   if (silent_) return;
-  if (device_) result.set("device", device_->info().id);
   if (profiling_) {
     const std::vector<KernelProfile> kernels = device_->stop_profile();
     note(profile_table(kernels));
     result.set("profile", profile_json(kernels));
   }
-  if (json_) write_result(result.dump() + '\n');
+  announce(std::move(result));
 }
 
 double Session::seconds_since_start() const {

@@ -40,9 +40,11 @@ class Session {
   bool start_profile();
 
   [[nodiscard]] bool wants_json() const { return json_; }
-  /// Writes text for people to stdout: made harmless on a terminal, and nothing under --json.
+  /// Writes text for people to stdout, but nothing under --json.
   void print(std::string_view text) const;
-  /// Reports the profile, and prints `result` under --json.
+  /// Prints `result` under --json, unless one has been printed. A server does so once it listens.
+  void announce(Json result);
+  /// Reports the profile, and announces `result`.
   void finish(Json result);
 
   [[nodiscard]] double seconds_since_start() const;
@@ -51,6 +53,7 @@ class Session {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   bool json_ = false;
   bool silent_ = false;
+  bool is_announced_ = false;
   bool profile_ = false;
   bool profiling_ = false;
   std::optional<std::string> device_name_;

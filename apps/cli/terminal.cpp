@@ -1,6 +1,8 @@
 #include "terminal.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 
 #include "base/environment.h"
 #include "base/fail.h"
@@ -40,6 +42,27 @@ void draw_live_line() {
   write_all(Stream::Progress, concat(kEraseLine, "\033[?7l", live_text, "\033[?7h"));
 }
 
+void write_to_stdout(std::string_view bytes) {
+  if (is_terminal(Stream::Results)) {
+    erase_live_line();
+    live_text.clear();
+  }
+  const std::error_code error = write_all(Stream::Results, bytes);
+  if (error == std::errc::broken_pipe) throw OutputClosed();
+  if (error) {
+    fail(ErrorKind::Io, "cannot write the output (", error.message(), "); send it elsewhere");
+  }
+}
+
+/// The next piece of the results. A last CR waits, since the next piece may begin with its LF.
+std::string harmless(std::string_view piece) {
+  static bool holds_return = false;
+  std::string text = concat(holds_return ? "\r" : "", piece);
+  holds_return = text.ends_with('\r');
+  if (holds_return) text.pop_back();
+  return utf8::for_terminal(text);
+}
+
 std::string bar(double fraction) {
   constexpr int kCells = 20;
   std::string text;
@@ -55,22 +78,54 @@ bool has_color(Stream stream) {
   return obeys_escapes(stream) && first_variable({"NO_COLOR"}).empty();
 }
 
-void write_result(std::string_view bytes) {
-  if (is_terminal(Stream::Results)) {
-    erase_live_line();
-    live_text.clear();
-  }
-  const std::error_code error = write_all(Stream::Results, bytes);
-  if (error == std::errc::broken_pipe) throw OutputClosed();
-  if (error) {
-    fail(ErrorKind::Io, "cannot write the output (", error.message(), "); send it elsewhere");
-  }
+void write_result(std::string_view text) {
+  write_to_stdout(is_terminal(Stream::Results) ? harmless(text) : text);
 }
 
-void note(std::string_view line) {
+void write_tinted(std::string_view text, int background) {
+  const std::string on = concat("\033[30;48;5;", background, 'm');
+  constexpr std::string_view kOff = "\033[0m";
+  std::string tinted = on;
+  // A tint that is on at a line feed would fill the next line.
+  for (const char c : harmless(text)) tinted += c == '\n' ? concat(kOff, c, on) : concat(c);
+  write_to_stdout(concat(tinted, kOff));
+}
+
+void write_json(std::string_view json) {
+  std::string line;
+  while (!json.empty()) {
+    const auto [code, size, state] = utf8::first_character(json);
+    const std::string_view character = json.substr(0, size);
+    if (code < 0x7F || utf8::for_terminal(character) == character) {
+      line += character;
+    } else {
+      std::array<char, 16> escape{};
+      std::snprintf(escape.data(), escape.size(), "\\u%04x", static_cast<unsigned>(code));
+      line += escape.data();
+    }
+    json.remove_prefix(size);
+  }
+  write_to_stdout(line + '\n');
+}
+
+void note(std::string_view lines) {
   erase_live_line();
-  write_all(Stream::Progress, utf8::for_terminal(line) + '\n');
+  write_all(Stream::Progress, utf8::for_terminal(lines) + '\n');
   draw_live_line();
+}
+
+void complain(std::string_view sentence) { note("weft: " + one_line(sentence)); }
+
+std::string one_line(std::string_view text) {
+  std::string line;
+  for (const char c : utf8::for_terminal(text)) {
+    if (c == '\n' || c == '\t') {
+      line += c == '\n' ? "\\x0a" : "\\x09";
+    } else {
+      line += c;
+    }
+  }
+  return line;
 }
 
 bool read_more_input(std::string& bytes) {
@@ -98,10 +153,10 @@ void LiveLine::show(std::string_view text) {
   if (now - last_shown_ < interval_) return;
   last_shown_ = now;
   if (redraws_) {
-    live_text = utf8::for_terminal(text);
+    live_text = one_line(text);
     draw_live_line();
   } else {
-    note(text);
+    note(one_line(text));
   }
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// All that the program says leaves through these functions, and none lets its caller's text steer
+// a terminal: control characters are spelled out, as by `utf8::for_terminal`.
+
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -17,10 +20,19 @@ enum class Stream : std::uint8_t { Results, Progress };  // stdout and stderr
 /// Nobody reads stdout any more, as after `weft … | head`. The program ends quietly.
 struct OutputClosed : std::exception {};
 
-/// Writes `bytes` to stdout as they are, at once.
-void write_result(std::string_view bytes);
-/// Writes a line to stderr, above the live line if there is one. Control characters are harmless.
-void note(std::string_view line);
+/// Writes to stdout at once. A file or a pipe gets the exact bytes.
+void write_result(std::string_view text);
+/// The same for a stdout that `has_color`: black on `background`, of the palette of 256.
+void write_tinted(std::string_view text, int background);
+/// Writes a line to stdout. Its meaning stays, for what a terminal acts on gets JSON's own escapes.
+void write_json(std::string_view json);
+
+/// Writes lines to stderr, above the live line if there is one.
+void note(std::string_view lines);
+/// Tells of a failure on stderr, in one line.
+void complain(std::string_view sentence);
+/// Spells out line feeds and tabs too, so that quoted text cannot pass for a line of the program's.
+[[nodiscard]] std::string one_line(std::string_view text);
 
 /// Waits for standard input, and adds what has come to `bytes`. False at the input's end.
 [[nodiscard]] bool read_more_input(std::string& bytes);

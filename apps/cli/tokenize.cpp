@@ -4,6 +4,7 @@
 #include "format.h"
 #include "formats/token_file.h"
 #include "model_flags.h"
+#include "stop_signal.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -26,7 +27,10 @@ class Tokenize final : public Command {
         "tokenize",
         "Turn text into token ids, or ids into text",
         "weft tokenize --model openai-community/gpt2 --file book.txt --out book.bin",
-        {required(model_flag(model_)), input_.text_flag(), input_.file_flag(),
+        {required(
+             text_flag("--model", "MODEL", model_,
+                       "A model or only a tokenizer: a folder, a file, or owner/name on the hub")),
+         input_.text_flag(), input_.file_flag(),
          switch_flag("--decode", decode_, "Read ids, or a .bin token file, and print their text"),
          text_flag("--out", "FILE.bin", out_, "Write a token file, which `weft train` reads"),
          switch_flag("--overwrite", overwrite_, "Replace the --out file if it exists")}};
@@ -53,7 +57,9 @@ class Tokenize final : public Command {
   Json encode(const Session& session, const Tokenizer& tokenizer) const {
     const Ids ids = tokenizer.encode(input_.read(), SpecialTokens::Parse);
     if (out_) {
+      const StopSignal stop;  // Or it would leave an unfinished file behind.
       write_token_file(*out_, ids);
+      if (StopSignal::came()) StopSignal::obey();
       note(concat("Wrote ", grouped(static_cast<double>(ids.size())), " tokens to ", *out_));
     } else {
       session.print(ids_text(ids));
@@ -62,7 +68,8 @@ class Tokenize final : public Command {
   }
 
   [[nodiscard]] Ids read_ids() const {
-    if (!input_.file || !is_token_file(*input_.file)) return parse_ids("--decode", input_.read());
+    if (!input_.file || !is_token_file(*input_.file))
+      return parse_ids("--decode", input_.read_quietly());
     const TokenFile file(*input_.file);
     Ids ids(static_cast<std::size_t>(file.size()));
     file.read(0, ids);

@@ -77,8 +77,9 @@ class Web final : public Command {
             "Serve the site that runs and trains models in a browser",
             "weft web --port 8000",
             {text_flag("--site", "DIR", site_, "The site (default: what tools/web has built)"),
-             number_flag("--port", port_, {0, 65535},
-                         concat("On loopback; 0 takes a free one (default: ", kUsualPort, ")"))}};
+             number_flag(
+                 "--port", port_, {0, 65535},
+                 concat("The port, on loopback; 0 takes a free one (default: ", kUsualPort, ")"))}};
   }
 
   Json run(Session& session) override {
@@ -90,8 +91,10 @@ class Web final : public Command {
     Site site(site_);
     const StopSignal stop;
     session.print(concat("Open ", http.url(), "/ in a browser. Ctrl-C stops the server.\n"));
+    Json result = Json::object({{"url", http.url()}});
+    session.announce(result);
     http.serve(site, StopSignal::came);
-    return Json::object({{"url", http.url()}});
+    return result;
   }
 
  private:

@@ -18,6 +18,11 @@ unsigned byte_at(std::string_view text, std::size_t i) {
 /// Those that a terminal may act on: C0, delete and C1.
 bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code <= 0x9F); }
 
+/// Embeddings, overrides and isolates, which make a line read in another order than its own.
+bool reorders(char32_t code) {
+  return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
 bool is_high_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDBFF; }
 bool is_low_surrogate(char32_t code) { return code >= 0xDC00 && code <= 0xDFFF; }
 
@@ -126,6 +131,8 @@ std::string for_terminal(std::string_view text) {
     const auto [code, size, state] = first_character(text);
     if (is_control(code) && code != '\n' && code != '\t') {
       result += {'\\', 'x', kDigits[code / 16], kDigits[code % 16]};
+    } else if (reorders(code)) {
+      result += {'\\', 'u', '2', '0', kDigits[code / 16 % 16], kDigits[code % 16]};
     } else {
       append(result, code);
     }

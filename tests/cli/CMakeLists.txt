@@ -8,6 +8,7 @@ if(WEFT_BUILD_PROGRAM)
     inference_test.cpp
     program.cpp
     round_trip_test.cpp
+    terminal_test.cpp
     tokenize_test.cpp
     train_run_test.cpp
     usage_test.cpp

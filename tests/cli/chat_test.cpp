@@ -83,6 +83,13 @@ TEST(Chat, AnswersPipedInputLineByLine) {
   EXPECT_EQ(model.chat({}, {}).at("turns"), Json::array());
 }
 
+TEST(Chat, ReadsPipedUtf16) {
+  using namespace std::string_literals;
+  const Json result =
+      ChatModel().chat({"--max-tokens", "1"}, {.input = "\xFF\xFE\x61\0\r\0\n\0b\0"s});
+  EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"a", "b"}));
+}
+
 TEST(Chat, AnswersAPromptAsGenerateContinuesItsRendering) {
   const ChatModel model;
   const Json result = model.chat({"--prompt", "ab", "--seed", "3"}, {.input = "never read"});

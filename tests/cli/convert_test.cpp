@@ -1,3 +1,6 @@
+#include <csignal>
+#include <thread>
+
 #include "program.h"
 
 namespace weft::test {
@@ -72,6 +75,20 @@ TEST_F(Convert, ARandomModelIsInspectedAndTimedButHasNoText) {
                                "--warmup-seconds", "0", "--seconds", "0"});
   EXPECT_EQ(timed.at("tokens"), 63);
   EXPECT_TRUE(refuses({"tokenize", "--model", gguf, "--text", "a"}, 1, {"model.gguf"}));
+}
+
+TEST_F(Convert, LeavesNothingBehindAtCtrlC) {
+  const auto interrupt_the_writing = [&](int process) {
+    for (int wait = 0; wait < 60'000 && std::filesystem::is_empty(temp.path()); ++wait) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    ::kill(process, SIGINT);
+  };
+  const Outcome outcome =
+      run_weft({"convert", "--preset", "gpt2-large", "--type", "q4_0", "--out", gguf},
+               {.meanwhile = interrupt_the_writing});
+  EXPECT_EQ(outcome.status, 128 + SIGINT);
+  EXPECT_TRUE(std::filesystem::is_empty(temp.path()));
 }
 
 TEST(GgufFile, IsInspectedThoughItIsNoModel) {

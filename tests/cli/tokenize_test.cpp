@@ -23,6 +23,24 @@ TEST_F(Tokenize, TakesTextAFileOrStandardInput) {
   EXPECT_EQ(run_weft(with({"--file", "-"}), {.input = "bad"}).out, "2 1 4\n");
 }
 
+TEST_F(Tokenize, DropsAByteOrderMarkAndConvertsUtf16) {
+  using namespace std::string_literals;
+  for (const std::string& text : {"\uFEFFab"s, "\xFF\xFE\x61\0b\0"s, "\xFE\xFF\0a\0b"s}) {
+    EXPECT_EQ(run_weft(with({"--file", folder().write("mon été.txt", text)})).out, "1 2\n");
+    EXPECT_EQ(run_weft(with({"--file", "-"}), {.input = text}).out, "1 2\n");
+  }
+}
+
+TEST_F(Tokenize, NamesTheLineAndTheCauseWhenSavingHasChangedTheBytes) {
+  const auto said = [&](const std::string& text) {
+    return run_weft(with({"--file", "-"}), {.input = text}).err;
+  };
+  EXPECT_TRUE(contains(said("a\ncaf\xE9"), "line 2 of the input is not UTF-8"));
+  EXPECT_TRUE(contains(said("a\r\nb"), "CRLF"));
+  EXPECT_TRUE(contains(said({'a', '\0'}), "UTF-16"));
+  EXPECT_EQ(said("ab"), "");
+}
+
 TEST_F(Tokenize, DecodesIdsHoweverTheyAreSeparated) {
   for (const std::string ids : {"3 1 2\n", "3,1,2", "[3, 1, 2]"}) {
     EXPECT_EQ(run_weft(with({"--decode", "--text", ids})).out, "cab");

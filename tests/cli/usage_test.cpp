@@ -9,8 +9,8 @@ namespace {
 TEST(Help, ListsEveryCommandAndEachHasAnExample) {
   const Outcome overview = run_weft({"--help"});
   EXPECT_EQ(overview.status, 0);
-  for (const std::string name :
-       {"devices", "tokenize", "generate", "chat", "serve", "score", "train", "bench", "inspect"}) {
+  for (const std::string name : {"devices", "tokenize", "generate", "chat", "serve", "web", "score",
+                                 "train", "bench", "inspect", "convert"}) {
     EXPECT_TRUE(contains(overview.out, "  " + name + " ")) << name;
     const Outcome help = run_weft({name, "--help"});
     EXPECT_EQ(help.status, 0) << name;
@@ -38,6 +38,20 @@ TEST(WrongUsage, NamesTheFlagAndTheValue) {
   for (const auto& [flag, value] : mistakes) {
     EXPECT_TRUE(refuses({"generate", "--model", "m", flag, value}, 2, {flag, value}));
   }
+}
+
+TEST(WrongUsage, NamesTheLimitThatAValueIsBeyond) {
+  EXPECT_TRUE(refuses({"generate", "--model", "m", "--seed", "99999999999999999999"}, 2,
+                      {"from 0 to 18446744073709551615"}));
+  EXPECT_TRUE(refuses({"bench", "decode", "--depth", "-1"}, 2, {"from 0 to 16777216"}));
+}
+
+TEST(WrongUsage, IncludesAnEmptyValueAndAWrongOneThatIsRepeated) {
+  for (const std::string flag : {"--model", "--adapter", "--stop", "--seed"}) {
+    EXPECT_TRUE(refuses({"generate", "--model", "m", flag, ""}, 2, {flag, "empty"}));
+  }
+  EXPECT_TRUE(refuses({"serve", "--model", "m", "--api-key="}, 2, {"--api-key", "empty"}));
+  EXPECT_TRUE(refuses({"generate", "--model", "m", "--top-p", "2", "--top-p", "1"}, 2, {"\"2\""}));
 }
 
 TEST(Values, ArriveExactlyAsTyped) {
