@@ -31,6 +31,7 @@ add_subdirectory(generate)
 add_subdirectory(train)
 add_subdirectory(server)
 add_subdirectory(cli)
+add_subdirectory(docs)
 add_subdirectory(browser)
 add_subdirectory(fuzz)
 

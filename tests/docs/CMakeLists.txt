@@ -1,0 +1,4 @@
+if(WEFT_BUILD_PROGRAM)
+  add_test(NAME docs_commands
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_commands.sh $<TARGET_FILE:weft_cli>)
+endif()

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Stands in for `weft`: runs $WEFT on the same arguments, followed by flags that cut the work down.
+# The program checks every value of a repeated flag, and takes the last.
+set -euo pipefail
+command=${1:-}
+given=" $* "
+has() { [[ $given == *" $1 "* ]]; }
+
+cuts=()
+case $command in
+  generate | chat) cuts=(--device cpu --max-tokens 4) ;;
+  score | serve) cuts=(--device cpu) ;;
+  web) cuts=(--site .) ;;
+  bench) cuts=(--device cpu --context 16 --batch 1 --warmup-seconds 0 --seconds 0) ;;
+  train)
+    cuts=(--device cpu --time-limit 0.001)
+    has --resume || cuts+=(--context 64 --batch 2)
+    has --resume || has --model || cuts+=(--layers 1 --heads 2 --width 32)
+    ;;
+esac
+if has --preset && [ "$command" != train ]; then cuts+=(--preset char-small); fi
+
+echo "$command" >>"$COMMANDS_RUN"
+if has --help || [[ $command != serve && $command != web ]]; then
+  exec "$WEFT" "$@" ${cuts[@]+"${cuts[@]}"}
+fi
+
+# A server prints its JSON once it listens. It is then told to stop, and must do so in good order.
+mkfifo listening
+"$WEFT" "$@" "${cuts[@]}" --port 0 --json >listening &
+read -r _ <listening && kill $!
+rm listening
+wait $!
