@@ -65,9 +65,9 @@ TEST(Terminal, ShowsEachNameAndValueOfAFileOnItsOwnLine) {
 
 TEST(Terminal, GetsAnErrorThatQuotesAFileAsOnePlainLine) {
   const TempFolder folder;
-  const Json config = Json::object({{"base_model_name_or_path", concat(kHostile, "\nweft: x")}});
+  const Json config = Json::object({{"base_model_name_or_path", "\033[2J\nweft: x"}});
   folder.write("adapter_config.json", config.dump());
-  EXPECT_TRUE(refuses({"generate", "--model", folder.path()}, 1, {kSpelled, "\\x0aweft"}));
+  EXPECT_TRUE(refuses({"generate", "--model", folder.path()}, 1, {R"(\x1b[2J\x0aweft: x)"}));
 }
 
 }  // namespace
