@@ -43,7 +43,5 @@ set_property(TARGET weft_cli APPEND PROPERTY INSTALL_RPATH ${beside})
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.
 target_compile_options(weft_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_source_files_properties(command_line.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(web.cpp PROPERTIES
   COMPILE_DEFINITIONS WEFT_SITE="${PROJECT_SOURCE_DIR}/build/web/site")

@@ -1,5 +1,7 @@
 // The only file that sees CLI11, whose header takes longer to compile than all commands together.
 
+#include <weft/version.h>
+
 #include <CLI/CLI.hpp>
 
 #include "command.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/handle.h>
 #include <weft/generate.h>
 #include <weft/tokenizer.h>
 
@@ -14,13 +15,15 @@
 
 namespace weft {
 
+/// One entry of a chat.
 struct Message {
-  std::string role;  ///< One word, such as "system", "user" or "assistant".
-  std::string content;
+  std::string role{};     ///< One word, such as "system", "user" or "assistant".
+  std::string content{};  ///< What was said.
 
   bool operator==(const Message&) const = default;
 };
 
+/// The settings of `ChatTemplate::render` and `encode`.
 struct RenderOptions {
   /// Ends the text with the opening of the assistant's reply.
   bool add_generation_prompt = true;
@@ -36,6 +39,7 @@ class ChatTemplate {
  public:
   /// The template that came with `tokenizer`. Throws if there is none.
   explicit ChatTemplate(const Tokenizer& tokenizer);
+  /// A template of your own, from its Jinja source. Throws if Weft cannot parse that.
   ChatTemplate(const Tokenizer& tokenizer, std::string_view source);
 
   /// The text that transformers' `apply_chat_template` gives.
@@ -47,26 +51,28 @@ class ChatTemplate {
   [[nodiscard]] std::vector<std::int32_t> encode(std::span<const Message> messages,
                                                  const RenderOptions& options = {}) const;
 
+  /// The one that it was made with.
   [[nodiscard]] const Tokenizer& tokenizer() const;
 
  private:
   struct State;
-  std::shared_ptr<const State> state_;
+  detail::Handle<const State> state_;
 };
 
+/// The settings of a `Conversation`.
 struct ConversationOptions {
-  /// Without one, many templates write a system message of their own.
+  /// The system message. Without one, many templates write their own.
   std::optional<std::string> system{};
-  std::string variables{};  ///< As in `RenderOptions`.
-  InferenceOptions inference{};
+  std::string variables{};       ///< As in `RenderOptions`.
+  InferenceOptions inference{};  ///< As for a `Generator`.
 };
 
 /// What `Conversation::send` did.
 struct Turn {
-  std::int64_t prompt_tokens = 0;
+  std::int64_t prompt_tokens = 0;  ///< Of all messages so far, with the template's own.
   std::int64_t reused_tokens = 0;  ///< Those of the prompt that were in the KV cache already.
-  std::int64_t dropped_turns =
-      0;  ///< Messages of the user that were forgotten, with their replies.
+  /// Messages of the user that were forgotten, with their replies.
+  std::int64_t dropped_turns = 0;
 };
 
 /// A chat with a model, whose parameters must stay as they are: each turn computes only the tokens
@@ -76,6 +82,7 @@ struct Turn {
 ///     while (const auto text = conversation.next()) std::cout << *text;
 class Conversation {
  public:
+  /// Begins a chat, which takes its tokenizer from the template.
   Conversation(const LanguageModel& model, ChatTemplate chat_template,
                const ConversationOptions& options = {});
 
@@ -89,7 +96,7 @@ class Conversation {
   /// Makes the next call of `next` end the reply. Any thread may call this one method.
   void cancel() { generator_.cancel(); }
 
-  /// The last reply so far.
+  /// The last reply so far. Throws before the first `send`.
   [[nodiscard]] Generation reply() const;
   /// The messages that the model still sees.
   [[nodiscard]] const std::vector<Message>& messages() const { return messages_; }

@@ -13,12 +13,13 @@
 
 namespace weft {
 
+/// The settings of `checked_cross_entropy_terms`.
 struct CrossEntropyTermOptions {
   /// Whether each element is a label of its own, which adds -(1 - t) · ln(1 - p).
   bool multi_label = false;
-  /// Optional factors on the terms.
+  /// Optional factors on the terms, in their shape.
   Tensor weights{};
-  Tensor mask{};  ///< May also be bool.
+  Tensor mask{};  ///< Optional: 0 for a term to drop, and 1 to keep. It may be bool.
 };
 
 /// -t · ln p for each element, with p clamped to [1e-7, 1 - 1e-7], or in f64 to [1e-12, 1 - 1e-12].
@@ -29,18 +30,19 @@ struct CrossEntropyTermOptions {
 [[nodiscard]] Tensor checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& targets,
                                                  const CrossEntropyTermOptions& options = {});
 
+/// What Adam carries from step to step, all of one shape. A moment that is left out is zero.
 struct AdamState {
-  Tensor parameters;
-  /// A moment that is left out is zero.
-  Tensor first_moment{};
-  Tensor second_moment{};
+  Tensor parameters{};     ///< The values that are trained.
+  Tensor first_moment{};   ///< The running mean of the gradient.
+  Tensor second_moment{};  ///< That of its square.
 };
 
-struct AdamSettings {
-  double rate = 1e-3;
-  double first_decay = 0.9;
-  double second_decay = 0.999;
-  double epsilon = 1e-8;
+/// The settings of `checked_adam_step`.
+struct AdamStepOptions {
+  double rate = 1e-3;     ///< The learning rate.
+  double beta1 = 0.9;     ///< The decay of the first moment.
+  double beta2 = 0.999;   ///< The decay of the second.
+  double epsilon = 1e-8;  ///< Keeps the divisor above zero.
 };
 
 /// The state after Adam's step number `iteration`, counted from 1. Both moments are corrected for
@@ -51,6 +53,6 @@ struct AdamSettings {
 /// and a result that is not finite.
 [[nodiscard]] AdamState checked_adam_step(const AdamState& state, const Tensor& gradient,
                                           std::int64_t iteration,
-                                          const AdamSettings& settings = {});
+                                          const AdamStepOptions& options = {});
 
 }  // namespace weft

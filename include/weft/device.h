@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/handle.h>
 #include <weft/types.h>
 
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace weft {
@@ -16,23 +18,27 @@ class Context;
 struct Access;
 }  // namespace graph
 
+/// The sorts of device. A software GPU is a driver that runs shaders on the CPU.
 enum class DeviceKind : std::uint8_t { Cpu, DiscreteGpu, IntegratedGpu, SoftwareGpu };
 
+/// What a device is, and what it can do.
 struct DeviceInfo {
-  std::string id;      ///< What `Device::open` takes, such as "webgpu:0".
-  std::string name;    ///< The maker's name for it.
-  std::string driver;  ///< "cpu", "webgpu" or "vulkan".
-  DeviceKind kind = DeviceKind::Cpu;
-  std::vector<std::string> features;
-  std::map<std::string, std::uint64_t> limits;
+  std::string id;                               ///< What `Device::open` takes, such as "webgpu:0".
+  std::string name;                             ///< The maker's name for it.
+  std::string driver;                           ///< "cpu", "webgpu" or "vulkan".
+  DeviceKind kind = DeviceKind::Cpu;            ///< CPU or GPU, and which sort.
+  std::vector<std::string> features;            ///< The optional ones that it has, such as "f64".
+  std::map<std::string, std::uint64_t> limits;  ///< By name; they differ among drivers.
 };
 
+/// The settings of `Device::open`.
 struct DeviceOptions {
   int threads = 0;                  ///< CPU threads; 0 takes one per core.
   std::uint64_t memory_budget = 0;  ///< Bytes that tensors may take; 0 sets no budget.
-  std::string cache_folder;         ///< Keeps pipelines and tuning; empty takes the user's cache.
+  std::string cache_folder{};       ///< Keeps pipelines and tuning; empty takes the user's cache.
 };
 
+/// A device's counters, since it was opened.
 struct DeviceStats {
   std::uint64_t bytes = 0;        ///< Memory held now.
   std::uint64_t peak_bytes = 0;   ///< The most that was ever held.
@@ -43,11 +49,11 @@ struct DeviceStats {
 
 /// The totals of all calls of one kernel while profiling.
 struct KernelProfile {
-  std::string name;
-  std::uint64_t calls = 0;
-  double seconds = 0;
-  double flops = 0;
-  double bytes = 0;
+  std::string name;         ///< The kernel's. It may change between versions.
+  std::uint64_t calls = 0;  ///< How often it ran.
+  double seconds = 0;       ///< On the device.
+  double flops = 0;         ///< Floating-point operations, not per second.
+  double bytes = 0;         ///< Read and written.
 };
 
 /// A handle to the CPU or to one GPU. Copies share the device, which any thread may use.
@@ -60,7 +66,9 @@ class Device {
   /// Every device that `open` can give.
   [[nodiscard]] static std::vector<DeviceInfo> list();
 
+  /// What this device is.
   [[nodiscard]] const DeviceInfo& info() const;
+  /// Its counters as they stand.
   [[nodiscard]] DeviceStats stats() const;
   /// The bytes that tensors may take in all: the budget, else the device's memory, else 0 where
   /// the driver does not tell.
@@ -79,15 +87,17 @@ class Device {
   /// The kernel variants chosen by timing so far. Variants sum in different orders, so a run that
   /// must repeat to the bit saves this text and passes it to `pin_tuning` before it computes.
   [[nodiscard]] std::string tuning() const;
+  /// Takes the variants in `choices`, which `tuning` gave, in place of timing them.
   void pin_tuning(std::string_view choices) const;
 
+  /// Whether both come from one call of `open`. Only then can their tensors meet in an op.
   bool operator==(const Device&) const = default;
 
  private:
   friend struct graph::Access;
   explicit Device(std::shared_ptr<graph::Context> context) : context_(std::move(context)) {}
 
-  std::shared_ptr<graph::Context> context_;
+  detail::Handle<graph::Context> context_;
 };
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 namespace weft {
 
@@ -15,6 +16,7 @@ namespace weft {
 /// An argument that is a tensor or a plain number. A number takes the other argument's type.
 class Operand {
  public:
+  /// Either converts by itself, so an Operand is never named in a call.
   Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
   template <class T>
     requires std::integral<T> || std::floating_point<T>
@@ -28,6 +30,7 @@ class Operand {
 
   /// No tensor if this is a number.
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  /// The number, or 0 if this is a tensor.
   [[nodiscard]] double number() const { return number_; }
   /// The number exactly, if it was given as an integer that i64 holds.
   [[nodiscard]] std::optional<std::int64_t> integer() const { return integer_; }
@@ -42,18 +45,27 @@ class Operand {
 /// does not compile, which would ask whether there is a tensor; write `(a < b).item<bool>()`.
 class Condition : public Tensor {
  public:
+  /// Wraps a bool tensor.
   explicit Condition(Tensor truths) : Tensor(std::move(truths)) {}
   using Tensor::operator=;
   explicit operator bool() const = delete;
 };
 
+// Arithmetic. Here and below, at least one operand must be a tensor.
+
+/// a + b. Integers wrap around, as they do in - and *.
 [[nodiscard]] Tensor operator+(const Operand& a, const Operand& b);
+/// a - b.
 [[nodiscard]] Tensor operator-(const Operand& a, const Operand& b);
+/// a · b for each element. `matmul` is the product of matrices.
 [[nodiscard]] Tensor operator*(const Operand& a, const Operand& b);
 /// Integers divide towards zero, and a division of integers by zero gives the dividend.
 [[nodiscard]] Tensor operator/(const Operand& a, const Operand& b);
+/// -x.
 [[nodiscard]] Tensor operator-(const Tensor& x);
+/// The smaller. A tie splits the gradient evenly.
 [[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
+/// The larger, likewise.
 [[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
 /// A negative base is allowed with a whole exponent.
 [[nodiscard]] Tensor pow(const Operand& base, const Operand& exponent);
@@ -67,6 +79,7 @@ Tensor& operator-=(Tensor& a, const Operand& b);
 Tensor& operator*=(Tensor& a, const Operand& b);
 Tensor& operator/=(Tensor& a, const Operand& b);
 
+// Comparisons, which give bool tensors. `equal` is ==, and `not_equal` is !=.
 [[nodiscard]] Condition operator<(const Operand& a, const Operand& b);
 [[nodiscard]] Condition operator<=(const Operand& a, const Operand& b);
 [[nodiscard]] Condition operator>(const Operand& a, const Operand& b);
@@ -90,36 +103,50 @@ Tensor& operator/=(Tensor& a, const Operand& b);
 [[nodiscard]] Condition operator||(const Condition& a, const Condition& b);
 [[nodiscard]] Condition operator!(const Condition& x);
 
+/// Bools: whether each element is neither infinite nor NaN.
 [[nodiscard]] Tensor is_finite(const Tensor& x);
+/// `if_true` where the bool `condition` holds, and elsewhere `if_false`.
 [[nodiscard]] Tensor where(const Tensor& condition, const Operand& if_true,
                            const Operand& if_false);
 
+/// |x|.
 [[nodiscard]] Tensor abs(const Tensor& x);
 /// -1, 0 or 1, in the type of `x`. NaN gives 0.
 [[nodiscard]] Tensor sign(const Tensor& x);
 /// 1 where `x` is positive and else 0, in the type of `x`.
 [[nodiscard]] Tensor step(const Tensor& x);
+/// x².
 [[nodiscard]] Tensor square(const Tensor& x);
+/// x where it is positive, else 0.
 [[nodiscard]] Tensor relu(const Tensor& x);
 
 // Functions of floats. They refuse other types.
 
+/// √x.
 [[nodiscard]] Tensor sqrt(const Tensor& x);
+/// 1 / √x.
 [[nodiscard]] Tensor rsqrt(const Tensor& x);
+/// eˣ.
 [[nodiscard]] Tensor exp(const Tensor& x);
 /// exp(x) - 1, accurate near zero.
 [[nodiscard]] Tensor expm1(const Tensor& x);
+/// The natural logarithm.
 [[nodiscard]] Tensor log(const Tensor& x);
 /// log(1 + x), accurate near zero.
 [[nodiscard]] Tensor log1p(const Tensor& x);
+/// The sine, of radians.
 [[nodiscard]] Tensor sin(const Tensor& x);
+/// The cosine, of radians.
 [[nodiscard]] Tensor cos(const Tensor& x);
+/// The hyperbolic tangent.
 [[nodiscard]] Tensor tanh(const Tensor& x);
+/// The error function.
 [[nodiscard]] Tensor erf(const Tensor& x);
+/// 1 / (1 + exp(-x)).
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 /// x · sigmoid(x).
 [[nodiscard]] Tensor silu(const Tensor& x);
-/// GELU in its tanh form, as GPT-2 has it.
+/// GELU in its tanh form, as GPT-2 has it: PyTorch's `approximate="tanh"`.
 [[nodiscard]] Tensor gelu(const Tensor& x);
 /// GELU as it is defined, x · (1 + erf(x / √2)) / 2, which is PyTorch's default.
 [[nodiscard]] Tensor gelu_erf(const Tensor& x);

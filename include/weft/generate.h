@@ -1,7 +1,9 @@
 #pragma once
 
 #include <weft/language_model.h>
+#include <weft/tokenizer.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,8 +16,7 @@
 
 namespace weft {
 
-class Tokenizer;
-
+/// The settings of a generator, which hold for all that it generates.
 struct InferenceOptions {
   /// Tokens per sequence; 0 takes the model's own, up to 8,192.
   std::int64_t context = 0;
@@ -26,13 +27,18 @@ struct InferenceOptions {
   std::int64_t chunk = 512;
 };
 
+/// The settings of one generation. The penalties and the bias apply first, and then the
+/// temperature, top-k, top-p and min-p.
 struct GenerateOptions {
+  /// The limit of `alternatives`.
   static constexpr std::int64_t kMostAlternatives = 20;
 
-  std::int64_t max_tokens = 256;
-  float temperature = 1;   ///< 0 takes the likeliest token.
-  std::int64_t top_k = 0;  ///< 0 keeps all.
+  std::int64_t max_tokens = 256;  ///< The most new tokens.
+  float temperature = 1;          ///< Divides the logits; 0 takes the likeliest token.
+  std::int64_t top_k = 0;         ///< Keeps only so many of the likeliest tokens; 0 keeps all.
+  /// Keeps the fewest likeliest tokens whose probabilities reach this sum.
   float top_p = 1;
+  /// Drops the tokens whose probability is below this share of the likeliest's.
   float min_p = 0;
   /// Divides the positive logits, and multiplies the negative, of each token seen so far, the
   /// prompt's included.
@@ -43,7 +49,7 @@ struct GenerateOptions {
   float frequency_penalty = 0;
   /// Added to the logits of these tokens.
   std::map<std::int32_t, float> logit_bias{};
-  std::uint64_t seed = 0;
+  std::uint64_t seed = 0;  ///< The same seed draws the same tokens again.
   /// The text ends just before the first of these. They need a tokenizer.
   std::vector<std::string> stop{};
   /// The tokens that end the text, by default the model's and the tokenizer's. An empty list never
@@ -62,10 +68,11 @@ struct GenerateOptions {
   [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
 };
 
+/// Why a generation has ended.
 enum class FinishReason : std::uint8_t {
-  Stop,    ///< An end-of-text token or a stop string.
-  Length,  ///< `max_tokens`, or a full context.
-  Cancelled,
+  Stop,       ///< An end-of-text token or a stop string.
+  Length,     ///< `max_tokens`, or a full context.
+  Cancelled,  ///< A call of `cancel`.
 };
 
 /// "stop", "length" or "cancelled".
@@ -73,15 +80,17 @@ enum class FinishReason : std::uint8_t {
 
 /// What the model expected at one place of a text, before any penalty, bias or temperature.
 struct Prediction {
+  /// A token, and how likely it was.
   struct Token {
-    std::int32_t id = 0;
-    float logprob = 0;  ///< ln p.
+    std::int32_t id = 0;  ///< In the vocabulary.
+    float logprob = 0;    ///< ln p.
   };
 
-  Token actual;
+  Token actual;                     ///< The one that stands there.
   std::vector<Token> alternatives;  ///< The likeliest first. They may include the actual one.
 };
 
+/// The continuation of one prompt.
 struct Generation {
   /// The new tokens: with those that spell a stop string, but without an end-of-text token.
   std::vector<std::int32_t> ids;
@@ -100,8 +109,8 @@ class BatchGenerator {
  public:
   /// What a chunk of its prompt, one more token, or the end added to a sequence.
   struct Piece {
-    std::size_t sequence = 0;
-    std::string text;  ///< Empty within the prompt, a character or a possible stop string.
+    std::size_t sequence = 0;  ///< Its number, from 0.
+    std::string text;          ///< Empty within the prompt, a character or a possible stop string.
   };
 
   /// Gives ids and no text.
@@ -110,6 +119,7 @@ class BatchGenerator {
   /// Gives text too, and never draws an id that the tokenizer lacks.
   BatchGenerator(const LanguageModel& model, const Tokenizer& tokenizer, std::size_t sequences,
                  const InferenceOptions& options = {});
+  /// A generator that was moved from throws if it is used.
   BatchGenerator(BatchGenerator&&) noexcept;
   BatchGenerator& operator=(BatchGenerator&&) noexcept;
   ~BatchGenerator();
@@ -132,7 +142,7 @@ class BatchGenerator {
   std::vector<Piece> next();
   /// Makes the next call of `next` end that sequence. Any thread may call it.
   void cancel(std::size_t sequence);
-  /// That sequence's generation so far.
+  /// That sequence's generation so far, until its next `start`. Throws before its first.
   [[nodiscard]] const Generation& result(std::size_t sequence) const;
 
   /// Drops all earlier generations, and continues any number of prompts. Each starts as soon as a
@@ -142,6 +152,9 @@ class BatchGenerator {
 
  private:
   struct Session;
+  /// Throws if this was moved from.
+  [[nodiscard]] Session& session() const;
+
   std::unique_ptr<Session> session_;
 };
 
@@ -170,7 +183,7 @@ class Generator {
   std::optional<std::string> next();
   /// Makes the next call of `next` end the generation. Any thread may call this one method.
   void cancel();
-  /// The generation so far.
+  /// The generation so far, until the next `start`. Throws before the first.
   [[nodiscard]] const Generation& result() const;
 
   /// `start`, and then `next` until the end.
@@ -180,6 +193,7 @@ class Generator {
   BatchGenerator batch_;
 };
 
+/// The settings of `score`.
 struct ScoreOptions {
   std::int64_t context = 0;              ///< As in `InferenceOptions`.
   std::optional<Precision> precision{};  ///< As in `InferenceOptions`.
@@ -188,6 +202,7 @@ struct ScoreOptions {
   std::function<void(std::int64_t, std::int64_t)> progress{};
 };
 
+/// What `score` gives.
 struct Scores {
   std::vector<float> logprobs;  ///< ln p of each token after the first.
   double loss = 0;              ///< The mean of -ln p.

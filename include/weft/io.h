@@ -11,8 +11,10 @@
 
 namespace weft {
 
+/// Tensors by their names in a file.
 using NamedTensors = std::map<std::string, Tensor>;
 
+/// Computes `tensors` and writes them as one safetensors file, with any free text in `metadata`.
 void save_safetensors(const std::string& path, const NamedTensors& tensors,
                       const std::map<std::string, std::string>& metadata = {});
 /// Every tensor of a file, of an index of shards, or of a folder's `model.safetensors`.
@@ -20,8 +22,9 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
 /// The free text that such a file holds beside its tensors.
 [[nodiscard]] std::map<std::string, std::string> safetensors_metadata(const std::string& path);
 
-/// NumPy has no bf16, so that is saved as f32, which holds it exactly.
+/// Writes a `.npy` file. NumPy has no bf16, so that is saved as f32, which holds it exactly.
 void save_npy(const std::string& path, const Tensor& tensor);
+/// The array of a `.npy` file.
 [[nodiscard]] Tensor load_npy(const std::string& path, const Device& device);
 
 }  // namespace weft

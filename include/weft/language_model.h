@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/handle.h>
 #include <weft/nn.h>
 #include <weft/tensor.h>
 
@@ -21,10 +22,11 @@ class Architecture;
 /// The frequencies of rotary position embedding. Unscaled, pair i of a head of size D has
 /// theta^(-2i/D).
 struct RopeConfig {
+  /// The ways to stretch a context, which transformers calls `rope_type`.
   enum class Scaling : std::uint8_t { None, Linear, Llama3, Yarn };
 
-  double theta = 10000;
-  Scaling scaling = Scaling::None;
+  double theta = 10000;               ///< The base.
+  Scaling scaling = Scaling::None;    ///< Which of the members below apply.
   double factor = 1;                  ///< How far the scaling stretches the context.
   std::int64_t original_context = 0;  ///< Before Llama 3's scaling or YaRN.
   double low_frequency_factor = 1;    ///< Llama 3's.
@@ -37,7 +39,7 @@ struct RopeConfig {
   /// If any, one for each frequency, which it divides further: GGUF's `rope_freqs`.
   std::vector<float> divisors{};
 
-  /// In radians per position.
+  /// One for each pair of a head, in radians per position.
   [[nodiscard]] std::vector<double> frequencies(std::int64_t head_size) const;
   /// `attention_factor`, or its default.
   [[nodiscard]] double magnitude() const;
@@ -45,7 +47,7 @@ struct RopeConfig {
   bool operator==(const RopeConfig&) const = default;
 };
 
-/// How a model's authors suggest that its tokens be drawn. See `GenerateOptions`.
+/// How a model's authors suggest that its tokens be drawn. Each member is as in `GenerateOptions`.
 struct SamplingDefaults {
   float temperature = 1;
   std::int64_t top_k = 0;
@@ -60,17 +62,17 @@ struct SamplingDefaults {
 struct ModelConfig {
   /// "gpt2", or one of the Llama family: "llama", "mistral", "qwen2" or "qwen3".
   std::string architecture = "gpt2";
-  std::int64_t layers = 0;
-  std::int64_t heads = 0;
-  std::int64_t width = 0;
-  std::int64_t hidden = 0;  ///< The width inside the MLP; 0 takes four times `width`.
-  std::int64_t context = 0;
-  std::int64_t vocabulary = 0;
-  float norm_epsilon = 1e-5F;
-  bool tied_head = true;     ///< Whether the token embedding also gives the logits.
-  std::int32_t bos_id = -1;  ///< Negative for none.
-  std::vector<std::int32_t> eos_ids{};
-  SamplingDefaults sampling{};
+  std::int64_t layers = 0;              ///< Transformer blocks.
+  std::int64_t heads = 0;               ///< Of the queries.
+  std::int64_t width = 0;               ///< Of the residual stream.
+  std::int64_t hidden = 0;              ///< The width inside the MLP; 0 takes four times `width`.
+  std::int64_t context = 0;             ///< The most tokens of one sequence.
+  std::int64_t vocabulary = 0;          ///< Rows of the token embedding.
+  float norm_epsilon = 1e-5F;           ///< Added to the variance in each norm.
+  bool tied_head = true;                ///< Whether the token embedding also gives the logits.
+  std::int32_t bos_id = -1;             ///< The token that begins a text; negative for none.
+  std::vector<std::int32_t> eos_ids{};  ///< The tokens that end a text.
+  SamplingDefaults sampling{};          ///< From `generation_config.json`.
 
   // Only the Llama family has these.
   std::int64_t kv_heads = 0;   ///< Of keys and values; 0 takes `heads`.
@@ -79,13 +81,14 @@ struct ModelConfig {
   bool attention_bias = false;
   std::int64_t window = 0;  ///< If positive, a token sees only this many, itself included.
   std::int64_t first_windowed_layer = 0;  ///< Earlier layers see all tokens.
-  RopeConfig rope{};
+  RopeConfig rope{};                      ///< How positions are told apart.
   /// Whether the projections that add to the residual stream start at zero in a fresh model, so
   /// that each block starts as the identity.
   bool zero_init_outputs = false;
 
   /// One of `preset_names`. The character models have 65 tokens; set your tokenizer's number.
   [[nodiscard]] static ModelConfig preset(std::string_view name);
+  /// The shapes that Weft knows by name, such as "gpt2" and "char-small".
   [[nodiscard]] static std::vector<std::string> preset_names();
 
   /// Reads the text of a `config.json`, and refuses by name each setting that Weft cannot honour.
@@ -95,14 +98,15 @@ struct ModelConfig {
 
   /// Throws unless a model of this shape can exist.
   void validate() const;
+  /// `hidden`, or its default.
   [[nodiscard]] std::int64_t mlp_width() const { return hidden > 0 ? hidden : 4 * width; }
+  /// `kv_heads`, or its default.
   [[nodiscard]] std::int64_t kv_head_count() const { return kv_heads > 0 ? kv_heads : heads; }
+  /// `head_size`, or its default.
   [[nodiscard]] std::int64_t head_width() const {
-    return head_size > 0 ? head_size : width / heads;
+    return head_size > 0 || heads <= 0 ? head_size : width / heads;
   }
-  [[nodiscard]] bool has_qkv_bias() const { return attention_bias || architecture == "qwen2"; }
-  /// Whether each head of the queries and the keys is normalised.
-  [[nodiscard]] bool has_qk_norm() const { return architecture == "qwen3"; }
+  /// The elements of all parameters, with a tied head counted once.
   [[nodiscard]] std::int64_t parameter_count() const;
 
   bool operator==(const ModelConfig&) const = default;
@@ -113,6 +117,7 @@ struct ModelConfig {
 // NOLINTNEXTLINE(readability-identifier-naming)
 enum class Quantization : std::uint8_t { Q8_0, Q4_0, Q4_K_M, Q6_K };
 
+/// How a model's weights are held.
 struct ModelOptions {
   /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32. By default a file's
   /// quantised matrices stay as they are, and a GPU holds its 16-bit ones as F16; all else is F32,
@@ -128,8 +133,9 @@ struct ModelOptions {
   std::string adapter{};
 };
 
+/// The settings of `LanguageModel::loss`.
 struct LossOptions {
-  nn::Dropout dropout{};
+  nn::Dropout dropout{};  ///< By default none.
   /// Keeps only each block's input for the backward pass, which computes the rest again.
   bool recompute = false;
   /// i32 [B, T], for rows that hold several examples: a token sees only those with its own id.
@@ -190,7 +196,9 @@ class LanguageModel {
   /// A model with an adapter writes only that, as the two files that PEFT loads.
   void save(const std::string& folder) const;
 
+  /// The model's shape and special tokens.
   [[nodiscard]] const ModelConfig& config() const;
+  /// Where its weights are, and where its inputs must be.
   [[nodiscard]] const Device& device() const;
   /// F16 if any matrix is f16 or quantised, else the parameters' type. A KV cache has it too.
   [[nodiscard]] DType dtype() const;
@@ -211,14 +219,14 @@ class LanguageModel {
   /// state [..., width]: the "logit lens".
   [[nodiscard]] Tensor logits_from_hidden(const Tensor& hidden) const;
 
-  /// The network itself, whose type is private to Weft.
+  /// The network itself. It is private to Weft.
   [[nodiscard]] const models::Architecture& architecture() const;
 
  private:
   struct Contents;
   explicit LanguageModel(std::shared_ptr<const Contents> contents);
 
-  std::shared_ptr<const Contents> contents_;
+  detail::Handle<const Contents> contents_;
 };
 
 }  // namespace weft

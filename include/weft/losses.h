@@ -8,7 +8,7 @@
 
 namespace weft {
 
-/// What becomes of the terms of a loss.
+/// What becomes of the terms of a loss: their mean or sum as a scalar, or all of them as they are.
 enum class LossReduction : std::uint8_t { Mean, Sum, None };
 
 // One term per element. The two arguments have one shape, since broadcasting [N] against [N, 1] is
@@ -27,11 +27,12 @@ enum class LossReduction : std::uint8_t { Mean, Sum, None };
 // One term per row of scores [..., V], with integer targets [...]. A row whose target is negative
 // is ignored: its term and its gradient are zero. A target from V on gives NaN.
 
+/// The settings of `nll_loss` and `cross_entropy_loss`.
 struct ClassLossOptions {
   /// A mean divides by the number of rows that are not ignored, and is zero if there are none.
   LossReduction reduction = LossReduction::Mean;
   /// One more target whose rows are ignored, such as a padding token.
-  std::int64_t ignored_index = -1;
+  std::int64_t ignore_index = -1;
   /// [...]: a factor of either sign on each row's term, such as an advantage.
   Tensor row_weights{};
   /// The share of the target, from 0 to 1, that is spread evenly over all classes.

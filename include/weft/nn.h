@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/handle.h>
 #include <weft/ops.h>
 #include <weft/quantized.h>
 #include <weft/tensor.h>
@@ -17,13 +18,12 @@ namespace weft::nn {
 
 /// What a layer asks for when it declares a parameter.
 struct ParameterSpec {
-  std::string name;  ///< With its scopes, such as "h.0.ln_1.weight".
-  Shape shape;       ///< As the layer defines it; a Linear's weight is [in, out].
+  std::string name{};  ///< With its scopes, such as "h.0.ln_1.weight".
+  Shape shape{};       ///< As the layer defines it; a Linear's weight is [in, out].
   /// Whether the layer holds the matrix transposed, and so must be given it that way.
   bool transposed = false;
-  /// The normal distribution that a fresh value is drawn from.
-  float mean = 0;
-  float deviation = 0;
+  float mean = 0;       ///< Of the normal distribution that a fresh value is drawn from.
+  float deviation = 0;  ///< Its standard deviation.
 
   /// `shape`, reversed if `transposed`.
   [[nodiscard]] Shape held_shape() const;
@@ -32,15 +32,17 @@ struct ParameterSpec {
 /// The value of a parameter: a tensor, or a quantised matrix. Products and lookups take either.
 class Weight {
  public:
-  // NOLINTBEGIN(google-explicit-constructor): either is a weight.
+  // NOLINTBEGIN(google-explicit-constructor)
+  /// Either converts by itself.
   Weight(Tensor dense) : dense_(std::move(dense)) {}
   Weight(QuantizedMatrix matrix) : quantized_(std::move(matrix)) {}
   // NOLINTEND(google-explicit-constructor)
 
   /// The tensor, or the matrix's packed rows.
   [[nodiscard]] const Tensor& data() const { return quantized_ ? quantized_.packed() : dense_; }
-  /// None for a tensor.
+  /// How the matrix is quantised; none for a tensor.
   [[nodiscard]] std::optional<BlockType> block_type() const;
+  /// The tensor's, or [out, in] for the matrix.
   [[nodiscard]] Shape shape() const;
   /// The tensor, or the matrix decoded to f32.
   [[nodiscard]] Tensor dense() const;
@@ -58,13 +60,14 @@ class Weight {
   QuantizedMatrix quantized_;
 };
 
+/// One entry of `Parameters`.
 struct Parameter {
-  ParameterSpec spec;
+  ParameterSpec spec;  ///< As it was declared, with its whole name.
   /// Holds the weight's `data`. Parameters that are joined share one, and lie one below the other.
   Variable variable;
-  std::int64_t first_row = 0;
-  std::optional<BlockType> block_type{};
-  bool frozen = false;  ///< Whether training leaves it as it is.
+  std::int64_t first_row = 0;             ///< Where it begins in `variable`.
+  std::optional<BlockType> block_type{};  ///< Set if it is quantised.
+  bool frozen = false;                    ///< Whether training leaves it as it is.
 
   /// The current value, transposed if the spec says so.
   [[nodiscard]] Weight value() const;
@@ -82,8 +85,8 @@ using ParameterSource = std::function<Weight(const ParameterSpec&)>;
 /// Low-rank adaptation, from "LoRA" (Hu et al., 2021): a frozen matrix W [out, in] acts as
 /// W + scale · B A, and only A [rank, in] and B [out, rank] are trained.
 struct LoraConfig {
-  std::int64_t rank = 16;
-  double alpha = 0;  ///< The scale is alpha / rank. 0 takes twice the rank.
+  std::int64_t rank = 16;  ///< The inner extent of B A.
+  double alpha = 0;        ///< The scale is alpha / rank. 0 takes twice the rank.
   /// The layers to adapt, as patterns of `Parameters::freeze`, such as "q_proj". None takes every
   /// Linear and projection.
   std::vector<std::string> targets{};
@@ -92,6 +95,7 @@ struct LoraConfig {
   /// the model was loaded from.
   std::string base{};
 
+  /// The factor on B A.
   [[nodiscard]] double scale() const;
 
   bool operator==(const LoraConfig&) const = default;
@@ -101,6 +105,7 @@ struct LoraConfig {
 /// share one list.
 class Parameters {
  public:
+  /// An empty list, whose parameters will take their first values from `source`.
   explicit Parameters(ParameterSource source);
 
   /// The same list, where `name` and a dot go before each new name.
@@ -111,7 +116,7 @@ class Parameters {
   /// variable, so that one kernel can read them all. Returns one entry for each spec.
   [[nodiscard]] std::vector<Parameter> add_joined(std::vector<ParameterSpec> specs) const;
   /// Lets go of the source, and of any file that it reads. Nothing can be declared afterwards.
-  void close();
+  void close() const;
   /// What this scope puts before each new name.
   [[nodiscard]] const std::string& prefix() const { return prefix_; }
 
@@ -144,14 +149,14 @@ class Parameters {
   /// frozen, and those that `config` targets add "lora_A.weight" and "lora_B.weight" from `source`.
   /// Its `close` throws if a target has matched no layer.
   [[nodiscard]] Parameters adapted(LoraConfig config, ParameterSource source) const;
-  /// Set in a list that is `adapted`.
+  /// The adapter's settings in a list that is `adapted`, and else none.
   [[nodiscard]] const std::optional<LoraConfig>& lora() const;
 
  private:
   struct Shared;
   [[nodiscard]] Weight first_value(const ParameterSpec& spec) const;
 
-  std::shared_ptr<Shared> shared_;
+  detail::Handle<Shared> shared_;
   std::string prefix_;
 };
 
@@ -159,21 +164,24 @@ class Parameters {
 /// `OutIn`, and only that can be quantised.
 enum class WeightLayout : std::uint8_t { InOut, OutIn };
 
+/// The settings of `Linear`.
 struct LinearOptions {
-  bool bias = true;
-  WeightLayout layout = WeightLayout::InOut;
-  /// Of a fresh weight; by default 1 / sqrt(in), which keeps the input's variance. A fresh bias is
-  /// zero.
+  bool bias = true;                           ///< Whether it has one.
+  WeightLayout layout = WeightLayout::InOut;  ///< It changes neither the result nor the saved file.
+  /// The standard deviation of a fresh weight; by default 1 / sqrt(in), which keeps the input's
+  /// variance. A fresh bias is zero.
   std::optional<float> deviation{};
 };
 
 class LowRankUpdate;  ///< What LoRA adds to a layer. It is private to Weft.
 
-/// x · weight + bias.
+/// x · weight + bias. Like every layer, its copies share its parameters.
 class Linear {
  public:
+  /// Declares "weight" [in, out], and "bias" [out] if asked for.
   Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
          const LinearOptions& options = {});
+  /// x [..., in] as [..., out].
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
  private:
@@ -182,23 +190,26 @@ class Linear {
   std::shared_ptr<const LowRankUpdate> update_;
 };
 
+/// The settings of `Projections`.
+struct ProjectionOptions {
+  bool bias = false;  ///< Whether each output has one.
+  /// Holds the weights as one matrix, as far as their types agree, for one product in all.
+  bool joined = false;
+  std::optional<float> deviation{};  ///< As in `LinearOptions`.
+};
+
 /// Linear maps of one input, each with a weight [out, in] as PyTorch defines it.
 class Projections {
  public:
+  /// One of the maps.
   struct Output {
-    std::string name;  ///< The scope of its weight and its bias.
-    std::int64_t size = 0;
+    std::string name;       ///< The scope of its weight and its bias.
+    std::int64_t size = 0;  ///< The extent of its result.
   };
 
-  struct Options {
-    bool bias = false;
-    /// Holds the weights as one matrix, as far as their types agree, for one product in all.
-    bool joined = false;
-    std::optional<float> deviation{};  ///< As in `LinearOptions`.
-  };
-
+  /// Declares "NAME.weight" [size, in] for each output, and "NAME.bias" [size] if asked for.
   Projections(const Parameters& parameters, std::int64_t in, const std::vector<Output>& outputs,
-              const Options& options);
+              const ProjectionOptions& options = {});
   /// One result [..., size] for each output.
   [[nodiscard]] Tensors operator()(const Tensor& x) const;
 
@@ -208,9 +219,12 @@ class Projections {
   std::shared_ptr<const LowRankUpdate> update_;
 };
 
+/// `rms_norm` with a gain that is trained.
 class RmsNorm {
  public:
+  /// Declares "weight" [width], which is fresh as ones.
   RmsNorm(const Parameters& parameters, std::int64_t width, float epsilon = 1e-5F);
+  /// Normalises x [..., width].
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
  private:
@@ -218,9 +232,12 @@ class RmsNorm {
   float epsilon_;
 };
 
+/// `layer_norm` with a gain and a bias that are trained.
 class LayerNorm {
  public:
+  /// Declares "weight" and "bias" [width], which are fresh as ones and zeros.
   LayerNorm(const Parameters& parameters, std::int64_t width, float epsilon = 1e-5F);
+  /// Normalises x [..., width].
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
 
  private:
@@ -229,12 +246,15 @@ class LayerNorm {
   float epsilon_;
 };
 
+/// A table with a row to train for each id.
 class Embedding {
  public:
+  /// Declares "weight" [rows, width], which is fresh with this standard deviation.
   Embedding(const Parameters& parameters, std::int64_t rows, std::int64_t width,
             float deviation = 0.02F);
   /// The rows at the i32 `ids` [...], as [..., width].
   [[nodiscard]] Tensor operator()(const Tensor& ids) const;
+  /// The whole table, as for a classifier that is tied to it.
   [[nodiscard]] Weight table() const { return table_.whole(); }
 
  private:
@@ -244,38 +264,13 @@ class Embedding {
 /// A dropout rate and the key that decides the masks. Give it a new key at each step, and each use
 /// within a step its own `site`. The default drops nothing.
 struct Dropout {
-  float rate = 0;
-  Tensor key{};
+  float rate = 0;  ///< The share of elements to zero.
+  Tensor key{};    ///< From `random_key` or `fold_key`.
 
   /// The same rate, with a key that is independent for each `index`.
   [[nodiscard]] Dropout site(std::uint32_t index) const;
+  /// `dropout` of x at this rate, with this key.
   [[nodiscard]] Tensor operator()(const Tensor& x) const;
-};
-
-/// The keys and values of past tokens, for every layer of a model, in blocks of positions.
-class KvCache {
- public:
-  static constexpr std::int64_t kBlockSize = 64;
-
-  struct Dimensions {
-    std::int64_t layers = 0;
-    std::int64_t heads = 0;  ///< Of keys and values.
-    std::int64_t head_size = 0;
-  };
-
-  /// Room for `positions` tokens of each of `sequences` sequences.
-  KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int64_t positions, DType dtype,
-          const Device& device);
-
-  [[nodiscard]] const Variable& layer(std::size_t index) const { return layers_.at(index); }
-  /// The layout of new tokens with these `spans`, where row b belongs to sequence b.
-  [[nodiscard]] CacheLayout layout(const Tensor& spans) const { return {spans, blocks_}; }
-  /// The blocks [1, N] of one sequence, for a layout of that sequence alone.
-  [[nodiscard]] Tensor blocks_of(std::int64_t sequence) const;
-
- private:
-  std::vector<Variable> layers_;
-  Tensor blocks_;
 };
 
 /// Causal self-attention with `heads` heads over x [B, T, C].
@@ -288,7 +283,7 @@ class SelfAttention {
   /// `AttentionOptions`.
   [[nodiscard]] Tensor operator()(const Tensor& x, const Dropout& dropout = {},
                                   const Tensor& sequence_ids = {}) const;
-  /// Stores x's keys and values in `cache`, a layer of a KvCache, and attends to all stored there.
+  /// Stores x's keys and values in `cache`, and attends to all there, as `cached_attention` does.
   [[nodiscard]] Tensor operator()(const Tensor& x, const Variable& cache,
                                   const CacheLayout& layout) const;
   /// The weights [B, heads, T, T] that each query, a row, gives to each key.

@@ -11,8 +11,11 @@ namespace weft {
 
 // Making tensors.
 
+/// `value` throughout. It takes no memory, but is part of the kernels that read it.
 [[nodiscard]] Tensor full(const Shape& shape, double value, DType dtype, const Device& device);
+/// `full` of 0.
 [[nodiscard]] Tensor zeros(const Shape& shape, DType dtype, const Device& device);
+/// `full` of 1.
 [[nodiscard]] Tensor ones(const Shape& shape, DType dtype, const Device& device);
 /// One number, without axes. Unlike `full` it is data, so a new value compiles no new kernel.
 [[nodiscard]] Tensor scalar(double value, DType dtype, const Device& device);
@@ -26,6 +29,7 @@ namespace weft {
                               const Device& device);
 /// Ones on the diagonal, and zeros elsewhere.
 [[nodiscard]] Tensor eye(std::int64_t size, DType dtype, const Device& device);
+/// The same for a matrix that need not be square.
 [[nodiscard]] Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype,
                          const Device& device);
 /// Converts the elements. A float is rounded to the nearest, or to infinity beyond the range; it
@@ -37,9 +41,11 @@ namespace weft {
 // Random numbers. They are a pure function of a key, a u32 scalar, and of the element's index, so
 // the same key draws the same bits on every device.
 
+/// The key of a seed.
 [[nodiscard]] Tensor random_key(std::uint64_t seed, const Device& device);
 /// An independent key for each value of `counter`, an integer tensor that may have any shape.
 [[nodiscard]] Tensor fold_key(const Tensor& key, const Tensor& counter);
+/// The same for one number, which is part of the kernel.
 [[nodiscard]] Tensor fold_key(const Tensor& key, std::uint32_t counter);
 /// f32 values, uniform in the open interval (0, 1).
 [[nodiscard]] Tensor uniform(const Shape& shape, const Tensor& key);
@@ -53,14 +59,17 @@ namespace weft {
 
 // Views. They move no data unless a kernel needs it moved.
 
-/// One extent may be -1, and is then inferred.
+/// The same elements, in row-major order. One extent may be -1, and is then inferred.
 [[nodiscard]] Tensor reshape(const Tensor& x, const Shape& shape);
+/// Axis i of the result is `axes[i]` of `x`.
 [[nodiscard]] Tensor permute(const Tensor& x, const std::vector<int>& axes);
 /// Swaps two axes, by default the last two.
 [[nodiscard]] Tensor transpose(const Tensor& x, int first = -2, int second = -1);
+/// Repeats `x` along its axes of extent 1, and along new leading axes, as NumPy does.
 [[nodiscard]] Tensor broadcast_to(const Tensor& x, const Shape& shape);
-/// Drops an axis of extent 1, or all such axes.
+/// Drops `axis`, which must have extent 1.
 [[nodiscard]] Tensor squeeze(const Tensor& x, int axis);
+/// Drops all axes of extent 1.
 [[nodiscard]] Tensor squeeze(const Tensor& x);
 /// Inserts an axis of extent 1, which is `axis` of the result.
 [[nodiscard]] Tensor unsqueeze(const Tensor& x, int axis);
@@ -74,7 +83,8 @@ namespace weft {
 [[nodiscard]] Tensor select(const Tensor& x, int axis, std::int64_t index);
 /// Consecutive parts of the given sizes, which add up to the axis.
 [[nodiscard]] Tensors split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
-[[nodiscard]] Tensor concatenate(const Tensors& parts, int axis);
+/// Joins tensors of one type along `axis`. Their other extents must agree.
+[[nodiscard]] Tensor concatenate(const Tensors& parts, int axis = 0);
 /// Joins tensors of one shape and type along a new axis.
 [[nodiscard]] Tensor stack(const Tensors& parts, int axis = 0);
 /// Lengthens one axis at both ends.
@@ -98,30 +108,40 @@ namespace weft {
                                  const Tensor& updates);
 /// ids [...] as [..., classes]. An id that is no class, as a negative one is, gives zeros.
 [[nodiscard]] Tensor one_hot(const Tensor& ids, std::int64_t classes, DType dtype = DType::F32);
-/// Zeroes the matrices [..., M, N] above (`tril`) or below (`triu`) a diagonal: 0 is the main one,
-/// and 1 the next above it. `tril(ones({T, T}, DType::Bool, device))` is a causal mask.
+/// Zeroes the matrices [..., M, N] above a diagonal: 0 is the main one, and 1 the next above it.
+/// `tril(ones({T, T}, DType::Bool, device))` is a causal mask.
 [[nodiscard]] Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
+/// The same below a diagonal.
 [[nodiscard]] Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 
-// Reductions over `axes`, or over all axes if none is given. Sums of f16 and bf16 are f32.
+// Reductions over `axes`, or over all axes if none is given. With `keep`, those axes stay, with
+// extent 1. Sums of f16 and bf16 are f32.
 
+/// The sum. That of bools is i32.
 [[nodiscard]] Tensor sum(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+/// The mean. That of integers is f32.
 [[nodiscard]] Tensor mean(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+/// The largest. Equal ones share the gradient, and an axis without elements is refused.
 [[nodiscard]] Tensor max(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
+/// The smallest, likewise.
 [[nodiscard]] Tensor min(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false);
 /// The squared deviations from the mean, summed and divided by their number less `correction`.
 /// NumPy's default is 0, and PyTorch's is 1.
 [[nodiscard]] Tensor variance(const Tensor& x, const std::vector<int>& axes = {}, bool keep = false,
                               int correction = 0);
+/// The root of `variance`.
 [[nodiscard]] Tensor standard_deviation(const Tensor& x, const std::vector<int>& axes = {},
                                         bool keep = false, int correction = 0);
 /// ln Σ exp(x), without overflow.
 [[nodiscard]] Tensor logsumexp(const Tensor& x, const std::vector<int>& axes = {},
                                bool keep = false);
-/// The i32 index of the first largest, or smallest, element along `axis`.
+/// The i32 index of the first largest element along `axis`, which the result lacks.
 [[nodiscard]] Tensor argmax(const Tensor& x, int axis);
+/// The same for the smallest.
 [[nodiscard]] Tensor argmin(const Tensor& x, int axis);
+/// exp(x) / Σ exp(x) along `axis`, without overflow.
 [[nodiscard]] Tensor softmax(const Tensor& x, int axis = -1);
+/// ln softmax(x), which stays accurate where the softmax would round to 0.
 [[nodiscard]] Tensor log_softmax(const Tensor& x, int axis = -1);
 
 // Along one axis.
@@ -133,8 +153,9 @@ namespace weft {
 [[nodiscard]] Tensor linear_scan(const Tensor& a, const Tensor& b, int axis,
                                  const Tensor& initial = {});
 
+/// What `sort` and `top_k` give: two tensors of one shape.
 struct Sorted {
-  Tensor values;
+  Tensor values;   ///< In order along the axis.
   Tensor indices;  ///< i32: where each value stood along the axis.
 };
 
@@ -150,7 +171,7 @@ struct Sorted {
 /// and as a column on the right, and the result lacks that axis.
 [[nodiscard]] Tensor matmul(const Tensor& a, const Tensor& b);
 /// x [..., in] times weight [in, out], plus an optional bias [out]. Pass a weight that is stored
-/// as [out, in] through `transpose`, which costs nothing.
+/// as [out, in], as PyTorch's are, through `transpose`, which costs nothing.
 [[nodiscard]] Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
 // The layers of a transformer.
@@ -159,15 +180,17 @@ struct Sorted {
 /// gives zeros. The gradient sums repeated ids in a fixed order.
 [[nodiscard]] Tensor take_rows(const Tensor& table, const Tensor& ids);
 
-/// Normalises the last axis to zero mean and unit variance, then applies a gain and an optional
-/// bias. The result is f32, or f64 for f64.
-[[nodiscard]] Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias,
+/// Normalises the last axis to zero mean and unit variance, then applies a gain [C] and an optional
+/// bias [C]. The result is f32, or f64 for f64.
+[[nodiscard]] Tensor layer_norm(const Tensor& x, const Tensor& gain, const Tensor& bias = {},
                                 float epsilon = 1e-5F);
-/// Divides the last axis by its root mean square, then applies a gain.
+/// Divides the last axis by its root mean square, then applies a gain [C].
 [[nodiscard]] Tensor rms_norm(const Tensor& x, const Tensor& gain, float epsilon = 1e-5F);
 
+/// The settings of `attention`.
 struct AttentionOptions {
-  /// Whether query t sees only the keys up to t + S - T, which is itself when S = T.
+  /// On by default, unlike PyTorch's. Whether query t sees only the keys up to t + S - T, which is
+  /// itself when S = T.
   bool causal = true;
   /// If positive, a causal query sees only this many keys, its own included.
   std::int64_t window = 0;
@@ -175,8 +198,9 @@ struct AttentionOptions {
   float scale = 0;
   /// i32 [B, T], for packed sequences with S = T: a query sees only keys with its own id.
   Tensor sequence_ids{};
-  /// The rate at which attention weights are dropped, and the key that decides which.
+  /// The rate at which attention weights are dropped.
   float dropout = 0;
+  /// Decides which are dropped. A rate above 0 needs it.
   Tensor dropout_key{};
 };
 
@@ -189,13 +213,14 @@ struct AttentionOptions {
 struct CacheLayout {
   /// i32 [B, 2]: the position of each row's first token, and how many of its T tokens are real.
   /// The rest are padding: they are not stored, and their result is zero.
-  Tensor spans;
+  Tensor spans{};
   /// i32 [B, N]: position p of row b lives in block `blocks[b, p / block size]` of the cache.
-  Tensor blocks;
+  Tensor blocks{};
 };
 
 /// Stores k and v [B, T, G, D] in `cache` [blocks, block size, 2, G, D], and attends causally from
-/// q [B, T, H, D] to the stored positions. `window` and `scale` are as in `AttentionOptions`.
+/// q [B, T, H, D] to the stored positions. `window` and `scale` are as in `AttentionOptions`. It
+/// has no gradient.
 [[nodiscard]] Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                       const Variable& cache, const CacheLayout& layout,
                                       std::int64_t window = 0, float scale = 0);

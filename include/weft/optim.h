@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/handle.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -19,31 +21,34 @@ using State = std::map<std::string, Variable>;
 
 /// The learning rate over a run. It rises linearly over the warm-up, and then follows its kind.
 struct Schedule {
+  /// What the rate does after the warm-up.
   enum class Kind : std::uint8_t {
     Cosine,    ///< Half a cosine, down to `min_rate` at the last step.
     Constant,  ///< Stays at `rate`.
     Wsd,       ///< Stays at `rate`, and falls linearly to `min_rate` over the last fifth.
   };
 
-  Kind kind = Kind::Cosine;
-  double rate = 1e-3;
-  double min_rate = 0;
-  std::int64_t warmup = 0;
-  std::int64_t steps = 1;
+  Kind kind = Kind::Cosine;  ///< The shape of the curve.
+  double rate = 1e-3;        ///< The peak.
+  double min_rate = 0;       ///< Where a falling rate ends.
+  std::int64_t warmup = 0;   ///< In steps.
+  std::int64_t steps = 1;    ///< The run's length, with the warm-up.
 
   /// The rate of `step`, which counts from 1.
   [[nodiscard]] double at(std::int64_t step) const;
 };
 
+/// The settings of `LossScale`.
 struct LossScaleOptions {
-  float initial = 65536;
-  float minimum = 1;
+  float initial = 65536;                ///< The first scale.
+  float minimum = 1;                    ///< The scale never falls below it.
   std::int32_t growth_interval = 2000;  ///< Good steps in a row that double the scale.
 };
 
 /// Dynamic loss scaling, which keeps small gradients within f16's range. It lives on the device.
 class LossScale {
  public:
+  /// Starts at `options.initial`.
   explicit LossScale(const Device& device, const LossScaleOptions& options = {});
 
   /// The f32 scalar to multiply the loss by.
@@ -51,6 +56,7 @@ class LossScale {
   /// Halves the scale unless the bool scalar `finite` holds, and doubles it after a run of good
   /// steps. Returns whether an overflow came with the scale already at its minimum.
   [[nodiscard]] Tensor adjust(const Tensor& finite) const;
+  /// The scale and its count of good steps.
   [[nodiscard]] State state() const;
 
  private:
@@ -62,13 +68,15 @@ class LossScale {
 // The rules of an update, each as PyTorch has it, but that weight decay applies only to parameters
 // with two axes or more.
 
+/// Adam with weight decay that is apart from the gradient.
 struct AdamW {
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-  double weight_decay = 0.01;  ///< Shrinks the weights directly.
+  double beta1 = 0.9;          ///< The decay of the gradient's running mean.
+  double beta2 = 0.999;        ///< That of its square's.
+  double epsilon = 1e-8;       ///< Added to the root of the latter.
+  double weight_decay = 0.01;  ///< Times the rate, it is the share that each weight loses.
 };
 
+/// Adam as its paper has it. The first three members are as in `AdamW`.
 struct Adam {
   double beta1 = 0.9;
   double beta2 = 0.999;
@@ -76,24 +84,26 @@ struct Adam {
   double weight_decay = 0;  ///< Times the weights, it is added to the gradient.
 };
 
+/// Stochastic gradient descent.
 struct Sgd {
-  double momentum = 0;
-  bool nesterov = false;
+  double momentum = 0;      ///< The decay of the summed gradients; 0 keeps none.
+  bool nesterov = false;    ///< Looks ahead along the momentum.
   double weight_decay = 0;  ///< Times the weights, it is added to the gradient.
 };
 
 /// Moves each matrix along its Nesterov momentum, made nearly orthogonal. The step has the size
 /// that AdamW's usually has (PyTorch's "match_rms_adamw"), so one learning rate serves both.
 struct Muon {
-  double momentum = 0.95;
-  double weight_decay = 0.1;
-  int iterations = 5;  ///< Of Newton-Schulz.
+  double momentum = 0.95;     ///< As in `Sgd`.
+  double weight_decay = 0.1;  ///< As in `AdamW`.
+  int iterations = 5;         ///< Of Newton-Schulz.
   /// Matrices that `others` updates, such as embeddings and a classifier.
   std::vector<Variable> exempt{};
   /// For those, and for parameters that are not matrices.
   AdamW others{};
 };
 
+/// One of the rules. The default is `AdamW`.
 using Rule = std::variant<AdamW, Adam, Sgd, Muon>;
 
 /// Updates parameters by a rule. Every decision is made on the device, so no step waits for the
@@ -101,13 +111,13 @@ using Rule = std::variant<AdamW, Adam, Sgd, Muon>;
 ///
 /// A gradient that is not finite never reaches the parameters. Under a loss scale it only skips
 /// the step, while the scale can still fall. Otherwise it fails the optimiser for good: that step
-/// and all later ones change no parameter and no moment.
+/// and all later ones change no parameter and no moment. Copies share all state.
 class Optimizer {
  public:
   /// Scalars that tell what an update did.
   struct Update {
     Tensor gradient_norm;  ///< f32: unscaled, before clipping.
-    Tensor applied;        ///< bool.
+    Tensor applied;        ///< bool: whether the parameters changed.
     Tensor failed_step;    ///< i32: the step, from 1, at which the optimiser failed, or 0.
   };
 
@@ -127,14 +137,15 @@ class Optimizer {
 
  private:
   struct Contents;
-  std::shared_ptr<const Contents> contents_;
+  detail::Handle<const Contents> contents_;
 };
 
+/// What a `TrainingStep` did.
 struct StepReport {
-  float loss = 0;  ///< Before the update.
-  float gradient_norm = 0;
-  float loss_scale = 1;  ///< The scale that this step used.
-  bool applied = false;
+  float loss = 0;                ///< Before the update.
+  float gradient_norm = 0;       ///< Unscaled, before clipping.
+  float loss_scale = 1;          ///< The scale that this step used.
+  bool applied = false;          ///< Whether the parameters changed.
   std::int64_t failed_step = 0;  ///< As in `Optimizer::Update`.
 };
 
@@ -154,24 +165,28 @@ class PendingStep {
 /// Replaces each value by its sum over all processes that train together, as `MPI_Allreduce` does.
 using AllReduce = std::function<void(std::span<float>)>;
 
+/// The settings of `TrainingStep`.
 struct TrainingStepOptions {
-  Rule optimizer{};
-  double clip = 0;  ///< As in `Optimizer`.
+  Rule optimizer{};  ///< By default `AdamW`.
+  double clip = 0;   ///< As in `Optimizer`.
   /// `Mixed` builds the loss under that PrecisionScope, and scales it.
   Precision precision = Precision::F32;
-  LossScaleOptions loss_scale{};
+  LossScaleOptions loss_scale{};  ///< For `Mixed` only.
   /// For data-parallel training: sums the gradients and the loss before each update. It gets them
   /// in buckets, in one order in every process, while a GPU goes on with the backward pass.
   AllReduce all_reduce{};
 };
 
-/// A compiled step of training for any model: loss, gradients and an update.
+/// A compiled step of training for any model: loss, gradients and an update. Copies share all
+/// state.
 class TrainingStep {
  public:
   /// Maps the tensors of a micro-batch to its share of the step's scalar loss. The shares add up,
   /// so divide by the size of the whole batch.
   using Loss = std::function<Tensor(const Tensors&)>;
 
+  /// Trains the f32 `parameters`, which it packs as `Optimizer` does. It keeps `loss`, so what that
+  /// captures by reference must outlive it.
   TrainingStep(const std::vector<Variable>& parameters, Loss loss,
                const TrainingStepOptions& options = {});
 
@@ -187,7 +202,7 @@ class TrainingStep {
 
  private:
   struct Programs;
-  std::shared_ptr<Programs> programs_;
+  detail::Handle<Programs> programs_;
 };
 
 }  // namespace weft::optim

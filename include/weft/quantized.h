@@ -15,12 +15,16 @@ class QuantizedMatrix {
   QuantizedMatrix() = default;
   /// Wraps the `packed()` rows of matrices with this type and width, in any order or number.
   QuantizedMatrix(Tensor packed, BlockType type, std::int64_t width);
+  /// Whether there is a matrix.
   explicit operator bool() const { return static_cast<bool>(packed_); }
 
-  /// One row of u32 words for each row of weights, in a layout of Weft's own.
+  /// One row of u32 words for each row of weights, in a layout that may change between versions.
   [[nodiscard]] const Tensor& packed() const { return packed_; }
+  /// How the rows are quantised.
   [[nodiscard]] BlockType type() const { return type_; }
+  /// The extent `out`.
   [[nodiscard]] std::int64_t rows() const { return packed_.size(0); }
+  /// The extent `in`.
   [[nodiscard]] std::int64_t width() const { return width_; }
 
  private:
@@ -35,8 +39,8 @@ class QuantizedMatrix {
 /// The f32 weights [out, in].
 [[nodiscard]] Tensor dequantize(const QuantizedMatrix& matrix);
 
-/// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. The result
-/// is f32, or f16 under `Precision::Mixed`.
+/// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. Mind that
+/// the `linear` of tensors takes [in, out]. The result is f32, or f16 under `Precision::Mixed`.
 [[nodiscard]] Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
                             const Tensor& bias = {});
 /// The rows of `table` [V, C] at the i32 `ids` [...], as f32 [..., C]. An id outside the table

@@ -9,6 +9,7 @@
 #include <iosfwd>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace weft {
@@ -25,19 +26,25 @@ concept HostElement =
     std::same_as<T, std::uint32_t> || std::same_as<T, std::int64_t> || std::same_as<T, bool>;
 
 /// A lazy value that never changes. An op checks shapes and types at once; the arithmetic happens
-/// when the value is read. Copies are cheap.
+/// when the value is read, which waits for the device. Copies are cheap.
 class Tensor {
  public:
-  /// No tensor: the value of an optional argument that is left out.
+  /// No tensor: the value of an optional argument that is left out. Any other use of it throws.
   Tensor() = default;
+  /// Whether there is a tensor. It says nothing of the value.
   explicit operator bool() const { return node_ != nullptr; }
 
+  /// The extent of each axis.
   [[nodiscard]] const Shape& shape() const;
+  /// The number of axes.
   [[nodiscard]] int rank() const;
   /// The extent of one axis. Here and everywhere, a negative axis counts from the last.
   [[nodiscard]] std::int64_t size(int axis) const;
+  /// The number of elements.
   [[nodiscard]] std::int64_t count() const;
+  /// The type of the elements.
   [[nodiscard]] DType dtype() const;
+  /// Where the value lives, and is computed.
   [[nodiscard]] Device device() const;
 
   /// The elements in row-major order, converted to `T` as `cast` would.
@@ -57,18 +64,24 @@ class Tensor {
   int output_ = 0;
 };
 
+/// Several arguments or results.
 using Tensors = std::vector<Tensor>;
 
+/// Computes the tensor, and writes its type, shape and values, less the middle of a long axis.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 /// State that outlives a step: a parameter, an optimiser's moment, a KV cache. Copies share the
 /// state. It is updated in place whenever no live Tensor needs its old value.
 class Variable {
  public:
+  /// No Variable. Any use of it throws.
   Variable() = default;
+  /// New state, with the shape, type and device of `initial` for good. Throws within `compile`.
   explicit Variable(const Tensor& initial);
+  /// Whether there is a Variable.
   explicit operator bool() const { return state_ != nullptr; }
 
+  /// The current value. A later `assign` does not change the tensor that this gave.
   [[nodiscard]] Tensor value() const;
   /// Replaces the value with one of the same shape, type and device.
   void assign(const Tensor& value) const;
@@ -78,6 +91,7 @@ class Variable {
   /// depends only on the order and the sizes of the members.
   [[nodiscard]] static Variable pack(const std::vector<Variable>& members);
 
+  /// Whether both are the same state. It does not compare values.
   bool operator==(const Variable&) const = default;
 
  private:
@@ -85,13 +99,13 @@ class Variable {
   std::shared_ptr<graph::State> state_;
 };
 
-/// A tensor with a copy of `values`, in row-major order.
+/// An f32 tensor with a copy of `values`, in row-major order. They must fill `shape` exactly.
 [[nodiscard]] Tensor tensor(const std::vector<float>& values, const Shape& shape,
                             const Device& device);
 /// The same for other elements, whose type becomes the tensor's.
 template <HostElement T>
 [[nodiscard]] Tensor tensor(const std::vector<T>& values, const Shape& shape, const Device& device);
-/// A tensor with a copy of `bytes`, which need no alignment.
+/// A tensor with a copy of `bytes`, laid out as `Tensor::read` gives them. They need no alignment.
 [[nodiscard]] Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                                 const Device& device);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/detail/handle.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,14 +25,14 @@ enum class SpecialTokens : std::uint8_t {
 
 /// The bytes of a text from `begin` up to, but not including, `end`.
 struct TextRange {
-  std::size_t begin;
-  std::size_t end;
+  std::size_t begin = 0;
+  std::size_t end = 0;
 };
 
 /// A token with a role, under the name by which a chat template knows it.
 struct NamedToken {
   std::string name;  ///< "bos_token", "eos_token", "unk_token" or "pad_token".
-  std::string text;
+  std::string text;  ///< How it is spelt, such as "<|endoftext|>".
 };
 
 /// Turns text into token ids and back. It never changes; copies are cheap, and threads may share
@@ -59,15 +61,15 @@ class Tokenizer {
   /// "<|endoftext|>", or fewer if the text has nothing more to merge.
   [[nodiscard]] static Tokenizer train_bpe(std::string_view text, std::int32_t size);
 
-  /// For the library's readers and writers of other formats.
+  /// These two are private to Weft: its readers and writers of other formats use them.
   explicit Tokenizer(text::Definition definition);
   [[nodiscard]] const text::Definition& definition() const;
 
   /// Writes `tokenizer.json` and `tokenizer_config.json`, which transformers loads too.
   void save(const std::string& folder) const;
 
-  /// Adds no token of its own. Throws on a byte or character for which the tokenizer has neither a
-  /// token nor a fallback.
+  /// The ids of `text`, with no token added. Throws on a byte or character for which the tokenizer
+  /// has neither a token nor a fallback.
   [[nodiscard]] std::vector<std::int32_t> encode(
       std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
 
@@ -96,7 +98,9 @@ class Tokenizer {
   /// One more than the largest id. A model's embedding may have more rows.
   [[nodiscard]] std::int32_t size() const;
 
+  /// The id of the BOS token, if there is one.
   [[nodiscard]] std::optional<std::int32_t> begin_of_text() const;
+  /// The id of the EOS token, if there is one.
   [[nodiscard]] std::optional<std::int32_t> end_of_text() const;
 
   /// Whether the model expects `begin_of_text()` at the start of every input.
@@ -105,25 +109,26 @@ class Tokenizer {
   /// Every token that ends a reply: `end_of_text()`, and those that end a turn of a chat.
   [[nodiscard]] std::vector<std::int32_t> end_ids() const;
 
-  /// Those that this tokenizer has.
+  /// The tokens with a role that this tokenizer has.
   [[nodiscard]] std::vector<NamedToken> named_tokens() const;
 
-  /// The Jinja source of the chat template that came with the tokenizer, or nothing.
+  /// The Jinja source of the chat template that came with the tokenizer; empty if none did.
   [[nodiscard]] const std::string& chat_template() const;
 
-  /// A SHA-256 of all that decides the ids, whichever files they came from.
+  /// A SHA-256, in hex, of all that decides the ids, whichever files they came from.
   [[nodiscard]] std::string fingerprint() const;
 
  private:
   struct State;
 
-  std::shared_ptr<const State> state_;
+  detail::Handle<const State> state_;
 };
 
 /// Decodes a token at a time into valid UTF-8, holding back a character until its last byte comes.
 /// The tokens continue a text, so the first keeps its leading space.
 class TextStream {
  public:
+  /// Begins with nothing held back.
   explicit TextStream(Tokenizer tokenizer);
 
   /// The text that this token completes, which may be none.

@@ -17,102 +17,115 @@ namespace train {
 class Role;
 }  // namespace train
 
+/// The rules of <weft/optim.h>, by name.
 enum class TrainOptimizer : std::uint8_t { AdamW, Muon, Sgd, Adam };
 
 /// What to train, on what, and how. Each setting is the flag of `weft train` with the same name.
 /// One that is left out comes from the preset's recipe, from the defaults for fine-tuning `model`,
 /// or from the run that is resumed.
 struct TrainSettings {
-  std::optional<std::string> preset;
-  std::optional<std::string> model;  ///< A folder, GGUF file or `owner/name` to start from.
-  /// The same, or one made from the data: "char" or "bpe:SIZE".
-  std::optional<std::string> tokenizer;
-  std::optional<std::int64_t> layers;
-  std::optional<std::int64_t> heads;
-  std::optional<std::int64_t> width;
-  std::optional<std::int64_t> vocabulary;
-  std::optional<std::int64_t> context;
+  std::optional<std::string> preset{};  ///< One of `ModelConfig::preset_names`.
+  std::optional<std::string> model{};   ///< A folder, GGUF file or `owner/name` to start from.
+  /// What `Tokenizer::load` takes, or one to make from the data: "char" or "bpe:SIZE".
+  std::optional<std::string> tokenizer{};
+  // The shape of a fresh model, as in `ModelConfig`, in place of the preset's.
+  std::optional<std::int64_t> layers{};
+  std::optional<std::int64_t> heads{};
+  std::optional<std::int64_t> width{};
+  std::optional<std::int64_t> vocabulary{};
+  std::optional<std::int64_t> context{};  ///< Tokens per sequence.
 
   /// Parameters that stay as they are, each a pattern for `nn::Parameters::freeze`.
-  std::optional<std::vector<std::string>> freeze;
-  std::optional<std::int64_t> lora;  ///< The rank of an adapter to train instead of `model` itself.
-  std::optional<double> lora_alpha;
-  std::optional<std::vector<std::string>> lora_targets;
-  std::optional<std::string> type;  ///< How an adapter's base is held: "f16", "q8_0" and so on.
+  std::optional<std::vector<std::string>> freeze{};
+  /// The rank of an adapter to train instead of `model` itself.
+  std::optional<std::int64_t> lora{};
+  std::optional<double> lora_alpha{};  ///< As `nn::LoraConfig::alpha`.
+  /// As `nn::LoraConfig::targets`.
+  std::optional<std::vector<std::string>> lora_targets{};
+  std::optional<std::string> type{};  ///< How an adapter's base is held: "f16", "q8_0" and so on.
 
   /// Text files, JSON Lines, JSON arrays, token files and folders.
-  std::optional<std::vector<std::string>> data;
-  std::optional<std::vector<std::string>> val_data;
-  std::optional<double> val_fraction;  ///< The share of `data` to hold out.
+  std::optional<std::vector<std::string>> data{};
+  /// The same, to validate on.
+  std::optional<std::vector<std::string>> val_data{};
+  std::optional<double> val_fraction{};  ///< The share of `data` to hold out.
   /// What the data's own roles stand for, each as in "agent=assistant".
-  std::optional<std::vector<std::string>> roles;
+  std::optional<std::vector<std::string>> roles{};
 
-  std::optional<std::int64_t> steps;
-  std::optional<double> epochs;
-  std::optional<double> time_limit;        ///< Seconds for this Trainer; 0 for no limit.
-  std::optional<std::int64_t> early_stop;  ///< Evaluations in a row with no new best; 0 for never.
+  std::optional<std::int64_t> steps{};  ///< The length in updates.
+  std::optional<double> epochs{};       ///< The length in passes over the data.
+  std::optional<double> time_limit{};   ///< Seconds for this Trainer; 0 for no limit.
+  /// Ends the run after so many evaluations in a row with no new best; 0 for never.
+  std::optional<std::int64_t> early_stop{};
 
-  std::optional<std::int64_t> batch;
-  std::optional<std::int64_t> micro_batch;  ///< By default the largest that fits in memory.
-  std::optional<bool> recompute;
-  std::optional<Precision> precision;
-  std::optional<TrainOptimizer> optimizer;
-  std::optional<double> lr;
-  std::optional<double> min_lr;
-  std::optional<optim::Schedule::Kind> schedule;
-  std::optional<std::int64_t> warmup;
-  std::optional<std::vector<double>> betas;
-  std::optional<double> weight_decay;
-  std::optional<double> clip;
-  std::optional<double> dropout;
-  std::optional<std::uint64_t> seed;
+  std::optional<std::int64_t> batch{};              ///< Sequences per update, over all ranks.
+  std::optional<std::int64_t> micro_batch{};        ///< By default the largest that fits in memory.
+  std::optional<bool> recompute{};                  ///< As in `LossOptions`.
+  std::optional<Precision> precision{};             ///< By default the device's fastest.
+  std::optional<TrainOptimizer> optimizer{};        ///< The rule of an update.
+  std::optional<double> lr{};                       ///< The peak learning rate.
+  std::optional<double> min_lr{};                   ///< The last one.
+  std::optional<optim::Schedule::Kind> schedule{};  ///< The way from one to the other.
+  std::optional<std::int64_t> warmup{};             ///< Steps over which the rate first rises.
+  /// Adam's two decays. The first is also SGD's momentum.
+  std::optional<std::vector<double>> betas{};
+  std::optional<double> weight_decay{};  ///< For matrices only.
+  std::optional<double> clip{};          ///< The largest gradient norm; 0 for any.
+  std::optional<double> dropout{};       ///< The dropout rate.
+  std::optional<std::uint64_t> seed{};   ///< Decides the weights, the order and dropout.
 
-  /// In steps. With 0, a run evaluates only at its end, saves only by the clock and at its end,
-  /// and never samples.
-  std::optional<std::int64_t> eval_every;
-  std::optional<std::int64_t> save_every;
-  std::optional<std::int64_t> sample_every;
+  /// Steps between evaluations. With 0, a run evaluates only at its end.
+  std::optional<std::int64_t> eval_every{};
+  /// Steps between checkpoints. With 0, a run saves only by the clock and at its end.
+  std::optional<std::int64_t> save_every{};
+  /// Steps between samples; 0 for none.
+  std::optional<std::int64_t> sample_every{};
 };
 
 /// This process's place among those that train together. Each makes a `Trainer` with the same
 /// settings and files, steps it to the end, and computes its share of every batch. Only the first
 /// writes the run's folder. If one throws, end all: the others would wait for it for ever.
 struct Ranks {
-  int index = 0;
-  int count = 1;
-  optim::AllReduce all_reduce{};
+  int index = 0;                  ///< This process's, from 0.
+  int count = 1;                  ///< All processes.
+  optim::AllReduce all_reduce{};  ///< Needed if there are several.
 };
 
+/// The settings of a `Trainer`.
 struct TrainOptions {
-  std::string out;  ///< The run's folder.
-  TrainSettings settings{};
-  bool resume = false;
-  bool overwrite = false;
+  std::string out{};           ///< The run's folder.
+  TrainSettings settings{};    ///< A resumed run needs none.
+  bool resume = false;         ///< Continues the run in `out`.
+  bool overwrite = false;      ///< Replaces a run or a model in `out`.
   std::string cache_folder{};  ///< Keeps the tokens of large texts; empty takes the user's cache.
   int threads = 0;             ///< For reading the data; 0 takes one per core.
   /// Gets a sentence for each thing that the user should know, such as a skipped file.
   std::function<void(std::string_view)> notice{};
   /// Gets the name and the done share of slow work before the first step. It may throw to cancel.
   std::function<void(std::string_view, double)> progress{};
-  Ranks ranks{};
+  Ranks ranks{};  ///< By default this process trains alone.
 };
 
+/// Why a run has ended.
 enum class TrainEnd : std::uint8_t { Completed, TimeLimit, EarlyStop, Cancelled };
 
 /// "completed", "time_limit", "early_stop" or "cancelled".
 [[nodiscard]] std::string_view to_string(TrainEnd end);
 
+/// How well the model predicted the validation data.
 struct Evaluation {
-  std::int64_t step = 0;
-  double loss = 0;
+  std::int64_t step = 0;                  ///< The updates before it.
+  double loss = 0;                        ///< The mean of -ln p per token.
   std::optional<double> bits_per_byte{};  ///< Known only with a tokenizer.
 };
 
+/// Text that the model wrote during its run.
 struct TrainSample {
-  std::int64_t step = 0;
-  std::string text;
+  std::int64_t step = 0;  ///< The updates before it.
+  std::string text;       ///< As the model drew it.
 };
 
+/// Where a run stands.
 struct TrainStatus {
   std::int64_t step = 0;         ///< The last that has ended. A GPU may be working on later ones.
   std::int64_t steps = 0;        ///< The run's length.
@@ -124,7 +137,7 @@ struct TrainStatus {
   std::optional<Evaluation> evaluation;  ///< The latest.
   std::optional<Evaluation> best;        ///< That of the model in the run's folder.
   std::optional<TrainSample> sample;     ///< The latest.
-  std::optional<TrainEnd> end;
+  std::optional<TrainEnd> end;           ///< Set once it has ended.
 };
 
 /// A run that trains a language model into a folder, which it locks while it lives.
@@ -135,8 +148,10 @@ class Trainer {
  public:
   /// Reads the data and builds the model. It leaves the folder as it was unless all that succeeds.
   Trainer(const Device& device, const TrainOptions& options);
+  /// A Trainer that was moved from throws if it is used.
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
+  /// Saves nothing: to keep the latest steps, `cancel` and `step` until the end.
   ~Trainer();
 
   /// Takes one step, and evaluates, samples and saves if that is due. Returns false once the run
@@ -145,10 +160,13 @@ class Trainer {
   /// Makes the run save and end after the step under way. Any thread or signal handler may call it.
   void cancel() noexcept;
 
-  /// Ranks other than the first know only `step`, `steps` and `end`.
+  /// Where the run stands. Ranks other than the first know only `step`, `steps` and `end`.
   [[nodiscard]] const TrainStatus& status() const;
 
  private:
+  /// Throws if this was moved from.
+  [[nodiscard]] train::Role& role() const;
+
   std::unique_ptr<train::Role> role_;
 };
 

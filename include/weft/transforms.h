@@ -12,6 +12,7 @@
 
 namespace weft {
 
+/// A function from any number of tensors to any number.
 using TensorFunction = std::function<Tensors(const Tensors&)>;
 
 // Derivatives. They are graph like any other, so they nest, and work inside `compile`.
@@ -29,7 +30,7 @@ using TensorFunction = std::function<Tensors(const Tensors&)>;
 [[nodiscard]] std::pair<Tensor, Tensors> value_and_grad(const std::function<Tensor()>& function,
                                                         const std::vector<Variable>& variables);
 
-/// `value_and_grad` without the value.
+/// Each `value_and_grad` without the value.
 [[nodiscard]] std::function<Tensor(const Tensor&)> grad(
     std::function<Tensor(const Tensor&)> function);
 [[nodiscard]] Tensors grad(const std::function<Tensor(const Tensors&)>& function,
@@ -56,6 +57,7 @@ using GradientRule = std::function<Tensors(const Tensors& arguments, const Tenso
 /// rule. To differentiate for a tensor or a Variable that `function` captures is an error.
 [[nodiscard]] TensorFunction custom_op(TensorFunction function, GradientRule gradient);
 
+/// The settings of `check_gradients`.
 struct GradientCheckOptions {
   /// How far an element moves each way, times its magnitude if that is above 1. 0 takes 1e-6 if
   /// all floats are f64, and otherwise 4e-3.
@@ -68,15 +70,16 @@ struct GradientCheckOptions {
 
 /// The verdict of `check_gradients`, and the element at which the two sides differ most.
 struct GradientCheck {
-  bool passed = true;
-  std::size_t argument = 0;
+  bool passed = true;        ///< Whether `error` is within the tolerance.
+  std::size_t argument = 0;  ///< Its place among the arguments.
   std::int64_t element = 0;  ///< In row-major order.
-  double gradient = 0;
-  double estimate = 0;
+  double gradient = 0;       ///< What autodiff gives there.
+  double estimate = 0;       ///< What central differences give.
   /// Their difference, less the estimate's uncertainty, over the argument's largest gradient.
   double error = 0;
 };
 
+/// Writes the verdict, and where the gradient is worst.
 std::ostream& operator<<(std::ostream& stream, const GradientCheck& check);
 
 /// Compares the gradient of a randomly weighted sum of the results with central differences, for
@@ -93,11 +96,14 @@ std::ostream& operator<<(std::ostream& stream, const GradientCheck& check);
 /// Sets the precision of the products and the attention that this thread builds while it lives.
 class PrecisionScope {
  public:
+  /// Takes effect at once. Scopes nest.
   explicit PrecisionScope(Precision precision);
+  /// Brings back the precision from before.
   ~PrecisionScope();
   PrecisionScope(const PrecisionScope&) = delete;
   PrecisionScope& operator=(const PrecisionScope&) = delete;
 
+  /// That of this thread's innermost scope, or `F32` if it has none.
   [[nodiscard]] static Precision current();
 
  private:
@@ -108,10 +114,13 @@ class PrecisionScope {
 ///
 /// The Variables that it reads and assigns are read and assigned at each call; any other tensor
 /// that it captures is a constant. Reading a value while it is traced throws. A call returns
-/// without waiting for the device, and its results stay valid through later calls.
+/// without waiting for the device, and its results stay valid through later calls. Copies share
+/// the traces.
 class Compiled {
  public:
+  /// No function. Calling it throws.
   Compiled() = default;
+  /// Runs the function, after tracing it if these shapes and types, or the precision, are new.
   Tensors operator()(const Tensors& arguments = {}) const;
 
   /// The device memory that a call needs beyond its arguments and Variables. Nothing runs, and
@@ -124,6 +133,7 @@ class Compiled {
   std::shared_ptr<Traces> traces_;
 };
 
+/// Keeps `function` to trace at later calls, so what it captures by reference must outlive those.
 [[nodiscard]] Compiled compile(TensorFunction function);
 
 }  // namespace weft

@@ -31,10 +31,12 @@ enum class Precision : std::uint8_t { F32, Mixed };
   return dtype == DType::F64 || dtype == DType::I64 ? 8 : 4;
 }
 
+/// Whether it is F16, BF16, F32 or F64.
 [[nodiscard]] constexpr bool is_floating(DType dtype) {
   return is_half(dtype) || dtype == DType::F32 || dtype == DType::F64;
 }
 
+/// The product of the extents. Throws if one is negative, or the product overflows.
 [[nodiscard]] std::int64_t element_count(const Shape& shape);
 
 /// "f32", "i32" and so on.

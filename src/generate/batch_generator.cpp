@@ -71,39 +71,44 @@ BatchGenerator::BatchGenerator(BatchGenerator&&) noexcept = default;
 BatchGenerator& BatchGenerator::operator=(BatchGenerator&&) noexcept = default;
 BatchGenerator::~BatchGenerator() = default;
 
-std::int64_t BatchGenerator::context() const { return session_->pipeline.context(); }
+BatchGenerator::Session& BatchGenerator::session() const {
+  require(session_ != nullptr, "This generator was moved from; use the one that it was moved to.");
+  return *session_;
+}
+
+std::int64_t BatchGenerator::context() const { return session().pipeline.context(); }
 
 void BatchGenerator::warm_up() {
-  session_->end_all();
-  session_->pipeline.warm_up();
+  session().end_all();
+  session().pipeline.warm_up();
 }
 
 void BatchGenerator::check(std::span<const std::int32_t> prompt,
                            const GenerateOptions& options) const {
-  std::ignore = session_->new_run(prompt, options);
+  std::ignore = session().new_run(prompt, options);
 }
 
 void BatchGenerator::start(std::size_t sequence, std::span<const std::int32_t> prompt,
                            const GenerateOptions& options) {
-  session_->require_sequence(sequence);
-  inference::Run run = session_->new_run(prompt, options);
-  session_->cancelled[sequence] = false;
-  session_->pipeline.start(sequence, std::move(run));
+  session().require_sequence(sequence);
+  inference::Run run = session().new_run(prompt, options);
+  session().cancelled[sequence] = false;
+  session().pipeline.start(sequence, std::move(run));
 }
 
 std::vector<BatchGenerator::Piece> BatchGenerator::next() {
-  std::vector<Piece> ended = session_->end_cancelled();
-  return ended.empty() ? session_->pipeline.advance() : ended;
+  std::vector<Piece> ended = session().end_cancelled();
+  return ended.empty() ? session().pipeline.advance() : ended;
 }
 
 void BatchGenerator::cancel(std::size_t sequence) {
-  session_->require_sequence(sequence);
-  session_->cancelled[sequence] = true;
+  session().require_sequence(sequence);
+  session().cancelled[sequence] = true;
 }
 
 const Generation& BatchGenerator::result(std::size_t sequence) const {
-  session_->require_sequence(sequence);
-  const std::optional<inference::Run>& run = session_->pipeline.run(sequence);
+  session().require_sequence(sequence);
+  const std::optional<inference::Run>& run = session().pipeline.run(sequence);
   require(run.has_value(), "No generation has begun; call Generator::start first.");
   return run->result;
 }
@@ -112,8 +117,8 @@ std::vector<Generation> BatchGenerator::generate(
     const std::vector<std::vector<std::int32_t>>& prompts, const GenerateOptions& options) {
   // A bad prompt is refused before any work is done, and so before any could be lost.
   for (const auto& prompt : prompts) check(prompt, options);
-  const std::size_t sequences = session_->size();
-  session_->end_all();
+  const std::size_t sequences = session().size();
+  session().end_all();
 
   std::vector<Generation> results(prompts.size());
   std::vector<std::size_t> prompt_of(sequences);

@@ -10,6 +10,7 @@
 
 #include "generate/block_pool.h"
 #include "generate/sampling.h"
+#include "nn/kv_cache.h"
 
 namespace weft::inference {
 

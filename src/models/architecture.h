@@ -3,6 +3,8 @@
 #include <weft/language_model.h>
 #include <weft/nn.h>
 
+#include "nn/kv_cache.h"
+
 namespace weft::models {
 
 /// How tokens go through a model: alone, as in training, or after those in a KV cache.

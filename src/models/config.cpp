@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "models/llama_config.h"
 
 namespace weft {
 namespace {
@@ -144,9 +145,9 @@ std::int64_t llama_body_size(const ModelConfig& config) {
   const std::int64_t head = config.head_width();
   const std::int64_t attention =
       linear_size(width, (config.heads + 2 * config.kv_head_count()) * head,
-                  config.has_qkv_bias()) +
+                  models::has_qkv_bias(config)) +
       linear_size(config.heads * head, width, config.attention_bias) +
-      (config.has_qk_norm() ? 2 * head : 0);
+      (models::has_qk_norm(config) ? 2 * head : 0);
   return config.layers * (width + attention + width + 3 * width * config.mlp_width()) + width;
 }
 

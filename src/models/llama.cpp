@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "models/llama_config.h"
 #include "nn/attention_weights.h"
 #include "ops/common.h"
 
@@ -31,10 +32,10 @@ class Attention {
              {{"q_proj", config.heads * head_size_},
               {"k_proj", config.kv_head_count() * head_size_},
               {"v_proj", config.kv_head_count() * head_size_}},
-             {.bias = config.has_qkv_bias(), .joined = joined, .deviation = kDeviation}),
+             {.bias = has_qkv_bias(config), .joined = joined, .deviation = kDeviation}),
         output_(scope, config.heads * head_size_, {{"o_proj", config.width}},
                 {.bias = config.attention_bias, .deviation = output_deviation(config)}) {
-    if (!config.has_qk_norm()) return;
+    if (!has_qk_norm(config)) return;
     for (const char* name : {"q_norm", "k_norm"}) {
       head_norms_.emplace_back(scope.scope(name), head_size_, config.norm_epsilon);
     }

@@ -2,45 +2,13 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "nn/attention_weights.h"
 #include "ops/common.h"
 
 namespace weft::nn {
-namespace {
-
-/// The rows of `count` sequences from `first` on. Each owns `blocks_each` consecutive blocks.
-Tensor block_table(std::int64_t first, std::int64_t count, std::int64_t blocks_each,
-                   const Device& device) {
-  std::vector<std::int32_t> blocks(count * blocks_each);
-  std::iota(blocks.begin(), blocks.end(), static_cast<std::int32_t>(first * blocks_each));
-  return tensor(blocks, {count, blocks_each}, device);
-}
-
-}  // namespace
-
-KvCache::KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int64_t positions,
-                 DType dtype, const Device& device) {
-  require(sequences > 0 && positions > 0, "A KV cache needs room for at least one token, not for ",
-          sequences, " sequences of ", positions, '.');
-  const std::int64_t blocks_each = ceil_div(positions, kBlockSize);
-  const Shape shape{sequences * blocks_each, kBlockSize, 2, dimensions.heads, dimensions.head_size};
-  for (std::int64_t layer = 0; layer < dimensions.layers; ++layer) {
-    layers_.emplace_back(zeros(shape, dtype, device));
-  }
-  blocks_ = block_table(0, sequences, blocks_each, device);
-}
-
-Tensor KvCache::blocks_of(std::int64_t sequence) const {
-  require(sequence >= 0 && sequence < blocks_.size(0), "The KV cache has ", blocks_.size(0),
-          " sequences, so there is none numbered ", sequence, '.');
-  // Made on the host, where a slice would cost a kernel.
-  return block_table(sequence, 1, blocks_.size(1), blocks_.device());
-}
 
 Tensor attention_weights(const Tensor& q, const Tensor& k, std::int64_t window) {
   const std::int64_t batch = q.size(0);

@@ -52,7 +52,7 @@ Tensor Linear::operator()(const Tensor& x) const {
 }
 
 Projections::Projections(const Parameters& parameters, std::int64_t in,
-                         const std::vector<Output>& outputs, const Options& options) {
+                         const std::vector<Output>& outputs, const ProjectionOptions& options) {
   std::vector<ParameterSpec> weights;
   std::vector<ParameterSpec> biases;
   for (const auto& [name, size] : outputs) {

@@ -20,11 +20,12 @@ std::uint32_t name_hash(const std::string& name) {
   return state;
 }
 
+/// A weight without rows stays alone, so that only the first in a variable begins at row 0.
 bool can_join(const Weight& a, const Weight& b) {
   const Shape first = a.shape();
   const Shape second = b.shape();
   return a.block_type() == b.block_type() && a.data().dtype() == b.data().dtype() &&
-         !first.empty() && !second.empty() &&
+         !first.empty() && !second.empty() && first[0] > 0 && second[0] > 0 &&
          std::equal(first.begin() + 1, first.end(), second.begin() + 1, second.end());
 }
 
@@ -84,8 +85,11 @@ Shape ParameterSpec::held_shape() const {
 }
 
 Weight Parameter::whole() const {
-  if (!block_type) return variable.value();
-  return QuantizedMatrix(variable.value(), *block_type, spec.held_shape()[1]);
+  const Tensor data = variable.value();
+  if (!block_type) return data;
+  require(spec.shape.size() == 2, "Only a matrix can be quantised, but ", spec.name,
+          " has the shape ", spec.shape, '.');
+  return QuantizedMatrix(data, *block_type, spec.held_shape()[1]);
 }
 
 Weight Parameter::value() const {
@@ -181,7 +185,7 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
   return added;
 }
 
-void Parameters::close() {
+void Parameters::close() const {
   shared_->source = nullptr;
   shared_->inherited.clear();
   if (const std::optional<LoraConfig>& config = lora()) require_targets_found(*this, *config);

@@ -67,14 +67,14 @@ void check_types(std::string_view op, const Tensor& first, std::initializer_list
   }
 }
 
-void check_settings(std::string_view op, std::int64_t iteration, const AdamSettings& settings) {
+void check_settings(std::string_view op, std::int64_t iteration, const AdamStepOptions& options) {
   require(iteration >= 1, op, " refuses iteration ", iteration, "; count from 1.");
   for (const auto& [name, value] :
-       {std::pair{"rate", settings.rate}, {"epsilon", settings.epsilon}}) {
+       {std::pair{"rate", options.rate}, {"epsilon", options.epsilon}}) {
     require(value > 0 && std::isfinite(value), op, " refuses the ", name, " ", value,
             "; it must be positive and finite.");
   }
-  for (const double decay : {settings.first_decay, settings.second_decay}) {
+  for (const double decay : {options.beta1, options.beta2}) {
     require(decay >= 0 && decay < 1, op, " refuses the decay ", decay, "; it must lie in [0, 1).");
   }
 }
@@ -134,21 +134,21 @@ Tensor checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& ta
 }
 
 AdamState checked_adam_step(const AdamState& state, const Tensor& gradient, std::int64_t iteration,
-                            const AdamSettings& settings) {
+                            const AdamStepOptions& options) {
   constexpr std::string_view kOp = "checked_adam_step";
   const auto& [parameters, first, second] = state;
-  check_settings(kOp, iteration, settings);
+  check_settings(kOp, iteration, options);
   check_types(kOp, parameters, {gradient, first, second});
 
   // The host takes 1 - decay in f64, since in f32 it would keep only four digits of 1 - 0.999.
   const auto correction = [&](double decay) {
     return 1 - std::pow(decay, static_cast<double>(iteration));
   };
-  const auto [rate, first_decay, second_decay, epsilon] = settings;
-  const auto [keep_first, take_first, keep_second, take_second, pace, root_scale, offset] = scalars(
-      std::array{first_decay, 1 - first_decay, second_decay, 1 - second_decay,
-                 rate / correction(first_decay), 1 / std::sqrt(correction(second_decay)), epsilon},
-      parameters);
+  const auto [rate, beta1, beta2, epsilon] = options;
+  const auto [keep_first, take_first, keep_second, take_second, pace, root_scale, offset] =
+      scalars(std::array{beta1, 1 - beta1, beta2, 1 - beta2, rate / correction(beta1),
+                         1 / std::sqrt(correction(beta2)), epsilon},
+              parameters);
   const Tensor mean = take_first * gradient + (first ? Operand(keep_first * first) : 0);
   const Tensor squares =
       take_second * gradient * gradient + (second ? Operand(keep_second * second) : 0);

@@ -46,7 +46,7 @@ class ClassRows {
     require(options.label_smoothing >= 0 && options.label_smoothing <= 1, op,
             " takes label smoothing from 0 to 1, not ", options.label_smoothing, ".");
     classes_ = shape.back();
-    const std::int64_t ignored = options.ignored_index;
+    const std::int64_t ignored = options.ignore_index;
     ids_ = ops::as_ids(targets, std::max(classes_, ignored + 1), op);
     if (ignored >= 0) ids_ = where(equal(ids_, ignored), -1, ids_);
   }

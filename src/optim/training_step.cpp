@@ -25,6 +25,7 @@ Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device
 }  // namespace
 
 StepReport PendingStep::report() const {
+  require(!results_.empty(), "This PendingStep was moved from; use the one that it was moved to.");
   const std::vector<float> figures = results_[0].to_vector<float>();
   const bool applied = figures[Applied] != 0;
   return {.loss = figures[Loss],

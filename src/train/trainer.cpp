@@ -1,5 +1,6 @@
 #include <weft/train.h>
 
+#include "base/fail.h"
 #include "train/role.h"
 
 namespace weft {
@@ -11,9 +12,18 @@ Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
-bool Trainer::step() { return role_->step(); }
-void Trainer::cancel() noexcept { role_->cancel(); }
-const TrainStatus& Trainer::status() const { return role_->status(); }
+train::Role& Trainer::role() const {
+  require(role_ != nullptr, "This Trainer was moved from; use the one that it was moved to.");
+  return *role_;
+}
+
+bool Trainer::step() { return role().step(); }
+
+void Trainer::cancel() noexcept {
+  if (role_) role_->cancel();
+}
+
+const TrainStatus& Trainer::status() const { return role().status(); }
 
 std::string_view to_string(TrainEnd end) {
   switch (end) {

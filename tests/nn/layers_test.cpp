@@ -1,5 +1,6 @@
 #include <weft/nn.h>
 
+#include "nn/kv_cache.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
 
@@ -8,6 +9,14 @@ namespace {
 
 nn::Parameters fresh(const Device& device, std::uint64_t seed = 1) {
   return nn::Parameters(nn::random_parameters(seed, device));
+}
+
+TEST(Parameters, ListAVariableOnceThoughAProjectionIsEmpty) {
+  const nn::Parameters root = fresh(device());
+  const nn::Projections layer(root, 2, {{"a", 0}, {"b", 3}}, {.joined = true});
+  const std::vector<Variable> variables = root.variables();
+  ASSERT_EQ(variables.size(), 2);
+  EXPECT_NE(variables[0], variables[1]);
 }
 
 TEST(Parameters, AreNamedByTheirScopes) {
@@ -85,10 +94,11 @@ TEST_P(Layers, CachedAttentionKeepsSequencesApartAcrossBlocks) {
 
   const nn::KvCache cache({.layers = 1, .heads = 2, .head_size = 8}, 2, kTokens, DType::F32,
                           device());
+  const Tensor blocks = tensor(std::vector{3, 0, 1, 2}, {2, 2}, device());
   const auto cached = [&](int begin, int end) {
     const Tensor spans =
         tensor(std::vector{begin, end - begin, begin, end - begin}, {2, 2}, device());
-    return attend(slice(x, 1, begin, end), cache.layer(0), cache.layout(spans));
+    return attend(slice(x, 1, begin, end), cache.layer(0), {spans, blocks});
   };
   const Tensor whole = attend(x);
   EXPECT_TRUE(all_close(cached(0, kFirst), slice(whole, 1, 0, kFirst)));

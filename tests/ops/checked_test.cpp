@@ -93,7 +93,7 @@ TEST_P(Checked, AdamStepsFromNoMomentsAndOn) {
 TEST_P(Checked, AdamNamesTheFirstBrokenRule) {
   const Values x{1, 2, 3};
   EXPECT_REFUSED(step(x, x, x, x, 0), "iteration 0");
-  const auto with = [&](const AdamSettings& settings) {
+  const auto with = [&](const AdamStepOptions& settings) {
     return checked_adam_step({floats(x)}, floats(x), 1, settings);
   };
   for (const double bad : {0.0, -1.0, std::nan(""), HUGE_VAL}) {
@@ -101,8 +101,8 @@ TEST_P(Checked, AdamNamesTheFirstBrokenRule) {
     EXPECT_REFUSED(with({.epsilon = bad}), "epsilon", "positive and finite");
   }
   for (const double bad : {1.0, -0.1, std::nan("")}) {
-    EXPECT_REFUSED(with({.first_decay = bad}), "decay", "[0, 1)");
-    EXPECT_REFUSED(with({.second_decay = bad}), "decay", "[0, 1)");
+    EXPECT_REFUSED(with({.beta1 = bad}), "decay", "[0, 1)");
+    EXPECT_REFUSED(with({.beta2 = bad}), "decay", "[0, 1)");
   }
   EXPECT_REFUSED(step({}, {}, {}, {}), "empty");
   EXPECT_REFUSED(step(x, x, x, {1}), "unequal shapes");

@@ -141,7 +141,7 @@ TEST(Edges, LossesSurviveCertaintyAndMasks) {
   EXPECT_TRUE(all_close(slope_of(likelihood, masked), {0.5, 0, -0.5}));
 
   const Tensor logits = floats({2, 3});
-  EXPECT_EQ(cross_entropy_loss(logits, list<std::int32_t>({-100, 50256}), {.ignored_index = 50256})
+  EXPECT_EQ(cross_entropy_loss(logits, list<std::int32_t>({-100, 50256}), {.ignore_index = 50256})
                 .item<float>(),
             0);
   EXPECT_TRUE(std::isnan(cross_entropy_loss(logits, list<std::int32_t>({0, 3})).item<float>()));

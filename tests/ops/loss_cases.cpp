@@ -16,7 +16,7 @@ void add_loss_cases(Table& table) {
       "class_losses", {floats({6, 5}, -4, 4), integers({6}, {4, 0, -1, 2, 3, 2}), floats({6})},
       [](const Tensors& x) {
         const ClassLossOptions options{
-            .ignored_index = 3, .row_weights = x[2], .label_smoothing = 0.1};
+            .ignore_index = 3, .row_weights = x[2], .label_smoothing = 0.1};
         return Tensors{cross_entropy_loss(x[0], x[1], options) + nll_loss(x[0], x[1], options) +
                        categorical_log_probability(x[0], x[1]) + categorical_entropy(x[0])};
       });

@@ -43,8 +43,7 @@ Tensors all_reductions(decltype(nll_loss) loss, const Tensors& x, ClassLossOptio
 }
 
 Tensors two_adam_steps(const Tensor& parameters, const Tensor& gradient) {
-  const AdamSettings settings{
-      .rate = 0.1, .first_decay = 0.8, .second_decay = 0.9, .epsilon = 0.01};
+  const AdamStepOptions settings{.rate = 0.1, .beta1 = 0.8, .beta2 = 0.9, .epsilon = 0.01};
   const AdamState first = checked_adam_step({parameters}, gradient, 1, settings);
   const AdamState second = checked_adam_step(first, square(gradient), 2, settings);
   return {second.parameters, second.first_moment, second.second_moment};
@@ -148,13 +147,13 @@ Cases loss_cases() {
       CASE(mse_loss, all_reductions(mse_loss, x)),
       CASE(binary_cross_entropy, all_reductions(binary_cross_entropy, x)),
       CASE(binary_cross_entropy_with_logits, all_reductions(binary_cross_entropy_with_logits, x)),
-      CASE(nll_loss, all_reductions(nll_loss, x, {.ignored_index = 0})),
+      CASE(nll_loss, all_reductions(nll_loss, x, {.ignore_index = 0})),
       CASE(cross_entropy, cross_entropy(x[0], x[1])),
       CASE(cross_entropy_loss,
-           all_reductions(cross_entropy_loss, x, {.ignored_index = 2, .label_smoothing = 0.1})),
+           all_reductions(cross_entropy_loss, x, {.ignore_index = 2, .label_smoothing = 0.1})),
       CASE(cross_entropy_weighted,
            cross_entropy_loss(x[0], x[1],
-                              {.ignored_index = 1, .row_weights = x[2], .label_smoothing = 0.2})),
+                              {.ignore_index = 1, .row_weights = x[2], .label_smoothing = 0.2})),
       CASE(classifier_loss, classifier_loss(x[0], x[0], x[1])),
       CASE(categorical_log_probability, categorical_log_probability(x[0], x[1])),
       CASE(categorical_entropy, categorical_entropy(x[0])),
