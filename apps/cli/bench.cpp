@@ -28,6 +28,8 @@ enum class Work : std::uint8_t { Decode, Prefill, Train, Matmul };
 class Bench final : public Command {
  public:
   Usage usage(Session& session) override {
+    Flag optimizer = optimizer_flag(optimizer_);
+    optimizer.help = "The rule of train's updates (default: adamw)";
     return {"bench", "Measure speed", "weft bench train --preset gpt2 --batch 16 --profile",
             session.with_device_flags({
                 required(choice_flag("work", work_,
@@ -44,7 +46,7 @@ class Bench final : public Command {
                             "Sequences per step of train and matmul (default: 16)"),
                 number_flag("--lora", lora_, {1, 4096},
                             "Let train update only an adapter of this rank"),
-                optimizer_flag(optimizer_),
+                optimizer,
                 number_flag("--context", context_, {1},
                             "Tokens per sequence (default: the model's own, up to 2,048 for "
                             "train and matmul, and else up to 8,192)"),

@@ -29,7 +29,10 @@ std::string unshield(std::string text) {
 
 CLI::Option* add_option(CLI::App& app, const Flag& flag) {
   if (flag.takes == Flag::Takes::Nothing) {
-    return app.add_flag_callback(flag.name, [accept = flag.accept] { accept(""); }, flag.help);
+    return app.add_flag(flag.name, flag.help)->each([flag](const std::string& value) {
+      if (value.starts_with('\0')) throw UsageError(flag.name, " takes no value; leave that out");
+      flag.accept("");
+    });
   }
   CLI::callback_t accept_all = [flag](const CLI::results_t& values) {
     for (const std::string& shielded : values) {
@@ -58,12 +61,18 @@ std::string complaint(const CLI::App& program, const CLI::ParseError& error) {
   const std::vector<std::string> unknown = program.remaining(true);
   const std::vector<CLI::App*> named = program.get_subcommands();
   if (named.empty()) {
-    return concat(unknown.empty() ? "name a command" : "there is no command " + unknown.front(),
+    const bool has_name = !unknown.empty() && !unknown.front().starts_with('-');
+    return concat(has_name ? "there is no command " + unknown.front() : "name a command",
                   "; `weft --help` lists them");
   }
   const std::string& name = named.front()->get_name();
-  return concat(unknown.empty() ? error.what() : concat(name, " does not take ", unknown.front()),
-                "; see `weft ", name, " --help`");
+  std::string cause = error.what();
+  if (!unknown.empty()) {
+    cause = concat(name, " does not take ", unknown.front());
+  } else if (dynamic_cast<const CLI::ArgumentMismatch*>(&error)) {
+    cause = cause.substr(0, cause.find(':')) + " needs a value";
+  }
+  return concat(cause, "; see `weft ", name, " --help`");
 }
 
 }  // namespace

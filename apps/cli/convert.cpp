@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "command.h"
 #include "formats/gguf.h"
 #include "model_flags.h"
@@ -49,6 +50,10 @@ class Convert final : public Command {
       throw UsageError("--adapter needs its base as --model");
     const Path out = out_;
     const bool to_gguf = out.extension() == ".gguf";
+    const std::string extension = ascii::lower(out.extension().string());
+    if (!to_gguf && (extension == ".gguf" || extension == ".safetensors")) {
+      throw UsageError(out, " would be a folder; end a file's name in .gguf, or name a folder");
+    }
     if (options_.weights.quantization && !to_gguf) {
       throw UsageError("only GGUF holds quantised weights; end the name after --out in .gguf");
     }

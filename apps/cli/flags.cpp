@@ -39,7 +39,7 @@ std::string range_text(Range range, const std::string& text) {
 template <class Number>
 Number parse_number(const std::string& flag, const std::string& text, Range range) {
   const auto number = read_number<Number>(text);
-  if (number && static_cast<double>(*number) >= range.least &&
+  if (number && *number >= static_cast<Number>(range.least) &&
       static_cast<double>(*number) <= range.most) {
     return *number;
   }

@@ -18,9 +18,8 @@ void warn_of_saved_form(std::string_view text, std::string_view name) {
     warn(zero, "has zero bytes, as UTF-16 without a byte order mark does; save it as UTF-8");
   } else if (const std::size_t valid = utf8::valid_prefix(text); valid < text.size()) {
     warn(valid, "is not UTF-8, but perhaps Windows-1252; save it as UTF-8");
-  } else if (const std::size_t end = text.find("\r\n"); end != std::string_view::npos) {
-    warn(end,
-         "ends in CRLF, which makes other tokens than LF; save it with LF unless you mean that");
+  } else if (const std::size_t end = text.find('\r'); end != std::string_view::npos) {
+    warn(end, "ends in CRLF or CR, which makes other tokens than LF; save it with LF");
   }
 }
 

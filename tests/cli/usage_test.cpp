@@ -25,7 +25,9 @@ TEST(WrongUsage, EndsWithStatusTwo) {
   EXPECT_TRUE(refuses({"weave"}, 2, {"weave", "--help"}));
   EXPECT_TRUE(refuses({"devices", "--loom"}, 2, {"--loom", "weft devices --help"}));
   EXPECT_TRUE(refuses({"generate"}, 2, {"--model"}));
-  EXPECT_TRUE(refuses({"generate", "--model"}, 2, {"--model"}));
+  EXPECT_TRUE(refuses({"generate", "--model"}, 2, {"--model needs a value"}));
+  EXPECT_TRUE(refuses({"devices", "--json=false"}, 2, {"--json takes no value"}));
+  EXPECT_TRUE(refuses({"convert", "--model", "m", "--out", "m.safetensors"}, 2, {"folder"}));
 }
 
 TEST(WrongUsage, NamesTheFlagAndTheValue) {
@@ -52,6 +54,12 @@ TEST(WrongUsage, IncludesAnEmptyValueAndAWrongOneThatIsRepeated) {
   }
   EXPECT_TRUE(refuses({"serve", "--model", "m", "--api-key="}, 2, {"--api-key", "empty"}));
   EXPECT_TRUE(refuses({"generate", "--model", "m", "--top-p", "2", "--top-p", "1"}, 2, {"\"2\""}));
+}
+
+TEST(Values, MayBeTheEndOfTheirRange) {
+  const TinyModel model;
+  const Arguments flags{"--prompt", "a", "--max-tokens", "1", "--repeat-penalty", "0.01"};
+  EXPECT_EQ(run_weft(model.on_cpu("generate", flags)).status, 0);
 }
 
 TEST(Values, ArriveExactlyAsTyped) {
