@@ -3,5 +3,10 @@ weft_test(compiler
   gpt2_test.cpp
   llama_test.cpp
   memory_plan_test.cpp
-  random_graph_test.cpp
+  random/builder.cpp
+  random/elementwise_steps.cpp
+  random/graph_test.cpp
+  random/reference.cpp
+  random/summing_steps.cpp
+  random/view_steps.cpp
 )
