@@ -7,6 +7,7 @@ import http.client
 import io
 import json
 import math
+import re
 import shutil
 import tarfile
 import tempfile
@@ -17,7 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from files import GIB, write_with_gap, write_zero_llama
-from harness import DATA, SCRATCH, SITE, STORIES, BrowserTest, address, native
+from harness import DATA, ROOT, SCRATCH, SITE, STORIES, BrowserTest, address, native
 from playwright.sync_api import Page
 
 PROMPT = "Once upon a time"
@@ -264,6 +265,27 @@ class Training(ModuleTest):
         expected = native("score", "--model", STORIES, "--adapter", folder, "--text", text)
         self.assert_close(after["logprobs"], expected["logprobs"])
 
+    def test_the_sample_in_the_docs_runs(self) -> None:
+        stories_folder()
+        (sample,) = re.findall(r"```js\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.S)
+        sample = sample.replace("./weft/", "/weft/")
+        sample = re.sub(r'load\("[^"]*"', 'load("/scratch/tiny/stories/resolve/main/"', sample)
+        (SCRATCH / "sample.js").write_text(sample + "export { archive };")
+        reply, archive = run(
+            self.start(),
+            """const [stop, pause, reply] = [new AbortController(), new AbortController(), []];
+            Object.assign(globalThis, {
+              pause, signal: stop.signal, file: new File([text], "text.txt"),
+              onProgress: () => {}, show: () => pause.abort(),
+              output: {append: (piece) => reply.push(piece) > 3 && stop.abort()},
+            });
+            const {archive} = await import("/scratch/sample.js");
+            return [reply.join(""), await base64(archive)];""",
+            text=TEXT,
+        )
+        self.assertNotEqual(reply, "")
+        self.assertTrue((unzip(archive) / "my-lora/adapter_model.safetensors").exists())
+
 
 class Failures(ModuleTest):
     def test_no_webgpu(self) -> None:
@@ -297,7 +319,14 @@ class Failures(ModuleTest):
 
     def test_bad_input_is_named(self) -> None:
         (SCRATCH / "cut.gguf").write_bytes(STORIES.read_bytes()[:500_000])
+        (SCRATCH / "sharded").mkdir()
+        (SCRATCH / "sharded/config.json").write_text("{}")
+        (SCRATCH / "sharded/model.safetensors.index.json").write_text('{"weight_map": {"a": ".."}}')
         cases = {
+            'weft.load("/scratch/sharded")': "invalid-file: .* no file beside it",
+            'weft.load("/scratch/100%.gguf")': "invalid-argument: .*%25",
+            'weft.load(lora("data/stories260K.gguf"))': "invalid-argument: .* not on the hub",
+            'weft.load(lora("a/b:../../c.gguf"))': "invalid-argument: .* not on the hub",
             'weft.load("/scratch/cut.gguf")': "invalid-file: cut.gguf is cut off",
             'weft.load("/scratch/absent.gguf")': "network: .* has no absent.gguf",
             'weft.load("no/such", {hub: "/scratch"})': "network: .* has no config.json",
@@ -316,7 +345,12 @@ class Failures(ModuleTest):
             "(weft.close(), weft.stats())": "invalid-argument: Weft is closed",
         }
         page = self.start()
-        run(page, "globalThis.model = await stories();")
+        run(
+            page,
+            """globalThis.model = await stories();
+            globalThis.lora = (base) => new File(
+              [JSON.stringify({base_model_name_or_path: base})], "adapter_config.json");""",
+        )
         for call, expected in cases.items():
             with self.subTest(call):
                 self.assertRegex(run(page, f"return failure({call});"), f"^{expected}")

@@ -24,6 +24,7 @@ export type WeftErrorKind =
 /** The one error that Weft throws, aborts aside. Its message is a sentence fit to show. */
 export class WeftError extends Error {
   override readonly name = "WeftError";
+  /** Unlike the message, it stays the same from version to version. */
   readonly kind: WeftErrorKind;
 
   constructor(kind: WeftErrorKind, message: string, options?: ErrorOptions) {

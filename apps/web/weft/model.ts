@@ -47,6 +47,7 @@ export interface Origin {
 
 /** A language model on the GPU, with its tokenizer. */
 export class Model {
+  /** What the model is, and what it can do. */
   readonly info: api.ModelInfo;
   /** @internal Unset once the model is closed. */
   origin: Origin | undefined;

@@ -20,6 +20,20 @@ interface Files {
   files: File[];
 }
 
+/** Whether it names something in a folder, and so cannot lead out of it. */
+function isPlainName(name: string): boolean {
+  return !/^\.{0,2}$|\//.test(name);
+}
+
+/** The path on the hub of `owner/name` or `owner/name:FILE.gguf`, and nothing for other text. */
+function hubPath(name: string): string | undefined {
+  const { repository, file } = HUB_NAME.exec(name)?.groups ?? {};
+  if (!repository || repository.endsWith(".gguf")) return undefined;
+  const parts = [...repository.split("/"), "resolve", "main", ...(file?.split("/") ?? [])];
+  if (!parts.every(isPlainName)) return undefined;
+  return parts.map(encodeURIComponent).join("/") + (file ? "" : "/");
+}
+
 /** Files by their names alone. Of those in a chosen folder, the ones in its subfolders go. */
 export function filesOf(source: File | Iterable<File>): File[] {
   const given = source instanceof File ? [source] : [...source];
@@ -29,7 +43,7 @@ export function filesOf(source: File | Iterable<File>): File[] {
   const files = given.filter((file) => (file.webkitRelativePath ?? "").split("/").length <= 2);
   const names = new Set<string>();
   for (const { name } of files) {
-    if (names.has(name) || /^\.{0,2}$|\//.test(name)) {
+    if (names.has(name) || !isPlainName(name)) {
       throw new WeftError("invalid-argument", `A file cannot be named "${name}" here; rename it.`);
     }
     names.add(name);
@@ -44,12 +58,8 @@ function localFiles(source: File | Iterable<File>): Files {
 }
 
 function urlOf(source: string | URL, options: LoadOptions): URL {
-  const { repository, file = "" } =
-    (typeof source === "string" && HUB_NAME.exec(source)?.groups) || {};
-  const address =
-    repository && !repository.endsWith(".gguf")
-      ? `${String(options.hub ?? HUB).replace(/\/$/, "")}/${repository}/resolve/main/${file}`
-      : source;
+  const path = typeof source === "string" && hubPath(source);
+  const address = path ? `${String(options.hub ?? HUB).replace(/\/$/, "")}/${path}` : source;
   if (address === "" || !URL.canParse(address, location.href)) {
     throw new WeftError(
       "invalid-argument",
@@ -59,6 +69,16 @@ function urlOf(source: string | URL, options: LoadOptions): URL {
   const url = new URL(address, location.href);
   if (!/(\.gguf|\/)$/.test(url.pathname)) url.pathname += "/";
   return url;
+}
+
+/** Empty for a folder. */
+function fileNameOf(url: URL): string {
+  try {
+    return decodeURIComponent(url.pathname.slice(url.pathname.lastIndexOf("/") + 1));
+  } catch (cause) {
+    const message = `${url} has a % that encodes no text; write it as %25.`;
+    throw new WeftError("invalid-argument", message, { cause });
+  }
 }
 
 async function parseJson(file: File): Promise<Record<string, unknown>> {
@@ -110,7 +130,13 @@ async function takeWeights(remote: Remote): Promise<void> {
   const index =
     (await remote.take("model.safetensors.index.json")) ?? (await remote.need("model.safetensors"));
   const shards = Object.values((await parseJson(index)).weight_map ?? {});
-  for (const shard of new Set(shards)) await remote.need(String(shard));
+  for (const shard of new Set(shards)) {
+    if (typeof shard !== "string" || !isPlainName(shard)) {
+      const cause = `${index.name} names ${JSON.stringify(shard)}, which is no file beside it`;
+      throw new WeftError("invalid-file", `${cause}; get a fresh copy.`);
+    }
+    await remote.need(shard);
+  }
 }
 
 async function takeFolder(remote: Remote): Promise<void> {
@@ -129,7 +155,7 @@ async function resolve(source: ModelSource, options: LoadOptions): Promise<Files
   const url = urlOf(source, options);
   const downloads = await Downloads.open(url, options);
   const remote = new Remote(url, downloads);
-  const file = decodeURIComponent(url.pathname.slice(url.pathname.lastIndexOf("/") + 1));
+  const file = fileNameOf(url);
   await (file ? takeGguf(remote, file) : takeFolder(remote));
   await downloads.commit();
   return { name: String(source), files: filesOf(remote.files) };
@@ -138,10 +164,10 @@ async function resolve(source: ModelSource, options: LoadOptions): Promise<Files
 /** A LoRA folder that comes alone may only lead to the hub, never to an address of its choosing. */
 async function baseOf(config: File): Promise<string> {
   const base = (await parseJson(config)).base_model_name_or_path;
-  if (typeof base === "string" && HUB_NAME.test(base)) return base;
+  if (typeof base === "string" && hubPath(base)) return base;
   throw new WeftError(
     "invalid-argument",
-    `This is a LoRA for ${base}, which is not on the hub; load that model with this as its adapter.`,
+    `This is a LoRA for ${JSON.stringify(base)}, which is not on the hub; load that model with this as its adapter.`,
   );
 }
 

@@ -50,6 +50,7 @@ export class Training {
     this.#status = status;
   }
 
+  /** Where the run stands. It may be ahead of the events that `run` has given. */
   get status(): api.TrainStatus {
     return this.#status;
   }

@@ -1,5 +1,6 @@
 import type { Model } from "./model.js";
 
+/** The settings of `Weft.open`. */
 export interface OpenOptions {
   /** Uses WebGPU's default limits and no optional feature. */
   baseline?: boolean;
@@ -7,20 +8,25 @@ export interface OpenOptions {
   memoryBudget?: number;
 }
 
+/** What the GPU is, and what it can do. */
 export interface DeviceInfo {
   /** As much of the maker's name for the GPU as the browser tells. */
   name: string;
   /** Whether the CPU stands in for a GPU, which is hundreds of times slower. */
   software: boolean;
+  /** The optional features that are in use. */
   features: string[];
+  /** Its limits, by name. */
   limits: Record<string, number>;
   /** How the WebAssembly waits for the GPU. */
   build: "jspi" | "asyncify";
 }
 
+/** What `Weft.stats` gives. The counts begin at `Weft.open`. */
 export interface Stats {
   /** GPU memory held now. */
   bytes: number;
+  /** The most that was ever held. */
   peakBytes: number;
   /** Kernels run so far. */
   dispatches: number;
@@ -37,9 +43,11 @@ export interface Stats {
  */
 export type ModelSource = string | URL | File | Iterable<File>;
 
+/** How far a load has come. */
 export interface Progress {
   /** "download" is skipped for local and cached files. "load" moves the weights to the GPU. */
   stage: "download" | "load";
+  /** The name of the file under way. */
   file: string;
   /** Bytes. */
   done: number;
@@ -47,6 +55,7 @@ export interface Progress {
   total: number;
 }
 
+/** The settings of `Weft.load`. */
 export interface LoadOptions {
   /** A LoRA folder to apply. */
   adapter?: ModelSource;
@@ -58,25 +67,33 @@ export interface LoadOptions {
   cache?: boolean;
   /** The address of the hub or of a mirror. */
   hub?: string | URL;
+  /** Is called as files arrive, and as weights move to the GPU. */
   onProgress?: (progress: Progress) => void;
   /** Aborting rejects with the signal's reason. */
   signal?: AbortSignal;
 }
 
+/** How a token is drawn. The penalty applies first, and then the others in their order here. */
 export interface Sampling {
   /** 0 takes the likeliest token. */
   temperature: number;
   /** 0 keeps all. */
   topK: number;
+  /** Keeps the fewest likeliest tokens whose probabilities reach this sum; 1 keeps all. */
   topP: number;
+  /** Drops the tokens whose probability is below this share of the likeliest's. */
   minP: number;
+  /** Above 1, it makes the tokens of the prompt and the reply so far less likely. */
   repeatPenalty: number;
 }
 
+/** A model's shape and abilities. */
 export interface ModelInfo {
   /** The hub name, URL or file name. */
   name: string;
+  /** As transformers names it, such as "gpt2" or "llama". */
   architecture: string;
+  /** The number of weights. */
   parameters: number;
   layers: number;
   heads: number;
@@ -90,6 +107,7 @@ export interface ModelInfo {
   sampling: Sampling;
 }
 
+/** The settings of `Model.generate` and `Chat.send`. */
 export interface GenerateOptions extends Partial<Sampling> {
   /** Default: 256. */
   maxTokens?: number;
@@ -118,16 +136,19 @@ export interface Piece {
   finishReason?: FinishReason;
 }
 
+/** The settings of `Model.chat`. */
 export interface ChatOptions {
   /** Without one, many templates write a system message of their own. */
   system?: string;
 }
 
+/** One entry of a chat. */
 export interface Message {
   role: "system" | "user" | "assistant";
   content: string;
 }
 
+/** The settings of `Model.score`. */
 export interface ScoreOptions {
   /** From one window to the next; by default the context. */
   stride?: number;
@@ -135,21 +156,25 @@ export interface ScoreOptions {
   signal?: AbortSignal;
 }
 
+/** What `Model.score` gives. */
 export interface Scores {
   /** ln p of each token after the first. */
   logprobs: number[];
   /** The mean of -ln p. */
   loss: number;
+  /** exp(loss). */
   perplexity: number;
 }
 
+/** The settings of `Model.trace`. */
 export interface TraceOptions {
   /** How many of the likeliest tokens to give at each place. Default: 8. */
   candidates?: number;
-  /** A longer text is cut, since attention grows with the square. Default: 128. */
+  /** A longer text is cut, since attention grows with the square. Default: 128; at most 512. */
   maxTokens?: number;
 }
 
+/** A token that the model expected, and how much. */
 export interface Candidate {
   id: number;
   /** A token that is only part of a character has U+FFFD. */
@@ -157,6 +182,7 @@ export interface Candidate {
   probability: number;
 }
 
+/** One token of a traced text. */
 export interface TracedToken {
   id: number;
   /** The characters that this token completes; empty for a begin-of-text token. */
@@ -167,6 +193,7 @@ export interface TracedToken {
   candidates: Candidate[];
 }
 
+/** What `Model.trace` gives. */
 export interface Trace {
   tokens: TracedToken[];
   /** What the model expects after the last token. */
@@ -226,6 +253,7 @@ export type TrainEvent =
   | { type: "evaluation"; step: number; loss: number }
   | { type: "sample"; step: number; text: string };
 
+/** Where a run stands. */
 export interface TrainStatus {
   /** The last that has ended. */
   step: number;

@@ -12,6 +12,7 @@ import type * as api from "./types.js";
  *     for await (const piece of model.generate("A weft is")) output.append(piece.text);
  */
 export class Weft {
+  /** The GPU that the browser gave. */
   readonly device: api.DeviceInfo;
   readonly #channel: Channel;
 
@@ -47,6 +48,7 @@ export class Weft {
     return startTraining(this.#channel, options);
   }
 
+  /** The GPU's counters, and the memory in use. */
   stats(): Promise<api.Stats> {
     return this.#channel.call("stats", {});
   }
