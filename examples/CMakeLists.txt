@@ -16,8 +16,13 @@ foreach(name attention autoencoder classifier custom_op dqn gradient ppo predict
   weft_example(${name} ${name}.cpp)
 endforeach()
 
-set(page ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
-set(script ${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
-add_custom_command(OUTPUT tutorial.cpp DEPENDS ${page} ${script}
-  COMMAND ${CMAKE_COMMAND} -DPAGE=${page} -DOUTPUT=tutorial.cpp -P ${script})
-weft_example(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp)
+# The program that the C++ blocks of a page make up.
+function(weft_example_from_page name page)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
+  add_custom_command(OUTPUT ${name}.cpp DEPENDS ${page} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DPROGRAM=${page} -DOUTPUT=${name}.cpp -P ${script})
+  weft_example(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+endfunction()
+
+weft_example_from_page(readme ${PROJECT_SOURCE_DIR}/README.md)
+weft_example_from_page(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
