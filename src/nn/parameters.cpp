@@ -85,11 +85,11 @@ Shape ParameterSpec::held_shape() const {
 }
 
 Weight Parameter::whole() const {
-  const Tensor data = variable.value();
+  Tensor data = variable.value();
   if (!block_type) return data;
   require(spec.shape.size() == 2, "Only a matrix can be quantised, but ", spec.name,
           " has the shape ", spec.shape, '.');
-  return QuantizedMatrix(data, *block_type, spec.held_shape()[1]);
+  return QuantizedMatrix(std::move(data), *block_type, spec.held_shape()[1]);
 }
 
 Weight Parameter::value() const {
