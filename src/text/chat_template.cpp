@@ -40,15 +40,27 @@ jinja::List list_of(std::span<const Message> messages) {
   return list;
 }
 
-void require_moderate_size(std::span<const Message> messages) {
+/// About how many bytes the template is given. Throws if that is too many.
+std::size_t input_size(std::span<const Message> messages, std::string_view variables) {
   constexpr std::size_t kBytesPerMessage = 256;
-  constexpr std::size_t kMost = jinja::kLargest / 2;
   std::size_t bytes = 0;
   for (const Message& message : messages) {
     bytes += kBytesPerMessage + message.role.size() + message.content.size();
   }
-  require(bytes <= kMost, "The messages take ", bytes_text(bytes), ", and a chat holds at most ",
-          bytes_text(kMost), "; shorten them.");
+  require(bytes <= jinja::kLongestChat, "The messages take ", bytes_text(bytes),
+          ", and a chat holds at most ", bytes_text(jinja::kLongestChat), "; shorten them.");
+  require(variables.size() <= jinja::kLongestVariables, "The template's variables take ",
+          bytes_text(variables.size()), ", and the limit is ", bytes_text(jinja::kLongestVariables),
+          "; shorten them.");
+  return bytes + variables.size();
+}
+
+/// The text goes on to a tokenizer, whose work must stay in proportion to what the user gave.
+void check_growth(std::size_t input, std::size_t output) {
+  if (output <= jinja::kMostOwnText + jinja::kMostGrowth * input) return;
+  fail(ErrorKind::InvalidFile, "The chat template writes ", bytes_text(output),
+       ", and the limit is ", bytes_text(jinja::kMostOwnText), " and ", jinja::kMostGrowth,
+       " times the messages; correct the template.");
 }
 
 std::vector<TextRange> written_by_template(const Text& text) {
@@ -66,7 +78,7 @@ std::vector<TextRange> written_by_template(const Text& text) {
 struct ChatTemplate::State {
   [[nodiscard]] Text render(std::span<const Message> messages, const RenderOptions& options) const {
     require(!messages.empty(), "There are no messages to render; give at least one.");
-    require_moderate_size(messages);
+    const std::size_t input = input_size(messages, options.variables);
     jinja::Variables variables{{"tools", nullptr}, {"documents", nullptr}};
     for (const auto& [name, text] : tokenizer.named_tokens()) variables[name] = Text(text);
     if (!options.variables.empty()) {
@@ -77,7 +89,9 @@ struct ChatTemplate::State {
     }
     variables["messages"] = list_of(messages);
     variables["add_generation_prompt"] = options.add_generation_prompt;
-    return program.render(std::move(variables), options.now.value_or(std::time(nullptr)));
+    Text text = program.render(std::move(variables), options.now.value_or(std::time(nullptr)));
+    check_growth(input, text.size());
+    return text;
   }
 
   Tokenizer tokenizer;

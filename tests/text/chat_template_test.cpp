@@ -112,6 +112,15 @@ TEST(ChatTemplate, RefusesNoMessagesAndHugeOnes) {
   EXPECT_TRUE(
       fails([&] { (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}}); },
             ErrorKind::InvalidArgument, {"shorten"}));
+  EXPECT_TRUE(fails([] { encode("a", "a", std::string(513 << 10, ' ')); },
+                    ErrorKind::InvalidArgument, {"variables", "512"}));
+}
+
+TEST(ChatTemplate, RefusesTextOutOfProportionToTheMessages) {
+  EXPECT_TRUE(
+      fails([] { encode("{{ 'a' * 600000 }}", "a"); }, ErrorKind::InvalidFile, {"8 times"}));
+  const ChatTemplate twice(small_tokenizer(), "{{ messages[0].content * 2 }}");
+  EXPECT_EQ(twice.render(Messages{{"user", std::string(1 << 20, 'a')}}).size(), 2U << 20);
 }
 
 }  // namespace

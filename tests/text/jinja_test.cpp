@@ -1,5 +1,6 @@
 // Bad templates, the limits, and the origin of text. chat_template_test.cpp has the good templates.
 
+#include "base/fail.h"
 #include "support/expect_error.h"
 #include "text/jinja/template.h"
 
@@ -67,6 +68,8 @@ TEST(Jinja, RefusesBadSyntax) {
   EXPECT_TRUE(is_faulty("{{ 1e999 }}", "number"));
   EXPECT_TRUE(is_faulty("{% if x %}{% endfor %}", "'endfor' that belongs to nothing"));
   EXPECT_TRUE(is_faulty("{% break %}", "outside a loop"));
+  EXPECT_TRUE(is_faulty("\ncaf\xE9", "Line 2 of the chat template is not saved as UTF-8"));
+  EXPECT_TRUE(is_faulty(std::string("{\0{\0", 4), "UTF-8"));
 }
 
 TEST(Jinja, RefusesBadValues) {
@@ -103,6 +106,8 @@ TEST(Jinja, NamesWhatItLacks) {
 TEST(Jinja, PassesOnTheTemplatesOwnRefusal) {
   EXPECT_TRUE(fails([] { render("\n{{ raise_exception('Take turns') }}"); },
                     ErrorKind::InvalidArgument, {"Line 2 ", "\"Take turns\""}));
+  EXPECT_TRUE(fails([] { render("{{ raise_exception('a' * 9999) }}"); }, ErrorKind::InvalidArgument,
+                    {'"' + std::string(1000, 'a') + '"'}));
 }
 
 TEST(Jinja, LimitsTheDepth) {
@@ -123,21 +128,29 @@ TEST(Jinja, LimitsSizes) {
     return "{% set n = namespace(a=x) %}{% for i in range(99) %}{% set n.a = " + step +
            " %}{% endfor %}";
   };
-  for (const char* step :
-       {"n.a + n.a", "[n.a, n.a]", "[n.a] | tojson", "n.a.replace('a', n.a ~ n.a)"}) {
+  for (const char* step : {"n.a + n.a", "[n.a, n.a]", "n.a.replace('a', n.a ~ n.a)"}) {
     EXPECT_TRUE(is_faulty(doubling(step), "MiB")) << step;
   }
+  EXPECT_TRUE(is_faulty("{{ range(99) | tojson(indent=x * 99999) }}", "MiB"));
   EXPECT_TRUE(is_faulty("{{ x * 9223372036854775807 }}", "MiB"));
   EXPECT_TRUE(is_faulty("{{ range(9223372036854775807) }}", "MiB"));
   EXPECT_TRUE(
       is_faulty("{% set a = x * 9999 %}{% for i in range(999) %}{{ a }}{% endfor %}", "MiB"));
-  EXPECT_TRUE(is_faulty(std::string((1 << 20) + 1, 'a'), "MiB"));
+  EXPECT_TRUE(is_faulty(std::string((256 << 10) + 1, 'a'), "KiB"));
 }
 
 TEST(Jinja, LimitsTheSteps) {
   EXPECT_TRUE(is_faulty(times(9, "{% for i in range(99) %}") + times(9, "{% endfor %}"), "steps"));
   EXPECT_TRUE(is_faulty(
       "{% set a = x * 99999 %}{% for i in range(9999) %}{{ 'z' in a }}{% endfor %}", "steps"));
+}
+
+TEST(Jinja, ChargesForWorkThatMakesLittleOrNoText) {
+  for (const char* work : {"a | upper", "[a] | string", "([[0]] * 9999) | map(attribute=a[:99999])",
+                           "a[:9999] ~ '1' in a"}) {
+    EXPECT_TRUE(is_faulty(concat("{% set a = '0' * 5000000 %}{% set b = ", work, " %}"), "steps"))
+        << work;
+  }
 }
 
 }  // namespace

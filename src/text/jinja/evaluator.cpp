@@ -17,9 +17,11 @@ struct Scope {
   const Scope* parent = nullptr;
   Variables variables{};
 
-  [[nodiscard]] Value find(std::string_view name) const {
+  [[nodiscard]] Value find(std::string_view name, Budget& budget) const {
     if (const auto found = variables.find(name); found != variables.end()) return found->second;
-    return parent ? parent->find(name) : Value::missing(name);
+    if (!parent) return Value::missing(name);
+    budget.spend(name.size());
+    return parent->find(name, budget);
   }
 };
 
@@ -105,10 +107,13 @@ class Evaluator {
       case Kind::Break: return Flow::Break;
       case Kind::Continue: return Flow::Continue;
       case Kind::Scope: return run_within(statement.bodies[0], scope, out);
-      case Kind::Print: print(value_of(statement.expressions[0], scope), out); break;
+      case Kind::Print:
+        out.append(to_text(value_of(statement.expressions[0], scope), budget_));
+        break;
       case Kind::Set: assign(statement.names, value_to_set(statement, scope), scope); break;
       case Kind::SetAttribute:
-        set(scope.find(statement.names[0]).attributes(), statement.names[1],
+        budget_.spend(statement.names[0].size());
+        set(scope.find(statement.names[0], budget_).attributes(), statement.names[1],
             value_to_set(statement, scope));
         break;
       case Kind::Macro:
@@ -117,11 +122,6 @@ class Evaluator {
         break;
     }
     return Flow::Onward;
-  }
-
-  void print(const Value& value, Text& out) {
-    budget_.spend(value.deep_size());
-    out.append(to_text(value));
   }
 
   Flow run_if(const Statement& statement, Scope& scope, Text& out) {
@@ -183,7 +183,7 @@ class Evaluator {
     // These leave some operands alone.
     switch (expression.kind) {
       case Kind::Constant: return expression.constant;
-      case Kind::Variable: return scope.find(expression.name);
+      case Kind::Variable: return scope.find(expression.name, budget_);
       case Kind::Condition: return operand(operand(0).is_true() ? 1 : 2);
       case Kind::And:
       case Kind::Or: {
@@ -255,8 +255,7 @@ class Evaluator {
       return name == "dict" ? Value(arguments.named) : make_namespace(arguments.named);
     }
     const std::string_view parameter = name == "strftime_now" ? "format" : "message";
-    const Text text = to_text(arguments.bind(name, {&parameter, 1})[0]);
-    budget_.spend(text.size());
+    const Text text = to_text(arguments.bind(name, {&parameter, 1})[0], budget_);
     if (name == "strftime_now") return local_time(text, now_);
     fail(ErrorKind::InvalidArgument, text.bytes());
   }

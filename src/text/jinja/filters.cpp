@@ -20,13 +20,13 @@ Value method(const Call& call, std::string_view name, const Value& subject,
 /// The filters that are a string's method of the same name.
 Value as_string_method(const Call& call) {
   const std::string_view name = call.name == "trim" ? "strip" : call.name;
-  return method(call, name, to_text(call.subject), call.arguments);
+  return method(call, name, to_text(call.subject, call.budget), call.arguments);
 }
 
 Value length(const Call& call) {
   call.take_no_arguments();
   const Value& subject = call.subject;
-  if (subject.is(Kind::String)) return character_offsets(subject.text().bytes()).size() - 1;
+  if (subject.is(Kind::String)) return count_characters(subject.text().bytes(), call.budget);
   if (subject.is(Kind::Dict)) return subject.dict().entries().size();
   return subject.is_defined() ? subject.list().size() : 0;
 }
@@ -41,7 +41,7 @@ Value or_default(const Call& call) {
 
 Value string(const Call& call) {
   call.take_no_arguments();
-  return to_text(call.subject);
+  return to_text(call.subject, call.budget);
 }
 
 Value integer(const Call& call) {
@@ -53,6 +53,7 @@ Value integer(const Call& call) {
     return static_cast<std::int64_t>(subject.real());
   }
   if (subject.is(Kind::String)) {
+    call.budget.spend_on_reading(subject.deep_size());
     std::string_view digits = ascii::trim(subject.text().bytes());
     const auto whole = ascii::parse<std::int64_t>(ascii::take_until(digits, '.'));
     if (whole && ascii::trim(digits, "0123456789").empty()) return *whole;
@@ -77,16 +78,14 @@ Value json(const Call& call) {
     style.between_items = item(separators, 0, call.budget).text();
     style.after_key = item(separators, 1, call.budget).text();
   }
-  call.budget.spend(call.subject.deep_size());
-  return to_json(call.subject, style);
+  return to_json(call.subject, style, call.budget);
 }
 
 Value indent(const Call& call) {
   const auto [width, first, blank] = call.bind("width", "first", "blank");
   const Text margin = indent_of(width.is_defined() ? width : 4, call.budget);
   const Text line_end("\n");
-  const std::vector<Text> lines = split(call.subject.text(), &line_end, -1);
-  call.budget.spend(lines.size() * sizeof(Text));
+  const std::vector<Text> lines = split(call.subject.text(), &line_end, -1, call.budget);
   Text text;
   for (const Text& line : lines) {
     const bool is_first = &line == &lines.front();
@@ -122,6 +121,7 @@ Value attribute(Value value, const Value& path, Budget& budget) {
   if (!path.is(Kind::String)) return item(value, path, budget);
   for (std::string_view rest = path.text().bytes(); !rest.empty();) {
     const std::string_view part = ascii::take_until(rest, '.');
+    budget.spend_on_reading(part.size());
     const auto index = ascii::parse<std::int64_t>(part);
     value = item(value, index ? Value(*index) : Text(part), budget);
   }
@@ -132,10 +132,9 @@ Value join(const Call& call) {
   const auto [separator, path] = call.bind("d", "attribute");
   List pieces;
   for (const Value& each : items_of(call.subject, call.budget)) {
-    pieces.emplace_back(to_text(attribute(each, path, call.budget)));
-    call.budget.spend(pieces.back().deep_size());
+    pieces.emplace_back(to_text(attribute(each, path, call.budget), call.budget));
   }
-  return method(call, "join", to_text(separator), {.positional = {std::move(pieces)}});
+  return method(call, "join", to_text(separator, call.budget), {.positional = {std::move(pieces)}});
 }
 
 /// Calls the filter or the test that the argument at `place` names, with the arguments after it.
@@ -186,9 +185,8 @@ Value sorted(const List& items, const Value& path, bool keeps_case, bool descend
   std::vector<std::pair<Value, Value>> keyed;
   for (const Value& each : items) {
     const Value key = attribute(each, path, budget);
-    budget.spend(key.shallow_size());
     const bool folds = !keeps_case && key.is(Kind::String);
-    keyed.emplace_back(folds ? change_case(key.text(), Case::Lower) : key, each);
+    keyed.emplace_back(folds ? change_case(key.text(), Case::Lower, budget) : key, each);
   }
   std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) {
     return apply(descends ? ">" : "<", a.first, b.first, budget).is_true();

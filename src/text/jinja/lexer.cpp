@@ -210,7 +210,15 @@ std::vector<Token> lex(std::string_view source, int& line) {
   line = 1;
   if (source.size() > kLongestSource)
     fault("begins more than ", bytes_text(kLongestSource), " of text");
-  return Lexer(with_plain_line_ends(source), line).run();
+  const std::string text = with_plain_line_ends(source);
+  // UTF-16 without its byte order mark shows by its zero bytes.
+  const std::size_t readable = std::min(utf8::valid_prefix(text), text.find('\0'));
+  if (readable < text.size()) {
+    const std::string_view before = std::string_view(text).substr(0, readable);
+    line += static_cast<int>(std::ranges::count(before, '\n'));
+    fault("is not saved as UTF-8");
+  }
+  return Lexer(text, line).run();
 }
 
 }  // namespace weft::jinja

@@ -17,13 +17,15 @@ const Text* text_if_given(const Value& argument) {
 template <Ends Which>
 Value stripped(const Call& call) {
   const auto [characters] = call.bind("chars");
+  call.budget.spend_on_reading(call.subject.deep_size());
+  call.budget.spend_on_rewriting(characters.deep_size());
   return strip(call.subject.text(), Which, text_if_given(characters));
 }
 
 template <Case Wanted>
 Value in_case(const Call& call) {
   call.take_no_arguments();
-  return change_case(call.subject.text(), Wanted);
+  return change_case(call.subject.text(), Wanted, call.budget);
 }
 
 /// `startswith` and `endswith`, which take one string or several.
@@ -38,9 +40,8 @@ Value has_at_end(const Call& call) {
 }
 
 List pieces_of(const Call& call, const Value& separator, const Value& most) {
-  const std::vector<Text> pieces =
-      split(call.subject.text(), text_if_given(separator), is_given(most) ? most.integer() : -1);
-  call.budget.spend(pieces.size() * sizeof(Text));
+  const std::vector<Text> pieces = split(call.subject.text(), text_if_given(separator),
+                                         is_given(most) ? most.integer() : -1, call.budget);
   return {pieces.begin(), pieces.end()};
 }
 
@@ -70,9 +71,9 @@ Value replace_method(const Call& call) {
 
 Value find_method(const Call& call) {
   const std::string_view text = call.subject.text().bytes();
-  const std::size_t offset = find(text, call.bind("sub")[0].text().bytes());
+  const std::size_t offset = find(text, call.bind("sub")[0].text().bytes(), call.budget);
   if (offset == std::string_view::npos) return -1;
-  return character_offsets(text.substr(0, offset)).size() - 1;
+  return count_characters(text.substr(0, offset), call.budget);
 }
 
 Value get_method(const Call& call) {

@@ -54,9 +54,9 @@ Value arithmetic(std::string_view sign, const Value& a, const Value& b) {
   return result;
 }
 
-Value join(const Value& a, const Value& b) {
-  Text text = to_text(a);
-  text.append(to_text(b));
+Value join(const Value& a, const Value& b, Budget& budget) {
+  Text text = to_text(a, budget);
+  text.append(to_text(b, budget));
   return text;
 }
 
@@ -67,23 +67,26 @@ Value extend(List items, const List& more) {
 
 Value repeat(const Value& sequence, std::int64_t times) {
   // The first bound keeps the product from overflowing.
-  const std::size_t count =
+  const std::uint64_t count =
       sequence.is_true() ? std::clamp<std::int64_t>(times, 0, kLargest + 1) : 0;
   check_size(count * sequence.deep_size());
   if (sequence.is(Kind::String)) {
     Text text;
-    for (std::size_t i = 0; i < count; ++i) text.append(sequence.text());
+    Text doubled = count > 0 ? sequence.text() : Text();
+    for (std::uint64_t left = count; left > 0; left /= 2) {
+      if (left % 2 == 1) text.append(doubled);
+      if (left > 1) doubled.append(doubled);
+    }
     return text;
   }
   List items;
-  for (std::size_t i = 0; i < count; ++i) {
+  for (std::uint64_t i = 0; i < count; ++i) {
     items.insert(items.end(), sequence.list().begin(), sequence.list().end());
   }
   return items;
 }
 
 Value combine(std::string_view sign, const Value& a, const Value& b) {
-  if (sign == "~" || (sign == "+" && both(Kind::String, a, b))) return join(a, b);
   if (a.is_number() && b.is_number()) return arithmetic(sign, a, b);
   if (sign == "+" && both(Kind::List, a, b)) return extend(a.list(), b.list());
   if (sign == "*" && is_sequence(a) && b.is_whole()) return repeat(a, b.integer());
@@ -112,10 +115,10 @@ bool compare(std::string_view sign, const Value& a, const Value& b) {
 
 bool contains(const Value& whole, const Value& part, Budget& budget) {
   if (whole.is(Kind::Dict)) return item(whole, part, budget).is_defined();
-  budget.spend(whole.deep_size());
   if (whole.is(Kind::String)) {
-    return find(whole.text().bytes(), part.text().bytes()) != std::string_view::npos;
+    return jinja::find(whole.text().bytes(), part.text().bytes(), budget) != std::string_view::npos;
   }
+  budget.spend(whole.deep_size());
   return whole.is_defined() && std::count(whole.list().begin(), whole.list().end(), part) > 0;
 }
 
@@ -159,6 +162,9 @@ Value apply(std::string_view sign, const Value& left, const Value& right, Budget
     budget.spend(std::min(left.deep_size(), right.deep_size()));
     return compare(sign, left, right);
   }
+  if (sign == "~" || (sign == "+" && both(Kind::String, left, right))) {
+    return join(left, right, budget);
+  }
   Value result = combine(sign, left, right);
   budget.spend(result.shallow_size());
   return result;
@@ -189,12 +195,15 @@ Value slice(const Value& object, const Value& start, const Value& stop, const Va
     budget.spend(items.size() * sizeof(Value));
     return items;
   }
-  budget.spend(object.deep_size() * sizeof(std::size_t));
+  budget.spend_on_reading(object.deep_size());
   const std::vector<std::size_t> offsets = character_offsets(object.text().bytes());
-  Text text;
-  for (const std::size_t i : places(std::ssize(offsets) - 1, start, stop, step)) {
-    text.append(object.text().part(offsets[i], offsets[i + 1]));
+  const std::vector<std::size_t> taken = places(std::ssize(offsets) - 1, start, stop, step);
+  if (step.is(Kind::None) && !taken.empty()) {
+    return object.text().part(offsets[taken.front()], offsets[taken.back() + 1]);
   }
+  budget.spend_on_rewriting(taken.size());
+  Text text;
+  for (const std::size_t i : taken) text.append(object.text().part(offsets[i], offsets[i + 1]));
   return text;
 }
 

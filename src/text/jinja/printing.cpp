@@ -41,7 +41,8 @@ bool is_printable(char32_t code) { return code == ' ' || unicode::is_visible(cod
 /// Writes JSON or Python's `repr`, which differ only in how they spell the leaves.
 class Printer {
  public:
-  Printer(const JsonStyle& style, bool json) : style_(style), json_(json) {}
+  Printer(const JsonStyle& style, bool json, Budget& budget)
+      : style_(style), json_(json), budget_(budget) {}
 
   Text print(const Value& value) && {
     write(value, 0);
@@ -50,6 +51,7 @@ class Printer {
 
  private:
   void write(const Value& value, int level) {
+    budget_.spend(sizeof(Value));
     switch (value.kind()) {
       case Kind::None: return out_.append(json_ ? "null" : "None");
       case Kind::Bool:
@@ -96,11 +98,15 @@ class Printer {
   void break_line(int level) {
     if (!style_.indent) return;
     out_.append("\n");
-    for (int i = 0; i < level; ++i) out_.append(*style_.indent);
+    for (int i = 0; i < level; ++i) {
+      budget_.spend();
+      out_.append(*style_.indent);
+    }
   }
 
   void write_string(const Text& text) {
     const std::string_view bytes = text.bytes();
+    budget_.spend_on_rewriting(bytes.size());
     const auto has = [&](char c) { return bytes.find(c) != std::string_view::npos; };
     const char quote = json_ || (has('\'') && !has('"')) ? '"' : '\'';
     out_.append({&quote, 1});
@@ -130,18 +136,20 @@ class Printer {
 
   const JsonStyle& style_;
   bool json_;
+  Budget& budget_;
   Text out_;
 };
 
 }  // namespace
 
-Text to_text(const Value& value) {
+Text to_text(const Value& value, Budget& budget) {
   if (!value.is_defined()) return {};
-  return value.is(Kind::String) ? value.text() : Printer({}, false).print(value);
+  budget.spend(value.deep_size());
+  return value.is(Kind::String) ? value.text() : Printer({}, false, budget).print(value);
 }
 
-Text to_json(const Value& value, const JsonStyle& style) {
-  return Printer(style, true).print(value);
+Text to_json(const Value& value, const JsonStyle& style, Budget& budget) {
+  return Printer(style, true, budget).print(value);
 }
 
 }  // namespace weft::jinja

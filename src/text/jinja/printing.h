@@ -7,7 +7,7 @@
 namespace weft::jinja {
 
 /// Python's `str`. An undefined value gives nothing.
-[[nodiscard]] Text to_text(const Value& value);
+[[nodiscard]] Text to_text(const Value& value, Budget& budget);
 
 /// The arguments of Python's `json.dumps`.
 struct JsonStyle {
@@ -18,6 +18,6 @@ struct JsonStyle {
   bool sort_keys = false;
 };
 
-[[nodiscard]] Text to_json(const Value& value, const JsonStyle& style);
+[[nodiscard]] Text to_json(const Value& value, const JsonStyle& style, Budget& budget);
 
 }  // namespace weft::jinja

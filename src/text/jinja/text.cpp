@@ -1,6 +1,6 @@
 #include "text/jinja/text.h"
 
-#include <cstring>
+#include <algorithm>
 #include <set>
 
 #include "base/utf8.h"
@@ -26,18 +26,20 @@ std::size_t skip(const Text& text, std::size_t offset, Predicate skips) {
 }
 
 /// Each piece costs memory of its own, however short it is.
-void add_piece(std::vector<Text>& pieces, Text piece) {
+void add_piece(std::vector<Text>& pieces, Text piece, Budget& budget) {
+  budget.spend(sizeof(Text) + piece.size());
   check_size(pieces.size() * sizeof(Text));
   pieces.push_back(std::move(piece));
 }
 
-std::vector<Text> split_at_spaces(const Text& text, std::int64_t most) {
+std::vector<Text> split_at_spaces(const Text& text, std::int64_t most, Budget& budget) {
+  budget.spend_on_reading(text.size());
   std::vector<Text> pieces;
   for (std::size_t begin = skip(text, 0, is_space); begin < text.size();) {
     const std::size_t end = std::ssize(pieces) == most
                                 ? text.size()
                                 : skip(text, begin, [](char32_t code) { return !is_space(code); });
-    add_piece(pieces, text.part(begin, end));
+    add_piece(pieces, text.part(begin, end), budget);
     begin = skip(text, end, is_space);
   }
   return pieces;
@@ -78,10 +80,21 @@ std::vector<std::size_t> character_offsets(std::string_view text) {
   return offsets;
 }
 
-std::size_t find(std::string_view text, std::string_view part, std::size_t from) {
-  if (part.empty()) return from;
-  const void* found = ::memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return found ? static_cast<const char*>(found) - text.data() : std::string_view::npos;
+std::size_t count_characters(std::string_view text, Budget& budget) {
+  budget.spend_on_reading(text.size());
+  std::size_t count = 0;
+  for (; !text.empty(); ++count) text.remove_prefix(utf8::first_character(text).size);
+  return count;
+}
+
+std::size_t find(std::string_view text, std::string_view part, Budget& budget) {
+  if (part.empty()) return 0;
+  for (std::size_t from = 0;;) {
+    const std::size_t place = text.find(part.front(), from);
+    budget.spend(std::min(place, text.size()) - from + part.size());
+    if (place == std::string_view::npos || text.substr(place).starts_with(part)) return place;
+    from = place + 1;
+  }
 }
 
 Text strip(const Text& text, Ends ends, const Text* characters) {
@@ -104,22 +117,25 @@ Text strip(const Text& text, Ends ends, const Text* characters) {
   return text.part(begin, end);
 }
 
-std::vector<Text> split(const Text& text, const Text* separator, std::int64_t most) {
-  if (!separator) return split_at_spaces(text, most);
+std::vector<Text> split(const Text& text, const Text* separator, std::int64_t most,
+                        Budget& budget) {
+  if (!separator) return split_at_spaces(text, most, budget);
   if (separator->size() == 0) fault("splits at an empty separator");
   std::vector<Text> pieces;
   std::size_t begin = 0;
   while (std::ssize(pieces) != most) {
-    const std::size_t end = jinja::find(text.bytes(), separator->bytes(), begin);
-    if (end == std::string_view::npos) break;
-    add_piece(pieces, text.part(begin, end));
-    begin = end + separator->size();
+    const std::size_t size =
+        jinja::find(std::string_view(text.bytes()).substr(begin), separator->bytes(), budget);
+    if (size == std::string_view::npos) break;
+    add_piece(pieces, text.part(begin, begin + size), budget);
+    begin += size + separator->size();
   }
   pieces.push_back(text.part(begin, text.size()));
   return pieces;
 }
 
-Text change_case(const Text& text, Case wanted) {
+Text change_case(const Text& text, Case wanted, Budget& budget) {
+  budget.spend_on_rewriting(text.size());
   constexpr std::u32string_view kBeforeWords = U"-({[<";
   Text result;
   bool upper = wanted != Case::Lower;

@@ -8,6 +8,8 @@
 
 namespace weft::jinja {
 
+class Budget;
+
 /// Who wrote a piece of text. Only the template's own may spell a special token.
 enum class Origin : char { Template, Content };
 
@@ -39,17 +41,19 @@ enum class Ends : std::uint8_t { Left, Right, Both };
 [[nodiscard]] bool is_space(char32_t code);
 /// Where each character begins, and then the size.
 [[nodiscard]] std::vector<std::size_t> character_offsets(std::string_view text);
-/// As `std::string_view::find`, but in linear time on any input.
-[[nodiscard]] std::size_t find(std::string_view text, std::string_view part, std::size_t from = 0);
+[[nodiscard]] std::size_t count_characters(std::string_view text, Budget& budget);
+/// As `std::string_view::find`. Every place that it tries is paid for.
+[[nodiscard]] std::size_t find(std::string_view text, std::string_view part, Budget& budget);
 
 /// Takes `characters` off the ends, or white space if that is null.
 [[nodiscard]] Text strip(const Text& text, Ends ends, const Text* characters = nullptr);
 /// Cuts at the first `most` separators, or at all if that is negative. A null separator is any run
 /// of white space.
-[[nodiscard]] std::vector<Text> split(const Text& text, const Text* separator, std::int64_t most);
+[[nodiscard]] std::vector<Text> split(const Text& text, const Text* separator, std::int64_t most,
+                                      Budget& budget);
 
 enum class Case : std::uint8_t { Lower, Upper, Capitalized, Title };
 
-[[nodiscard]] Text change_case(const Text& text, Case wanted);
+[[nodiscard]] Text change_case(const Text& text, Case wanted, Budget& budget);
 
 }  // namespace weft::jinja
