@@ -11,6 +11,7 @@ target_sources(weft PRIVATE
   hugging_face_read.cpp
   hugging_face_stages.cpp
   hugging_face_write.cpp
+  limits.cpp
   merges.cpp
   normalizer.cpp
   splitter.cpp

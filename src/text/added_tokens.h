@@ -35,7 +35,12 @@ class AddedTokens {
     AddedToken token;
   };
 
-  std::array<std::vector<Candidate>, 256> by_first_byte_;  ///< The longest first.
+  /// Null if none begins there.
+  [[nodiscard]] const Candidate* longest_at(std::string_view text, std::size_t begin,
+                                            const Trust& trust) const;
+
+  std::vector<Candidate> candidates_;  ///< Sorted by their patterns, which are distinct.
+  std::array<bool, 256> is_first_byte_{};
   bool has_special_ = false;
 };
 

@@ -10,16 +10,13 @@
 #include <vector>
 
 #include "text/definition.h"
+#include "text/hash.h"
 
 namespace weft::text {
 
-struct TextHash : std::hash<std::string_view> {
-  using is_transparent = void;
-};
-
 /// A map that can be searched without making a string.
 template <class Value>
-using TextMap = std::unordered_map<std::string, Value, TextHash, std::equal_to<>>;
+using TextMap = std::unordered_map<std::string, Value, KeyedHash, std::equal_to<>>;
 
 /// The ids of short words met before. Most words of a text are repeats.
 class WordCache {
@@ -59,11 +56,11 @@ class Bpe {
   Alphabet alphabet_;
   Fallback fallback_;
   bool cuts_at_spaces_;  ///< No merge joins a character to a `kSpaceMark` after it.
-  std::array<std::int32_t, 256> byte_ids_{};                  ///< For the symbols of one byte.
-  std::unordered_map<char32_t, std::int32_t> character_ids_;  ///< For the others.
+  std::array<std::int32_t, 256> byte_ids_{};  ///< For the symbols of one byte.
+  std::unordered_map<char32_t, std::int32_t, KeyedHash> character_ids_;  ///< For the others.
   std::array<std::int32_t, 256> fallback_ids_{};
   TextMap<std::int32_t> whole_words_;
-  std::unordered_map<std::uint64_t, Rule> rules_;
+  std::unordered_map<std::uint64_t, Rule, KeyedHash> rules_;
 };
 
 }  // namespace weft::text

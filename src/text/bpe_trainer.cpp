@@ -12,6 +12,7 @@
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/byte_spelling.h"
+#include "text/limits.h"
 
 namespace weft::text {
 namespace {
@@ -149,9 +150,11 @@ std::array<std::int32_t, kBytes> add_bytes(std::vector<std::string>& spellings) 
 BpeTrainer::BpeTrainer() : splitter_(std::array{std::string(kGpt2Pattern)}) {}
 
 void BpeTrainer::add(std::string_view text) {
+  unicode::Effort effort;
   while (!text.empty()) {
     const std::string_view document = text.substr(0, text.find(kEndOfText));
-    splitter_.split(document, [&](std::string_view word) { ++word_counts_[std::string(word)]; });
+    splitter_.split(document, effort,
+                    [&](std::string_view word) { ++word_counts_[std::string(word)]; });
     text.remove_prefix(std::min(document.size() + kEndOfText.size(), text.size()));
   }
 }
@@ -176,6 +179,7 @@ Definition BpeTrainer::train(std::int32_t size) const {
   while (std::ssize(spellings) + 1 < size) {
     std::optional<Merge> merge = words.most_frequent();
     if (!merge) break;
+    if (spellings[merge->left].size() + spellings[merge->right].size() > kLongestToken) continue;
     const auto [entry, is_new] =
         merged_ids.try_emplace(spellings[merge->left] + spellings[merge->right], definition.size());
     if (is_new) spellings.push_back(entry->first);

@@ -1,6 +1,7 @@
 #include "text/definition.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace weft::text {
 
@@ -27,20 +28,19 @@ std::optional<std::int32_t> Definition::find(std::string_view text) const {
   return static_cast<std::int32_t>(listed - spellings.begin());
 }
 
-void Definition::add(AddedToken token) {
-  const auto place = std::ranges::lower_bound(added, token.id, {}, &AddedToken::id);
-  if (place != added.end() && place->id == token.id) {
-    *place = std::move(token);
-  } else {
-    added.insert(place, std::move(token));
-  }
+void Definition::add(std::vector<AddedToken> tokens) {
+  std::ranges::move(tokens, std::back_inserter(added));
+  std::ranges::reverse(added);
+  std::ranges::stable_sort(added, {}, &AddedToken::id);
+  added.erase(std::ranges::unique(added, {}, &AddedToken::id).begin(), added.end());
 }
 
 void Definition::make_special(std::int32_t id) {
   const AddedToken* known = added_token(id);
+  if (known && known->special) return;
   AddedToken token = known ? *known : AddedToken{.id = id, .text = spellings[id]};
   token.special = true;
-  add(std::move(token));
+  add({std::move(token)});
 }
 
 }  // namespace weft::text

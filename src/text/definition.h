@@ -100,8 +100,8 @@ struct Definition {
   /// The search is linear.
   [[nodiscard]] std::optional<std::int32_t> find(std::string_view text) const;
 
-  /// Replaces any added token with the same id.
-  void add(AddedToken token);
+  /// Each replaces any earlier added token with the same id.
+  void add(std::vector<AddedToken> tokens);
   /// `id` must have a text.
   void make_special(std::int32_t id);
 };

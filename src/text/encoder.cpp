@@ -71,7 +71,7 @@ void Encoder::add_normalized(std::string_view text, Start start, Output& output)
     changed = concat(space, text);
     text = changed;
   }
-  splitter_.split(text,
+  splitter_.split(text, output.effort,
                   [&](std::string_view word) { bpe_.encode(word, output.cache, output.ids); });
 }
 

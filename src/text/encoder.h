@@ -29,6 +29,7 @@ class Encoder {
   struct Output {
     WordCache& cache;
     std::vector<std::int32_t> ids;
+    unicode::Effort effort{};
   };
 
   void add_stretch(std::string_view stretch, Trust trust, Start start, Output& output) const;

@@ -8,7 +8,9 @@
 #include "base/utf8.h"
 #include "text/byte_spelling.h"
 #include "text/gguf_words.h"
+#include "text/hash.h"
 #include "text/hugging_face.h"
+#include "text/limits.h"
 #include "text/merges.h"
 #include "text/normalizer.h"
 
@@ -67,11 +69,12 @@ std::vector<T> per_token(std::vector<T> values, T usual, std::size_t tokens,
 
 void read_tokens(const GgufMetadata& metadata, Definition& definition) {
   const std::vector<std::string_view> tokens = metadata.texts(kTokens);
+  check_limit(tokens.size(), kMostTokens, "tokens");
   const auto types =
       per_token<std::int64_t>(metadata.integers(kTypes), Normal, tokens.size(), metadata, kTypes);
   auto& spellings = definition.spellings;
   spellings.resize(tokens.size());
-  std::unordered_set<std::string_view> seen(tokens.size());
+  std::unordered_set<std::string_view, KeyedHash> seen(tokens.size());
   // Of two ids with one text, llama.cpp uses the last.
   for (auto id = static_cast<std::int32_t>(tokens.size()); id-- > 0;) {
     if (types[id] == Unused || tokens[id].empty() || !seen.insert(tokens[id]).second) continue;

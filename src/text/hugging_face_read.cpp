@@ -3,16 +3,16 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "formats/diagnose.h"
+#include "text/hash.h"
 #include "text/hugging_face.h"
+#include "text/limits.h"
 #include "text/merges.h"
 #include "text/splitter.h"
 
 namespace weft::text {
 namespace {
-
-/// Ids may leave gaps, but not so many that a small file could ask for a huge table.
-constexpr std::int64_t kMostUnusedIds = 1 << 16;
 
 /// Refuses the first of `options` that is set to anything but nothing, false or zero.
 void refuse_options(std::string_view source, const Json& settings,
@@ -28,11 +28,12 @@ void refuse_options(std::string_view source, const Json& settings,
 std::vector<std::string> read_vocabulary(const Json& vocabulary) {
   const std::vector<Json>& entries = vocabulary.members();
   if (entries.empty()) vocabulary.reject("a vocabulary with at least one token");
+  check_limit(entries.size(), kMostTokens, "tokens");
   std::vector<std::string> spellings;
-  std::unordered_set<std::string_view> seen(entries.size());
+  std::unordered_set<std::string_view, KeyedHash> seen(entries.size());
   for (const Json& entry : entries) {
     const auto id = entry.as<std::int32_t>();
-    const std::int64_t limit = std::ssize(entries) + kMostUnusedIds;
+    const auto limit = static_cast<std::int64_t>(entries.size() + kMostUnusedIds);
     if (id < 0 || id >= limit) entry.reject(concat("an id between 0 and ", limit - 1));
     if (id >= std::ssize(spellings)) spellings.resize(id + 1);
     if (!spellings[id].empty() || !seen.insert(entry.key()).second) {
@@ -66,26 +67,28 @@ void read_model(const Json& model, std::string_view source, Definition& definiti
   }
 }
 
-/// Errors point at `entry`.
-void add_token(AddedToken token, const Json& entry, Definition& definition) {
-  const std::int64_t limit = std::ssize(definition.spellings) + kMostUnusedIds;
-  if (token.id < 0 || token.id >= limit || token.text.empty()) {
-    entry.reject(concat("a token with some text and an id between 0 and ", limit - 1));
+/// Adds the token that `read` makes of each entry.
+void add_tokens(const std::vector<Json>& entries, Definition& definition, const auto& read) {
+  const auto limit = static_cast<std::int64_t>(definition.size() + entries.size() + kMostUnusedIds);
+  std::vector<AddedToken> tokens;
+  for (const Json& entry : entries) {
+    const AddedToken& token = tokens.emplace_back(read(entry));
+    if (token.id < 0 || token.id >= limit || token.text.empty()) {
+      entry.reject(concat("a token with some text and an id between 0 and ", limit - 1));
+    }
   }
-  definition.add(std::move(token));
+  definition.add(std::move(tokens));
 }
 
-void read_added_token(std::int32_t id, const Json& entry, std::string_view source,
-                      Definition& definition) {
+AddedToken read_added_token(std::int32_t id, const Json& entry, std::string_view source) {
   refuse_options(source, entry, {"single_word"});
   const bool special = entry.get("special", false);
-  add_token({.id = id,
-             .text = entry.get<std::string>("content"),
-             .special = special,
-             .normalized = entry.get("normalized", !special),
-             .strip_left = entry.get("lstrip", false),
-             .strip_right = entry.get("rstrip", false)},
-            entry, definition);
+  return {.id = id,
+          .text = entry.get<std::string>("content"),
+          .special = special,
+          .normalized = entry.get("normalized", !special),
+          .strip_left = entry.get("lstrip", false),
+          .strip_right = entry.get("rstrip", false)};
 }
 
 /// A token with a role is special, whatever its entry says.
@@ -139,28 +142,34 @@ Definition read_tokenizer(const Json& tokenizer, std::string_view source) {
 void read_pipeline(const Json& tokenizer, std::string_view source, Definition& definition) {
   read_stages(tokenizer, source, definition);
   if (const Json* added = tokenizer.find("added_tokens")) {
-    for (const Json& entry : added->items()) {
-      read_added_token(entry.get<std::int32_t>("id"), entry, source, definition);
-    }
+    add_tokens(added->items(), definition, [&](const Json& entry) {
+      return read_added_token(entry.get<std::int32_t>("id"), entry, source);
+    });
   }
 }
 
 Definition read_merges(const Json& vocabulary, std::string_view merges, std::string_view source) {
   refuse_lookalike(merges, source);
+  // UTF-16 without its byte order mark shows by its zero bytes.
+  if (!utf8::is_valid(merges) || merges.find('\0') != std::string_view::npos) {
+    fail(ErrorKind::InvalidFile, source, " is not UTF-8; save it as UTF-8, or get a fresh copy.");
+  }
   Definition definition{.split_patterns = {std::string(kGpt2Pattern)},
                         .spellings = read_vocabulary(vocabulary)};
   MergeReader reader(definition, source);
+  merges = ascii::trim(merges);
   for (bool first = true; !merges.empty(); first = false) {
-    const std::string_view line = ascii::trim(ascii::take_until(merges, '\n'));
-    if (!line.empty() && !(first && line.starts_with("#version"))) reader.add(line);
+    const std::string_view line = merges.substr(0, merges.find_first_of("\r\n"));
+    if (!first || !line.starts_with("#version")) reader.add(ascii::trim(line));
+    merges = ascii::trim(merges.substr(line.size()));
   }
   return definition;
 }
 
 void read_added_tokens(const Json& tokens, Definition& definition) {
-  for (const Json& entry : tokens.members()) {
-    add_token({.id = entry.as<std::int32_t>(), .text = entry.key()}, entry, definition);
-  }
+  add_tokens(tokens.members(), definition, [](const Json& entry) {
+    return AddedToken{.id = entry.as<std::int32_t>(), .text = entry.key()};
+  });
 }
 
 void read_config(const Json& config, std::string_view source, Definition& definition) {
@@ -169,10 +178,9 @@ void read_config(const Json& config, std::string_view source, Definition& defini
     definition.prefix_space = prefix->as<bool>() ? PrefixSpace::Always : PrefixSpace::Never;
   }
   if (const Json* added = config.find("added_tokens_decoder")) {
-    for (const Json& entry : added->members()) {
-      read_added_token(ascii::parse<std::int32_t>(entry.key()).value_or(-1), entry, source,
-                       definition);
-    }
+    add_tokens(added->members(), definition, [&](const Json& entry) {
+      return read_added_token(ascii::parse<std::int32_t>(entry.key()).value_or(-1), entry, source);
+    });
   }
   read_roles(config, definition);
   if (config.get("add_bos_token", false) && definition.begin_of_text) {

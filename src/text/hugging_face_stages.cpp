@@ -1,12 +1,10 @@
 #include "base/fail.h"
 #include "text/hugging_face.h"
+#include "text/limits.h"
 #include "text/splitter.h"
 
 namespace weft::text {
 namespace {
-
-/// Each stage is a pass over the text, and each split a level of recursion.
-constexpr std::size_t kMostStages = 16;
 
 std::string_view type_of(const Json& stage) { return stage.get<std::string_view>("type"); }
 
@@ -32,8 +30,8 @@ class Stages {
     if (type_of(stage) == "Sequence") {
       for (const Json& part : stage.at(list_key).items()) add(part, list_key);
     } else {
-      expect(stages_.size() < kMostStages, stage, concat(" after ", kMostStages, " others"));
       stages_.push_back(&stage);
+      check_limit(stages_.size(), kMostStages, concat("or more stages in its ", key_));
     }
   }
 
@@ -100,7 +98,7 @@ void read_pre_tokenizers(const Stages& stages, Definition& definition) {
       stages.expect(first, *stage, " after another");
       definition.mark_spaces = true;
       definition.prefix_space = read_prepend_scheme(stages, *stage);
-      if (stage->get("split", true)) patterns.push_back(concat(kSpaceMark, "[^", kSpaceMark, "]*"));
+      if (stage->get("split", true)) patterns.emplace_back(kMarkedWordPattern);
     } else {
       stages.expect(type == "ByteLevel", *stage);
       stages.expect(!definition.mark_spaces, *stage, " after Metaspace");

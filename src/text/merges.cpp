@@ -5,14 +5,9 @@
 
 #include "base/fail.h"
 #include "text/byte_spelling.h"
+#include "text/limits.h"
 
 namespace weft::text {
-namespace {
-
-/// Trying every cut of a token is quadratic in its size.
-constexpr std::size_t kLongestScoredToken = 1024;
-
-}  // namespace
 
 MergeReader::MergeReader(Definition& definition, std::string_view source)
     : definition_(definition), source_(source) {
@@ -38,10 +33,7 @@ void MergeReader::add_from_scores() {
   for (std::int32_t id = 0; id < std::ssize(spellings); ++id) {
     const std::string_view spelling = spellings[id];
     if (definition_.added_token(id) || named_byte(spelling)) continue;
-    if (spelling.size() > kLongestScoredToken) {
-      fail(ErrorKind::InvalidFile, "Token ", id, " of ", source_, " has ", spelling.size(),
-           " bytes, which no SentencePiece token does; get a fresh copy of the file.");
-    }
+    check_limit(spelling.size(), kLongestScoredToken, "bytes in a SentencePiece token");
     for (std::size_t cut = 1; cut < spelling.size(); ++cut) {
       const auto left = ids_.find(spelling.substr(0, cut));
       const auto right = left == ids_.end() ? left : ids_.find(spelling.substr(cut));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "text/definition.h"
+#include "text/hash.h"
 
 namespace weft::text {
 
@@ -29,7 +30,7 @@ class MergeReader {
 
   Definition& definition_;
   std::string_view source_;
-  std::unordered_map<std::string_view, std::int32_t> ids_;
+  std::unordered_map<std::string_view, std::int32_t, KeyedHash> ids_;
 };
 
 /// The definition's scores, or else scores that order the tokens as its merges do.

@@ -1,9 +1,12 @@
 #include "text/normalizer.h"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/utf8.h"
+#include "text/limits.h"
 #include "text/unicode.h"
 
 namespace weft::text {
@@ -12,12 +15,14 @@ namespace {
 /// Builds a changed copy of a text from left to right.
 class Rewriter {
  public:
-  /// `trust` may be null.
-  Rewriter(std::string_view text, Trust* trust) : text_(text), trust_(trust) {}
+  /// `trust` may be null. The copy may have `most` bytes.
+  Rewriter(std::string_view text, Trust* trust, std::uint64_t most)
+      : text_(text), trust_(trust), most_(most) {}
 
   void replace(std::size_t position, std::size_t size, std::string_view replacement) {
     result_.append(text_.substr(copied_, position - copied_)).append(replacement);
     copied_ = position + size;
+    check_growth();
     if (trust_) edits_.push_back({position, size, replacement.size()});
   }
 
@@ -29,12 +34,21 @@ class Rewriter {
 
   [[nodiscard]] std::string finish() {
     if (trust_) trust_->follow(edits_);
-    return std::move(result_.append(text_.substr(copied_)));
+    result_.append(text_.substr(copied_));
+    check_growth();
+    return std::move(result_);
   }
 
  private:
+  void check_growth() const {
+    if (result_.size() <= most_) return;
+    fail(ErrorKind::InvalidFile, "The tokenizer's normalizer makes a text more than ", kMostGrowth,
+         " times as long, which is the limit; check that its files are the right ones.");
+  }
+
   std::string_view text_;
   Trust* trust_;
+  std::uint64_t most_;
   std::size_t copied_ = 0;
   std::string result_;
   std::vector<Edit> edits_;
@@ -67,7 +81,7 @@ std::string normalize(std::span<const Normalizer> steps, std::string_view text, 
   std::string result(text);
   for (const Normalizer& step : steps) {
     if (result.empty()) break;
-    Rewriter rewriter(result, trust);
+    Rewriter rewriter(result, trust, std::uint64_t{kMostGrowth} * text.size() + kMostPrepended);
     switch (step.kind) {
       case Normalizer::Kind::Nfc: compose(result, rewriter); break;
       case Normalizer::Kind::Prepend: rewriter.replace(0, 0, step.to); break;
@@ -79,7 +93,7 @@ std::string normalize(std::span<const Normalizer> steps, std::string_view text, 
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  Rewriter rewriter(text, nullptr);
+  Rewriter rewriter(text, nullptr, std::numeric_limits<std::uint64_t>::max());
   rewriter.replace_all(from, to);
   return rewriter.finish();
 }

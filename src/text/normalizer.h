@@ -10,7 +10,7 @@
 namespace weft::text {
 
 /// Applies the steps in order, and moves `trust` along with the text. Empty text stays empty, and
-/// invalid UTF-8 stays as it is.
+/// invalid UTF-8 stays as it is. Throws if the text grows beyond `kMostGrowth`.
 [[nodiscard]] std::string normalize(std::span<const Normalizer> steps, std::string_view text,
                                     Trust* trust = nullptr);
 

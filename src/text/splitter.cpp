@@ -1,9 +1,16 @@
 #include "text/splitter.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/utf8.h"
 
 namespace weft::text {
 namespace {
+
+constexpr std::array kLinearPatterns{kGpt2Pattern,   kLlama3Pattern,     kQwen2Pattern,
+                                     kTekkenPattern, kMarkedWordPattern, kDigitPattern,
+                                     kNumberPattern};
 
 std::size_t invalid_prefix(std::string_view text) {
   std::size_t size = 0;
@@ -15,17 +22,18 @@ std::size_t invalid_prefix(std::string_view text) {
 
 Splitter::Splitter(std::span<const std::string> patterns) {
   for (const std::string& pattern : patterns) {
-    patterns_.push_back(unicode::compile(pattern));
+    const bool is_linear = std::ranges::count(kLinearPatterns, pattern) > 0;
+    patterns_.push_back(unicode::compile(pattern, is_linear));
   }
 }
 
-void Splitter::split(std::string_view text, const Visitor& visit) const {
+void Splitter::split(std::string_view text, unicode::Effort& effort, const Visitor& visit) const {
   while (!text.empty()) {
     std::size_t size = text.size();
     if (patterns_.empty()) {
       visit(text);
     } else if (size = utf8::valid_prefix(text); size > 0) {
-      split_from(0, text.substr(0, size), visit);
+      split_from(0, text.substr(0, size), effort, visit);
     } else {
       size = invalid_prefix(text);
       visit(text.substr(0, size));
@@ -34,10 +42,11 @@ void Splitter::split(std::string_view text, const Visitor& visit) const {
   }
 }
 
-void Splitter::split_from(std::size_t level, std::string_view valid, const Visitor& visit) const {
-  if (level + 1 == patterns_.size()) return patterns_[level]->split(valid, visit);
-  patterns_[level]->split(valid,
-                          [&](std::string_view word) { split_from(level + 1, word, visit); });
+void Splitter::split_from(std::size_t level, std::string_view valid, unicode::Effort& effort,
+                          const Visitor& visit) const {
+  if (level + 1 == patterns_.size()) return patterns_[level]->split(valid, effort, visit);
+  patterns_[level]->split(
+      valid, effort, [&](std::string_view word) { split_from(level + 1, word, effort, visit); });
 }
 
 }  // namespace weft::text

@@ -10,8 +10,20 @@
 
 namespace weft::text {
 
+// The patterns of most models. Each takes linear time on any text.
 inline constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kLlama3Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kQwen2Pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kTekkenPattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kMarkedWordPattern = "\u2581[^\u2581]*";
 inline constexpr std::string_view kDigitPattern = R"(\p{N})";
 inline constexpr std::string_view kNumberPattern = R"(\p{N}+)";
 
@@ -26,10 +38,11 @@ class Splitter {
 
   /// The words are the matches, what lies between them, and the runs of invalid UTF-8. None is
   /// empty, and together they are the text.
-  void split(std::string_view text, const Visitor& visit) const;
+  void split(std::string_view text, unicode::Effort& effort, const Visitor& visit) const;
 
  private:
-  void split_from(std::size_t level, std::string_view valid, const Visitor& visit) const;
+  void split_from(std::size_t level, std::string_view valid, unicode::Effort& effort,
+                  const Visitor& visit) const;
 
   std::vector<std::shared_ptr<const unicode::Pattern>> patterns_;
 };

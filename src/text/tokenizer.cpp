@@ -10,6 +10,7 @@
 #include "text/bpe_trainer.h"
 #include "text/byte_spelling.h"
 #include "text/encoder.h"
+#include "text/limits.h"
 #include "text/normalizer.h"
 
 namespace weft {
@@ -93,8 +94,10 @@ struct Tokenizer::State {
   std::vector<std::string> tokens = bytes_of_tokens(definition);
 };
 
-Tokenizer::Tokenizer(Definition definition)
-    : state_(std::make_shared<State>(std::move(definition))) {}
+Tokenizer::Tokenizer(Definition definition) {
+  text::check_limits(definition);
+  state_ = std::make_shared<State>(std::move(definition));
+}
 
 const Definition& Tokenizer::definition() const { return state_->definition; }
 

@@ -8,6 +8,7 @@
 #include "formats/hub.h"
 #include "text/gguf_tokenizer.h"
 #include "text/hugging_face.h"
+#include "text/limits.h"
 
 namespace weft {
 namespace {
@@ -22,7 +23,20 @@ constexpr const char* kAddedTokensFile = "added_tokens.json";
 constexpr const char* kRolesFile = "special_tokens_map.json";
 constexpr const char* kTemplateFile = "chat_template.jinja";
 
-Json read_json(const Path& path) { return Json::parse(read_text(path), path.string()); }
+/// The path may be that of a whole model, or a link to a device that never ends.
+std::string read_within_limit(const Path& path) {
+  constexpr std::uint64_t kGlance = 64;
+  const InputFile file(path);
+  if (file.size() > text::kLargestFile) {
+    refuse_lookalike(text_of(file.part(0, kGlance).bytes()), path.string());
+    fail(ErrorKind::InvalidFile, path, " has ", bytes_text(file.size()),
+         ", and the limit for a tokenizer's file is ", bytes_text(text::kLargestFile),
+         "; check that it is the right one.");
+  }
+  return utf8::from_saved_text(std::string(text_of(file.part(0, file.size()).bytes())));
+}
+
+Json read_json(const Path& path) { return Json::parse(read_within_limit(path), path.string()); }
 
 Json read_json_or_empty(const Path& path) {
   return is_file(path) ? read_json(path) : Json::object();
@@ -32,11 +46,13 @@ Json read_json_or_empty(const Path& path) {
 void read_settings(const Path& folder, Definition& definition) {
   Json config = read_json_or_empty(folder / kConfigFile);
   const Json roles = read_json_or_empty(folder / kRolesFile);
-  for (const Json& role : roles.members()) {
-    if (!config.find(role.key())) config.set(role.key(), role);
+  for (const text::Role& role : text::kRoles) {
+    const Json* token = roles.find(role.name);
+    if (token && !config.find(role.name)) config.set(role.name, *token);
   }
   text::read_config(config, (folder / kConfigFile).string(), definition);
-  if (is_file(folder / kTemplateFile)) definition.chat_template = read_text(folder / kTemplateFile);
+  if (is_file(folder / kTemplateFile))
+    definition.chat_template = read_within_limit(folder / kTemplateFile);
 }
 
 /// `file` is a tokenizer.json by any name, or one of the two files that came before that format.
@@ -45,12 +61,10 @@ Definition read_definition(const Path& file) {
   Definition definition;
   if (file.filename() == kVocabularyFile || file.filename() == kMergesFile) {
     const Path merges = folder / kMergesFile;
-    definition =
-        text::read_merges(read_json(folder / kVocabularyFile), read_text(merges), merges.string());
+    definition = text::read_merges(read_json(folder / kVocabularyFile), read_within_limit(merges),
+                                   merges.string());
     text::read_added_tokens(read_json_or_empty(folder / kAddedTokensFile), definition);
   } else {
-    // A glance first, since the path may be that of a whole model.
-    if (is_file(file)) refuse_lookalike(text_of(MappedFile(file).bytes()), file.string());
     definition = text::read_tokenizer(read_json(file), file.string());
   }
   read_settings(folder, definition);

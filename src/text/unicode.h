@@ -3,12 +3,22 @@
 // All that needs Unicode's tables. Native builds have them from PCRE2 and utf8proc, and a browser
 // lends its own. Every text here is valid UTF-8.
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
 namespace weft::unicode {
+
+/// What patterns may still spend on one text. A step tries one item of a pattern, or moves by a
+/// byte.
+struct Effort {
+  /// Earned for each byte that a pattern reaches.
+  static constexpr std::int64_t kStepsPerByte = 256;
+
+  std::int64_t steps = std::int64_t{1} << 22;
+};
 
 /// A regular expression.
 class Pattern {
@@ -17,11 +27,13 @@ class Pattern {
 
   virtual ~Pattern() = default;
   /// Visits the matches and what lies between them. None is empty, and together they are the text.
-  virtual void split(std::string_view text, const Visitor& visit) const = 0;
+  virtual void split(std::string_view text, Effort& effort, const Visitor& visit) const = 0;
 };
 
-/// `pattern` is as tokenizer.json has it. Throws if the engine rejects it.
-[[nodiscard]] std::unique_ptr<Pattern> compile(std::string_view pattern);
+/// `pattern` is as tokenizer.json has it. Throws if the engine rejects it. Unless it
+/// `is_linear`, splitting counts its steps, which is slower, and throws when they run out. A
+/// browser's engine cannot count.
+[[nodiscard]] std::unique_ptr<Pattern> compile(std::string_view pattern, bool is_linear);
 
 /// The NFC of `text`.
 [[nodiscard]] std::string composed(std::string_view text);

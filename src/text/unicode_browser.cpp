@@ -20,7 +20,7 @@ class BrowserPattern final : public Pattern {
     }
   }
 
-  void split(std::string_view text, const Visitor& visit) const override {
+  void split(std::string_view text, Effort& /*effort*/, const Visitor& visit) const override {
     const std::string sizes = javascript::call_for_bytes("splitText", handle_, text);
     for (std::size_t i = 0; i < sizes.size(); i += sizeof(std::uint32_t)) {
       std::uint32_t size = 0;
@@ -36,7 +36,7 @@ class BrowserPattern final : public Pattern {
 
 }  // namespace
 
-std::unique_ptr<Pattern> compile(std::string_view pattern) {
+std::unique_ptr<Pattern> compile(std::string_view pattern, bool /*is_linear*/) {
   return std::make_unique<BrowserPattern>(pattern);
 }
 

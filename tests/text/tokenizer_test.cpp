@@ -1,5 +1,6 @@
 #include <weft/tokenizer.h>
 
+#include "base/fail.h"
 #include "formats/json.h"
 #include "support/expect_error.h"
 #include "support/files.h"
@@ -146,6 +147,81 @@ TEST(Tokenizer, RefusesDamagedFiles) {
                       "an id between"));
   EXPECT_TRUE(
       refuses(file_with(R"({"added_tokens": [{"id": 7, "content": ""}]})"), kInvalid, "some text"));
+}
+
+TEST(Tokenizer, ReadsMergesAsPeopleSaveThem) {
+  const auto fingerprint = [](std::string_view merges) {
+    return Tokenizer::from_merges(kVocabulary, merges).fingerprint();
+  };
+  for (const char* merges : {"\uFEFF#version: 0.2\r\nb c\r\nĠ a\r\n", "b c\rĠ a",
+                             "\n#version: 0.2\n\n b c \n\nĠ a\n\n"}) {
+    EXPECT_EQ(fingerprint(merges), fingerprint("b c\nĠ a\n")) << merges;
+  }
+  for (const std::string_view merges : {std::string_view("b\0 \0c\0", 6), {"b \xE9"}}) {
+    EXPECT_TRUE(fails([&] { fingerprint(merges); }, ErrorKind::InvalidFile, {"not UTF-8"}));
+  }
+}
+
+TEST(Tokenizer, RefusesWhatIsTooLong) {
+  const auto exceeds = [](const std::string& file, std::string_view limit) {
+    return fails([&] { (void)Tokenizer::from_json(file); }, ErrorKind::InvalidFile, {limit});
+  };
+  const auto text = [](std::size_t size) { return '"' + std::string(size, 'a') + '"'; };
+  EXPECT_TRUE(
+      exceeds(file_with("{}", R"({"merges": [], "vocab": {)" + text(65537) + ": 0}}"), "65536"));
+  EXPECT_TRUE(
+      exceeds(file_with(R"({"added_tokens": [{"id": 7, "content": )" + text(257) + "}]}"), "256"));
+  EXPECT_TRUE(exceeds(
+      file_with(R"({"normalizer": {"type": "Prepend", "prepend": )" + text(65) + "}}"), "64"));
+}
+
+TEST(Tokenizer, RefusesNormalizersThatMultiplyTheText) {
+  const auto doubling = [](int stages) {
+    const Json stage =
+        Json::parse(R"({"type": "Replace", "pattern": {"String": "c"}, "content": "cc"})", "");
+    const Json sequence = Json::object(
+        {{"type", "Sequence"}, {"normalizers", Json::array(std::vector(stages, stage))}});
+    return Tokenizer::from_json(file_with(Json::object({{"normalizer", sequence}}).dump()));
+  };
+  const std::string text(100, 'c');
+  EXPECT_EQ(doubling(2).encode(text), Ids(400, 2));
+  EXPECT_TRUE(fails([&] { (void)doubling(3).encode(text); }, ErrorKind::InvalidFile, {"4 times"}));
+  EXPECT_TRUE(fails([&] { doubling(17); }, ErrorKind::InvalidFile, {"16", "stages"}));
+}
+
+TEST(Tokenizer, LimitsTheWorkOfASplitPattern) {
+  const auto encode = [](std::string_view pattern, const std::string& text) {
+    const Json split = Json::object({{"type", "Split"},
+                                     {"behavior", "Isolated"},
+                                     {"pattern", Json::object({{"Regex", pattern}})}});
+    return Tokenizer::from_json(file_with(Json::object({{"pre_tokenizer", split}}).dump()))
+        .encode(text);
+  };
+  const std::string run(100'000, 'a');
+  EXPECT_EQ(encode(R"(a{1,999}|\x{100})", run + "b").size(), run.size() + 1);
+  // Exponential work for one match, and a pass over all the text for each.
+  for (const auto& [pattern, text] :
+       {std::pair{"(a|aa)+$", run.substr(0, 99) + "b"}, {"(?=a*+b)a", run + "b"}}) {
+    EXPECT_TRUE(fails([&] { encode(pattern, text); }, ErrorKind::InvalidFile, {"256 steps"}))
+        << pattern;
+  }
+  for (const char* pattern : {R"((a+)\1)", R"(\X{2})", "a{60000}b"}) {
+    EXPECT_TRUE(fails([&] { encode(pattern, "a"); }, ErrorKind::Unsupported, {"cost"})) << pattern;
+  }
+}
+
+// Speech models add as many. They come in any order, and the last for an id counts.
+TEST(Tokenizer, TakesMoreAddedTokensThanIdsMayBeUnused) {
+  constexpr int kEnd = 66'000;
+  std::string tokens = R"({"<old>": 7)";
+  for (int id = kEnd - 1; id >= 7; --id) tokens += concat(",\"<", id, "\":", id);
+  const TempFolder folder;
+  folder.write("vocab.json", kVocabulary);
+  folder.write("merges.txt", "");
+  folder.write("added_tokens.json", tokens + "}");
+  const Tokenizer tokenizer = Tokenizer::load(folder.path().string());
+  EXPECT_EQ(tokenizer.size(), kEnd);
+  EXPECT_EQ(tokenizer.encode("<7a<65999<659<70"), (Ids{7, 0, 65999, 659, 70}));
 }
 
 TEST(Tokenizer, RefusesWhatItHasNoTokenFor) {
