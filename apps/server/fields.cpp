@@ -59,14 +59,19 @@ bool Field::boolean() const {
 }
 
 std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
+  using Integer = std::numeric_limits<std::int64_t>;
+  const auto expected = [&] {
+    if (most < Integer::max()) return concat("a whole number from ", least, " to ", most);
+    return concat("a whole number of 64 bits",
+                  least > Integer::min() ? concat(", and at least ", least) : "");
+  };
   try {
     const auto value = json.as<std::int64_t>();
     if (value >= least && value <= most) return value;
   } catch (const Error&) {
-    reject("a whole number of 64 bits");
+    reject(expected());
   }
-  reject(most == std::numeric_limits<std::int64_t>::max() ? concat("at least ", least)
-                                                          : concat("from ", least, " to ", most));
+  reject(expected());
 }
 
 float Field::number(double least, double most) const {

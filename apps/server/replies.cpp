@@ -241,6 +241,7 @@ Json Reply::chat_choice(std::size_t index, const Generation& part) {
   Json message = Json::object();
   if (!choice.has_begun) message.add("role", "assistant");
   if (!choice.has_begun || !text.empty()) message.add("content", text);
+  if (!choice.has_begun) message.add("refusal", nullptr);
 
   Json json = Json::object({{"index", index}, {order_.streams ? "delta" : "message", message}});
   const bool has_logprobs = order_.tasks[index].options.logprobs;

@@ -17,6 +17,8 @@ constexpr std::int64_t kUnbounded = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kMostChoices = 128;
 constexpr std::size_t kMostStops = 32;
 constexpr std::size_t kLongestStop = 256;
+/// Each choice holds a copy.
+constexpr std::size_t kMostBiases = 16'384;
 /// OpenAI's default for a completion. A chat's reply may fill the context.
 constexpr std::int64_t kCompletionTokens = 16;
 
@@ -57,7 +59,9 @@ std::vector<std::string> stops_of(const Field& field) {
 
 std::map<std::int32_t, float> biases_of(const Field& field, const Tokenizer& tokenizer) {
   std::map<std::int32_t, float> biases;
-  for (const Field& member : field.members()) {
+  const std::vector<Field> members = field.members();
+  if (members.size() > kMostBiases) field.reject(concat("for at most ", kMostBiases, " tokens"));
+  for (const Field& member : members) {
     const auto id = ascii::parse<std::int32_t>(member.json.key());
     if (!id || *id < 0 || *id >= tokenizer.size()) {
       field.reject(concat("keyed by token ids from 0 to ", tokenizer.size() - 1));
@@ -120,6 +124,15 @@ Order read_form(Fields& fields) {
   return order;
 }
 
+/// What the template or the tokenizer refuses is the fault of `source`.
+std::vector<std::int32_t> encoded(const Field& source, const auto& encode) {
+  try {
+    return encode();
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), source.name, "invalid_value");
+  }
+}
+
 void add_prompt(Order& order, const Field& source, const std::vector<std::int32_t>& prompt,
                 GenerateOptions options, const ServedModel& model) {
   if (std::ssize(prompt) > model.context) {
@@ -129,7 +142,9 @@ void add_prompt(Order& order, const Field& source, const std::vector<std::int32_
                    source.name, "context_length_exceeded");
   }
   if (order.tasks.size() + order.choices_per_prompt > kMostChoices) {
-    throw ApiError(400, concat("A request may ask for ", kMostChoices, " texts at most."), "n");
+    throw ApiError(400,
+                   concat("A request may ask for ", kMostChoices, " texts at most; ask for fewer."),
+                   "n", "invalid_value");
   }
   for (std::size_t i = 0; i < order.choices_per_prompt; ++i, ++options.seed) {
     order.tasks.push_back({prompt, options});
@@ -177,7 +192,8 @@ std::vector<std::int32_t> ids_of(const Field& prompt, const Tokenizer& tokenizer
       ids.push_back(static_cast<std::int32_t>(id.integer(0, tokenizer.size() - 1)));
     }
   } else {
-    ids = tokenizer.encode_prompt(prompt.text(), SpecialTokens::Parse);
+    ids = encoded(prompt,
+                  [&] { return tokenizer.encode_prompt(prompt.text(), SpecialTokens::Parse); });
   }
   if (!ids.empty()) return ids;
   const auto first =
@@ -217,7 +233,8 @@ Order read_chat_request(const Json& body, const ServedModel& model) {
   std::vector<Message> messages;
   for (const Field& item : source.items()) messages.push_back(message_of(item));
   if (messages.empty()) source.reject("an array of at least one message");
-  add_prompt(order, source, model.chat_template->encode(messages, rendering), options, model);
+  const auto encode = [&] { return model.chat_template->encode(messages, rendering); };
+  add_prompt(order, source, encoded(source, encode), options, model);
   return order;
 }
 

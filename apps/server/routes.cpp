@@ -1,10 +1,12 @@
 #include "server/routes.h"
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <memory>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "server/fields.h"
 #include "server/replies.h"
 
@@ -26,9 +28,21 @@ std::string event(const std::optional<Json>& json) {
   return json ? concat("data: ", json->dump(), "\n\n") : "";
 }
 
+bool generates(std::string_view path) {
+  return path == "/v1/chat/completions" || path == "/v1/completions";
+}
+
 void require_method(const Request& request, std::string_view method) {
   if (request.method == method || (method == "GET" && request.method == "HEAD")) return;
   throw ApiError(405, concat(request.path, " takes ", method, ", not ", request.method, '.'));
+}
+
+/// A path or a message may hold a line feed, with which a client could forge lines of the log.
+std::string one_line(std::string text) {
+  constexpr std::size_t kLongest = 300;
+  text.resize(utf8::complete_prefix(std::string_view(text).substr(0, kLongest)));
+  std::ranges::replace(text, '\n', ' ');
+  return text;
 }
 
 /// Hands a job's progress to `take`, a batch at a time, until the job ends or the client leaves.
@@ -77,7 +91,7 @@ Response Api::refuse(const Request& request, const Refusal& refusal) {
 Response Api::route(const Request& request) {
   const std::string& path = request.path;
   if (request.method == "OPTIONS") return {.status = 204};
-  if (path == "/v1/chat/completions" || path == "/v1/completions") {
+  if (generates(path)) {
     require_method(request, "POST");
     const auto read = path == "/v1/completions" ? read_completion_request : read_chat_request;
     Order order = read(parse_body(request.body), model_);
@@ -95,7 +109,8 @@ Response Api::route(const Request& request) {
   }
   throw ApiError(404,
                  "There is no such route; Weft serves /v1/chat/completions, /v1/completions, "
-                 "/v1/models and /health.");
+                 "/v1/models and /health.",
+                 "", "unknown_url");
 }
 
 Response Api::health() {
@@ -141,11 +156,13 @@ Response Api::generate(const Request& request, Order order) {
 }
 
 Response Api::failure(const Request& request, const ApiError& error) const {
-  constexpr std::size_t kLongestLine = 300;
-  options_.log(concat(error.status, ' ', request.path, ": ", error.what()).substr(0, kLongestLine));
+  options_.log(one_line(concat(error.status, ' ', request.path, ": ", error.what())));
   Response response = json_response(error_json(error), error.status);
   response.headers = options_.guard.sharing_headers(request);
   if (error.status == 401) response.headers["WWW-Authenticate"] = "Bearer";
+  if (error.status == 405) {
+    response.headers["Allow"] = generates(request.path) ? "POST, OPTIONS" : "GET, HEAD, OPTIONS";
+  }
   if (error.status == 429) response.headers["Retry-After"] = "1";
   return response;
 }

@@ -18,7 +18,8 @@ struct ApiOptions {
   std::optional<ChatTemplate> chat_template{};
   Guard guard{};
   SchedulerOptions scheduler{};
-  /// Gets a line for each reply and each error, from any thread.
+  /// Gets a line for each reply and each error, from any thread. It holds a client's words, so it
+  /// must pass through `utf8::for_terminal` on its way to a terminal.
   std::function<void(const std::string&)> log = [](const std::string&) {};
 };
 

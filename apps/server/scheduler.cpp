@@ -82,8 +82,12 @@ Scheduler::Status Scheduler::status() {
 }
 
 std::shared_ptr<Job> Scheduler::submit(std::vector<Task> tasks, bool streams) {
-  require(tasks.size() <= capacity_, "The request asks for ", tasks.size(),
-          " texts, but the server holds ", capacity_, " at most; ask for fewer.");
+  if (tasks.size() > capacity_) {
+    throw ApiError(400,
+                   concat("The request asks for ", tasks.size(), " texts, but the server holds ",
+                          capacity_, " at most; ask for fewer."),
+                   "n", "invalid_value");
+  }
   for (const Task& task : tasks) generator_.check(task.prompt, task.options);
   auto job = std::make_shared<Job>(std::move(tasks), streams);
 

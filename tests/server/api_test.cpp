@@ -99,13 +99,23 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
   refuses(kCompletions, R"({"prompt": "a", "logprobs": 21})", "logprobs");
   refuses(kCompletions, R"({"prompt": [1, 31]})", "prompt[1]");
   refuses(kCompletions, R"({"prompt": ""})", "prompt");
-  // The last has a character that this tokenizer lacks.
-  for (const char* body : {"", "{", "[]", "\xff", R"({"prompt": "A"})"}) {
-    refuses(kCompletions, body, "");
-  }
-  EXPECT_TRUE(is_error(server.get("/v1/embeddings"), 404));
+  refuses(kCompletions, R"({"prompt": "a", "n": 100})", "n");
+  // This tokenizer lacks capitals.
+  refuses(kCompletions, R"({"prompt": ["a", "A"]})", "prompt[1]");
+  refuses(kChat, R"({"messages": [{"role": "user", "content": "A"}]})", "messages");
+  for (const char* body : {"", "{", "[]", "\xff"}) refuses(kCompletions, body, "");
+  EXPECT_TRUE(is_error(server.get("/v1/embeddings"), 404, {"unknown_url"}));
+  EXPECT_NE(server.get(kChat).head.find("allow: post"), std::string::npos);
   EXPECT_TRUE(is_error(server.get(kChat), 405, {"POST"}));
   EXPECT_TRUE(is_error(TestServer({.has_template = false}).post(kChat, "{}"), 400, {"template"}));
+}
+
+TEST(Api, LogsOneShortLineForARefusal) {
+  std::string logged;
+  server::Api api(letter_model(device()), letters(),
+                  {.log = [&](const std::string& line) { logged = line; }});
+  (void)api.answer({.method = "GET", .path = "/\n200 " + std::string(999, 'a')});
+  EXPECT_EQ(logged, "404 / 200 " + std::string(290, 'a'));
 }
 
 TEST(Api, StaysWithinTheContext) {
