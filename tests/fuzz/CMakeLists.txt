@@ -1,7 +1,12 @@
 # One program for all parsers, each in a file of its own name.
 set(parsers
+  chat_template
   npy
+  tokenizer
 )
+if(TARGET weft_server)
+  list(APPEND parsers request)
+endif()
 
 # Every build checks the sources; only one with libFuzzer can link them.
 list(TRANSFORM parsers APPEND .cpp OUTPUT_VARIABLE sources)
@@ -9,7 +14,7 @@ add_library(weft_fuzz_parsers OBJECT fuzz.cpp ${sources})
 weft_target(weft_fuzz_parsers)
 weft_share_headers(weft_fuzz_parsers weft_test_support)
 target_compile_options(weft_fuzz_parsers PRIVATE -O0)
-target_link_libraries(weft_fuzz_parsers PUBLIC weft_test_support $<TARGET_NAME_IF_EXISTS:weft_server>)
+target_link_libraries(weft_fuzz_parsers PUBLIC weft_oracle $<TARGET_NAME_IF_EXISTS:weft_server>)
 if(NOT WEFT_FUZZ)
   return()
 endif()
