@@ -128,6 +128,7 @@ void read(std::string_view input) {
   // Its own tokens reach the merges that no fuzzed text would.
   Ids first(std::min(tokenizer.size(), 32));
   std::iota(first.begin(), first.end(), 0);
+  std::erase_if(first, [&](std::int32_t id) { return tokenizer.definition().added_token(id); });
   check_text(tokenizer, tokenizer.decode(first));
 
   try {
