@@ -72,7 +72,7 @@ std::vector<std::string> seeds() {
           as_gguf(llama, kText),
           as_gguf(Tokenizer::from_merges(kVocabulary, kMerges), "ab ab"),
           join({"ab ab", "", config, kVocabulary, kMerges, R"({"ba":6})", "", "b",
-                R"({"pad_token":"a"})"})};
+                R"({"pad_token":"<|endoftext|>"})"})};
 }
 
 /// Whether it works on bytes, and no stage changes, drops or renames any.
