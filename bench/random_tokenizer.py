@@ -9,10 +9,10 @@ from pathlib import Path
 def write(vocabulary: int, folder: Path) -> None:
     """A byte-level BPE as large as the model's, so that it takes as long to load as a real one.
 
-    Its merged tokens are letters, which a server can stream without waiting for the next.
+    It has only ASCII, so a server can stream each token at once, and no reply is invalid UTF-8,
+    which llama-server refuses. GPT-2 spells the 34 bytes that do not print from U+0100 on.
     """
-    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-    alphabet = [chr(code) for code in [*printable, *range(0x100, 0x200 - len(printable))]]
+    alphabet = [chr(code) for code in [*range(0x21, 0x7F), *range(0x100, 0x100 + 34)]]
     count = vocabulary - len(alphabet) - 1
     letters = string.ascii_letters
     stems = [*letters, *(a + b for a in letters for b in letters)]

@@ -155,6 +155,9 @@ def serving(command: list[str], log: Path) -> Iterator[int]:
             time.sleep(0.2)
         yield port
     finally:
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=10)
         process.kill()
         process.wait()
 
