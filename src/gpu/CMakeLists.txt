@@ -20,6 +20,7 @@ target_sources(weft PRIVATE
   kernels/lowering.cpp
   kernels/norm.cpp
   kernels/packed.cpp
+  kernels/probe.cpp
   kernels/reduce.cpp
   kernels/rows.cpp
   kernels/sample.cpp

@@ -7,6 +7,7 @@
 
 #include "base/sha256.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/probe.h"
 #include "gpu/linker.h"
 #include "gpu/paged_buffer.h"
 #include "gpu/tuner.h"
@@ -73,6 +74,7 @@ class GpuBackend final : public runtime::Backend {
 
   void prepare(const std::vector<Task>& tasks, const compiler::Slots& slots,
                std::uint64_t room) override {
+    probe_arithmetic_once();
     compiler::Slots trial_slots = slots;
     std::vector<Trial> trials = collect_trials(tasks, trial_slots);
     std::erase_if(trials, [&](const Trial& trial) { return trial.bytes(trial_slots) > room; });
@@ -93,7 +95,7 @@ class GpuBackend final : public runtime::Backend {
   }
 
   [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
-    probe_if_needed(task);
+    probe_tiles_for(task);
     Lowering lowering(device_, tile_layout_, slots,
                       [&](const Choice& choice) { return &tuner_.pick(choice); });
     gpu::lower(lowering, task);
@@ -146,7 +148,7 @@ class GpuBackend final : public runtime::Backend {
                        const std::function<void(const Choice&)>& action) {
     for (const Task& task : tasks) {
       if (!has_choices(task)) continue;
-      probe_if_needed(task);
+      probe_tiles_for(task);
       Lowering lowering(device_, tile_layout_, slots, [&](const Choice& choice) {
         action(choice);
         return nullptr;
@@ -193,32 +195,51 @@ class GpuBackend final : public runtime::Backend {
       for (std::size_t i = 0; i < recordings.size(); ++i) {
         const std::vector<double> parts = recordings[i]->run_timed(*driver_);
         const double seconds = std::accumulate(parts.begin(), parts.end(), 0.0);
-        timings[i].seconds = std::min(timings[i].seconds, seconds);
+        // A clock that wraps around or stands still gives 0, which would win for good.
+        const bool is_measured = std::ranges::count(parts, 0.0) == 0;
+        if (is_measured) timings[i].seconds = std::min(timings[i].seconds, seconds);
         spent += seconds;
       }
     }
     return timings;
   }
 
-  /// Finds the layout of matrix tiles before the first attention over halves.
-  void probe_if_needed(const Task& task) {
-    const bool attends =
-        task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
-                    task.op->as<ops::CachedAttention>());
-    if (probed_ || !attends || task.inputs[0].dtype != DType::F16 || !tile_shape(device_)) return;
-
+  /// Runs a kernel that fills an f32 tensor, and returns that.
+  std::vector<float> probe(const std::string& name, const Shape& shape,
+                           void (*kernel)(Kernel&, const View&)) {
     compiler::Slots slots;
-    const View found = slots.add(DType::F32, probe_shape(device_));
+    const View found = slots.add(DType::F32, shape);
     Lowering lowering(device_, tile_layout_, slots, {});
-    lowering.add("probe tiles", 0, [&](Kernel& k) { probe_tiles(k, found); });
+    lowering.add(name, 0, [&](Kernel& k) { kernel(k, found); });
     PagedBuffer buffer(*driver_, slots.bytes(found.slot), page_bytes(device_));
     const std::array<runtime::Buffer*, 1> buffers{&buffer};
     linker_.link(lowering.take_kernels(), buffers)->run(*driver_);
 
-    std::vector<float> indices(found.count());
-    buffer.download(slots.bytes(found.slot))->finish(std::as_writable_bytes(std::span(indices)));
-    tile_layout_ = read_probe(indices, device_.subgroup_size, tile_shape(device_)->m);
-    probed_ = true;
+    std::vector<float> values(found.count());
+    buffer.download(slots.bytes(found.slot))->finish(std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+  /// Not on opening, so that a model can load while the shader compiler starts.
+  void probe_arithmetic_once() {
+    if (knows_arithmetic_) return;
+    device_ = confirmed(device_, probe("probe arithmetic", {2, kProbeThreads}, probe_arithmetic));
+    knows_arithmetic_ = true;
+  }
+
+  /// Finds the layout of matrix tiles before the first attention over halves.
+  void probe_tiles_for(const Task& task) {
+    const bool attends =
+        task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
+                    task.op->as<ops::CachedAttention>());
+    if (knows_tiles_ || !attends || task.inputs[0].dtype != DType::F16 || !tile_shape(device_))
+      return;
+    probe_arithmetic_once();
+    if (const std::optional<MatrixShape> shape = tile_shape(device_)) {
+      tile_layout_ = read_probe(probe("probe tiles", probe_shape(device_), probe_tiles),
+                                device_.subgroup_size, shape->m);
+    }
+    knows_tiles_ = true;
   }
 
   std::unique_ptr<Driver> driver_;
@@ -226,7 +247,8 @@ class GpuBackend final : public runtime::Backend {
   double least_tuned_flops_;
   Linker linker_;
   Tuner tuner_;
-  bool probed_ = false;
+  bool knows_arithmetic_ = false;
+  bool knows_tiles_ = false;
   std::optional<TileLayout> tile_layout_;
 };
 

@@ -23,6 +23,7 @@ bool are_halves(const Tensor& a, const Tensor& b) {
 
 /// The f16 that `x` was widened from, or else `x` narrowed.
 Tensor as_half(const Tensor& x) {
+  const auto lock = graph::node_of(x).context->lock();  // Evaluating `x` drops its inputs.
   if (is_conversion(x, DType::F16, DType::F32)) return graph::node_of(x).inputs[0];
   return convert(x, DType::F16);
 }

@@ -66,6 +66,19 @@ TEST(Shader, OperandsThatNoCutFitsAreRefused) {
                           ErrorKind::Unsupported, {"copy", "8 bindings", "smaller batch"}));
 }
 
+TEST(Shader, AWorkgroupThatTheGpuCannotHoldIsRefused) {
+  const auto build = [](int threads, int vectors) {
+    const auto function = [=](Kernel& k) {
+      (void)k.launch(1, threads);
+      const Shared memory("rows", {Element::F32, 4}, vectors);
+    };
+    return Kernel::build("large", function, {});
+  };
+  EXPECT_EQ(build(256, 1024).size(), 1);
+  EXPECT_TRUE(test::fails([&] { build(257, 1); }, ErrorKind::Unsupported, {"257 threads"}));
+  EXPECT_TRUE(test::fails([&] { build(1, 1025); }, ErrorKind::Unsupported, {"16400 bytes"}));
+}
+
 /// Evaluates index arithmetic as a GPU would.
 std::uint32_t run(const Builder& builder, Id id, std::uint32_t thread_index) {
   const Instruction instruction = builder.at(id);

@@ -8,7 +8,8 @@
 #include "api/open.h"
 #include "base/file.h"
 #include "gpu/backend.h"
-#include "support/devices.h"
+#include "gpu/driver_devices.h"
+#include "support/expect_error.h"
 #include "support/files.h"
 
 namespace weft::test {
@@ -33,10 +34,14 @@ Tensors attention_gradients(const Device& device) {
 class Tuning : public DeviceTest {
  protected:
   /// A device that times every problem, and keeps its choices in this test's folder.
-  Device open() {
-    api::OpenOptions options{.device = {.cache_folder = folder_.path()}};
+  Device open(std::uint64_t budget = 0) {
+    api::OpenOptions options{.device = {.memory_budget = budget, .cache_folder = folder_.path()}};
     options.edit_backend = [](gpu::BackendOptions& backend) { backend.least_tuned_flops = 0; };
     return api::open_device(GetParam(), options);
+  }
+
+  [[nodiscard]] bool has_timed() const {
+    return std::filesystem::exists(folder_.path() / "tuning");
   }
 
   [[nodiscard]] Path cache_file() const {
@@ -109,11 +114,13 @@ TEST_P(Tuning, ChoicesAreKeptAndADamagedCacheIsIgnored) {
   EXPECT_FALSE(timed_variants().empty());
 }
 
-std::vector<std::string> driver_devices() {
-  std::vector<std::string> names = gpu_devices();
-  std::erase_if(names,
-                [](const std::string& name) { return name != "webgpu" && name != "vulkan"; });
-  return names;
+TEST_P(Tuning, StaysWithinTheMemoryBudget) {
+  // Timing would take 1.8 MB or more, beside the 8 MB that are held.
+  const Device tight = open(9'500'000);
+  const Tensor held = random_tensor({2'000'000}, 3, tight);
+  EXPECT_TRUE(fails([&] { evaluate(product(tight)); }, ErrorKind::OutOfMemory, {"available"}));
+  EXPECT_NE(tight.tuning(), "");
+  EXPECT_FALSE(has_timed());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Tuning, testing::ValuesIn(driver_devices()), device_name);

@@ -104,6 +104,24 @@ TEST_P(Numerics, NanAndInfinityAreNoticed) {
   }
 }
 
+TEST_P(Numerics, MinimumAndMaximumKeepANan) {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  const Tensor a = row({kNan, 1, 2, -1});
+  const Tensor b = row({1, kNan, 3, -2});
+  EXPECT_TRUE(all_close(concatenate({minimum(a, b), maximum(a, b), relu(a)}, 0),
+                        {kNan, kNan, 2, -2, kNan, kNan, 3, -1, kNan, 1, 2, 0}, 0));
+}
+
+TEST_P(Numerics, IntegerResultsAreDefinedEverywhere) {
+  const Tensor x = row({-2.75, 5e9, -1e30F, std::numeric_limits<float>::quiet_NaN()});
+  const Tensor divisors = tensor(std::vector{0, -1, -1, 7}, {4}, device());
+  const Tensors results{cast(x, DType::I32), cast(x, DType::U32), cast(x, DType::I32) / divisors};
+  evaluate(results);
+  EXPECT_TRUE(all_close(results[0], {-2, 0x1p31 - 1, -0x1p31, 0}, 0));
+  EXPECT_TRUE(all_close(results[1], {0, 0x1p32 - 1, 0, 0}, 0));
+  EXPECT_TRUE(all_close(results[2], {-2, 1 - 0x1p31, -0x1p31, 0}, 0));
+}
+
 TEST_P(Numerics, NormsSquareHalvesInF32) {
   const Tensor x = cast(row({800, -800, 0, 0}), DType::F16);
   evaluate({x});

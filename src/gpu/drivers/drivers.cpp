@@ -51,6 +51,13 @@ void trim_limits(Capabilities& capabilities) {
   capabilities.binding_bytes = trimmed(capabilities.binding_bytes, capabilities.buffer_bytes);
 }
 
+/// Vulkan demands less than WebGPU's default limits, on which every kernel counts.
+bool reaches_baseline(const Capabilities& offered) {
+  const Capabilities least;
+  return offered.bindings >= least.bindings && offered.threads >= least.threads &&
+         offered.shared_bytes >= least.shared_bytes;
+}
+
 /// Discrete GPUs, then integrated ones. Software GPUs count only where there is no other.
 std::vector<Gpu> gpus_of(const Api& api) {
   std::vector<Adapter> adapters = api.adapters();
@@ -98,6 +105,10 @@ DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
 
 std::unique_ptr<Driver> open_gpu(const Gpu& gpu, const DriverOptions& options) {
   const Capabilities& offered = gpu.adapter.capabilities;
+  if (!reaches_baseline(offered)) {
+    fail(ErrorKind::Device, gpu.adapter.name,
+         " offers less than WebGPU's default limits, which Weft needs; use the device \"cpu\".");
+  }
   const Capabilities used = options.baseline ? Capabilities{.language = offered.language} : offered;
   return std::make_unique<QueuedDriver>(describe(gpu, used), used, gpu.adapter.open(options));
 }
@@ -106,6 +117,7 @@ std::unique_ptr<Driver> open_fastest(const DriverOptions& options) {
   std::vector<Gpu> integrated;
   for (const Api& api : apis()) {
     for (const Gpu& gpu : gpus_of(api)) {
+      if (!reaches_baseline(gpu.adapter.capabilities)) continue;
       if (gpu.adapter.kind == DeviceKind::DiscreteGpu) return open_gpu(gpu, options);
       if (gpu.adapter.kind == DeviceKind::IntegratedGpu) integrated.push_back(gpu);
     }

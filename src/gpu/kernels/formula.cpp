@@ -35,14 +35,16 @@ Integer saturated(Float x) {
   return select(is_nan(x), 0, select(x >= std::ldexp(1.0, Limits::digits), Limits::max(), within));
 }
 
+template <class Float>
+Expr to_integer(Float x, DType to) {
+  if (to == DType::I64) return saturated<I64>(x);
+  return to == DType::I32 ? Expr(saturated<I32>(x)) : saturated<U32>(x);
+}
+
 Expr convert(Expr x, DType to) {
   if (to == DType::Bool) return truth(apply(Code::NotEqual, x, literal(x.type(), 0)));
-  if (x.type().element == Element::F32 && to == DType::I64) return saturated<I64>(F32(x));
-  if (x.type().element == Element::F64) {
-    if (to == DType::I64) return saturated<I64>(F64(x));
-    if (to == DType::I32) return saturated<I32>(F64(x));
-    if (to == DType::U32) return saturated<U32>(F64(x));
-  }
+  if (!is_floating(to) && x.type().element == Element::F32) return to_integer(F32(x), to);
+  if (!is_floating(to) && x.type().element == Element::F64) return to_integer(F64(x), to);
   const Expr converted = emit(Code::Convert, {element_of(to), x.lanes()}, {x});
   if (to == DType::BF16) return round_to_bf16(F32(converted));
   return to == DType::F16 ? round_to_half(F32(converted)) : converted;
@@ -52,16 +54,37 @@ bool is_float(Expr x) {
   return x.type().element == Element::F32 || x.type().element == Element::F64;
 }
 
-/// GLSL leaves the division of an integer by zero undefined.
-Expr divide(Expr a, Expr b) {
-  if (is_float(b)) return apply(Code::Divide, a, b);
-  const Expr is_zero = apply(Code::Equal, b, literal(b.type(), 0));
-  return apply(Code::Divide, a, choose(is_zero, literal(b.type(), 1), b));
+/// The languages' own `min` and `max` may drop a NaN.
+Expr extreme(Code code, Expr a, Expr b) {
+  Expr result = apply(code, a, b);
+  for (const Expr x : {a, b}) {
+    if (is_float(x) && !x.constant()) result = choose(is_nan(x), x, result);
+  }
+  return result;
 }
 
 Expr negate(Expr x) {
   if (is_float(x)) return apply(Code::Negate, x);
   return apply(Code::Subtract, literal(x.type(), 0), x);
+}
+
+/// GLSL leaves the division of an integer by 0 undefined, and that of the lowest by -1.
+template <class Integer>
+Integer quotient(Integer a, Integer b) {
+  const Integer divisor = select(equal(b, 0), 1, b);
+  if constexpr (std::is_unsigned_v<typename Integer::Host>) {
+    return a / divisor;
+  } else {
+    const Bool negates = equal(b, -1);
+    return select(negates, 0 - a, a / select(negates, 1, divisor));
+  }
+}
+
+Expr divide(Expr a, Expr b) {
+  if (is_float(b)) return apply(Code::Divide, a, b);
+  if (b.type().element == Element::U32) return quotient(U32(a), U32(b));
+  return b.type().element == Element::I32 ? Expr(quotient(I32(a), I32(b)))
+                                          : quotient(I64(a), I64(b));
 }
 
 template <class Float>
@@ -100,8 +123,8 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
     case Scalar::Subtract: return apply(Code::Subtract, a, b);
     case Scalar::Multiply: return apply(Code::Multiply, a, b);
     case Scalar::Divide: return divide(a, b);
-    case Scalar::Minimum: return apply(Code::Min, a, b);
-    case Scalar::Maximum: return apply(Code::Max, a, b);
+    case Scalar::Minimum: return extreme(Code::Min, a, b);
+    case Scalar::Maximum: return extreme(Code::Max, a, b);
     case Scalar::Equal: return truth(apply(Code::Equal, a, b));
     case Scalar::NotEqual: return truth(apply(Code::NotEqual, a, b));
     case Scalar::Less: return truth(apply(Code::Less, a, b));

@@ -1,12 +1,29 @@
 #include "gpu/shader/kernel.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "gpu/shader/printer.h"
 
 namespace weft::gpu::shader {
+namespace {
+
+/// Vulkan checks neither limit, and what lies beyond them is undefined.
+void require_fit(const Module& module, const Capabilities& device) {
+  int shared = 0;
+  for (const Memory& memory : module.memories) {
+    const auto lanes = static_cast<int>(std::bit_ceil<unsigned>(memory.type.lanes));
+    shared += memory.count * lanes * (is_wide(memory.type.element) ? 8 : 4);
+  }
+  if (module.threads <= device.threads && shared <= device.shared_bytes) return;
+  fail(ErrorKind::Unsupported, "The kernel ", module.name, " needs ", module.threads,
+       " threads and ", shared, " bytes of shared memory, but this GPU offers ", device.threads,
+       " and ", device.shared_bytes, "; use another device.");
+}
+
+}  // namespace
 
 Extent Kernel::Survey::extent(const Use& use, Rows rows) const {
   const std::int64_t count = use.view.count();
@@ -145,6 +162,7 @@ Operand Kernel::operand(const std::string& name, const compiler::View& view, Rea
 Launch Kernel::finish(const std::string& name) {
   Module& module = builder_.module();
   module.name = name;
+  require_fit(module, device());
   launch_.shader.name = name;
   launch_.shader.uses_subgroups = module.tile.m > 0 || module.uses(Code::ShuffleXor);
   launch_.shader.source =

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "gpu/shader/builder.h"
 #include "gpu/shader/control.h"
 
 namespace weft::gpu::shader {
@@ -33,6 +34,21 @@ F32 small_sine(F32 angle, F32 x) {
   for (const float divisor : {72.0F, 42.0F, 20.0F, 6.0F}) sum = 1.0F - square * (1 / divisor) * sum;
   return select(is_finite(x), clamp(y * sum, 1.0F),
                 any_float(std::numeric_limits<float>::quiet_NaN()));
+}
+
+/// `x` rounded to the digits of a half, a tie to the even one, so that packing it is exact. A half
+/// has 13 bits fewer, and one fewer still for each binade from 2⁻¹⁴ down to its least value, 2⁻²⁴.
+F32 with_digits_of_half(F32 x) {
+  constexpr std::uint32_t kLeast = 103U << 23U;
+  constexpr std::uint32_t kHalfOfLeast = 102U << 23U;
+  const U32 bits = U32::from_bits(x.constant() ? opaque(x) : x);
+  const U32 size = bits & 0x7FFFFFFFU;
+  const U32 dropped = 126 - min(max(size >> 23, 103), 113);
+  const U32 is_odd = ((size | 0x800000U) >> dropped) & 1;
+  const U32 rounded = (size + (0x7FFFFFFFU >> (32 - dropped)) + is_odd) >> dropped << dropped;
+  const U32 tiny = select(size > kHalfOfLeast, U32(kLeast), 0);
+  const U32 nearest = select(size < kLeast, tiny, select(size < 0x7F000000U, rounded, size));
+  return F32::from_bits(nearest | (bits & 0x80000000U));
 }
 
 U32 pack(Code code, F32 x) {
@@ -83,7 +99,10 @@ F32 pow(F32 base, F32 exponent) {
 
 F32 sigmoid(F32 x) { return select(x < -80.0F, 0.0F, 1.0F / (1.0F + exp2(x * -kLog2E))); }
 
-U32 pack_halves(F32 x) { return pack(Code::PackAnyHalves, x); }
+U32 pack_halves(F32 x) {
+  const bool truncates = Builder::current().device().truncates_halves;
+  return pack(Code::PackAnyHalves, truncates ? with_digits_of_half(x) : x);
+}
 
 U32 pack_small_halves(F32 x) { return pack(Code::PackHalves, x); }
 

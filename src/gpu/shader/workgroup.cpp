@@ -115,12 +115,16 @@ std::vector<Expr> Team::reduce(Code combine, std::vector<Expr> values) const {
 
 // Four at a time, through one array, since shared memory is scarce where there are many.
 std::vector<F32> Team::sums(const std::vector<F32>& values) const {
+  const int subgroup = usable_subgroup({});
+  const bool takes_a_place_per_thread = size > subgroup * subgroup;
   std::vector<F32> results;
   for (auto next = values.begin(); next != values.end();) {
     const auto end = next + std::min<std::ptrdiff_t>(4, values.end() - next);
-    const F32 totals = sum(F32::of({next, end}));
-    for (int i = 0; i < totals.lanes(); ++i) results.push_back(totals[i]);
-    next = end;
+    std::vector<F32> group(next, end);
+    // A shorter vector would get an array of its own.
+    if (takes_a_place_per_thread && !results.empty() && group.size() > 1) group.resize(4, 0.0F);
+    const F32 totals = sum(F32::of(group));
+    for (int i = 0; next != end; ++next) results.push_back(totals[i++]);
   }
   return results;
 }

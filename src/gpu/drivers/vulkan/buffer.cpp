@@ -8,8 +8,9 @@ namespace {
 /// A buffer of more than half of this gets memory of its own, which is freed with it.
 constexpr VkDeviceSize kBlockBytes = 64U << 20U;
 
-VmaAllocationCreateInfo placement(HostAccess access) {
+VmaAllocationCreateInfo placement(HostAccess access, bool shares_host_memory) {
   if (access == HostAccess::None) {
+    if (shares_host_memory) return {.usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
     // Required, since a silent fall back to the host's memory would be many times slower.
     return {.usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE,
             .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
@@ -34,7 +35,8 @@ VkBufferUsageFlags usage(HostAccess access) {
 
 }  // namespace
 
-Allocator::Allocator(const Context& context) {
+Allocator::Allocator(const Context& context)
+    : shares_host_memory_(context.physical().shares_host_memory()) {
   const PhysicalDevice& physical = context.physical();
   const VmaVulkanFunctions functions{
       .vkGetInstanceProcAddr = physical.instance().vk().vkGetInstanceProcAddr,
@@ -54,7 +56,7 @@ VulkanBuffer::VulkanBuffer(const Allocator& allocator, std::uint64_t bytes, Host
     : allocator_(allocator.get()), access_(access) {
   const VkBufferCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = bytes, .usage = usage(access)};
-  const VmaAllocationCreateInfo where = placement(access);
+  const VmaAllocationCreateInfo where = placement(access, allocator.shares_host_memory());
   // Vulkan may align a buffer to as little as 4 bytes, which would split wide loads.
   check(vmaCreateBufferWithAlignment(allocator_, &info, &where, kBindingAlignment, &buffer_,
                                      &allocation_, nullptr),

@@ -19,8 +19,10 @@ class Allocator {
   ~Allocator();
 
   [[nodiscard]] VmaAllocator_T* get() const { return allocator_; }
+  [[nodiscard]] bool shares_host_memory() const { return shares_host_memory_; }
 
  private:
+  bool shares_host_memory_;
   VmaAllocator_T* allocator_ = nullptr;
 };
 

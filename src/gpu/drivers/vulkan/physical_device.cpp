@@ -89,6 +89,8 @@ void PhysicalDevice::choose_features(Features& features) const {
   features.head.features.shaderInt64 = offered.shaderInt64;
   features.head.features.shaderFloat64 = offered.shaderFloat64;
   features.matrix.cooperativeMatrixRobustBufferAccess = VK_FALSE;
+  // With the memory model alone, the atomics that write halves would lose their scope.
+  features.memory_model.vulkanMemoryModel &= features.memory_model.vulkanMemoryModelDeviceScope;
   // A driver that lists this one demands it.
   constexpr const char* kPortability = "VK_KHR_portability_subset";
   if (has_extension(kPortability)) features.extensions.push_back(kPortability);
@@ -196,7 +198,7 @@ std::uint64_t PhysicalDevice::memory_bytes() const {
   std::uint64_t most = 0;
   for (std::uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
     const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
-    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
+    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0 && !shares_host_memory()) continue;
     most = std::max(most, budget.heapBudget[i] > 0 ? budget.heapBudget[i] : heap.size);
   }
   return most;

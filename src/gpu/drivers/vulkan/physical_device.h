@@ -47,6 +47,10 @@ class PhysicalDevice {
   [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
   /// Whether a pipeline must ask for its subgroup size, because the compiler has a choice.
   [[nodiscard]] bool subgroup_size_varies() const { return subgroup_size_varies_; }
+  /// If so, the heap that counts as local may be a small part of what is just as fast.
+  [[nodiscard]] bool shares_host_memory() const {
+    return properties_.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  }
 
   /// Fills in the features to turn on. None of them makes shaders check their bounds.
   void choose_features(Features& features) const;

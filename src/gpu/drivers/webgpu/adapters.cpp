@@ -66,6 +66,13 @@ Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int 
           .subgroup_size = has(kSubgroups) ? subgroup_size : 0};
 }
 
+/// Of Metal's 31 buffers, wgpu takes one for the sizes of the others. And a pipeline that needs
+/// many registers may get fewer threads than the GPU's limit, which wgpu does not pass on.
+void keep_within_metal(Capabilities& capabilities) {
+  capabilities.bindings = std::min(capabilities.bindings, 30);
+  capabilities.threads = std::min(capabilities.threads, Capabilities().threads);
+}
+
 std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
   std::vector<WGPUFeatureName> features;
   if (capabilities.f16) features.push_back(WGPUFeatureName_ShaderF16);
@@ -81,11 +88,13 @@ Adapter describe(WGPUAdapter handle) {
   wgpuAdapterGetInfo(handle, &info);
   Adapter adapter{.name = text(info.device), .kind = kind_of(info.adapterType)};
   const int subgroup_size = fixed_subgroup_size(info.vendorID, adapter.name);
+  const bool is_metal = info.backendType == WGPUBackendType_Metal;
   wgpuAdapterInfoFreeMembers(info);
 
   WGPULimits limits{};
   wgpuAdapterGetLimits(handle, &limits);
   adapter.capabilities = capabilities_of(handle, limits, subgroup_size);
+  if (is_metal) keep_within_metal(adapter.capabilities);
   adapter.open = [handle, limits,
                   features = features_for(adapter.capabilities)](const DriverOptions& options) {
     return options.baseline ? open_device(handle, {}, nullptr)
