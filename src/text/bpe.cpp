@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <limits>
-#include <queue>
 
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "text/byte_spelling.h"
+#include "text/merge_queue.h"
 
 namespace weft::text {
 namespace {
@@ -15,7 +15,6 @@ constexpr std::int32_t kNone = -1;
 constexpr std::size_t kLongestCachedWord = 64;
 constexpr std::size_t kMostCachedWords = std::size_t{1} << 17U;
 
-/// Orders by `high`, then by `low`.
 std::uint64_t pack(std::int32_t high, std::int32_t low) {
   return std::uint64_t{static_cast<std::uint32_t>(high)} << 32U | static_cast<std::uint32_t>(low);
 }
@@ -63,7 +62,8 @@ void WordCache::remember(std::string_view word, std::span<const std::int32_t> id
 Bpe::Bpe(const Definition& definition)
     : alphabet_(definition.alphabet),
       fallback_(definition.fallback),
-      cuts_at_spaces_(keeps_words_apart(definition)) {
+      cuts_at_spaces_(keeps_words_apart(definition)),
+      ranks_(definition.merges.size()) {
   byte_ids_.fill(kNone);
   fallback_ids_.fill(kNone);
   if (definition.whole_words) whole_words_.reserve(definition.spellings.size());
@@ -171,9 +171,8 @@ const Bpe::Rule* Bpe::rule_for(std::int32_t left, std::int32_t right) const {
   return found == rules_.end() ? nullptr : &found->second;
 }
 
-// The symbols form a linked list, and a heap holds the candidate pairs by rank and then position,
-// so a word of n symbols takes n log n steps. A candidate that has since changed is dropped when
-// it reaches the top.
+// The symbols form a linked list. A pair that has changed since it was queued is dropped when its
+// turn comes.
 std::size_t Bpe::merge(std::span<std::int32_t> ids) const {
   require(ids.size() <= std::numeric_limits<std::int32_t>::max(),
           "The text has a word of over 2 GiB; break it up.");
@@ -188,18 +187,16 @@ std::size_t Bpe::merge(std::span<std::int32_t> ids) const {
   const auto rule_at = [&](std::int32_t i) {
     return i >= 0 && links[i].next < count ? rule_for(ids[i], ids[links[i].next]) : nullptr;
   };
-  std::priority_queue<std::uint64_t, std::vector<std::uint64_t>, std::greater<>> candidates;
+  MergeQueue candidates(ids.size(), ranks_);
   const auto propose = [&](std::int32_t i) {
-    if (const Rule* rule = rule_at(i)) candidates.push(pack(rule->rank, i));
+    if (const Rule* rule = rule_at(i)) candidates.push({rule->rank, i});
   };
   for (std::int32_t i = 0; i < count; ++i) propose(i);
 
-  while (!candidates.empty()) {
-    const std::uint64_t candidate = candidates.top();
-    candidates.pop();
-    const auto left = static_cast<std::int32_t>(candidate);
+  while (const auto candidate = candidates.pop()) {
+    const auto [rank, left] = *candidate;
     const Rule* rule = rule_at(left);
-    if (!rule || pack(rule->rank, left) != candidate) continue;
+    if (!rule || rule->rank != rank) continue;
 
     const std::int32_t right = links[left].next;
     ids[left] = rule->merged;

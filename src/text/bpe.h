@@ -56,6 +56,7 @@ class Bpe {
   Alphabet alphabet_;
   Fallback fallback_;
   bool cuts_at_spaces_;  ///< No merge joins a character to a `kSpaceMark` after it.
+  std::size_t ranks_;
   std::array<std::int32_t, 256> byte_ids_{};  ///< For the symbols of one byte.
   std::unordered_map<char32_t, std::int32_t, KeyedHash> character_ids_;  ///< For the others.
   std::array<std::int32_t, 256> fallback_ids_{};

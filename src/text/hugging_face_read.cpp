@@ -158,6 +158,7 @@ Definition read_merges(const Json& vocabulary, std::string_view merges, std::str
                         .spellings = read_vocabulary(vocabulary)};
   MergeReader reader(definition, source);
   merges = ascii::trim(merges);
+  if (merges.empty()) refuse_damaged(source, "it is empty");
   for (bool first = true; !merges.empty(); first = false) {
     const std::string_view line = merges.substr(0, merges.find_first_of("\r\n"));
     if (!first || !line.starts_with("#version")) reader.add(ascii::trim(line));

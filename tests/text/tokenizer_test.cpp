@@ -44,6 +44,23 @@ TEST(Tokenizer, AppliesTheEarliestMergeFirstInEitherSpelling) {
   EXPECT_EQ(strings.end_of_text(), std::nullopt);
 }
 
+TEST(Tokenizer, MergesALongWordAsItDoesItsParts) {
+  // The first two merges apply only after later ones, and none takes a "c".
+  const Tokenizer tokenizer = Tokenizer::from_merges(
+      R"({"a": 0, "b": 1, "c": 2, "aa": 3, "ab": 4, "aba": 5, "baa": 6, "aaaa": 7})",
+      "ab a\nb aa\na a\na b\naa aa");
+  std::string word;
+  Ids ids;
+  for (unsigned bits = 0; bits < 512; ++bits) {
+    std::string part = "c";
+    for (unsigned i = 0; i < 9; ++i) part += "ab"[bits >> i & 1U];
+    word += part;
+    for (const std::int32_t id : tokenizer.encode(part)) ids.push_back(id);
+  }
+  EXPECT_EQ(tokenizer.encode("abab"), (Ids{5, 1}));
+  EXPECT_EQ(tokenizer.encode(word), ids);
+}
+
 TEST(Tokenizer, TheFingerprintFollowsTheIdsAndNotTheFiles) {
   const std::string fingerprint = Tokenizer::from_json(file_with()).fingerprint();
   EXPECT_EQ(Tokenizer::from_merges(kVocabulary, "b c\na b\nĠ a").fingerprint(), fingerprint);
@@ -160,6 +177,7 @@ TEST(Tokenizer, ReadsMergesAsPeopleSaveThem) {
   for (const std::string_view merges : {std::string_view("b\0 \0c\0", 6), {"b \xE9"}}) {
     EXPECT_TRUE(fails([&] { fingerprint(merges); }, ErrorKind::InvalidFile, {"not UTF-8"}));
   }
+  EXPECT_TRUE(fails([&] { fingerprint("\n"); }, ErrorKind::InvalidFile, {"merges.txt", "empty"}));
 }
 
 TEST(Tokenizer, RefusesWhatIsTooLong) {
@@ -217,7 +235,7 @@ TEST(Tokenizer, TakesMoreAddedTokensThanIdsMayBeUnused) {
   for (int id = kEnd - 1; id >= 7; --id) tokens += concat(",\"<", id, "\":", id);
   const TempFolder folder;
   folder.write("vocab.json", kVocabulary);
-  folder.write("merges.txt", "");
+  folder.write("merges.txt", "#version: 0.2");
   folder.write("added_tokens.json", tokens + "}");
   const Tokenizer tokenizer = Tokenizer::load(folder.path().string());
   EXPECT_EQ(tokenizer.size(), kEnd);
