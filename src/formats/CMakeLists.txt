@@ -7,6 +7,7 @@ target_sources(weft PRIVATE
   hub_client.cpp
   io.cpp
   json.cpp
+  json_file.cpp
   json_text.cpp
   npy.cpp
   safetensors.cpp

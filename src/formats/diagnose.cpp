@@ -1,5 +1,6 @@
 #include "formats/diagnose.h"
 
+#include <algorithm>
 #include <string>
 
 #include "base/ascii.h"
@@ -7,8 +8,6 @@
 
 namespace weft {
 namespace {
-
-using namespace std::string_view_literals;
 
 bool is_web_page(std::string_view contents) {
   const std::string start = ascii::lower(ascii::trim(contents.substr(0, 64)));
@@ -48,9 +47,19 @@ void refuse_cut_off(std::string_view source, std::uint64_t size, std::uint64_t n
        needed, "; download or copy it again.");
 }
 
+void require_at_most(std::uint64_t limit, std::uint64_t count, std::string_view source,
+                     std::string_view things) {
+  if (count <= limit) return;
+  fail(ErrorKind::InvalidFile, source, " exceeds the limit of ", limit, ' ', things,
+       "; check that it is the right file, or get a fresh copy.");
+}
+
 bool is_plain_file_name(std::string_view name) {
-  return !name.empty() && name != "." && name != ".." &&
-         name.find_first_of("/\\:\0"sv) == std::string_view::npos;
+  const auto is_special = [](unsigned char c) {
+    return c < ' ' || c == '/' || c == '\\' || c == ':';
+  };
+  // Windows drops the dots and spaces that end a name.
+  return !ascii::trim(name, ". ").empty() && std::ranges::none_of(name, is_special);
 }
 
 }  // namespace weft

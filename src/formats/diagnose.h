@@ -21,6 +21,10 @@ template <class... Parts>
 
 [[noreturn]] void refuse_cut_off(std::string_view source, std::uint64_t size, std::uint64_t needed);
 
+/// Refuses `source` if it has more `things` than one of the `limits` allows.
+void require_at_most(std::uint64_t limit, std::uint64_t count, std::string_view source,
+                     std::string_view things);
+
 /// Whether `name`, read from a file or a server, can only mean a file directly within a folder.
 [[nodiscard]] bool is_plain_file_name(std::string_view name);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <limits>
 #include <set>
 
@@ -67,8 +66,8 @@ std::uint64_t alignment_of(const GgufMetadata& metadata) {
   constexpr std::int64_t kUsual = 32;
   constexpr std::int64_t kLargest = 1 << 24;
   const std::int64_t alignment = metadata.integer("general.alignment").value_or(kUsual);
-  if (alignment < 1 || alignment > kLargest ||
-      !std::has_single_bit(static_cast<std::uint64_t>(alignment))) {
+  // The specification asks for a multiple of 8, and llama.cpp for a power of two.
+  if (alignment < 1 || alignment > kLargest || (alignment % 8 != 0 && 8 % alignment != 0)) {
     refuse_damaged(metadata.source(), "its alignment is ", alignment);
   }
   return static_cast<std::uint64_t>(alignment);
@@ -90,9 +89,9 @@ void read_signature(GgufCursor& cursor, std::string_view contents) {
 }
 
 PlacedTensor read_tensor(GgufCursor& cursor) {
-  StoredTensor tensor{.name = std::string(cursor.read_text())};
+  StoredTensor tensor{.name = std::string(cursor.read_name())};
   const auto axes = cursor.read<std::uint32_t>();
-  if (axes > kMostAxes) refuse_damaged(cursor.source(), tensor.name, " has ", axes, " axes");
+  require_at_most(kMostAxes, axes, cursor.source(), "axes");
   tensor.shape.resize(axes);
   for (std::uint32_t i = axes; i-- > 0;) tensor.shape[i] = cursor.read<std::int64_t>();
   const auto number = cursor.read<std::uint32_t>();
@@ -204,8 +203,10 @@ Gguf Gguf::parse(const InputFile& contents, const std::string& source) {
   file.files_.push_back(contents);
   file.metadata_ = GgufMetadata(source);
   cursor.expect(key_count, kSmallestKey);
+  require_at_most(limits::kGgufKeys, key_count, source, "keys");
   for (std::uint64_t i = 0; i < key_count; ++i) file.metadata_.read_entry(cursor);
   cursor.expect(tensor_count, kSmallestTensor);
+  require_at_most(limits::kTensors, tensor_count, source, "tensors");
   std::vector<PlacedTensor> entries;
   // NOLINTNEXTLINE(performance-inefficient-vector-operation): it grows only by what is there.
   for (std::uint64_t i = 0; i < tensor_count; ++i) entries.push_back(read_tensor(cursor));
@@ -217,6 +218,7 @@ Gguf Gguf::parse(const InputFile& contents, const std::string& source) {
 Gguf Gguf::open_part(const Path& path) { return parse(InputFile(path), path.string()); }
 
 Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
+  require_at_most(limits::kShards, count, any.string(), "parts");
   const std::vector<Path> paths = gguf_parts(any);
   if (std::ssize(paths) != count) {
     fail(ErrorKind::InvalidFile, any, " is one of ", count,
@@ -238,6 +240,7 @@ Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
     }
     whole.tensors_.insert(whole.tensors_.end(), part.tensors_.begin(), part.tensors_.end());
     whole.files_.push_back(part.files_.front());
+    require_at_most(limits::kTensors, whole.tensors_.size(), whole.source_, "tensors");
   }
   const std::int64_t found = std::ssize(whole.tensors_);
   const std::int64_t expected = whole.metadata_.integer("split.tensors.count").value_or(found);

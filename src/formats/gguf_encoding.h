@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "formats/diagnose.h"
+#include "formats/limits.h"
 
 namespace weft {
 
@@ -31,10 +32,11 @@ class GgufCursor {
 
   /// Throws unless `count` items of at least `size` bytes each can follow.
   void expect(std::uint64_t count, std::uint64_t size) const {
-    if (count <= (file_.size() - position_) / size) return;
-    constexpr std::uint64_t kLargestHeader = std::uint64_t{1} << 32U;
-    if (count > kLargestHeader / size) refuse_damaged(source_, "it claims a length of ", count);
-    refuse_cut_off(source_, file_.size(), position_ + (count * size));
+    constexpr std::uint64_t kAbsurd = std::uint64_t{1} << 32U;
+    if (count > kAbsurd) refuse_damaged(source_, "it claims a length of ", count);
+    const std::uint64_t end = position_ + (count * size);
+    require_at_most(limits::kHeaderBytes, end, source_, "bytes of header");
+    if (end > file_.size()) refuse_cut_off(source_, file_.size(), end);
   }
 
   std::string_view take(std::uint64_t count, std::uint64_t size = 1) {
@@ -54,6 +56,13 @@ class GgufCursor {
   }
 
   std::string_view read_text() { return take(read<std::uint64_t>()); }
+
+  /// A key, or a tensor's name.
+  std::string_view read_name() {
+    const std::string_view name = read_text();
+    require_at_most(limits::kNameBytes, name.size(), source_, "bytes in a name");
+    return name;
+  }
 
  private:
   /// A header does not tell its length, so ever longer starts of the file are read.

@@ -52,14 +52,14 @@ Type read_type(GgufCursor& cursor) {
   return static_cast<Type>(number);
 }
 
-void skip(GgufCursor& cursor, Type type, std::uint64_t count, int depth) {
-  constexpr int kDeepest = 8;
+void skip(GgufCursor& cursor, Type type, std::uint64_t count, std::uint64_t depth) {
+  cursor.expect(count, facts_of(type).size);
+  require_at_most(limits::kGgufArrayItems, count, cursor.source(), "items in an array");
+  require_at_most(limits::kGgufArrayDepth, depth, cursor.source(), "levels of nested arrays");
   if (type != Type::Text && type != Type::Array) {
     cursor.take(count, facts_of(type).size);
     return;
   }
-  if (depth > kDeepest) refuse_damaged(cursor.source(), "its arrays nest too deeply");
-  cursor.expect(count, facts_of(type).size);
   for (std::uint64_t i = 0; i < count; ++i) {
     if (type == Type::Text) {
       cursor.read_text();
@@ -264,7 +264,7 @@ void GgufMetadata::merge(const GgufMetadata& other) {
 }
 
 void GgufMetadata::read_entry(GgufCursor& cursor) {
-  const std::string_view key = cursor.read_text();
+  const std::string_view key = cursor.read_name();
   const std::size_t start = cursor.position();
   skip(cursor, read_type(cursor), 1, 0);
   if (!values_.emplace(key, cursor.since(start)).second) {

@@ -4,13 +4,12 @@
 #include <set>
 
 #include "base/ascii.h"
-#include "base/environment.h"
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
 #include "formats/gguf.h"
 #include "formats/hub_cache.h"
-#include "formats/json.h"
+#include "formats/json_file.h"
 #include "formats/safetensors.h"
 
 // Which files a model needs. Optional files are fetched before the required ones that they go
@@ -24,9 +23,10 @@ using hub::CachedModel;
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kIndex = "model.safetensors.index.json";
 
+/// With a dash at either end, two names could share a folder in the cache.
 bool is_name_part(std::string_view part) {
   constexpr std::size_t kLongest = 96;
-  return !part.empty() && part.size() <= kLongest && part.front() != '.' &&
+  return !part.empty() && part.size() <= kLongest && ascii::trim(part, ".-") == part &&
          part.find("--") == std::string_view::npos &&
          std::all_of(part.begin(), part.end(), [](char c) {
            return ascii::is_letter_or_digit(c) || c == '-' || c == '_' || c == '.';
@@ -38,10 +38,7 @@ bool is_repository(std::string_view name) {
   return is_name_part(owner) && is_name_part(name);
 }
 
-bool is_offline() {
-  const std::string value = ascii::lower(first_variable({"HF_HUB_OFFLINE"}));
-  return value == "1" || value == "true" || value == "yes" || value == "on";
-}
+bool is_offline() { return hub::is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
 
 std::set<std::string> shards_of(const CachedModel& model) {
   std::set<std::string> shards;
@@ -116,6 +113,9 @@ void fetch_files(CachedModel& model, const std::string& name, const ResolveOptio
     }
     return;
   }
+  // As in transformers, an adapter wins over a model beside it.
+  const bool is_settled = has_weights(model) && !model.has(kAdapterConfig);
+  if (!is_settled && model.exists(kAdapterWeights) && fetch_adapter(model, name, options)) return;
   if (!model.fetch("config.json", options)) {
     if (fetch_adapter(model, name, options)) return;
     not_found("a config.json (for a GGUF file, write owner/name:FILE.gguf)");
@@ -151,18 +151,25 @@ Path resolve_gguf(const std::string& repository, const std::string& file,
   return cached.folder() / file;
 }
 
-Path locate(const std::string& model, const ResolveOptions& options) {
+/// Whether `model` has the form owner/name or owner/name:FILE.gguf.
+bool is_hub_name(std::string_view model) {
+  if (!model.ends_with(".gguf")) return is_repository(model);
+  return is_repository(ascii::take_until(model, ':')) && is_gguf_name(model);
+}
+
+bool is_local(const std::string& model) {
   std::error_code ignored;
-  if (std::filesystem::exists(model, ignored)) return model;
-  std::string_view file = model;
-  const std::string repository(ascii::take_until(file, ':'));
-  if (is_repository(repository) && is_gguf_name(file)) {
-    return resolve_gguf(repository, std::string(file), options);
-  }
-  if (!is_repository(model) || model.ends_with(".gguf")) {
+  return std::filesystem::exists(model, ignored);
+}
+
+Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
+  if (!is_hub_name(model)) {
     fail(ErrorKind::Io, "There is no folder or file \"", model,
          "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
          "owner/name:FILE.gguf.");
+  }
+  if (const std::size_t colon = model.find(':'); colon != std::string::npos) {
+    return resolve_gguf(model.substr(0, colon), model.substr(colon + 1), options);
   }
 
   CachedModel cached(model);
@@ -181,7 +188,7 @@ Path locate(const std::string& model, const ResolveOptions& options) {
 }  // namespace
 
 Path resolve_model(const std::string& model, const ResolveOptions& options) {
-  const Path path = locate(model, options);
+  const Path path = is_local(model) ? Path(model) : locate_on_hub(model, options);
   const bool defers = options.files == ModelFiles::Tokenizer && is_adapter(path) &&
                       !is_file(path / "tokenizer.json") && !is_file(path / "vocab.json");
   return defers ? resolve_base(path, options) : path;
@@ -190,14 +197,24 @@ Path resolve_model(const std::string& model, const ResolveOptions& options) {
 Path resolve_base(const Path& folder, const ResolveOptions& options) {
   constexpr const char* kRemedy = "; give the base as --model, and this folder as --adapter.";
   if (is_file(folder / "config.json") && is_file(folder / kWeights)) return folder;
-  const Path config = folder / kAdapterConfig;
-  const auto name =
-      Json::parse(read_text(config), config.string()).get<std::string>(kAdapterBaseKey, "");
+  const Json config = read_json_file(folder / kAdapterConfig);
+  const auto name = config.get<std::string>(kAdapterBaseKey, "");
   if (name.empty())
     fail(ErrorKind::InvalidFile, "The adapter in ", folder, " names no base", kRemedy);
+  // A publisher does not get to choose among the files of this machine.
+  const bool is_downloaded = is_hub_name(lasting_name(folder.string()));
+  if (is_downloaded && !is_hub_name(name)) {
+    fail(ErrorKind::InvalidFile, "The adapter in ", folder, " comes from the hub, but its base, ",
+         name, ", is no owner/name there", kRemedy);
+  }
+  const bool is_here = !is_downloaded && is_local(name);
+  if (!is_here && config.get<std::string>("revision", "main") != "main") {
+    fail(ErrorKind::Unsupported, "The adapter in ", folder, " sets the \"revision\" of its base, ",
+         name, ", but Weft downloads only the main one", kRemedy);
+  }
   Path base;
   try {
-    base = locate(name, options);
+    base = is_here ? Path(name) : locate_on_hub(name, options);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Network) throw;
     std::string_view message = error.what();
@@ -212,8 +229,7 @@ Path resolve_base(const Path& folder, const ResolveOptions& options) {
 }
 
 std::string lasting_name(const std::string& model) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(model, ignored)) return model;
+  if (!is_local(model)) return model;
   std::string path = std::filesystem::absolute(model).lexically_normal().generic_string();
   // The cache has …/models--OWNER--NAME/snapshots/COMMIT, and a GGUF file below that.
   constexpr std::string_view kMark = "/models--";

@@ -18,6 +18,9 @@ constexpr int kMostFruitlessAttempts = 3;
 constexpr auto kPauseBeforeRetry = std::chrono::milliseconds(250);
 constexpr int kDefaultTimeoutSeconds = 30;
 constexpr std::size_t kSha256Digits = 64;
+constexpr std::size_t kLongestEtag = 128;
+/// The hub gives a SHA-256 for every file that is larger.
+constexpr std::uint64_t kLargestPlainFile = 10 << 20;
 
 enum Status {
   Ok = 200,
@@ -25,6 +28,7 @@ enum Status {
   Unauthorized = 401,
   Forbidden = 403,
   NotFound = 404,
+  TooManyRequests = 429,
 };
 
 bool is_redirection(const http::Response& response) {
@@ -40,6 +44,7 @@ http::Url read_endpoint() {
 }
 
 std::string read_token() {
+  if (is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
     const std::string named = path_variable({"HF_TOKEN_PATH"});
@@ -64,7 +69,7 @@ std::string clean_etag(std::string_view etag) {
   etag = ascii::trim(etag, "\"");
   const bool plain = std::all_of(etag.begin(), etag.end(),
                                  [](char c) { return ascii::is_letter_or_digit(c) || c == '-'; });
-  return std::string(plain ? etag : "");
+  return std::string(plain && etag.size() <= kLongestEtag ? etag : "");
 }
 
 }  // namespace
@@ -73,6 +78,11 @@ Path home() {
   if (std::string named = path_variable({"HF_HOME"}); !named.empty()) return named;
   const std::string cache = path_variable({"XDG_CACHE_HOME"});
   return (cache.empty() ? Path(platform::home_folder()) / ".cache" : Path(cache)) / "huggingface";
+}
+
+bool is_switched_on(std::initializer_list<const char*> variables) {
+  const std::string value = ascii::lower(first_variable(variables));
+  return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 bool is_hash(std::string_view text, std::size_t digits) {
@@ -85,7 +95,8 @@ class Client::Download {
   Download(const Client& client, const RemoteFile& remote, const Path& path,
            const Progress& progress)
       : client_(client), remote_(remote), progress_(progress), file_(path), size_(file_.size()) {
-    if (size_ > remote.size) restart();
+    // After a power cut the kept part may be wrong, and only a checksum would tell.
+    if (size_ > remote.size || (!has_checksum() && remote.size <= kLargestPlainFile)) restart();
     hash_.add(MappedFile(path).bytes());
   }
 
@@ -98,6 +109,8 @@ class Client::Download {
       complete();
     }
     if (!is_intact()) discard("does not match its checksum");
+    // Where the file system ignores locks, a second writer's bytes would escape the checksum.
+    if (file_.size() != size_) discard("was also written by another process");
     file_.sync();
   }
 
@@ -150,9 +163,8 @@ class Client::Download {
     if (size_ < remote_.size) progress_(size_);
   }
 
-  [[nodiscard]] bool is_intact() const {
-    return !is_hash(remote_.etag, kSha256Digits) || hash_.hex() == remote_.etag;
-  }
+  [[nodiscard]] bool has_checksum() const { return is_hash(remote_.etag, kSha256Digits); }
+  [[nodiscard]] bool is_intact() const { return !has_checksum() || hash_.hex() == remote_.etag; }
 
   void restart() {
     file_.truncate(0);
@@ -198,7 +210,13 @@ RemoteFile Client::describe(const std::string& name, std::string_view revision) 
   if (last.status == NotFound && (code.empty() || code == "EntryNotFound")) return file;
   if (last.status != Ok && !is_redirection(last)) refuse(last, name);
 
-  const auto size = ascii::parse<std::uint64_t>(either("x-linked-size", "content-length"));
+  auto size = ascii::parse<std::uint64_t>(either("x-linked-size", "content-length"));
+  if (!size && !file.commit.empty()) {
+    // An answer to HEAD need not tell the length.
+    const http::Response start = exchange(
+        {.url = url_of(name, file.commit), .on_response = [](const auto&) { return false; }});
+    if (start.status == Ok) size = ascii::parse<std::uint64_t>(start.header("content-length"));
+  }
   file.etag = clean_etag(either("x-linked-etag", "etag"));
   if (file.commit.empty() || file.etag.empty() || !size) {
     fail(ErrorKind::Network, endpoint_.origin(), " does not answer like the Hugging Face hub; ",
@@ -250,6 +268,14 @@ void Client::refuse(const http::Response& response, std::string_view name) const
   if (code == "RevisionNotFound") {
     fail(ErrorKind::Network, "The hub no longer has the cached revision of ", repository_,
          "; delete the model's folder in the Hugging Face cache.");
+  }
+  if (response.header("x-error-message") == "Access to this resource is disabled.") {
+    fail(ErrorKind::Network, repository_, " has been disabled on the hub; choose another model.");
+  }
+  if (response.status == TooManyRequests) {
+    fail(ErrorKind::Network, endpoint_.origin(),
+         " has had too many requests from here; wait a few ",
+         token_.empty() ? "minutes, or set HF_TOKEN for a higher limit." : "minutes.");
   }
   // The hub does not reveal whether a private repository exists.
   if (code == "RepoNotFound" || response.status == Unauthorized || response.status == Forbidden) {

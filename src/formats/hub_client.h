@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,9 @@ namespace weft::hub {
 
 /// Where Hugging Face's tools keep their files: HF_HOME, or else ~/.cache/huggingface.
 [[nodiscard]] Path home();
+
+/// Whether the first of these variables that is set says yes, as Hugging Face's tools read it.
+[[nodiscard]] bool is_switched_on(std::initializer_list<const char*> variables);
 
 /// Whether `text` is a hash of `digits` hexadecimal digits.
 [[nodiscard]] bool is_hash(std::string_view text, std::size_t digits);

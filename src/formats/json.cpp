@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 #include "base/fail.h"
 #include "base/utf8.h"
@@ -19,6 +20,12 @@ std::string summary(const Json& value) {
   if (text.size() <= kLongest) return text;
   text.resize(utf8::complete_prefix(std::string_view(text).substr(0, kLongest)));
   return text + "…";
+}
+
+std::map<std::string_view, const Json*> by_key(const Json& object) {
+  std::map<std::string_view, const Json*> members;
+  for (const Json& member : object.members()) members[member.key()] = &member;
+  return members;
 }
 
 }  // namespace
@@ -122,11 +129,9 @@ bool Json::operator==(const Json& other) const {
     return as<double>() == other.as<double>();
   }
   if (kind_ == Kind::Object) {
-    return children_.size() == other.children_.size() &&
-           std::all_of(children_.begin(), children_.end(), [&](const Json& member) {
-             const Json* match = other.lookup(member.key_);
-             return match && *match == member;
-           });
+    return std::ranges::equal(by_key(*this), by_key(other), [](const auto& a, const auto& b) {
+      return a.first == b.first && *a.second == *b.second;
+    });
   }
   return form_ == other.form_ && bits_ == other.bits_ && text_ == other.text_ &&
          children_ == other.children_;

@@ -11,11 +11,24 @@
 #include "base/utf8.h"
 #include "formats/diagnose.h"
 #include "formats/json.h"
+#include "formats/limits.h"
 
 namespace weft {
 namespace {
 
-constexpr std::size_t kDeepestNesting = 128;
+/// About how many values `text` holds: each but the first follows a comma or a bracket. A parsed
+/// value takes sixty times the room of "0,", so they are counted before any is made.
+std::uint64_t count_values(std::string_view text) {
+  std::uint64_t count = 1;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') quoted = !quoted;
+    if (quoted && c == '\\') ++i;
+    if (!quoted && (c == ',' || c == '[' || c == '{')) ++count;
+  }
+  return count;
+}
 
 /// "line 3, column 14" for the byte at `offset`, or only the column if the text is one line.
 std::string place_in(std::string_view text, std::size_t offset) {
@@ -29,7 +42,7 @@ std::string place_in(std::string_view text, std::size_t offset) {
   refuse_lookalike(text, source);
   const std::string fault = text.empty()            ? "it is empty"
                             : offset >= text.size() ? "it is cut off"
-                            : utf8::valid_prefix(text) <= offset
+                            : utf8::valid_prefix(text) <= offset || text[offset] == '\0'
                                 ? "it is not UTF-8 at " + place_in(text, offset)
                                 : "see " + place_in(text, offset);
   fail(ErrorKind::InvalidFile, source, " is not valid JSON (", fault,
@@ -45,7 +58,14 @@ class Json::Parser {
       : text_(text), source_(std::make_shared<const std::string>(std::move(source))) {}
 
   Json run() && {
+    if (text_.size() > limits::kJsonValues) {
+      require_at_most(limits::kJsonValues, count_values(text_), *source_, "JSON values");
+    }
     nlohmann::json::sax_parse(text_.data(), text_.data() + text_.size(), this);
+    // That parser takes a zero byte for the end.
+    if (const std::size_t zero = text_.find('\0'); zero != std::string_view::npos) {
+      refuse_text(text_, zero, *source_);
+    }
     return std::move(root_);
   }
 
@@ -93,15 +113,17 @@ class Json::Parser {
   }
 
   bool enter(Json container) {
-    if (open_.size() == kDeepestNesting) {
-      fail(ErrorKind::InvalidFile, *source_, " nests more than ", kDeepestNesting,
-           " levels deep; check that it is the right file.");
-    }
+    require_at_most(limits::kJsonDepth, open_.size() + 1, *source_, "levels of nesting");
     open_.push_back(&place(std::move(container)));
     return true;
   }
 
   bool leave() {
+    // Spare room could double the memory of many short lists. That of a long one is never touched.
+    constexpr std::size_t kShort = 4096;
+    if (std::vector<Json>& children = open_.back()->children_; children.size() < kShort) {
+      children.shrink_to_fit();
+    }
     open_.pop_back();
     return true;
   }

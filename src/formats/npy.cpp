@@ -11,6 +11,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "formats/diagnose.h"
+#include "formats/limits.h"
 
 // A file is a magic word, a version in two bytes, the length of its header, the header, and the
 // elements. The header is a dictionary as Python prints it:
@@ -23,8 +24,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLengthOffset = kMagic.size() + 2;
 constexpr std::size_t kAlignment = 64;
-/// NumPy's own limits.
-constexpr std::size_t kMostAxes = 64;
+/// NumPy's own limit.
 constexpr std::uint32_t kLongestHeader = 10'000;
 /// Enough of a file's start to tell what else it is.
 constexpr std::uint64_t kGlanceBytes = 256;
@@ -82,7 +82,7 @@ class HeaderParser {
     });
     skip_space();
     if (!rest_.empty() || !description || !fortran_order || !shape) refuse();
-    if (shape->size() > kMostAxes) refuse_damaged(source_, "it claims ", shape->size(), " axes");
+    require_at_most(limits::kAxes, shape->size(), source_, "axes");
     return {element_type(*description), description->starts_with('>'), *fortran_order, *shape};
   }
 
@@ -183,7 +183,7 @@ Stretch find_header(const InputFile& file, std::string_view source) {
   }
   const std::size_t length_bytes = version == 1 ? 2 : 4;
   std::memcpy(&length, &start[kLengthOffset], length_bytes);
-  if (length > kLongestHeader) refuse_damaged(source, "it claims a header of ", length, " bytes");
+  require_at_most(kLongestHeader, length, source, "bytes of header");
   const Stretch text{kLengthOffset + length_bytes, kLengthOffset + length_bytes + length};
   if (text.end > file.size()) refuse_cut_off(source, file.size(), text.end);
   return text;
@@ -244,8 +244,8 @@ StoredTensor read_npy(const InputFile& file, const std::string& source) {
 std::string npy_header(std::string_view type, const Shape& shape) {
   const auto element = std::ranges::find(kTypes, type, &ElementType::name);
   require(element != kTypes.end(), "NumPy has no type ", type, "; cast the tensor first.");
-  require(shape.size() <= kMostAxes, "NumPy takes at most ", kMostAxes, " axes, not ", shape.size(),
-          "; reshape the tensor first.");
+  require(shape.size() <= limits::kAxes, "NumPy takes at most ", limits::kAxes, " axes, not ",
+          shape.size(), "; reshape the tensor first.");
   std::string extents;
   for (const std::int64_t extent : shape) extents += concat(extents.empty() ? "" : ", ", extent);
   std::string text = concat("{'descr': '", element->bytes() == 1 ? '|' : '<', element->code,

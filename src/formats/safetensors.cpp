@@ -9,7 +9,8 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "formats/diagnose.h"
-#include "formats/json.h"
+#include "formats/json_file.h"
+#include "formats/limits.h"
 
 // A file is the length of its header in 8 bytes, the header in JSON, and the tensors' bytes, which
 // follow one another without gaps.
@@ -20,8 +21,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "Model files are little-endian.");
 
 constexpr std::size_t kLengthSize = sizeof(std::uint64_t);
-/// The format's own limit.
-constexpr std::uint64_t kLongestHeader = 100'000'000;
 /// Enough of a file's start to tell what else it is.
 constexpr std::uint64_t kGlanceBytes = 256;
 constexpr std::string_view kMetadataKey = "__metadata__";
@@ -43,9 +42,12 @@ SharedBytes header_of(const InputFile& file, std::string_view source) {
   const std::string_view start = text_of(glance.bytes());
   std::uint64_t length = 0;
   if (file.size() > kLengthSize) std::memcpy(&length, start.data(), kLengthSize);
-  if (length == 0 || length > kLongestHeader) {
+  if (length == 0 || length > limits::kHeaderBytes) {
     refuse_lookalike(start, source);
     if (file.size() <= kLengthSize) refuse_cut_off(source, file.size(), kLengthSize + 2);
+    if (start[kLengthSize] == '{' && length < file.size()) {
+      require_at_most(limits::kHeaderBytes, length, source, "bytes of header");
+    }
     fail(ErrorKind::InvalidFile, source,
          " is not a safetensors file; check the path, or get a fresh copy.");
   }
@@ -55,6 +57,8 @@ SharedBytes header_of(const InputFile& file, std::string_view source) {
 }
 
 PlacedTensor read_entry(const Json& entry, std::string_view source) {
+  require_at_most(limits::kNameBytes, entry.key().size(), source, "bytes in a name");
+  require_at_most(limits::kAxes, entry.at("shape").items().size(), source, "axes");
   StoredTensor tensor{entry.key(), entry.get<std::string>("dtype"), entry.get<Shape>("shape")};
   const auto type = std::ranges::find(kStoredTypes, tensor.type, &StoredType::name);
   if (type == kStoredTypes.end()) {
@@ -128,9 +132,11 @@ Safetensors Safetensors::from_file(const InputFile& file, std::string source) {
   const SharedBytes header_bytes = header_of(file, source);
   const std::string_view header_text = text_of(header_bytes.bytes());
   const Json header = Json::parse(header_text, "the header of " + source);
+  result.header_bytes_ = header_text.size();
   std::vector<PlacedTensor> entries;
   for (const Json& entry : header.members()) {
     if (entry.key() != kMetadataKey) entries.push_back(read_entry(entry, source));
+    require_at_most(limits::kTensors, entries.size(), source, "tensors");
   }
   if (const Json* metadata = header.find(kMetadataKey)) {
     for (const Json& item : metadata->members())
@@ -155,6 +161,10 @@ Safetensors Safetensors::open_shards(const Path& index) {
              " lists, is missing; download or copy it into that folder.");
       }
       shard = shards.emplace(file, from_file(InputFile(path), path.string())).first;
+      // Links could make one large header count as every shard's.
+      result.header_bytes_ += shard->second.header_bytes_;
+      require_at_most(limits::kHeaderBytes, result.header_bytes_, result.source_,
+                      "bytes in the headers of its shards");
       result.files_.push_back(shard->second.files_.front());
       result.metadata_.merge(shard->second.metadata_);
     }
@@ -164,28 +174,40 @@ Safetensors Safetensors::open_shards(const Path& index) {
 }
 
 std::map<std::string, std::string> read_shard_index(const Path& path) {
-  const Json index = Json::parse(read_text(path), path.string());
+  const Json index = read_json_file(path);
+  const std::vector<Json>& entries = index.at("weight_map").members();
+  require_at_most(limits::kTensors, entries.size(), path.string(), "tensors");
   std::map<std::string, std::string> files;
-  for (const Json& entry : index.at("weight_map").members()) {
+  std::set<std::string_view> shards;
+  for (const Json& entry : entries) {
     if (!is_plain_file_name(entry.as<std::string_view>())) {
       entry.reject("the name of a file in the same folder");
     }
     files[entry.key()] = entry.as<std::string>();
+    shards.insert(entry.as<std::string_view>());
   }
+  require_at_most(limits::kShards, shards.size(), path.string(), "shards");
   return files;
 }
 
 SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const Entry> entries,
                                      const Metadata& metadata)
     : file_(path) {
+  require(entries.size() <= limits::kTensors, "Cannot save ", entries.size(), " tensors in ", path,
+          ", since a file holds at most ", limits::kTensors, "; use several files.");
   Json notes = Json::object({{"format", "pt"}});
-  for (const auto& [key, value] : metadata) notes.set(key, value);
+  for (const auto& [key, value] : metadata) {
+    key == "format" ? notes.set(key, value) : notes.add(key, value);
+  }
   Json header = Json::object({{kMetadataKey, notes}});
 
   std::set<std::string_view> names{kMetadataKey};
   for (const auto& [name, dtype, shape] : entries) {
     require(names.insert(name).second, "The name ", name, " is taken in ", path,
             "; give each tensor its own.");
+    require(name.size() <= limits::kNameBytes && shape.size() <= limits::kAxes, "Cannot save ",
+            name, ", since a tensor has at most ", limits::kNameBytes, " bytes in its name and ",
+            limits::kAxes, " axes; rename or reshape it.");
     const auto bits = bit_count(shape, 8 * stored_size_of(dtype));
     require(bits.has_value(), "Cannot save ", name, ", since no tensor has the shape ", shape, ".");
     const std::uint64_t begin = std::exchange(bytes_left_, bytes_left_ + *bits / 8);
@@ -198,6 +220,8 @@ SafetensorsWriter::SafetensorsWriter(const Path& path, std::span<const Entry> en
   std::string text = header.dump();
   text.resize(round_up(text.size(), kLengthSize), ' ');
   const std::uint64_t length = text.size();
+  require(length <= limits::kHeaderBytes, "The header of ", path, " would exceed the limit of ",
+          limits::kHeaderBytes, " bytes; save less metadata.");
   file_.write(std::as_bytes(std::span(&length, 1)));
   file_.write(text);
 }

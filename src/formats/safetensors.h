@@ -32,6 +32,7 @@ class Safetensors : public TensorFile {
   [[nodiscard]] static Safetensors open_shards(const Path& index);
 
   Metadata metadata_;
+  std::uint64_t header_bytes_ = 0;
 };
 
 /// Each tensor's shard, from a `model.safetensors.index.json`. No name leads out of its folder.

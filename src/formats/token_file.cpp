@@ -58,6 +58,10 @@ TokenFile::TokenFile(const Path& path) : path_(path), file_(path), ids_(file_.by
     std::memcpy(static_cast<void*>(&header), ids_.data(), std::min(ids_.size(), sizeof(header)));
   if (header.magic != kNarrow.magic && header.magic != kWide.magic) {
     refuse_lookalike(text_of(ids_), path.string());
+    if (text_of(ids_).starts_with("\x93NUMPY")) {
+      fail(ErrorKind::InvalidFile, path, " is a .npy file, whose header would be read as ids; ",
+           "write the array with NumPy's astype(\"<u2\").tofile.");
+    }
     if (ids_.size() % id_size_ != 0) {
       fail(ErrorKind::InvalidFile, path,
            " has an odd number of bytes, so it is cut off or does not ",

@@ -28,6 +28,13 @@ std::string unescape(std::string_view text) {
 
 bool is_space_or_control(unsigned char c) { return c <= ' ' || c == 0x7F; }
 
+bool is_host(std::string_view host) {
+  constexpr std::size_t kLongest = 253;
+  return !host.empty() && host.size() <= kLongest && std::ranges::all_of(host, [](char c) {
+    return ascii::is_letter_or_digit(c) || std::string_view("-._:%").find(c) != kNowhere;
+  });
+}
+
 /// An entry of no_proxy is "*", or a host with an optional port, and covers its subdomains.
 bool is_exempt(const Url& url) {
   const std::string list = ascii::lower(first_variable({"no_proxy", "NO_PROXY"}));
@@ -70,7 +77,7 @@ std::optional<Url> Url::parse(std::string_view text) {
     authority = authority.substr(0, colon);
   }
   url.host = ascii::lower(ascii::trim(authority, "[]"));
-  if (url.host.empty() || url.port == 0) return std::nullopt;
+  if (!is_host(url.host) || url.port == 0) return std::nullopt;
   return url;
 }
 

@@ -8,12 +8,15 @@
 #include <set>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
 #include "formats/hub.h"
+#include "formats/json_file.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/limits.h"
 #include "nn/low_rank.h"
 #include "nn/parameter_file.h"
 #include "nn/pattern.h"
@@ -76,9 +79,21 @@ std::string_view adaptable_layer(const nn::ParameterSpec& spec) {
 /// GPT-2's matrices are [in, out], and the Llama family's [out, in].
 bool is_in_out(const ModelConfig& base) { return base.architecture == "gpt2"; }
 
+/// The names by which a list of PEFT's targets can mean one of `layers`: their last parts.
+std::set<std::string_view> endings_of(const std::set<std::string>& layers) {
+  std::set<std::string_view> endings;
+  for (std::string_view rest : layers) {
+    for (; !rest.empty(); ascii::take_until(rest, '.')) endings.insert(rest);
+  }
+  return endings;
+}
+
 /// A plain list says which layers must have tensors, and so shows a base of another depth. Beyond
 /// that, with regular expressions or chosen layers, the tensors themselves say it best.
 std::vector<std::string> targets_of(const Json& json, const Safetensors& weights) {
+  constexpr std::int64_t kMostPerBlock = 14;
+  require_at_most(kMostPerBlock * limits::kLayers, weights.tensors().size(), weights.source(),
+                  "tensors in an adapter");
   std::set<std::string> layers;
   for (const StoredTensor& tensor : weights.tensors()) {
     const std::string_view layer = layer_of(tensor.name);
@@ -95,12 +110,15 @@ std::vector<std::string> targets_of(const Json& json, const Safetensors& weights
   const bool is_plain = listed && listed->is_array() && !json.find("layers_to_transform") &&
                         !json.find("exclude_modules");
   std::vector<std::string> targets;
-  if (is_plain) targets = listed->as<std::vector<std::string>>();
-  // PEFT lets a list name layers that the model lacks.
-  std::erase_if(targets, [&](const std::string& target) {
-    return std::ranges::none_of(layers,
-                                [&](const auto& name) { return nn::matches(target, name); });
-  });
+  if (is_plain) {
+    // PEFT lets a list name layers that the model lacks, and name one twice.
+    std::set<std::string_view> unnamed = endings_of(layers);
+    for (const Json& target : listed->items()) {
+      if (unnamed.erase(target.as<std::string_view>()) > 0) {
+        targets.push_back(target.as<std::string>());
+      }
+    }
+  }
   if (targets.empty()) targets.assign(layers.begin(), layers.end());
   return targets;
 }
@@ -129,9 +147,8 @@ Adapter Adapter::open(const Path& folder) {
   }
   const Path pickle = folder / "adapter_model.bin";
   if (!is_file(folder / kAdapterWeights) && is_file(pickle)) refuse_pickle(pickle.string());
-  const Path config = folder / kAdapterConfig;
-  return {Json::parse(read_text(config), config.string()),
-          Safetensors::open(folder / kAdapterWeights), folder.string()};
+  return {read_json_file(folder / kAdapterConfig), Safetensors::open(folder / kAdapterWeights),
+          folder.string()};
 }
 
 Adapter::Adapter(const Json& config, Safetensors weights, std::string name)
@@ -142,8 +159,18 @@ Adapter::Adapter(const Json& config, Safetensors weights, std::string name)
              .targets = targets_of(config, weights_),
              .rank_stabilized = config.get("use_rslora", false),
              .base = config.get<std::string>(kAdapterBaseKey, "")};
+  targets_.insert(config_.targets.begin(), config_.targets.end());
   if (config_.rank < 1) config.at("r").reject("1 or more");
-  if (config_.alpha <= 0) config.at("lora_alpha").reject("above 0");
+  if (config_.alpha <= 0 || config_.alpha > limits::kFactor) {
+    config.at("lora_alpha").reject(concat("above 0 and at most ", limits::kFactor));
+  }
+}
+
+bool Adapter::is_target(std::string_view layer) const {
+  for (; !layer.empty(); ascii::take_until(layer, '.')) {
+    if (targets_.contains(layer)) return true;
+  }
+  return false;
 }
 
 template <class... Parts>
@@ -157,7 +184,7 @@ void Adapter::require_fit(const ModelConfig& base) const {
   std::set<std::string> used;
   for (const nn::ParameterSpec& spec : parameter_specs(base)) {
     const std::string_view layer = adaptable_layer(spec);
-    if (layer.empty() || !nn::is_target(config_, layer)) continue;
+    if (!is_target(layer)) continue;
     const std::int64_t in = spec.shape[is_in_out(base) ? 0 : 1];
     const std::int64_t out = spec.shape[is_in_out(base) ? 1 : 0];
     for (const auto& [matrix, shape] : {std::pair{nn::kLoraA, Shape{config_.rank, in}},
@@ -190,7 +217,7 @@ Tensor Adapter::read(std::string_view name, const Device& device) const {
 Tensor Adapter::update_of(const nn::ParameterSpec& spec, const ModelConfig& base,
                           const Device& device) const {
   const std::string_view layer = adaptable_layer(spec);
-  if (layer.empty() || !nn::is_target(config_, layer)) return {};
+  if (!is_target(layer)) return {};
   const Tensor a = read(concat(layer, '.', nn::kLoraA), device) * config_.scale();
   const Tensor b = read(concat(layer, '.', nn::kLoraB), device);
   return is_in_out(base) == spec.transposed ? matmul(b, a) : matmul(transpose(a), transpose(b));

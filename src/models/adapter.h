@@ -3,6 +3,7 @@
 #include <weft/language_model.h>
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -32,12 +33,15 @@ class Adapter {
                                  const Device& device) const;
 
  private:
+  /// As PEFT decides it: by the last parts of the name.
+  [[nodiscard]] bool is_target(std::string_view layer) const;
   template <class... Parts>
   [[noreturn]] void refuse_misfit(const Parts&... cause) const;
 
   std::string name_;
   Safetensors weights_;
   nn::LoraConfig config_;
+  std::set<std::string, std::less<>> targets_;  ///< Those of `config_`.
 };
 
 /// Writes the adapter among `parameters` into `folder`.

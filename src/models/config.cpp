@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "models/limits.h"
 #include "models/llama_config.h"
 
 namespace weft {
@@ -80,7 +81,6 @@ std::vector<Preset> presets() {
   };
 }
 
-/// The limits are far beyond any real model, and keep every product of sizes within 64 bits.
 void require_size(std::string_view name, std::int64_t size, std::int64_t limit) {
   require(size >= 1 && size <= limit, "A model's ", name, " must be from 1 to ", limit, ", not ",
           size, '.');
@@ -91,6 +91,21 @@ void require_above(std::string_view name, double value, double bound) {
           ", not ", value, '.');
 }
 
+void require_within(std::string_view name, double value, double low, double high) {
+  require(value >= low && value <= high, "A model's ", name, " must be from ", low, " to ", high,
+          ", not ", value, '.');
+}
+
+void validate_generation(const ModelConfig& config) {
+  const SamplingDefaults& sampling = config.sampling;
+  require_within("temperature", sampling.temperature, 0, 100);
+  require_within("top_p", sampling.top_p, 0, 1);
+  require_within("min_p", sampling.min_p, 0, 1);
+  require_within("repetition_penalty", sampling.repeat_penalty, 0.01F, 100);
+  require(std::ssize(config.eos_ids) <= limits::kEndIds, "A model has at most ", limits::kEndIds,
+          " end-of-text ids, not ", config.eos_ids.size(), '.');
+}
+
 void validate_rope(const RopeConfig& rope, std::int64_t head_size) {
   require(head_size % 2 == 0, "RoPE turns pairs, so a model's head size cannot be ", head_size,
           '.');
@@ -98,7 +113,7 @@ void validate_rope(const RopeConfig& rope, std::int64_t head_size) {
   require_above("RoPE factor", rope.factor, 0);
   if (rope.attention_factor != 0) require_above("RoPE attention factor", rope.attention_factor, 0);
   if (rope.scaling == RopeConfig::Scaling::Llama3 || rope.scaling == RopeConfig::Scaling::Yarn) {
-    require_size("original context", rope.original_context, 1 << 24);
+    require_size("original context", rope.original_context, limits::kContext);
     require_above("high frequency factor", rope.high_frequency_factor, rope.low_frequency_factor);
     require_above("slow beta", rope.beta_slow, 0);
     require_above("fast beta", rope.beta_fast, 0);
@@ -106,13 +121,19 @@ void validate_rope(const RopeConfig& rope, std::int64_t head_size) {
   require(rope.divisors.empty() || std::ssize(rope.divisors) == head_size / 2, "A head of size ",
           head_size, " has ", head_size / 2, " RoPE frequencies, not ", rope.divisors.size(), '.');
   for (const float divisor : rope.divisors) require_above("RoPE divisors", divisor, 0);
+  // Settings that are each in range may still overflow together.
+  require_within("RoPE attention factor", rope.magnitude(), 0, limits::kFactor);
+  for (const double frequency : rope.frequencies(head_size)) {
+    require_within("scaled RoPE frequencies", frequency, 0, limits::kFactor);
+  }
 }
 
 void validate_llama(const ModelConfig& config) {
   require(config.kv_heads >= 0 && config.heads % config.kv_head_count() == 0, "A model's ",
           config.heads, " heads must be a multiple of its ", config.kv_heads,
           " heads of keys and values.");
-  if (config.head_size != 0) require_size("head size", config.head_size, 1 << 12);
+  require_size("head size", config.head_size != 0 ? config.head_size : config.head_width(),
+               limits::kHeadSize);
   if (config.window != 0) require_size("window", config.window, INT32_MAX);
   require(config.first_windowed_layer >= 0, "A model's first layer with a window cannot be ",
           config.first_windowed_layer, '.');
@@ -174,16 +195,17 @@ void ModelConfig::validate() const {
     fail(ErrorKind::Unsupported, "Weft has no architecture \"", architecture,
          "\"; use gpt2, llama, mistral, qwen2 or qwen3.");
   }
-  require_size("number of layers", layers, 1 << 12);
-  require_size("number of heads", heads, 1 << 12);
-  require_size("width", width, 1 << 20);
-  if (hidden != 0) require_size("MLP width", hidden, 1 << 22);
-  require_size("context", context, 1 << 24);
-  require_size("vocabulary", vocabulary, 1 << 24);
+  require_size("number of layers", layers, limits::kLayers);
+  require_size("number of heads", heads, limits::kHeads);
+  require_size("width", width, limits::kWidth);
+  if (hidden != 0) require_size("MLP width", hidden, limits::kMlpWidth);
+  require_size("context", context, limits::kContext);
+  require_size("vocabulary", vocabulary, limits::kVocabulary);
   require(head_size != 0 || width % heads == 0, "A model's width, ", width,
           ", must be a multiple of its ", heads, " heads.");
   require(std::isfinite(norm_epsilon) && norm_epsilon > 0,
           "A model's norm epsilon must be positive, not ", norm_epsilon, '.');
+  validate_generation(*this);
   if (architecture != "gpt2") {
     validate_llama(*this);
     return;

@@ -1,8 +1,11 @@
 #include "models/config_file.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/fail.h"
+#include "base/utf8.h"
+#include "formats/json_file.h"
 #include "models/llama_config.h"
 
 namespace weft {
@@ -54,24 +57,6 @@ std::vector<std::int32_t> token_ids(const Json& json, std::string_view key,
   return ids;
 }
 
-ModelConfig parse_config(std::string_view text, const std::string& source) {
-  const Json json = Json::parse(text, source);
-  require_supported(json, source, "model_type", {"gpt2", "llama", "mistral", "qwen2", "qwen3"});
-  require_supported(json, source, "quantization_config", {nullptr});
-  ModelConfig config = json.get<std::string>("model_type", "gpt2") == "gpt2"
-                           ? gpt2_from_json(json, source)
-                           : models::llama_from_json(json, source);
-  const std::vector<std::int32_t> bos = token_ids(json, "bos_token_id", config.vocabulary);
-  if (!bos.empty()) config.bos_id = bos.front();
-  config.eos_ids = token_ids(json, "eos_token_id", config.vocabulary);
-  try {
-    config.validate();
-  } catch (const Error& error) {
-    fail(ErrorKind::InvalidFile, source, " is not valid: ", error.what());
-  }
-  return config;
-}
-
 Json one_or_list(const std::vector<std::int32_t>& ids) {
   if (ids.empty()) return nullptr;
   return ids.size() == 1 ? Json(ids.front()) : Json::array(ids);
@@ -82,16 +67,12 @@ Json with_token_ids(Json json, const ModelConfig& config) {
       .set("eos_token_id", one_or_list(config.eos_ids));
 }
 
-float number_within(const Json& json, std::string_view key, float fallback, float low, float high) {
-  const float value = json.get(key, fallback);
-  if (value < low || value > high) json.at(key).reject(concat("from ", low, " to ", high));
-  return value;
-}
-
 }  // namespace
 
 ModelConfig ModelConfig::from_json(std::string_view text) {
-  return parse_config(text, "config.json");
+  const std::string source = "config.json";
+  return models::config_from_json(Json::parse(utf8::from_saved_text(std::string(text)), source),
+                                  source);
 }
 
 std::string ModelConfig::to_json(DType dtype) const {
@@ -100,6 +81,27 @@ std::string ModelConfig::to_json(DType dtype) const {
       .set("tie_word_embeddings", tied_head)
       .set("torch_dtype", dtype == DType::F16 ? "float16" : "float32");
   return with_token_ids(json, *this).dump(2) + '\n';
+}
+
+ModelConfig models::config_from_json(const Json& json, const std::string& source) {
+  require_supported(json, source, "model_type", {"gpt2", "llama", "mistral", "qwen2", "qwen3"});
+  require_supported(json, source, "quantization_config", {nullptr});
+  ModelConfig config = json.get<std::string>("model_type", "gpt2") == "gpt2"
+                           ? gpt2_from_json(json, source)
+                           : llama_from_json(json, source);
+  const std::vector<std::int32_t> bos = token_ids(json, "bos_token_id", config.vocabulary);
+  if (!bos.empty()) config.bos_id = bos.front();
+  config.eos_ids = token_ids(json, "eos_token_id", config.vocabulary);
+  require_valid(config, source);
+  return config;
+}
+
+void models::require_valid(const ModelConfig& config, std::string_view source) {
+  try {
+    config.validate();
+  } catch (const Error& error) {
+    fail(ErrorKind::InvalidFile, source, " is not valid: ", error.what());
+  }
 }
 
 void models::require_supported(const Json& json, const std::string& source, std::string_view key,
@@ -130,15 +132,14 @@ Json models::generation_json(const ModelConfig& config) {
 }
 
 void models::read_generation(const Json& json, ModelConfig& config) {
-  config.sampling = {.temperature = json.get("do_sample", true)
-                                        ? number_within(json, "temperature", 1, 0, 100)
-                                        : 0,
+  config.sampling = {.temperature = json.get("do_sample", true) ? json.get("temperature", 1.0F) : 0,
                      .top_k = std::max<std::int64_t>(json.get<std::int64_t>("top_k", 0), 0),
-                     .top_p = number_within(json, "top_p", 1, 0, 1),
-                     .min_p = number_within(json, "min_p", 0, 0, 1),
-                     .repeat_penalty = number_within(json, "repetition_penalty", 1, 0.01F, 100)};
+                     .top_p = json.get("top_p", 1.0F),
+                     .min_p = json.get("min_p", 0.0F),
+                     .repeat_penalty = json.get("repetition_penalty", 1.0F)};
+  std::set known(config.eos_ids.begin(), config.eos_ids.end());
   for (const std::int32_t id : token_ids(json, "eos_token_id", config.vocabulary)) {
-    if (std::ranges::count(config.eos_ids, id) == 0) config.eos_ids.push_back(id);
+    if (known.insert(id).second) config.eos_ids.push_back(id);
   }
 }
 
@@ -161,11 +162,12 @@ ModelConfig models::read_config(const Path& folder) {
   if (!is_file(path)) {
     fail(ErrorKind::Io, folder, " has no config.json; name the folder of a Hugging Face model.");
   }
-  ModelConfig config = parse_config(read_text(path), path.string());
+  ModelConfig config = config_from_json(read_json_file(path), path.string());
 
   const Path generation = folder / "generation_config.json";
   if (is_file(generation)) {
-    read_generation(Json::parse(read_text(generation), generation.string()), config);
+    read_generation(read_json_file(generation), config);
+    require_valid(config, generation.string());
   }
   return config;
 }

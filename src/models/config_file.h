@@ -11,8 +11,14 @@ namespace weft::models {
 /// `generation_config.json`.
 [[nodiscard]] ModelConfig read_config(const Path& folder);
 
+/// The contents of a `config.json`. `source` names it in errors.
+[[nodiscard]] ModelConfig config_from_json(const Json& json, const std::string& source);
+
 /// Writes `config.json` and, if the model has sampling defaults, `generation_config.json`.
 void write_config(const Path& folder, const ModelConfig& config, DType dtype);
+
+/// Throws an `InvalidFile` error unless the config that came from `source` is valid.
+void require_valid(const ModelConfig& config, std::string_view source);
 
 /// Refuses a setting that is present with a value other than those in `supported`.
 void require_supported(const Json& json, const std::string& source, std::string_view key,

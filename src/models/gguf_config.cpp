@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "formats/diagnose.h"
+#include "models/config_file.h"
 #include "models/gguf_layout.h"
+#include "models/limits.h"
 
 namespace weft::models {
 namespace {
@@ -84,11 +86,8 @@ class ConfigReader {
       read_rope();
     }
     read_generation();
-    try {
-      config_.validate();
-    } catch (const Error& error) {
-      fail(ErrorKind::InvalidFile, file_.source(), " is not valid: ", error.what());
-    }
+    require_valid(config_, file_.source());
+    require_only("attention.causal", 1);
     require_only("expert_count", 0);
     for (const char* name :
          {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
@@ -171,7 +170,9 @@ class ConfigReader {
     }
     if (const StoredTensor* divisors = file_.find(kGgufRopeDivisors)) {
       if (divisors->type != "F32") refuse_damaged(file_.source(), divisors->name, " is not F32");
-      rope.divisors.resize(divisors->bytes.size() / sizeof(float));
+      const std::int64_t count = element_count(divisors->shape);
+      require_at_most(limits::kHeadSize / 2, count, file_.source(), "RoPE frequencies");
+      rope.divisors.resize(count);
       divisors->read(DType::F32, std::as_writable_bytes(std::span(rope.divisors)));
     }
   }

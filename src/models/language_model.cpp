@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "formats/adapter_folder.h"
 #include "formats/hub.h"
 #include "models/adapter.h"
@@ -133,7 +134,7 @@ LanguageModel LanguageModel::with_adapter(const std::string& source) const {
 LanguageModel LanguageModel::with_adapter(std::string_view config,
                                           std::span<const std::byte> safetensors) const {
   return LanguageModel(
-      contents_->adapted({Json::parse(config, kAdapterConfig),
+      contents_->adapted({Json::parse(utf8::from_saved_text(std::string(config)), kAdapterConfig),
                           Safetensors::from_memory(safetensors, kAdapterWeights), "memory"}));
 }
 

@@ -137,8 +137,6 @@ TEST(Gguf, ChecksEveryCountAndSize) {
   const auto array_of = [](std::uint32_t type, std::uint64_t count) {
     return u32(type) + u64(count);
   };
-  std::string nested = key + u32(9);
-  for (int i = 0; i < 100; ++i) nested += array_of(9, 1);
   const std::vector<Handmade> damaged{
       {.tensor_count = kHuge},
       {.key_count = kHuge},
@@ -146,11 +144,9 @@ TEST(Gguf, ChecksEveryCountAndSize) {
       {.keys = key + u32(13)},
       {.keys = key + u32(9) + array_of(4, kHuge)},
       {.keys = key + u32(9) + array_of(8, kHuge)},
-      {.keys = nested},
       {.key_count = 2, .keys = Handmade().keys + Handmade().keys},
       {.keys = gguf_text("general.alignment") + u32(4) + u32(0)},
-      {.keys = gguf_text("general.alignment") + u32(4) + u32(24)},
-      {.tensors = gguf_text("x") + u32(1U << 30U) + std::string(32, 0)},
+      {.keys = gguf_text("general.alignment") + u32(4) + u32(12)},
       {.tensors = Handmade::vector_at("x", 0, kHuge)},
       {.tensors = Handmade::vector_at("x", 0, ~std::uint64_t{0})},
       {.tensors = Handmade::vector_at("x", ~std::uint64_t{31})},
@@ -162,6 +158,36 @@ TEST(Gguf, ChecksEveryCountAndSize) {
   for (std::size_t i = 0; i < damaged.size(); ++i) {
     EXPECT_TRUE(refuses(damaged[i].bytes(), "damaged")) << i;
   }
+}
+
+TEST(Gguf, RefusesWhatExceedsALimitWithoutReadingIt) {
+  const auto exceeds = [](const Handmade& parts, std::string_view limit) {
+    const std::string start = parts.bytes();
+    const InputFile huge(std::uint64_t{1} << 40U, [&](auto offset, std::span<std::byte> bytes) {
+      ASSERT_TRUE(offset == 0 && bytes.size() <= 1U << 16U);
+      std::memcpy(bytes.data(), start.data(), std::min(start.size(), bytes.size()));
+    });
+    return fails([&] { (void)Gguf::from_file(huge, "m.gguf"); }, ErrorKind::InvalidFile,
+                 {"m.gguf", "limit", limit});
+  };
+  const std::string array = gguf_text("key") + u32(9);
+  std::string nested = array;
+  for (int i = 0; i < 100; ++i) nested += u32(9) + u64(1);
+  EXPECT_TRUE(exceeds({.tensor_count = 400'001}, "400000 tensors"));
+  EXPECT_TRUE(exceeds({.key_count = 65'537}, "65536 keys"));
+  EXPECT_TRUE(exceeds({.keys = gguf_text("key") + u32(8) + u64(1U << 30U)}, "bytes of header"));
+  EXPECT_TRUE(exceeds({.keys = array + u32(0) + u64(20'000'000)}, "items in an array"));
+  EXPECT_TRUE(exceeds({.keys = nested}, "8 levels"));
+  EXPECT_TRUE(exceeds({.keys = gguf_text(std::string(513, 'k'))}, "512 bytes in a name"));
+  EXPECT_TRUE(exceeds({.tensors = gguf_text(std::string(513, 'x'))}, "512 bytes in a name"));
+  EXPECT_TRUE(exceeds({.tensors = gguf_text("x") + u32(1U << 30U)}, "4 axes"));
+}
+
+TEST(Gguf, TakesAnyAlignmentThatIsAMultipleOfEight) {
+  // The header has 90 bytes, so the data start at 96 with either alignment.
+  const std::string bytes =
+      Handmade{.keys = gguf_text("general.alignment") + u32(4) + u32(24)}.bytes();
+  EXPECT_EQ(floats_of(Gguf::from_memory(bytes_of(bytes)).at("x")), (std::vector<float>{1, 2, 3}));
 }
 
 TEST(GgufWriter, WritesWhatTheSpecificationDescribes) {

@@ -1,11 +1,17 @@
 #include "formats/hub.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <deque>
+#include <random>
 #include <set>
 
 #include "base/fail.h"
 #include "base/sha256.h"
+#include "formats/json.h"
 #include "formats/loopback_server.h"
 #include "support/expect_error.h"
 #include "support/files.h"
@@ -34,14 +40,30 @@ Names names_in(const Path& folder) {
   return names;
 }
 
+/// The status of a process that downloads the model until it is killed.
+int killed_download(std::size_t reports, int microseconds) {
+  const std::string count = concat(reports);
+  const std::string delay = concat(microseconds);
+  const pid_t child = fork();
+  if (child == 0) {
+    execl(WEFT_DOOMED_DOWNLOAD, "doomed_download", "owner/model", count.c_str(), delay.c_str(),
+          nullptr);
+    _exit(1);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
 /// A hub that serves small files itself and redirects weights to a second server, as the real one
 /// does.
 class Hub : public testing::Test {
  protected:
   Hub() {
-    for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN",
-                             "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN", "http_proxy", "HTTP_PROXY",
-                             "all_proxy", "ALL_PROXY", "no_proxy", "NO_PROXY"}) {
+    for (const char* name :
+         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH",
+          "HUGGING_FACE_HUB_TOKEN", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY",
+          "no_proxy", "NO_PROXY", "TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"}) {
       variables.emplace_back(name, std::nullopt);
     }
     variables.emplace_back("HF_HOME", home.path().string());
@@ -116,6 +138,31 @@ TEST_F(Hub, FetchesAnAdapterAndKeepsItForOfflineUse) {
   EXPECT_EQ(lasting_name(resolve().string()), "owner/model");
 }
 
+TEST_F(Hub, AnAdapterWinsOverAModelBesideItIfItHasWeights) {
+  files["adapter_config.json"] = "{}";
+  EXPECT_EQ(names_in(resolve()), (Names{"config.json", kWeights, "tokenizer.json"}));
+  std::filesystem::remove_all(root);
+  files["adapter_model.safetensors"] = "adapter";
+  EXPECT_EQ(names_in(resolve()),
+            (Names{"adapter_config.json", "adapter_model.safetensors", "tokenizer.json"}));
+}
+
+TEST_F(Hub, ADownloadedAdapterCanNameOnlyABaseOnTheHub) {
+  const auto base_of = [&](const std::string& name, const Json& revision = nullptr) {
+    const Json config = Json::object({{"base_model_name_or_path", name}, {"revision", revision}});
+    return resolve_base(
+        home.write(concat("hub/models--owner--lora/snapshots/", kCommit, "/adapter_config.json"),
+                   config.dump())
+            .parent_path());
+  };
+  for (const std::string& name : {home.path().string(), std::string(".."), std::string(".")}) {
+    EXPECT_TRUE(fails([&] { base_of(name); }, ErrorKind::InvalidFile, {"owner/name", "--adapter"}));
+  }
+  EXPECT_TRUE(fails([&] { base_of("owner/model", "v2"); }, ErrorKind::Unsupported, {"revision"}));
+  EXPECT_TRUE(hub.take_requests().empty());
+  EXPECT_EQ(base_of("owner/model", "main"), root / "snapshots" / kCommit);
+}
+
 TEST_F(Hub, DownloadsOnlyWhatIsNeededIntoHuggingFacesLayout) {
   std::vector<std::uint64_t> done;
   const Path folder = resolve({.progress = [&](const DownloadProgress& progress) {
@@ -177,6 +224,26 @@ TEST_F(Hub, FetchesTheShardsThatTheIndexLists) {
   EXPECT_EQ(read_file(folder / "1.safetensors") + read_file(folder / "2.safetensors"), "onetwo");
 }
 
+TEST_F(Hub, NeverFetchesAShardOutsideTheSnapshot) {
+  files.erase(kWeights);
+  files["1.safetensors"] = "one";
+  for (const char* name :
+       {"../1.safetensors", "/1.safetensors", "..\\1.safetensors", ".. ", "\n"}) {
+    std::filesystem::remove_all(root);
+    files["model.safetensors.index.json"] =
+        Json::object({{"weight_map", Json::object({{"a", name}})}}).dump();
+    EXPECT_TRUE(refused(ErrorKind::InvalidFile, {"same folder"})) << name;
+  }
+  EXPECT_TRUE(storage.take_requests().empty());
+}
+
+TEST_F(Hub, TakesALengthThatOnlyGetTells) {
+  alter_hub = [](const Request& request, Reply& reply) {
+    if (request.method == "HEAD") reply.headers["content-length"] = "";
+  };
+  EXPECT_EQ(read_file(resolve() / "tokenizer.json"), "tokenizer");
+}
+
 TEST_F(Hub, RestoresADeletedBlob) {
   resolve();
   std::filesystem::remove(root / "blobs" / sha256(weights));
@@ -198,6 +265,10 @@ TEST_F(Hub, SendsTheTokenToTheHubAlone) {
   expect_token("from_file");
   const ScopedVariable token("HF_TOKEN", "from_variable");
   expect_token("from_variable");
+  const ScopedVariable anonymous("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  std::filesystem::remove_all(root);
+  resolve();
+  EXPECT_FALSE(hub.take_requests().at(0).headers.contains("authorization"));
 }
 
 TEST_F(Hub, SendsASignedAddressAsItWasGiven) {
@@ -237,6 +308,48 @@ TEST_F(Hub, ResumesAfterACancellation) {
   const std::size_t kept = read_file(home / partial).size();
   expect_weights();
   EXPECT_EQ(storage.take_requests().back().headers["range"], concat("bytes=", kept, "-"));
+}
+
+TEST_F(Hub, ResumesAfterEachOfAHundredKills) {
+  std::size_t reports = 0;
+  const Path folder = resolve({.progress = [&](const DownloadProgress&) { ++reports; }});
+  std::mt19937 random(1);
+  int resumed_within_weights = 0;
+  for (int round = 0; round < 100; ++round) {
+    SCOPED_TRACE(round);
+    std::filesystem::remove_all(root);
+    const std::size_t report = random() % (reports + 1);
+    const int status = killed_download(report, 1 << (random() % 12));
+    ASSERT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    const std::size_t kept = is_file(home / partial) ? read_file(home / partial).size() : 0;
+
+    ASSERT_EQ(resolve(), folder);
+    ASSERT_EQ(names_in(folder), (Names{"config.json", kWeights, "tokenizer.json"}));
+    for (const std::string& name : names_in(folder)) {
+      ASSERT_TRUE(read_file(folder / name) == files.at(name)) << name;
+    }
+    ASSERT_EQ(names_in(root / "blobs").size(), 3U);
+    if (kept == 0 || kept == weights.size()) continue;
+    ASSERT_EQ(storage.take_requests().back().headers["range"], concat("bytes=", kept, "-"));
+    ++resumed_within_weights;
+  }
+  EXPECT_GT(resumed_within_weights, 0);
+  RecordProperty("resumed_within_weights", resumed_within_weights);
+}
+
+TEST_F(Hub, TrustsNoKeptPartOfAFileWithoutAChecksum) {
+  home.write("hub/models--owner--model/blobs/" + sha256("tokenizer").substr(0, 40) + ".incomplete",
+             "wrong one");
+  EXPECT_EQ(read_file(resolve() / "tokenizer.json"), "tokenizer");
+}
+
+TEST_F(Hub, NoticesAWriterThatIgnoresTheLock) {
+  const auto intrude = [&](const DownloadProgress& progress) {
+    if (progress.file == kWeights && progress.done > 0) Appender(home / partial).write("theirs");
+  };
+  EXPECT_TRUE(
+      fails([&] { resolve({.progress = intrude}); }, ErrorKind::InvalidFile, {"another process"}));
+  expect_weights();
 }
 
 TEST_F(Hub, StartsOverIfTheKeptPartIsWrong) {
@@ -342,6 +455,14 @@ TEST_F(Hub, ExplainsARefusalAndLeavesNothingBehind) {
   EXPECT_TRUE(refused(ErrorKind::Network, {"does not answer like"}));
   answer_with({200, {{"x-repo-commit", kCommit}, {"etag", "../../elsewhere"}}});
   EXPECT_TRUE(refused(ErrorKind::Network, {"does not answer like"}));
+  answer_with({200, {{"x-repo-commit", kCommit}, {"etag", std::string(300, 'a')}}});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"does not answer like"}));
+  answer_with({200, {{"x-repo-commit", "../.." + std::string(35, '/')}, {"etag", "a"}}});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"does not answer like"}));
+  answer_with({429});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"too many requests", "HF_TOKEN"}));
+  answer_with({403, {{"x-error-message", "Access to this resource is disabled."}}});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"disabled"}));
   answer_with({302, {{"location", "/owner/model/resolve/main/config.json"}}});
   EXPECT_TRUE(refused(ErrorKind::Network, {"without end"}));
   EXPECT_TRUE(names_in(home.path()).empty());
@@ -355,7 +476,8 @@ TEST_F(Hub, RefusesAPickleWithoutDownloadingIt) {
 
 TEST_F(Hub, PathsNeverReachTheNetwork) {
   EXPECT_EQ(resolve_model(home.path().string()), home.path());
-  for (const char* path : {"", "gpt2", "./absent", "../absent", "a/b/c", "/gone", "a/b?c"}) {
+  for (const char* path :
+       {"", "gpt2", "./absent", "../absent", "a/b/c", "/gone", "a/b?c", "a-/b"}) {
     EXPECT_TRUE(fails([&] { (void)resolve_model(path); }, ErrorKind::Io, {"no folder or file"}))
         << path;
   }

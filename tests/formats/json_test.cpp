@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "formats/json_file.h"
 #include "support/expect_error.h"
+#include "support/files.h"
 
 namespace weft::test {
 namespace {
@@ -59,6 +61,29 @@ TEST(Json, BadTextIsDiagnosed) {
   EXPECT_TRUE(refuses(std::string(100000, '['), "128 levels"));
   EXPECT_TRUE(refuses("<!DOCTYPE html>", "HTML"));
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\n", "LFS"));
+}
+
+TEST(Json, AZeroByteIsNoEnd) {
+  EXPECT_TRUE(refuses({"{}\0junk", 7}, "not UTF-8 at column 3"));
+  EXPECT_TRUE(refuses({"{\0}\0", 4}, "not UTF-8 at column 2"));
+}
+
+TEST(Json, TooManyValuesAreRefusedBeforeAnyIsMade) {
+  const std::string commas(4'000'000, ',');
+  EXPECT_TRUE(refuses("[" + commas, "4000000 JSON values"));
+  EXPECT_EQ(parse("\"\\\"" + commas + '"').as<std::string_view>().size(), commas.size() + 1);
+}
+
+TEST(Json, AFileIsReadAsPeopleSaveItUnlessItIsTooLarge) {
+  using namespace std::string_view_literals;
+  const TempFolder folder;
+  for (const std::string_view text : {"[1]"sv, "\xEF\xBB\xBF[\r\n1\r\n]\r\n\r\n"sv,
+                                      "\xFF\xFE[\0001\0]\0"sv, "\xFE\xFF\0[\0001\0]"sv}) {
+    EXPECT_EQ(read_json_file(folder.write("é b.json", text)), Json::array({1}));
+  }
+  std::filesystem::resize_file(folder / "é b.json", 100'000'001);
+  EXPECT_TRUE(fails([&] { (void)read_json_file(folder / "é b.json"); }, ErrorKind::InvalidFile,
+                    {"b.json", "limit of 100000000 bytes"}));
 }
 
 TEST(Json, DumpsInOrder) {

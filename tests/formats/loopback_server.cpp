@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -14,9 +15,11 @@
 namespace weft::test {
 namespace {
 
-LoopbackServer::Request receive(int connection) {
+/// Nothing if the client went away.
+std::optional<LoopbackServer::Request> receive(int connection) {
   std::string text;
   for (char c = 0; !text.ends_with("\r\n\r\n") && recv(connection, &c, 1, 0) == 1;) text += c;
+  if (!text.ends_with("\r\n\r\n")) return std::nullopt;
   std::string_view rest = ascii::trim(text);
   std::string_view line = ascii::take_until(rest, '\n');
   LoopbackServer::Request request;
@@ -47,7 +50,10 @@ LoopbackServer::LoopbackServer(std::function<Reply(const Request&)> answer)
   thread_ = std::thread([this] {
     constexpr int kMilliseconds = 10;
     for (pollfd waiting{listener_, POLLIN, 0}; !stopping_;) {
-      if (poll(&waiting, 1, kMilliseconds) > 0) serve(accept(listener_, nullptr, nullptr));
+      if (poll(&waiting, 1, kMilliseconds) <= 0) continue;
+      const int connection = accept(listener_, nullptr, nullptr);
+      if (const std::optional<Request> request = receive(connection)) serve(connection, *request);
+      close(connection);
     }
   });
 }
@@ -63,8 +69,7 @@ std::vector<LoopbackServer::Request> LoopbackServer::take_requests() {
   return std::exchange(requests_, {});
 }
 
-void LoopbackServer::serve(int connection) {
-  const Request request = receive(connection);
+void LoopbackServer::serve(int connection, const Request& request) {
   Reply reply;
   {
     const std::lock_guard lock(mutex_);
@@ -73,10 +78,11 @@ void LoopbackServer::serve(int connection) {
   }
   reply.headers.emplace("content-length", std::to_string(reply.body.size()));
   std::string text = concat("HTTP/1.1 ", reply.status, " Status\r\nconnection: close\r\n");
-  for (const auto& [name, value] : reply.headers) text += concat(name, ": ", value, "\r\n");
+  for (const auto& [name, value] : reply.headers) {
+    if (!value.empty()) text += concat(name, ": ", value, "\r\n");
+  }
   text += "\r\n" + (request.method == "HEAD" ? "" : reply.body);
   send(connection, text.data(), text.size(), MSG_NOSIGNAL);
-  close(connection);
 }
 
 }  // namespace weft::test

@@ -23,7 +23,7 @@ class LoopbackServer {
 
   struct Reply {
     int status = 200;
-    http::Headers headers;  ///< Content-Length is the body's size unless it is given.
+    http::Headers headers;  ///< Content-Length is the body's size, unless given or empty.
     std::string body;
   };
 
@@ -36,7 +36,7 @@ class LoopbackServer {
   std::vector<Request> take_requests();
 
  private:
-  void serve(int connection);
+  void serve(int connection, const Request& request);
 
   std::function<Reply(const Request&)> answer_;
   int listener_;

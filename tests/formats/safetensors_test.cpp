@@ -209,5 +209,28 @@ TEST(SafetensorsWriter, WritesTheSpecifiedLayout) {
                     {"taken"}));
 }
 
+TEST(Safetensors, RefusesToReadOrWriteWhatExceedsALimit) {
+  const TempFolder folder;
+  const auto exceeds = [](const Path& path, std::string_view limit) {
+    return fails([&] { (void)Safetensors::open(path); }, ErrorKind::InvalidFile, {"limit", limit});
+  };
+  const std::vector<SafetensorsWriter::Entry> entries{{"t", DType::Bool, Shape(65, 1)},
+                                                      {std::string(513, 't'), DType::Bool, {}}};
+  for (const auto& wrong : entries) {
+    const std::string header = "{" + entry(wrong.name, "BOOL", wrong.shape, 0, 1) + "}";
+    EXPECT_TRUE(exceeds(folder.write("m", file_of(header, "1")),
+                        wrong.shape.empty() ? "512 bytes" : "64 axes"));
+    EXPECT_REFUSED(SafetensorsWriter(folder / "m", {&wrong, 1}), "at most");
+  }
+
+  std::filesystem::resize_file(folder.write("m", raw<std::uint64_t>({100'000'001}) + '{'),
+                               100'000'009);
+  EXPECT_TRUE(exceeds(folder / "m", "bytes of header"));
+
+  std::string index = R"({"weight_map": {"t": "s")";
+  for (int i = 0; i < 4096; ++i) index += concat(",\"t", i, "\":\"s", i, '"');
+  EXPECT_TRUE(exceeds(folder.write("index.json", index + "}}"), "4096 shards"));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -69,6 +69,7 @@ TEST(TokenFile, RefusesWhatIsNotOne) {
   EXPECT_TRUE(refuses(header(20240520, 1, 0) + "ab", "damaged"));
   EXPECT_TRUE(refuses(header(20240520, 2, 0), "version 2", ErrorKind::Unsupported));
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1", "LFS"));
+  EXPECT_TRUE(refuses("\x93NUMPY\x01\0"s, ".npy"));
 }
 
 }  // namespace

@@ -1,8 +1,13 @@
 # One program for all parsers, each in a file of its own name.
 set(parsers
   chat_template
+  config
+  gguf
   npy
+  safetensors
+  token_file
   tokenizer
+)
 )
 if(TARGET weft_server)
   list(APPEND parsers request)

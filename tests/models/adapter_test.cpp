@@ -204,6 +204,19 @@ TEST(Adapter, RefusesPeftsOtherSettingsByName) {
       fails([&] { std::ignore = peft.on(peft.base()); }, ErrorKind::Unsupported, {"lm_head"}));
 }
 
+TEST(Adapter, TakesTargetsAsPeftDoesAndNeedsNoDropoutToRun) {
+  PeftAdapter peft("gpt2");
+  peft.config.set("lora_dropout", 0.5)
+      .set("target_modules", Json::array({"c_fc", "*", "h", "c_fc", "c_proj", "attn.c_attn"}));
+  const LanguageModel model = peft.on(peft.base());
+  EXPECT_TRUE(peft.is_in(model));
+  EXPECT_EQ(model.parameters().lora()->targets,
+            (std::vector<std::string>{"c_fc", "c_proj", "attn.c_attn"}));
+  peft.config.set("lora_alpha", 1e300);
+  EXPECT_TRUE(
+      fails([&] { std::ignore = peft.on(peft.base()); }, ErrorKind::InvalidFile, {"lora_alpha"}));
+}
+
 TEST(Adapter, RefusesABaseThatItDoesNotFit) {
   PeftAdapter peft("gpt2");
   const auto refused = [&](const ModelConfig& config, const char* word) {

@@ -119,6 +119,24 @@ TEST_F(ModelFolder, ImpossibleSizesAreRefused) {
   EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"n_head"}));
 }
 
+TEST_F(ModelFolder, SettingsBeyondTheLimitsAreRefused) {
+  config.set("n_layer", 1'000'000'000);
+  EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"layers", "1 to 1024"}));
+  config.set("n_layer", 2).set("eos_token_id", Json::array(Ids(1025, 1)));
+  EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"at most 1024 end-of-text ids"}));
+  config.set("eos_token_id", 1);
+  folder.write("generation_config.json", R"({"top_p": -1})");
+  EXPECT_TRUE(is_refused(ErrorKind::InvalidFile, {"generation_config.json", "top_p"}));
+}
+
+TEST(ModelConfig, RefusesRopeSettingsThatOverflowTogether) {
+  ModelConfig config = ModelConfig::preset("modern");
+  config.rope = {.scaling = RopeConfig::Scaling::Linear, .factor = 1e-310};
+  EXPECT_REFUSED(config.validate(), "RoPE frequencies");
+  config.rope = {.attention_factor = 1e300};
+  EXPECT_REFUSED(config.validate(), "attention factor");
+}
+
 TEST_F(ModelFolder, OtherPathsAreExplained) {
   const auto load_from = [](const Path& path) {
     return [path] { std::ignore = LanguageModel::load(path.string(), device()); };

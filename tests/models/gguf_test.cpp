@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.h"
 #include "formats/safetensors.h"
 #include "models/convert.h"
+#include "models/gguf_config.h"
 #include "models/gguf_layout.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
@@ -94,6 +96,25 @@ class GgufModel : public testing::Test {
   const Path folder = temp / "folder";
   const Path gguf = temp / "model.gguf";
 };
+
+TEST_F(GgufModel, HasItsRopeDivisorsWhereTheFileIsNotInMemory) {
+  ModelConfig config = tiny("llama");
+  config.rope.divisors = {1, 2, 3, 5};
+  models::write_random(config, 1, gguf);
+  const std::string bytes = read_file(gguf);
+  const InputFile unmapped(bytes.size(), [&](std::uint64_t offset, std::span<std::byte> part) {
+    std::ranges::copy(bytes_of(bytes).subspan(offset, part.size()), part.begin());
+  });
+  EXPECT_EQ(models::config_from_gguf(Gguf::from_file(unmapped, "m.gguf")).rope, config.rope);
+}
+
+TEST_F(GgufModel, RefusesWrongSamplingAndAttentionThatIsNotCausal) {
+  models::write_random(tiny("llama"), 1, gguf);
+  EXPECT_TRUE(refuses([](Contents& c) { c.metadata.set_number("general.sampling.temp", NAN); },
+                      ErrorKind::InvalidFile, {"temperature"}));
+  EXPECT_TRUE(refuses([](Contents& c) { c.metadata.set_flag("llama.attention.causal", false); },
+                      ErrorKind::Unsupported, {"attention.causal"}));
+}
 
 class EachArchitecture : public GgufModel, public testing::WithParamInterface<std::string> {};
 
