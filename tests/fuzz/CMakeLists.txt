@@ -8,7 +8,6 @@ set(parsers
   token_file
   tokenizer
 )
-)
 if(TARGET weft_server)
   list(APPEND parsers request)
 endif()
