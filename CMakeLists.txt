@@ -27,7 +27,10 @@ weft_target(weft)
 target_compile_options(weft PRIVATE $<$<CONFIG:>:-O2>)
 target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 add_subdirectory(src)
-weft_precompile_headers(weft)
+# A release build goes without, so that a missing #include shows before it reaches a user.
+if(CMAKE_BUILD_TYPE STREQUAL "Debug")
+  weft_precompile_headers(weft)
+endif()
 weft_optimise_folders(weft)
 
 if(WEFT_BUILD_PROGRAM)
