@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -91,20 +92,29 @@ Task copy_task(const View& from, const View& to) {
   return {.epilogue = Formula{to.count(), {load_term(from)}, {{0, to.coalesced()}}}};
 }
 
-// Without an op, a task can be run piece by piece, so a view costs one binding however long it is.
-// Views that start far apart in one slot still cannot share it.
+// Without an op, a task can be run piece by piece, so a dense view costs one binding however long
+// it is, or two if four neighbours can straddle a border. Any other view may reach all of its
+// stretches from one piece.
 int binding_count(const Task& task, const Target& target) {
   std::set<std::pair<Slot, std::uint64_t>> stretches;
+  std::map<std::pair<Slot, std::int64_t>, int> long_views;
   for_each_view(task, [&](const View& view, Role /*role*/) {
     const auto stretch_of = [&](std::int64_t address) {
       return address * size_of(view.dtype) / target.binding_bytes();
     };
-    const std::uint64_t last = stretch_of(task.op ? last_address(view) : view.offset);
-    for (std::uint64_t stretch = stretch_of(view.offset); stretch <= last; ++stretch) {
+    const std::uint64_t first = stretch_of(view.offset);
+    const std::uint64_t last = stretch_of(last_address(view));
+    if (!task.op && first < last && view.is_dense()) {
+      long_views[{view.slot, view.offset}] = view.offset % 4 == 0 ? 1 : 2;
+      return;
+    }
+    for (std::uint64_t stretch = first; stretch <= last; ++stretch) {
       stretches.emplace(view.slot, stretch);
     }
   });
-  return static_cast<int>(stretches.size());
+  auto count = static_cast<int>(stretches.size());
+  for (const auto& [start, cost] : long_views) count += cost;
+  return count;
 }
 
 }  // namespace weft::compiler

@@ -93,8 +93,8 @@ class Target {
   [[nodiscard]] virtual bool takes_prologue(const graph::Type& a, const graph::Type& b) const = 0;
   /// The most bindings that one task may need.
   [[nodiscard]] virtual int max_bindings() const = 0;
-  /// The size of one binding. A slot costs a task without an op one binding; it costs any other
-  /// task one for each stretch of this size that its views span.
+  /// The size of one binding. A slot costs a task one for each stretch of this size that its
+  /// views span, but a dense view costs a task without an op at most two.
   [[nodiscard]] virtual std::uint64_t binding_bytes() const = 0;
 };
 

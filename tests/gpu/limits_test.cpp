@@ -1,5 +1,5 @@
-// Kernels stay within the threads and the shared memory of any GPU. They are only lowered here,
-// which throws if they do not.
+// Kernels stay within the threads, shared memory and bindings of any GPU. They are only lowered
+// here, which throws if they do not.
 
 #include <weft/ops.h>
 #include <weft/transforms.h>
@@ -15,8 +15,13 @@ class LeastGpu : public testing::TestWithParam<int> {
  protected:
   void SetUp() override {
     if (driver_devices().empty()) GTEST_SKIP() << "This build has no GPU driver.";
-    const auto shrink = [](gpu::Capabilities& device) {
-      device = {.language = device.language, .subgroup_size = GetParam()};
+    open(gpu::Capabilities().binding_bytes);
+  }
+
+  void open(std::uint64_t binding_bytes) {
+    const auto shrink = [=](gpu::Capabilities& device) {
+      device = {
+          .language = device.language, .binding_bytes = binding_bytes, .subgroup_size = GetParam()};
     };
     device_ = api::open_device(driver_devices().back(), {.edit_capabilities = shrink});
   }
@@ -49,6 +54,16 @@ TEST_P(LeastGpu, HoldsAttentionOfAnyHeadSize) {
     return grad([](const Tensors& y) { return sum(attention(y[0], y[0], y[0])); }, x);
   };
   for (const std::int64_t size : {80, 256}) expect_fit(attend, {{1, 70, 1, size}});
+}
+
+TEST_P(LeastGpu, HoldsMapsThatReadTwoPagesOfATensorAtOnce) {
+  open(kTinyBindingBytes);
+  const auto add_up = [](const Tensors& all) {
+    Tensor total = all[0];
+    for (const Tensor& x : all) total += x * transpose(x) + select(flatten(x), 0, 0);
+    return Tensors{total};
+  };
+  expect_fit(add_up, std::vector<Shape>(6, {55, 55}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, LeastGpu, testing::Values(0, 4, 128), testing::PrintToStringParamName());

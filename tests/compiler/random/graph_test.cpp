@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <sstream>
 
 #include "base/fail.h"
@@ -179,7 +180,15 @@ void check(const RandomGraph& graph, const Device& device) {
   for (const auto& [name, actual, expected] : kept) ASSERT_TRUE(agrees(actual, expected)) << name;
 }
 
-void check_seeds(const Device& device, std::uint32_t first, std::uint32_t count) {
+/// A GPU refuses an op of which not even one row fits its limits. A map is cut by the compiler, and
+/// must always fit.
+bool is_too_large(const Error& error) {
+  const auto says = [&](const char* words) { return std::strstr(error.what(), words) != nullptr; };
+  return error.kind() == ErrorKind::Unsupported && says("smaller") && !says("operands of map");
+}
+
+void check_seeds(const Device& device, std::uint32_t first, std::uint32_t count,
+                 bool has_tiny_limits = false) {
   std::uint32_t last = first + count - 1;
   if (const char* range = std::getenv("WEFT_TEST_SEEDS")) {
     char dash = 0;
@@ -189,7 +198,11 @@ void check_seeds(const Device& device, std::uint32_t first, std::uint32_t count)
   for (std::uint32_t seed = first; seed <= last; ++seed) {
     const RandomGraph graph = RandomGraph::draw(seed, device);
     SCOPED_TRACE(testing::Message() << "seed " << seed << '\n' << graph);
-    EXPECT_NO_THROW(check(graph, device));
+    try {
+      check(graph, device);
+    } catch (const Error& error) {
+      EXPECT_TRUE(has_tiny_limits && is_too_large(error)) << error.what();
+    }
   }
 }
 
@@ -210,7 +223,8 @@ using RandomGraphsOnDevices = DeviceTest;
 TEST_P(RandomGraphsOnDevices, AgreeWithTheReference) {
   const std::vector<std::string> names = all_devices();
   const auto place = std::ranges::find(names, GetParam()) - names.begin();
-  check_seeds(device(), 300 + 100 * place, GetParam() == "cpu" ? 100 : 12);
+  check_seeds(device(), 300 + 100 * place, GetParam() == "cpu" ? 100 : 12,
+              GetParam() == "tiny_limits");
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomGraphsOnDevices, testing::ValuesIn(all_devices()), device_name);
