@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "formats/diagnose.h"
 #include "text/byte_spelling.h"
 #include "text/gguf_words.h"
 #include "text/hash.h"
@@ -69,7 +70,7 @@ std::vector<T> per_token(std::vector<T> values, T usual, std::size_t tokens,
 
 void read_tokens(const GgufMetadata& metadata, Definition& definition) {
   const std::vector<std::string_view> tokens = metadata.texts(kTokens);
-  check_limit(tokens.size(), kMostTokens, "tokens");
+  require_at_most(kMostTokens, tokens.size(), metadata.source(), "tokens");
   const auto types =
       per_token<std::int64_t>(metadata.integers(kTypes), Normal, tokens.size(), metadata, kTypes);
   auto& spellings = definition.spellings;

@@ -28,7 +28,7 @@ void refuse_options(std::string_view source, const Json& settings,
 std::vector<std::string> read_vocabulary(const Json& vocabulary) {
   const std::vector<Json>& entries = vocabulary.members();
   if (entries.empty()) vocabulary.reject("a vocabulary with at least one token");
-  check_limit(entries.size(), kMostTokens, "tokens");
+  require_at_most(kMostTokens, entries.size(), "The tokenizer", "tokens");
   std::vector<std::string> spellings;
   std::unordered_set<std::string_view, KeyedHash> seen(entries.size());
   for (const Json& entry : entries) {

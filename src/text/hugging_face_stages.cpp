@@ -1,4 +1,5 @@
 #include "base/fail.h"
+#include "formats/diagnose.h"
 #include "text/hugging_face.h"
 #include "text/limits.h"
 #include "text/splitter.h"
@@ -31,7 +32,7 @@ class Stages {
       for (const Json& part : stage.at(list_key).items()) add(part, list_key);
     } else {
       stages_.push_back(&stage);
-      check_limit(stages_.size(), kMostStages, concat("or more stages in its ", key_));
+      require_at_most(kMostStages, stages_.size(), source_, concat("stages in its ", key_));
     }
   }
 

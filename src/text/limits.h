@@ -4,12 +4,9 @@
 // proportion to its files, and encoding in proportion to the text.
 
 #include <cstddef>
-#include <cstdint>
-#include <string_view>
 
 namespace weft::text {
 
-inline constexpr std::uint64_t kLargestFile = std::uint64_t{128} << 20;
 inline constexpr std::size_t kMostTokens = std::size_t{1} << 21;
 /// Ids may leave gaps, but not so many that a small file could ask for a huge table.
 inline constexpr std::size_t kMostUnusedIds = std::size_t{1} << 16;
@@ -30,9 +27,6 @@ inline constexpr std::size_t kMostStages = 16;
 /// spaces each triple some characters.
 inline constexpr std::size_t kMostGrowth = 4;
 inline constexpr std::size_t kMostPrepended = 16;
-
-/// Throws if `amount` exceeds `limit`. `what` is what they count, such as "tokens".
-void check_limit(std::uint64_t amount, std::uint64_t limit, std::string_view what);
 
 struct Definition;
 

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/fail.h"
+#include "formats/diagnose.h"
 #include "text/byte_spelling.h"
 #include "text/limits.h"
 
@@ -33,7 +34,8 @@ void MergeReader::add_from_scores() {
   for (std::int32_t id = 0; id < std::ssize(spellings); ++id) {
     const std::string_view spelling = spellings[id];
     if (definition_.added_token(id) || named_byte(spelling)) continue;
-    check_limit(spelling.size(), kLongestScoredToken, "bytes in a SentencePiece token");
+    require_at_most(kLongestScoredToken, spelling.size(), source_,
+                    "bytes in a SentencePiece token");
     for (std::size_t cut = 1; cut < spelling.size(); ++cut) {
       const auto left = ids_.find(spelling.substr(0, cut));
       const auto right = left == ids_.end() ? left : ids_.find(spelling.substr(cut));

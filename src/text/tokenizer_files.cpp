@@ -6,9 +6,10 @@
 #include "formats/diagnose.h"
 #include "formats/gguf.h"
 #include "formats/hub.h"
+#include "formats/json_file.h"
+#include "formats/limits.h"
 #include "text/gguf_tokenizer.h"
 #include "text/hugging_face.h"
-#include "text/limits.h"
 
 namespace weft {
 namespace {
@@ -23,23 +24,14 @@ constexpr const char* kAddedTokensFile = "added_tokens.json";
 constexpr const char* kRolesFile = "special_tokens_map.json";
 constexpr const char* kTemplateFile = "chat_template.jinja";
 
-/// The path may be that of a whole model, or a link to a device that never ends.
+/// As with `read_json_file`, a file that is too large, or is a pipe or a device, is refused unread.
 std::string read_within_limit(const Path& path) {
-  constexpr std::uint64_t kGlance = 64;
-  const InputFile file(path);
-  if (file.size() > text::kLargestFile) {
-    refuse_lookalike(text_of(file.part(0, kGlance).bytes()), path.string());
-    fail(ErrorKind::InvalidFile, path, " has ", bytes_text(file.size()),
-         ", and the limit for a tokenizer's file is ", bytes_text(text::kLargestFile),
-         "; check that it is the right one.");
-  }
-  return utf8::from_saved_text(std::string(text_of(file.part(0, file.size()).bytes())));
+  require_at_most(limits::kHeaderBytes, InputFile(path).size(), path.string(), "bytes");
+  return read_text(path);
 }
 
-Json read_json(const Path& path) { return Json::parse(read_within_limit(path), path.string()); }
-
 Json read_json_or_empty(const Path& path) {
-  return is_file(path) ? read_json(path) : Json::object();
+  return is_file(path) ? read_json_file(path) : Json::object();
 }
 
 /// Older folders name the special tokens in a file of their own, and newer ones the template.
@@ -61,11 +53,14 @@ Definition read_definition(const Path& file) {
   Definition definition;
   if (file.filename() == kVocabularyFile || file.filename() == kMergesFile) {
     const Path merges = folder / kMergesFile;
-    definition = text::read_merges(read_json(folder / kVocabularyFile), read_within_limit(merges),
-                                   merges.string());
+    definition = text::read_merges(read_json_file(folder / kVocabularyFile),
+                                   read_within_limit(merges), merges.string());
     text::read_added_tokens(read_json_or_empty(folder / kAddedTokensFile), definition);
   } else {
-    definition = text::read_tokenizer(read_json(file), file.string());
+    // A glance first, since the path may be that of a whole model.
+    constexpr std::uint64_t kGlance = 64;
+    refuse_lookalike(text_of(InputFile(file).part(0, kGlance).bytes()), file.string());
+    definition = text::read_tokenizer(read_json_file(file), file.string());
   }
   read_settings(folder, definition);
   return definition;

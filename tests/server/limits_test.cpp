@@ -35,6 +35,9 @@ TEST(Limits, RefuseDeepOrCrowdedJsonAndLongHeads) {
   std::string ids = R"({"prompt": [1)";
   for (int i = 0; i < 200'000; ++i) ids += ",1";
   EXPECT_TRUE(is_error(server.post(kCompletions, ids + "]}"), 413, {"200000"}));
+  std::string biases = R"({"prompt": "a", "logit_bias": {"1": 1)";
+  for (int i = 0; i < 16'384; ++i) biases += R"(,"1":1)";
+  EXPECT_TRUE(is_error(server.post(kCompletions, biases + "}}"), 400, {"16384"}));
 
   std::string headers;
   for (int i = 0; i < 20; ++i) headers += concat("X-", i, ": ", std::string(4000, 'a'), "\r\n");
