@@ -48,7 +48,9 @@ Flag names_flag(const std::string& name, const std::string& value_name,
 Flag betas_flag(std::optional<std::vector<double>>& target) {
   return {.name = "--betas",
           .value_name = "A,B",
-          .help = "Adam's decay rates for the mean and the variance; A is SGD's momentum",
+          .help =
+              "Adam's decay rates for the mean and the variance; A is SGD's momentum (default: the "
+              "preset's, or 0.9,0.999 with --model)",
           .accept = [&target](const std::string& text) {
             target.emplace();
             for (const std::string& part : split(text, ',')) {
@@ -73,6 +75,14 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+/// `text` as one word of a command line.
+std::string shell_word(const std::string& text) {
+  if (text.find_first_of(" \t\n'\"`$&|;<>()[]{}*?!#~\\") == std::string::npos) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + '\'';
+}
+
 /// Where the run stands, and where its model is.
 std::string summary(const TrainStatus& status, const std::string& out) {
   std::string text = concat("Trained ", status.step, " of ", status.steps, " steps in ",
@@ -86,7 +96,7 @@ std::string summary(const TrainStatus& status, const std::string& out) {
   }
   text += concat("\nCurves and samples: ", Path(out) / train::kReportFile, '\n');
   if (status.end == TrainEnd::TimeLimit || status.end == TrainEnd::Cancelled) {
-    text += concat("To go on: weft train --out ", out, " --resume\n");
+    text += concat("To go on: weft train --out ", shell_word(out), " --resume\n");
   }
   return text;
 }
@@ -143,31 +153,36 @@ class Train final : public Command {
                       "Fine-tune this folder, GGUF file or adapter, or owner/name on the hub"),
             text_flag("--tokenizer", "NAME", settings_.tokenizer,
                       "char, bpe:SIZE, a folder or owner/name (default: the preset's or model's)"),
-            number_flag("--layers", settings_.layers, {1}, "Transformer blocks"),
-            number_flag("--heads", settings_.heads, {1}, "Attention heads"),
-            number_flag("--width", settings_.width, {1}, "The width of the residual stream"),
+            number_flag("--layers", settings_.layers, {1},
+                        "Transformer blocks (default: the preset's)"),
+            number_flag("--heads", settings_.heads, {1}, "Attention heads (default: the preset's)"),
+            number_flag("--width", settings_.width, {1},
+                        "The width of the residual stream (default: the preset's)"),
             number_flag("--vocabulary", settings_.vocabulary, {1},
                         "Rows of the token embedding (default: the tokenizer's size)"),
-            number_flag("--context", settings_.context, {1}, "Tokens per sequence")};
+            number_flag("--context", settings_.context, {1},
+                        "Tokens per sequence (default: the preset's, or the model's up to 2048)")};
   }
 
   Flags tuning_flags() {
     return {names_flag("--freeze", "NAME,...", settings_.freeze,
                        "Parameters to leave as they are, such as embed_tokens,layers.0"),
-            number_flag("--lora", settings_.lora, {1}, "Train only an adapter of this rank"),
+            number_flag("--lora", settings_.lora, {1},
+                        "Train only a LoRA adapter of this rank for --model"),
             number_flag("--lora-alpha", settings_.lora_alpha, {},
                         "Scales the adapter by this over its rank (default: twice the rank)"),
             names_flag("--lora-targets", "NAME,...", settings_.lora_targets,
                        "The layers to adapt, such as q_proj,v_proj (default: all in the blocks)"),
             text_flag("--type", "TYPE", settings_.type,
-                      "Hold an adapter's base as f32, f16, q8_0, q4_0, q4_k_m or q6_k")};
+                      "With --lora, hold the base as f32, f16, q8_0, q4_0, q4_k_m or q6_k")};
   }
 
   Flags data_flags() {
     return {paths_flag("--data", settings_.data,
                        "Text files, JSON Lines, JSON arrays, token files (.bin) or folders"),
-            paths_flag("--val-data", settings_.val_data, "The same, for validation"),
-            number_flag("--val-fraction", settings_.val_fraction, {},
+            paths_flag("--val-data", settings_.val_data,
+                       "Data to validate on, instead of a share of --data"),
+            number_flag("--val-fraction", settings_.val_fraction, {0, 1},
                         "Validate on this share of --data (default: 0.1; 0 for none)"),
             names_flag("--roles", "NAME=ROLE,...", settings_.roles,
                        "What the data's roles stand for, as in agent=assistant,customer=user")};
@@ -175,29 +190,42 @@ class Train final : public Command {
 
   Flags step_flags() {
     return {
-        number_flag("--batch", settings_.batch, {1}, "Sequences per update"),
+        number_flag("--batch", settings_.batch, {1},
+                    "Sequences per update (default: the preset's, or up to 8 with --model)"),
         number_flag("--micro-batch", settings_.micro_batch, {1},
                     "Sequences in memory at once (default: as many as fit)"),
         switch_flag("--recompute", recompute_, "Save memory by computing activations twice"),
         optimizer_flag(settings_.optimizer),
-        number_flag("--lr", settings_.lr, {}, "The peak learning rate"),
-        number_flag("--min-lr", settings_.min_lr, {}, "The last one (default: a tenth of --lr)"),
+        number_flag(
+            "--lr", settings_.lr, {},
+            "The peak learning rate (default: the preset's; 5e-5 with --model, 3e-4 with --lora)"),
+        number_flag("--min-lr", settings_.min_lr, {},
+                    "The final learning rate (default: a tenth of --lr)"),
         choice_flag("--schedule", settings_.schedule,
                     {{"cosine", Kind::Cosine}, {"constant", Kind::Constant}, {"wsd", Kind::Wsd}},
                     "The learning rate after the warm-up (default: cosine)"),
-        number_flag("--warmup", settings_.warmup, {}, "Steps over which the learning rate rises"),
+        number_flag("--warmup", settings_.warmup, {},
+                    "Steps over which the learning rate rises (default: 100, or 700 for GPT-2's "
+                    "presets; at most a tenth of the run)"),
         betas_flag(settings_.betas),
-        number_flag("--weight-decay", settings_.weight_decay, {}, "For matrices only"),
+        number_flag(
+            "--weight-decay", settings_.weight_decay, {},
+            "Weight decay, for matrices only (default: 0.1; 0.01 with --model, 0 with --lora)"),
         number_flag("--clip", settings_.clip, {},
-                    "The largest gradient norm (default: 1; 0 for any)"),
-        number_flag("--dropout", settings_.dropout, {}, "The dropout rate"),
-        number_flag("--seed", settings_.seed, {}, "Decides the weights, the order and dropout")};
+                    "The largest gradient norm (default: 1; 0 for no clipping)"),
+        number_flag(
+            "--dropout", settings_.dropout, {0, 1},
+            "The dropout rate (default: the preset's; 0.1 to fine-tune GPT-2 in full, else 0)"),
+        number_flag("--seed", settings_.seed, {},
+                    "Decides the first weights, the data's order and dropout (default: 0)")};
   }
 
   Flags run_flags() {
     return {
-        number_flag("--steps", settings_.steps, {1}, "The length in updates"),
-        number_flag("--epochs", settings_.epochs, {}, "The length in passes over the data"),
+        number_flag("--steps", settings_.steps, {1},
+                    "The length in updates (default: the preset's)"),
+        number_flag("--epochs", settings_.epochs, {},
+                    "The length in passes over the data (default with --model: 3)"),
         time_limit_flag(settings_.time_limit),
         number_flag("--early-stop", settings_.early_stop, {},
                     "End after so many evaluations in a row without a new best"),
@@ -205,12 +233,15 @@ class Train final : public Command {
                   "The folder for the model, its report and checkpoint"),
         switch_flag("--resume", options_.resume, "Continue the run in --out; needs no other flag"),
         switch_flag("--overwrite", options_.overwrite, "Replace a run or a model in --out"),
-        number_flag("--eval-every", settings_.eval_every, {}, "Steps between evaluations"),
-        number_flag("--save-every", settings_.save_every, {},
-                    "Steps between checkpoints, besides one at least every ten minutes"),
+        number_flag("--eval-every", settings_.eval_every, {},
+                    "Steps between evaluations (default: 250 or fewer; 0 for only at the end)"),
+        number_flag(
+            "--save-every", settings_.save_every, {},
+            "Steps between checkpoints, besides one at least every ten minutes (default: no more)"),
         number_flag("--sample-every", settings_.sample_every, {},
                     "Steps between samples (default: 1000; 0 for none)"),
-        switch_flag("--dry-run", dry_run_, "Show an example, the token counts and the memory")};
+        switch_flag("--dry-run", dry_run_,
+                    "Show an example, the token counts and the memory; train nothing")};
   }
 
   void complete_options(const Session& session) {

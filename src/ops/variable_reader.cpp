@@ -16,6 +16,16 @@ void read_whole(const Variable& variable, std::vector<std::byte>& bytes) {
 
 }  // namespace
 
+std::int64_t first_element(const Variable& variable) {
+  std::int64_t first = 0;
+  for (const graph::State* member = state_of(variable).get(); member->flat;
+       member = member->flat.get()) {
+    const auto sizes = member->flat->part_sizes.begin();
+    first = std::accumulate(sizes, sizes + member->part, first);
+  }
+  return first;
+}
+
 std::span<const std::byte> VariableReader::read(const Variable& variable) {
   const std::shared_ptr<graph::State>& state = state_of(variable);
   const std::shared_ptr<graph::State> holder = holder_of(state);
@@ -25,13 +35,9 @@ std::span<const std::byte> VariableReader::read(const Variable& variable) {
   }
   std::vector<std::byte>& flat = flats_[holder];
   if (flat.empty()) read_whole(graph::Access::variable(holder), flat);
-  std::int64_t first = 0;
-  for (const graph::State* member = state.get(); member->flat; member = member->flat.get()) {
-    const auto sizes = member->flat->part_sizes.begin();
-    first = std::accumulate(sizes, sizes + member->part, first);
-  }
   const std::size_t size = size_of(state->type.dtype);
-  return std::span(flat).subspan(first * size, element_count(state->type.shape) * size);
+  return std::span(flat).subspan(first_element(variable) * size,
+                                 element_count(state->type.shape) * size);
 }
 
 }  // namespace weft::ops

@@ -10,6 +10,9 @@
 
 namespace weft::ops {
 
+/// Where `variable` begins in the flat Variable that holds it; 0 if none does.
+[[nodiscard]] std::int64_t first_element(const Variable& variable);
+
 /// Copies Variables to the host. It reads a flat Variable once, and cuts its members out there;
 /// reading each member's value would build a kernel and a buffer for each.
 class VariableReader {

@@ -2,11 +2,20 @@
 
 #include <weft/ops.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
 
 namespace weft::optim {
+namespace {
+
+constexpr const char* kMatrices = "matrices";
+constexpr const char* kVectors = "vectors";
+
+bool decays(const Variable& parameter) { return parameter.value().rank() >= 2; }
+
+}  // namespace
 
 void Step::assign(const Variable& variable, const Tensor& value) const {
   variable.assign(where(applied, value, variable.value()));
@@ -25,15 +34,28 @@ Step Step::gathered(const std::vector<Tensor*>& others) const {
   return step;
 }
 
+bool is_orthogonalized(const Variable& parameter, const Muon& rule) {
+  const Tensor value = parameter.value();
+  return value.rank() == 2 && value.count() > 0 && std::ranges::count(rule.exempt, parameter) == 0;
+}
+
+std::string flat_name(const Variable& parameter, const Rule& rule) {
+  if (const Muon* muon = std::get_if<Muon>(&rule); muon && is_orthogonalized(parameter, *muon)) {
+    const Tensor value = parameter.value();
+    return concat(value.size(0), 'x', value.size(1));
+  }
+  return decays(parameter) ? kMatrices : kVectors;
+}
+
 std::vector<Flat> pack_by_rank(const std::vector<Variable>& parameters) {
   std::vector<Variable> matrices;
   std::vector<Variable> vectors;
   for (const Variable& parameter : parameters) {
-    (parameter.value().rank() >= 2 ? matrices : vectors).push_back(parameter);
+    (decays(parameter) ? matrices : vectors).push_back(parameter);
   }
   std::vector<Flat> flats;
-  if (!matrices.empty()) flats.push_back({"matrices", Variable::pack(matrices), true});
-  if (!vectors.empty()) flats.push_back({"vectors", Variable::pack(vectors), false});
+  if (!matrices.empty()) flats.push_back({kMatrices, Variable::pack(matrices), true});
+  if (!vectors.empty()) flats.push_back({kVectors, Variable::pack(vectors), false});
   return flats;
 }
 

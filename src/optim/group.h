@@ -36,6 +36,11 @@ struct Flat {
   bool decays = false;
 };
 
+/// Whether Muon itself updates `parameter`, and not its `others`.
+[[nodiscard]] bool is_orthogonalized(const Variable& parameter, const Muon& rule);
+/// The name of the flat Variable into which `rule` packs `parameter`. Its moments have the same
+/// layout, and in a State the names "RULE.FLAT.MOMENT".
+[[nodiscard]] std::string flat_name(const Variable& parameter, const Rule& rule);
 /// "matrices", which decay, and "vectors", as far as there are any.
 [[nodiscard]] std::vector<Flat> pack_by_rank(const std::vector<Variable>& parameters);
 /// A Variable of zeros like `variable`, entered in `state`.

@@ -40,7 +40,7 @@ Group muon_group(const std::vector<Variable>& matrices, const Muon& rule) {
   const Variable flat = Variable::pack(matrices);
   Group group{.variables = {flat}};
   const Variable mean =
-      add_moment(group.state, concat("muon.", shape[0], 'x', shape[1], ".mean"), flat);
+      add_moment(group.state, concat("muon.", flat_name(matrices.front(), rule), ".mean"), flat);
   // An orthogonal matrix has the root mean square 1 / sqrt(its longer side).
   const double size = kAdamStepSize * std::sqrt(static_cast<double>(std::max(shape[0], shape[1])));
 
@@ -71,10 +71,8 @@ std::vector<Group> groups_for(const std::vector<Variable>& parameters, const Muo
   std::map<Shape, std::vector<Variable>> by_shape;
   std::vector<Variable> others;
   for (const Variable& parameter : parameters) {
-    const Tensor value = parameter.value();
-    const bool is_exempt = std::ranges::find(rule.exempt, parameter) != rule.exempt.end();
-    const bool is_matrix = value.rank() == 2 && value.count() > 0;
-    (is_matrix && !is_exempt ? by_shape[value.shape()] : others).push_back(parameter);
+    (is_orthogonalized(parameter, rule) ? by_shape[parameter.value().shape()] : others)
+        .push_back(parameter);
   }
   std::vector<Group> groups = groups_for(others, rule.others);
   for (const auto& [shape, matrices] : by_shape) groups.push_back(muon_group(matrices, rule));

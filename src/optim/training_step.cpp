@@ -5,12 +5,15 @@
 #include <cmath>
 #include <utility>
 
+#include "autograd/backward.h"
 #include "base/fail.h"
 #include "optim/exchange.h"
 #include "optim/scalar.h"
 
 namespace weft::optim {
 namespace {
+
+using autograd::zeros_like;
 
 /// A step's report travels as one f32 tensor of these, and the failed step as an i32 beside it.
 enum Figure : std::uint8_t { Loss, GradientNorm, Scale, Applied };
@@ -19,8 +22,6 @@ Tensors with_rate(Tensors batch, double rate, const Device& device) {
   batch.push_back(scalar(static_cast<float>(rate), device));
   return batch;
 }
-
-Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
 
 }  // namespace
 

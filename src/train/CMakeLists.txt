@@ -23,6 +23,7 @@ target_sources(weft PRIVATE
   run_folder.cpp
   saved_text.cpp
   settings.cpp
+  state_layout.cpp
   stepper.cpp
   stream_dataset.cpp
   team.cpp

@@ -29,18 +29,9 @@ std::int64_t Batch::target_count() const {
   return std::ssize(targets) - std::ranges::count(targets, kNoTarget);
 }
 
-Batch Batch::part(std::int64_t first, std::int64_t end) const {
-  Batch cut(end - first, context, packed);
-  for (const auto field : {&Batch::ids, &Batch::targets, &Batch::sequence_ids, &Batch::positions}) {
-    if ((cut.*field).empty()) continue;
-    std::copy_n((this->*field).begin() + first * context, (cut.*field).size(),
-                (cut.*field).begin());
-  }
-  return cut;
-}
-
-Tensors Batch::upload(std::int64_t first, std::int64_t count, const Device& device) const {
-  const std::int64_t real = std::min(count, rows - first) * context;
+Tensors Batch::upload(std::int64_t first, std::int64_t end, std::int64_t count,
+                      const Device& device) const {
+  const std::int64_t real = std::min(count, end - first) * context;
   const auto padded = [&](const std::vector<std::int32_t>& all, std::int32_t padding) {
     std::vector<std::int32_t> values(count * context, padding);
     if (real > 0) std::copy_n(all.begin() + first * context, real, values.begin());

@@ -20,12 +20,11 @@ struct Batch {
                                     std::int64_t vocabulary, std::uint32_t seed = 0);
 
   [[nodiscard]] std::int64_t target_count() const;
-  /// The rows from `first` up to `end`.
-  [[nodiscard]] Batch part(std::int64_t first, std::int64_t end) const;
 
-  /// `count` rows from `first` on, for `summed_loss`. Rows beyond the last are padding, so that
+  /// `count` rows from `first` on, for `summed_loss`. Those from `end` on are padding, so that
   /// every part of a batch has one shape, and runs one program.
-  [[nodiscard]] Tensors upload(std::int64_t first, std::int64_t count, const Device& device) const;
+  [[nodiscard]] Tensors upload(std::int64_t first, std::int64_t end, std::int64_t count,
+                               const Device& device) const;
 
   std::int64_t rows;
   std::int64_t context;

@@ -1,5 +1,10 @@
 #include "train/checkpoint.h"
 
+#include <weft/version.h>
+
+#include <span>
+#include <utility>
+
 #include "base/fail.h"
 #include "models/config_file.h"
 #include "ops/variable_reader.h"
@@ -11,32 +16,33 @@ namespace weft::train {
 namespace {
 
 constexpr const char* kHeaderKey = "weft_checkpoint";
-constexpr const char* kModelPrefix = "model.";
-constexpr const char* kStatePrefix = "optimizer.";
+constexpr std::int64_t kLatestTime = std::int64_t{1} << 40;
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-/// One for each variable that trains. Joined parameters go by the name of their first.
-std::vector<nn::Parameter> trained(const LanguageModel& model) {
-  std::vector<nn::Parameter> parameters = model.parameters().list();
-  std::erase_if(parameters, [](const nn::Parameter& parameter) {
-    return parameter.frozen || parameter.first_row > 0;
-  });
-  return parameters;
+template <class T>
+T number_up_to(const Json& json, std::string_view key, T most) {
+  const T number = json.get<T>(key);
+  if (number < 0 || number > most) json.at(key).reject(concat("from 0 to ", most));
+  return number;
 }
 
-RunRecord record_from_json(const Json& json) {
+RunRecord record_from_json(const Json& json, const std::string& source) {
   const Json& hashes = json.at("hashes");
-  ModelConfig config = ModelConfig::from_json(json.at("config").dump());
+  ModelConfig config = models::config_from_json(json.at("config"), source);
   if (const Json* generation = json.find("generation"))
     models::read_generation(*generation, config);
+  models::require_valid(config, source);
   const auto hash = [&](const char* name) { return hashes.get<std::string>(name, ""); };
-  return {.settings = settings_from_json(json.at("settings")),
-          .config = config,
-          .hashes = {hash("data"), hash("val_data"), hash("tokenizer"), hash("model")},
-          .device_id = json.at("device").get<std::string>("id"),
-          .device_name = json.at("device").get<std::string>("name"),
-          .began = json.get<std::time_t>("began", 0)};
+  return {
+      .settings = saved_settings(json.at("settings")),
+      .config = config,
+      .hashes = {hash("data"), hash("val_data"), hash("tokenizer"), hash("model"), hash("batches")},
+      .folder = json.get<std::string>("folder"),
+      .device_id = json.at("device").get<std::string>("id"),
+      .device_name = json.at("device").get<std::string>("name"),
+      .ranks = json.at("device").get<int>("ranks"),
+      .began = static_cast<std::time_t>(number_up_to(json, "began", kLatestTime))};
 }
 
 Json progress_json(const Progress& progress) {
@@ -49,52 +55,76 @@ Json progress_json(const Progress& progress) {
                        {"tuning", progress.tuning}});
 }
 
-Progress progress_from_json(const Json& json) {
-  Progress progress{.step = json.get<std::uint32_t>("step"),
-                    .seconds = json.get<double>("seconds"),
-                    .evaluations_since_best = json.get<std::uint32_t>("evaluations_since_best"),
+Progress progress_from_json(const Json& json, std::int64_t steps) {
+  Progress progress{.step = number_up_to(json, "step", steps),
+                    .seconds = number_up_to<double>(json, "seconds", kLatestTime),
+                    .evaluations_since_best = number_up_to(json, "evaluations_since_best", steps),
                     .tuning = json.get<std::string>("tuning")};
   if (const Json* loss = json.find("loss")) progress.loss = loss->as<double>();
-  if (const Json* last = json.find("evaluation")) progress.evaluation = evaluation_from_json(*last);
-  if (const Json* best = json.find("best")) progress.best = evaluation_from_json(*best);
+  for (const auto& [key, evaluation] :
+       {std::pair{"evaluation", &progress.evaluation}, std::pair{"best", &progress.best}}) {
+    const Json* value = json.find(key);
+    if (value == nullptr) continue;
+    *evaluation = evaluation_from_json(*value);
+    (*evaluation)->step = number_up_to(*value, "step", progress.step);
+  }
   return progress;
+}
+
+template <class Byte>
+std::span<Byte> bytes_of(const SavedVariable::Part& part, DType dtype, std::span<Byte> all) {
+  return all.subspan(part.first * size_of(dtype), element_count(part.shape) * size_of(dtype));
 }
 
 }  // namespace
 
 Json RunRecord::to_json() const {
-  return Json::object({{"settings", train::to_json(settings)},
-                       {"device", Json::object({{"id", device_id}, {"name", device_name}})},
-                       {"began", began},
-                       {"hashes", Json::object({{"data", hashes.data},
-                                                {"val_data", or_null(hashes.val_data)},
-                                                {"tokenizer", or_null(hashes.tokenizer)},
-                                                {"model", or_null(hashes.model)}})},
-                       {"config", Json::parse(config.to_json(), "the model's config")},
-                       {"generation", models::generation_json(config)}});
+  return Json::object(
+      {{"settings", train::to_json(settings)},
+       {"device", Json::object({{"id", device_id}, {"name", device_name}, {"ranks", ranks}})},
+       {"folder", folder},
+       {"began", began},
+       {"hashes", Json::object({{"data", hashes.data},
+                                {"val_data", or_null(hashes.val_data)},
+                                {"tokenizer", or_null(hashes.tokenizer)},
+                                {"model", or_null(hashes.model)},
+                                {"batches", hashes.batches}})},
+       {"config", Json::parse(config.to_json(), "the model's config")},
+       {"generation", models::generation_json(config)}});
+}
+
+Json run_json(const RunRecord& record) {
+  Json json = Json::object({{"version", Checkpoint::kVersion}, {"weft", WEFT_VERSION}});
+  const Json members = record.to_json();
+  for (const Json& member : members.members()) json.add(member.key(), member);
+  return json;
 }
 
 void Checkpoint::write(const Path& path, const RunRecord& record, const Progress& progress,
-                       const LanguageModel& model, const optim::State& state) {
+                       const StateLayout& layout) {
+  const std::span stored(layout.begin(), progress.step > 0 ? layout.size() : 0);
   std::vector<SafetensorsWriter::Entry> entries;
-  std::vector<Variable> variables;
-  const auto add = [&](const std::string& name, const Variable& variable) {
-    const Tensor value = variable.value();
-    entries.push_back({name, value.dtype(), value.shape()});
-    variables.push_back(variable);
-  };
-  if (progress.step > 0) {
-    for (const nn::Parameter& parameter : trained(model)) {
-      add(kModelPrefix + parameter.spec.name, parameter.variable);
-    }
-    for (const auto& [name, variable] : state) add(kStatePrefix + name, variable);
+  for (const auto& [variable, parts] : stored) {
+    for (const auto& part : parts)
+      entries.push_back({part.name, variable.value().dtype(), part.shape});
   }
-
-  const Json header = Json::object(
-      {{"version", kVersion}, {"run", record.to_json()}, {"progress", progress_json(progress)}});
+  const Json header = run_json(record).add("progress", progress_json(progress));
   SafetensorsWriter writer(path, entries, {{kHeaderKey, header.dump()}});
   ops::VariableReader reader;
-  for (const Variable& variable : variables) writer.write(reader.read(variable));
+  for (const auto& [variable, parts] : stored) {
+    const DType dtype = variable.value().dtype();
+    const Bytes all = reader.read(variable);
+    for (const SavedVariable::Part& part : parts) {
+      const Bytes bytes = bytes_of(part, dtype, all);
+      if (!part.transposed) {
+        writer.write(bytes);
+        continue;
+      }
+      const StoredTensor held{
+          part.name, std::string(stored_type_of(dtype)), {part.shape[1], part.shape[0]}, bytes};
+      writer.write(held.read(dtype, Orientation::Transposed));
+    }
+  }
   writer.commit();
 }
 
@@ -104,39 +134,51 @@ Checkpoint::Checkpoint(const Path& path) : file_(Safetensors::open(path)) {
     fail(ErrorKind::InvalidFile, path, " is not a checkpoint of weft train; start a new run.");
   }
   const Json header = Json::parse(text->second, path.string());
-  if (const int version = header.get<int>("version"); version != kVersion) {
+  if (const auto version = header.get<std::int64_t>("version"); version != kVersion) {
     fail(ErrorKind::Unsupported, path, " has format version ", version, ", and this Weft reads ",
-         kVersion, "; resume with the Weft that wrote it.");
+         kVersion, "; resume it with a newer Weft.");
   }
-  record_ = record_from_json(header.at("run"));
-  progress_ = progress_from_json(header.at("progress"));
+  try {
+    read_header(header);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::InvalidArgument) throw;
+    fail(ErrorKind::InvalidFile, path, " is damaged: ", error.what());
+  }
+}
 
+void Checkpoint::read_header(const Json& header) {
+  record_ = record_from_json(header, file_.source());
+  const TrainSettings& settings = record_.settings;
+  progress_ = progress_from_json(header.at("progress"), *settings.steps);
+  require(settings.model || !settings.lora, "its adapter has no base; start a new run.");
+
+  // Without a base to check it against, the config alone decides what is allocated.
   std::uint64_t stored = 0;
   for (const StoredTensor& tensor : file_.tensors()) stored += tensor.bytes.size();
-  if (progress_.step > 0 && trains_everything(record_.settings) &&
-      stored < record_.config.parameter_count() * sizeof(float)) {
-    fail(ErrorKind::InvalidFile, path, " is too small for its model; start a new run.");
-  }
+  require(progress_.step == 0 || needs_base(settings) ||
+              std::cmp_greater_equal(stored / sizeof(float), record_.config.parameter_count()),
+          "it is too small for its model; start a new run.");
 }
 
-void Checkpoint::restore(const LanguageModel& model) const {
-  for (const nn::Parameter& parameter : trained(model)) {
-    restore(kModelPrefix + parameter.spec.name, parameter.variable);
+void Checkpoint::restore(const StateLayout& layout) const {
+  for (const auto& [variable, parts] : layout) {
+    const Tensor current = variable.value();
+    const DType dtype = current.dtype();
+    for (const SavedVariable::Part& part : parts) {
+      const StoredTensor& stored = file_.at(part.name);
+      if (stored.shape == part.shape && stored.holds(dtype)) continue;
+      fail(ErrorKind::InvalidFile, part.name, " in ", file_.source(), " is ", stored.type, ' ',
+           stored.shape, ", not ", dtype, ' ', part.shape, "; start a new run.");
+    }
+    std::vector<std::byte> all(current.count() * size_of(dtype));
+    for (const SavedVariable::Part& part : parts) {
+      const StoredTensor& stored = file_.at(part.name);
+      stored.read(dtype, bytes_of(part, dtype, std::span(all)),
+                  part.transposed ? Orientation::Transposed : Orientation::AsStored);
+      file_.evict(stored.bytes);
+    }
+    variable.assign(from_bytes(all, current.shape(), dtype, current.device()));
   }
-}
-
-void Checkpoint::restore(const optim::State& state) const {
-  for (const auto& [name, variable] : state) restore(kStatePrefix + name, variable);
-}
-
-void Checkpoint::restore(const std::string& name, const Variable& variable) const {
-  const StoredTensor& stored = file_.at(name);
-  const Tensor current = variable.value();
-  if (stored.shape != current.shape() || !stored.holds(current.dtype())) {
-    fail(ErrorKind::InvalidFile, name, " in ", file_.source(), " is ", stored.type, ' ',
-         stored.shape, ", not ", current.dtype(), ' ', current.shape(), "; start a new run.");
-  }
-  variable.assign(from_bytes(stored.bytes, stored.shape, current.dtype(), current.device()));
 }
 
 }  // namespace weft::train

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <weft/language_model.h>
-#include <weft/optim.h>
 #include <weft/train.h>
 
 #include <cstdint>
@@ -11,15 +10,19 @@
 
 #include "formats/json.h"
 #include "formats/safetensors.h"
+#include "train/state_layout.h"
 
 namespace weft::train {
 
-/// Each is empty if the run has no such input.
+/// Each is empty if the run has no such input. How they are computed is part of the format.
 struct Hashes {
   std::string data;
   std::string val_data;
   std::string tokenizer;
   std::string model;
+  /// Of the token counts and the first sequence, which show whether the same data was prepared
+  /// alike.
+  std::string batches;
 };
 
 /// What a run is. `run.json` shows it.
@@ -27,8 +30,10 @@ struct RunRecord {
   TrainSettings settings;
   ModelConfig config;
   Hashes hashes;
+  std::string folder;  ///< Where the run lay, by which it finds inputs that have moved with it.
   std::string device_id;
   std::string device_name;
+  int ranks = 1;
   std::time_t began = 0;  ///< A chat template that writes the date must write the same on resuming.
 
   [[nodiscard]] Json to_json() const;
@@ -45,6 +50,10 @@ struct Progress {
   std::string tuning;  ///< See `Device::tuning`.
 };
 
+/// The record with the versions of the format and of Weft: `run.json`, and with the progress a
+/// checkpoint's header.
+[[nodiscard]] Json run_json(const RunRecord& record);
+
 /// One safetensors file: the parameters that train and the optimiser's state, with the record and
 /// the progress in its header. Being one file, it is replaced all at once.
 class Checkpoint {
@@ -53,19 +62,18 @@ class Checkpoint {
 
   /// Before the first step it holds no tensors: the record says how to make them again.
   static void write(const Path& path, const RunRecord& record, const Progress& progress,
-                    const LanguageModel& model, const optim::State& state);
+                    const StateLayout& layout);
 
   explicit Checkpoint(const Path& path);
 
   [[nodiscard]] const RunRecord& record() const { return record_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
-  /// These two need a checkpoint from after the first step.
-  void restore(const LanguageModel& model) const;
-  void restore(const optim::State& state) const;
+  /// Needs a checkpoint from after the first step.
+  void restore(const StateLayout& layout) const;
 
  private:
-  void restore(const std::string& name, const Variable& variable) const;
+  void read_header(const Json& header);
 
   Safetensors file_;
   RunRecord record_;

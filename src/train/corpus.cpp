@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "base/sha256.h"
-#include "formats/json.h"
+#include "formats/json_file.h"
 #include "train/documents.h"
 
 namespace weft::train {
 namespace {
 
 // Raise this when the same files and tokenizer would give other tokens.
-constexpr int kCacheVersion = 1;
+constexpr int kCacheVersion = 2;
 // Written last, so its presence means that the shards are whole.
 constexpr const char* kIndexFile = "index.json";
 
@@ -21,7 +21,7 @@ std::optional<TokenStream> open_cached(const Path& folder, std::int64_t vocabula
                                        const Listener& listener) {
   if (!is_file(folder / kIndexFile)) return std::nullopt;
   try {
-    const Json index = Json::parse(read_text(folder / kIndexFile), kIndexFile);
+    const Json index = read_json_file(folder / kIndexFile);
     std::vector<TokenFile> shards;
     while (shards.size() < index.get<std::size_t>("shards")) {
       shards.emplace_back(shard_path(folder, shards.size())).check_ids(vocabulary);
@@ -45,7 +45,8 @@ class Encoder {
         pool_(pool) {}
 
   void add(Piece piece) {
-    waiting_bytes_ += std::ssize(piece.text);
+    constexpr std::int64_t kUpkeep = 128;  // Of a piece and its ids, which counts if they are tiny.
+    waiting_bytes_ += std::ssize(piece.text) + kUpkeep;
     waiting_.push_back(std::move(piece));
     if (waiting_bytes_ >= shard_tokens_) encode_waiting();
   }
@@ -113,7 +114,7 @@ Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Pat
                     ThreadPool& pool, const Listener& listener) {
   if (paths.empty()) return {};
   DataFiles files = list_data(paths, excluded, listener);
-  // The same bytes are other documents as JSON Lines than as text.
+  // The same bytes are other documents as JSON Lines than as text. Checkpoints hold this hash.
   Sha256 hash;
   for (const DataFile& file : files) hash.add(concat(static_cast<int>(file.kind)));
   hash.add(hash_files(paths_of(files), pool, listener));

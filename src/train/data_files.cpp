@@ -37,9 +37,18 @@ bool is_table(const DataFile& file) {
   return file.kind == FileKind::Text && (extension == ".csv" || extension == ".tsv");
 }
 
+/// Empty if there is no such file or folder.
+Path real_path(const Path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
 class Lister {
  public:
-  explicit Lister(const std::vector<Path>& excluded) : excluded_(excluded) {}
+  explicit Lister(const std::vector<Path>& excluded) {
+    for (const Path& path : excluded) excluded_.insert(real_path(path));
+    excluded_.erase(Path());
+  }
 
   void add(const Path& path) {
     if (is_folder(path)) {
@@ -51,8 +60,8 @@ class Lister {
       files.push_back(std::move(file));
     } else {
       fail(ErrorKind::InvalidFile, path,
-           " is not text; give text, JSON Lines (.jsonl) or token files (.bin), and unpack "
-           "archives first.");
+           " is not text, or is UTF-16 without a byte order mark, as it has zero bytes; give UTF-8 "
+           "text, JSON Lines (.jsonl) or token files (.bin), and unpack archives first.");
     }
   }
 
@@ -61,8 +70,7 @@ class Lister {
 
  private:
   void add_folder(const Path& folder) {
-    std::error_code error;
-    if (!visited_.insert(fs::canonical(folder, error)).second) return;  // Links can form a cycle.
+    if (!visited_.insert(real_path(folder)).second) return;  // Links can form a cycle.
     for (const Path& path : list_folder(folder)) {
       if (is_left_out(path)) continue;
       if (is_folder(path)) {
@@ -77,10 +85,10 @@ class Lister {
 
   [[nodiscard]] bool is_left_out(const Path& path) const {
     return is_hidden(path) || holds_run(path) ||
-           std::ranges::any_of(excluded_, [&](const Path& other) { return is_same(path, other); });
+           (!excluded_.empty() && excluded_.contains(real_path(path)));
   }
 
-  const std::vector<Path>& excluded_;
+  std::set<Path> excluded_;
   std::set<Path> visited_;
 };
 
@@ -101,12 +109,15 @@ DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Pat
   for (const std::string& path : paths) {
     const std::size_t before = lister.files.size();
     lister.add(path);
-    require(lister.files.size() > before, "The folder ", path,
-            " holds no text, JSON Lines or token files; check the path of the data.");
+    require(
+        lister.files.size() > before, "The folder ", path,
+        " holds no text, JSON Lines or token files; check the path of the data",
+        lister.skipped.empty() ? "." : ", and save UTF-16 that has no byte order mark as UTF-8.");
   }
   if (const std::size_t count = lister.skipped.size(); count > 0) {
     listener.notice("Skipping ", lister.skipped[0],
-                    count > 1 ? concat(" and ", count - 1, " more") : "", ": not text");
+                    count > 1 ? concat(" and ", count - 1, " more") : "",
+                    ": not text, or UTF-16 without a byte order mark");
   }
   if (const auto table = std::ranges::find_if(lister.files, is_table);
       table != lister.files.end()) {

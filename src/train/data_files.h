@@ -10,7 +10,8 @@
 
 namespace weft::train {
 
-enum class FileKind : std::uint8_t { Text, Records, Tokens };
+/// The numbers enter the hash of a run's data.
+enum class FileKind : std::uint8_t { Text = 0, Records = 1, Tokens = 2 };
 
 struct DataFile {
   Path path;

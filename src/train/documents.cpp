@@ -1,6 +1,7 @@
 #include "train/documents.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/utf8.h"
 #include "train/records.h"
@@ -16,7 +17,18 @@ std::size_t piece_size(std::string_view text, std::size_t limit) {
     if (text[end] == ' ' && text[end - 1] > ' ' && text[end - 1] <= '~') return end;
   }
   // Some scripts have no spaces. One token in a piece may then be cut in two.
-  return utf8::complete_prefix(text.substr(0, limit));
+  return text[limit - 1] == '\r' ? limit - 1 : utf8::complete_prefix(text.substr(0, limit));
+}
+
+/// As Python reads text: CRLF and a lone CR become LF.
+std::string with_line_feeds(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (std::size_t end = 0; (end = text.find('\r')) != std::string_view::npos;) {
+    result.append(text.substr(0, end)) += '\n';
+    text.remove_prefix(end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
+  }
+  return result += text;
 }
 
 class Reader {
@@ -34,22 +46,28 @@ class Reader {
           fail(ErrorKind::InvalidFile, record.place.text(),
                " is a conversation among plain texts; put conversations into a file of their own.");
         }
-        read_document(record.text, file.path);
+        read_document(record.text, file);
       });
       return;
     }
-    repaired_ = false;
-    read_document(SavedText(file.path).view(), file.path);
-    if (repaired_) notice_invalid_bytes(file.path, listener_);
+    read_document(SavedText(file.path).view(), file);
   }
 
  private:
-  void read_document(std::string_view text, const Path& file) {
-    for (bool first = true; !text.empty(); first = false) {
+  void read_document(const std::string_view whole, const DataFile& file) {
+    bool is_repaired = false;
+    for (std::string_view text = whole; !text.empty();) {
       const std::string_view piece = text.substr(0, piece_size(text, piece_bytes_));
-      const bool valid = utf8::is_valid(piece);
-      repaired_ |= !valid;
-      take_({valid ? std::string(piece) : utf8::replace_invalid(piece), first, &file});
+      // A record spells its line ends out, so they do not depend on how the file was saved.
+      std::string clean = file.kind == FileKind::Text ? with_line_feeds(piece) : std::string(piece);
+      if (!utf8::is_valid(clean)) {
+        clean = utf8::replace_invalid(clean);
+        if (!std::exchange(is_repaired, true)) {
+          const std::string_view before = whole.substr(0, utf8::valid_prefix(whole));
+          notice_invalid_bytes({&file.path, std::ranges::count(before, '\n') + 1}, listener_);
+        }
+      }
+      take_({std::move(clean), text.size() == whole.size(), &file.path});
       text.remove_prefix(piece.size());
       done_ += piece.size();
       listener_.progress(work_, std::min(done_, total_), total_);
@@ -62,7 +80,6 @@ class Reader {
   std::size_t piece_bytes_;
   std::uint64_t done_ = 0;
   std::uint64_t total_ = 0;
-  bool repaired_ = false;
 };
 
 }  // namespace

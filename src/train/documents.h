@@ -11,7 +11,7 @@ namespace weft::train {
 
 /// A part of a document: of a text file, or of the `text` of one record.
 struct Piece {
-  std::string text;  ///< Valid UTF-8, and never empty.
+  std::string text;  ///< Valid UTF-8, and never empty. The lines of a text file end in LF.
   bool starts_document;
   const Path* file;
 };

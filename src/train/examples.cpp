@@ -53,12 +53,13 @@ Tokenizer with_plain_template(const Tokenizer& tokenizer) {
 }
 
 ExampleEncoder::ExampleEncoder(Tokenizer tokenizer, std::optional<ChatTemplate> chat_template,
-                               std::time_t now)
+                               std::time_t now, std::int64_t context)
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(chat_template)),
       end_ids_(tokenizer_.end_ids()),
       prompting_{.now = now},
-      whole_{.add_generation_prompt = false, .now = now} {}
+      whole_{.add_generation_prompt = false, .now = now},
+      context_(context) {}
 
 std::vector<Example> ExampleEncoder::encode(const Record& record) const {
   const bool is_text = record.kind == Record::Kind::Text;
@@ -94,9 +95,15 @@ Example ExampleEncoder::completion(std::string_view prompt, std::string_view rep
 }
 
 std::vector<Example> ExampleEncoder::conversation(const Record& record) const {
+  // Each reply is rendered with all before it, so going on to the end would take quadratic time.
+  std::vector<Example> turns;
+  for (const std::size_t reply : record.replies) {
+    const Example& turn =
+        turns.emplace_back(last_reply(std::span(record.messages).first(reply + 1)));
+    if (turn.size() - turn.target_count() > context_) break;
+  }
   std::vector<Example> examples;
-  for (const std::size_t reply : std::views::reverse(record.replies)) {
-    Example turn = last_reply(std::span(record.messages).first(reply + 1));
+  for (Example& turn : std::views::reverse(turns)) {
     const auto longer = std::ranges::find_if(examples, [&](const Example& example) {
       return shared_prefix(turn.ids, example.ids) == turn.ids.size();
     });

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <ctime>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -33,8 +34,10 @@ struct Example {
 /// Turns records into examples. Threads may share one.
 class ExampleEncoder {
  public:
-  /// Conversations need a template. One that writes the date takes it from `now`.
-  ExampleEncoder(Tokenizer tokenizer, std::optional<ChatTemplate> chat_template, std::time_t now);
+  /// Conversations need a template. One that writes the date takes it from `now`. A conversation
+  /// is followed only a little beyond `context` tokens, where it is going to be cut.
+  ExampleEncoder(Tokenizer tokenizer, std::optional<ChatTemplate> chat_template, std::time_t now,
+                 std::int64_t context = std::numeric_limits<std::int32_t>::max());
 
   /// Usually one example, and none if there is nothing to learn. Some templates rewrite a reply
   /// once another turn follows, say to drop its reasoning. Such a reply gets an example of its own,
@@ -55,6 +58,7 @@ class ExampleEncoder {
   std::vector<std::int32_t> end_ids_;
   RenderOptions prompting_;
   RenderOptions whole_;
+  std::int64_t context_;
 };
 
 }  // namespace weft::train

@@ -12,23 +12,27 @@ namespace weft::train {
 namespace {
 
 constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
+constexpr std::size_t kLongestLine = 1 << 20;
 
-/// Passes on each line up to `last_step`, and returns the bytes that they take. A kill may have
-/// left half a line, so a damaged one ends the reading too.
-std::size_t read_lines(const Path& path, std::int64_t last_step,
-                       const std::function<void(const Json&)>& take) {
+/// Passes on each line until `take` declines one, and returns the bytes up to the last that it
+/// took. A damaged line is passed over, so that it costs none of the later ones.
+std::size_t read_lines(const Path& path,
+                       const std::function<bool(const Json&, std::int64_t step)>& take) {
   const std::string text = read_file(path);
-  std::size_t begin = 0;
-  for (std::size_t end = 0; (end = text.find('\n', begin)) != std::string::npos; begin = end + 1) {
+  std::size_t kept = 0;
+  for (std::size_t begin = 0, end = 0; (end = text.find('\n', begin)) != std::string::npos;
+       begin = end + 1) {
+    const std::string_view line = std::string_view(text).substr(begin, end - begin);
+    if (line.size() > kLongestLine || !line.starts_with('{')) continue;
     try {
-      const Json line = Json::parse(std::string_view(text).substr(begin, end - begin), "");
-      if (line.get<std::int64_t>("step") > last_step) break;
-      take(line);
+      const Json json = Json::parse(line, "");
+      if (!take(json, json.get<std::uint32_t>("step"))) break;
+      kept = end + 1;
     } catch (const Error&) {
-      break;
+      continue;
     }
   }
-  return begin;
+  return kept;
 }
 
 StepRecord step_from_json(const Json& json) {
@@ -42,18 +46,22 @@ StepRecord step_from_json(const Json& json) {
 
 }  // namespace
 
-History::History(const Path& folder, std::int64_t last_step)
+History::History(const Path& folder, std::int64_t last_step, std::int64_t last_evaluated)
     : metrics_file_(folder / kMetricsFile), samples_file_(folder / kSamplesFile) {
-  metrics_file_.truncate(read_lines(folder / kMetricsFile, last_step, [&](const Json& line) {
-    if (line.find("val_loss") != nullptr) {
-      evaluations_.push_back(evaluation_from_json(line));
-    } else {
-      steps_.push_back(step_from_json(line));
-    }
-  }));
-  samples_file_.truncate(read_lines(folder / kSamplesFile, last_step, [&](const Json& line) {
-    samples_.push_back({line.get<std::int64_t>("step"), line.get<std::string>("text")});
-  }));
+  metrics_file_.truncate(
+      read_lines(folder / kMetricsFile, [&](const Json& line, std::int64_t step) {
+        const bool is_evaluation = line.find("val_loss") != nullptr;
+        if (step > (is_evaluation ? last_evaluated : last_step)) return false;
+        is_evaluation ? evaluations_.push_back(evaluation_from_json(line))
+                      : steps_.push_back(step_from_json(line));
+        return true;
+      }));
+  samples_file_.truncate(
+      read_lines(folder / kSamplesFile, [&](const Json& line, std::int64_t step) {
+        if (step > last_step) return false;
+        samples_.push_back({step, line.get<std::string>("text")});
+        return true;
+      }));
 }
 
 void History::add(const StepRecord& record) {

@@ -26,8 +26,9 @@ struct StepRecord {
 /// `samples.jsonl`.
 class History {
  public:
-  /// Reads the files in `folder` up to `last_step`, and cuts off what follows.
-  History(const Path& folder, std::int64_t last_step);
+  /// Reads the files in `folder` as far as a checkpoint of `last_step` knows them, and cuts off
+  /// what follows. That may be an evaluation of the same step.
+  History(const Path& folder, std::int64_t last_step, std::int64_t last_evaluated);
 
   void add(const StepRecord& record);
   void add(const Evaluation& evaluation);

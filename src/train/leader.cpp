@@ -62,9 +62,10 @@ class Leader final : public Role {
     listener_.notice(outline_of(plan_, *learner_).text());
     if (team_.size() > 1) listener_.notice("Each batch is shared among ", team_.size(), " ranks");
     const bool has_changed = plan_.checkpoint && announce_resumption();
-    folder_.begin(plan_, progress_);
-    history_.emplace(folder_.path(), progress_.step);
-    if (progress_.step == 0 || has_changed) write_checkpoint();
+    plan_.checkpoint ? folder_.resume(plan_, learner_->model()) : folder_.begin(plan_);
+    history_.emplace(folder_.path(), progress_.step,
+                     progress_.evaluation ? progress_.evaluation->step : 0);
+    has_changed ? write_checkpoint() : write_report();
     publish();
   }
 
@@ -102,6 +103,8 @@ class Leader final : public Role {
       changes.push_back(concat("--device ", saved.device_id, " (", saved.device_name, ") → ",
                                plan_.record.device_id, " (", plan_.record.device_name, ")"));
     }
+    if (saved.ranks != team_.size())
+      changes.push_back(concat("ranks ", saved.ranks, " → ", team_.size()));
     listener_.notice("Resuming after step ", progress_.step);
     for (const std::string& change : changes) listener_.notice("Changed: ", change);
     return !changes.empty();
@@ -272,7 +275,7 @@ class Leader final : public Role {
   void write_checkpoint() {
     history_->sync();
     progress_.tuning = device_.tuning();
-    folder_.save(plan_.record, progress_, learner_->model(), learner_->stepper().state());
+    folder_.save(plan_.record, progress_, learner_->layout());
     saved_ = started_;
     has_unsaved_evaluation_ = false;
     since_save_ = {};

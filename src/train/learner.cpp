@@ -20,7 +20,7 @@ bool has_trained(const Plan& plan) {
 
 LanguageModel model_of(const Plan& plan, const Device& device) {
   const LanguageModel model = initial_model(plan.settings(), plan.record.config, plan.base, device);
-  if (has_trained(plan)) plan.checkpoint->restore(model);
+  if (has_trained(plan)) plan.checkpoint->restore(model_layout(model, !plan.settings().model));
   return model;
 }
 
@@ -61,6 +61,7 @@ Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const T
       model_(model_of(plan, device)),
       stepper_(model_, stepper_options(plan, fit, model_, team)),
       tokenizer_(plan.tokenizer),
+      has_base_(plan.settings().model.has_value()),
       context_(*plan.settings().context),
       seed_(*plan.settings().seed),
       validation_(plan.data.validation),
@@ -70,7 +71,17 @@ Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const T
         return {summed_loss(model, batch)};
       })),
       prompt_(plan.data.prompt) {
-  if (has_trained(plan)) plan.checkpoint->restore(stepper_.state());
+  if (has_trained(plan)) {
+    plan.checkpoint->restore(optimizer_layout(model_, stepper_.rule(), stepper_.state()));
+  }
+}
+
+StateLayout Learner::layout() const {
+  StateLayout layout = model_layout(model_, !has_base_);
+  for (SavedVariable& saved : optimizer_layout(model_, stepper_.rule(), stepper_.state())) {
+    layout.push_back(std::move(saved));
+  }
+  return layout;
 }
 
 Evaluation Learner::evaluate(std::int64_t step) const {
@@ -79,10 +90,9 @@ Evaluation Learner::evaluate(std::int64_t step) const {
   double total = 0;
   std::deque<Tensor> pending;
   const Team::Rows share = team_.share(validation_.rows);
-  const Batch own = validation_.part(share.first, share.end);
-  for (std::int64_t first = 0; first < own.rows; first += rows) {
-    pending.push_back(summed_loss_(own.upload(first, rows, model_.device()))[0]);
-    const std::size_t unread = first + rows < own.rows ? stepper_.steps_in_flight() : 0;
+  for (std::int64_t first = share.first; first < share.end; first += rows) {
+    pending.push_back(summed_loss_(validation_.upload(first, share.end, rows, model_.device()))[0]);
+    const std::size_t unread = first + rows < share.end ? stepper_.steps_in_flight() : 0;
     for (; pending.size() > unread; pending.pop_front()) total += pending.front().item<double>();
   }
 
@@ -126,7 +136,7 @@ void require_agreement(const Team& team, const Plan& plan) {
   RunRecord shared = plan.record;
   shared.settings.micro_batch.reset();
   shared.settings.recompute.reset();
-  shared.device_id = shared.device_name = "";
+  shared.folder = shared.device_id = shared.device_name = "";
   shared.began = 0;
   const std::int64_t step = plan.checkpoint ? plan.checkpoint->progress().step : 0;
   const Batch next = plan.data.batch(step + 1, *plan.settings().batch);

@@ -18,12 +18,14 @@ class Learner {
 
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
+  /// All that a checkpoint holds. Frozen parameters are among it if no base can give them again.
+  [[nodiscard]] StateLayout layout() const;
 
   [[nodiscard]] bool can_evaluate() const { return validation_.rows > 0; }
   /// Every rank of the team must call it.
   [[nodiscard]] Evaluation evaluate(std::int64_t step) const;
 
-  [[nodiscard]] bool can_sample() const { return tokenizer_ && !prompt_.empty(); }
+  [[nodiscard]] bool can_sample() const { return tokenizer_ && !prompt_.empty() && context_ > 1; }
   /// The start of the validation data, or else of the training data, as the model continues it.
   [[nodiscard]] TrainSample sample(std::int64_t step);
 
@@ -32,6 +34,7 @@ class Learner {
   LanguageModel model_;
   Stepper stepper_;
   std::optional<Tokenizer> tokenizer_;
+  bool has_base_;
   std::int64_t context_;
   std::uint64_t seed_;
   Batch validation_;

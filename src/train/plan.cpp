@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/sha256.h"
 #include "base/user_cache.h"
 #include "formats/hub.h"
 #include "models/adapter.h"
@@ -26,10 +27,29 @@ std::vector<Path> files_of_model(const Path& model) {
   if (is_gguf(model)) return gguf_parts(model);
   std::vector<Path> files = list_folder(model);
   std::erase_if(files, [](const Path& path) {
-    return path.extension() != ".safetensors" && path.filename() != "config.json" &&
+    return path.extension() != ".safetensors" && path.filename() != kConfigFile &&
            path.filename() != kAdapterConfigFile;
   });
   return files;
+}
+
+std::string full_path(const Path& path) {
+  std::error_code error;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+}
+
+void require_present(const std::string& path, std::string_view flag) {
+  if (!Path(path).has_root_directory() || is_file(path) || is_folder(path)) return;
+  fail(ErrorKind::Io, "The run needs ", path,
+       ", which is gone; restore it, or give its new path as ", flag, '.');
+}
+
+std::string hash_of_batches(const Dataset& data) {
+  Json figures = Json::array(data.batch(1, 1).targets);
+  for (const DataCounts& counts : {data.training_counts, data.validation_counts}) {
+    figures.push(counts.tokens).push(counts.targets);
+  }
+  return sha256(figures.dump());
 }
 
 constexpr const char* kGpt2 = "openai-community/gpt2";
@@ -43,6 +63,8 @@ class Planner {
         pool_(options.threads) {
     plan_.record.device_id = device.info().id;
     plan_.record.device_name = device.info().name;
+    plan_.record.ranks = options.ranks.count;
+    if (!options.out.empty()) plan_.record.folder = full_path(options.out);
   }
 
   Plan begin() && {
@@ -63,7 +85,8 @@ class Planner {
     const Checkpoint& checkpoint = plan_.checkpoint.emplace(open_checkpoint(options_.out));
     const RunRecord& saved = checkpoint.record();
     const std::int64_t step = checkpoint.progress().step;
-    settings_ = with_changes(saved.settings, with_absolute_paths(options_.settings));
+    settings_ = with_changes(with_moved_paths(saved.settings, saved.folder, plan_.record.folder),
+                             with_absolute_paths(options_.settings));
     if (!plan_.stays_on_device()) {
       settings_.micro_batch = options_.settings.micro_batch;
       settings_.recompute = options_.settings.recompute;
@@ -71,13 +94,28 @@ class Planner {
     plan_.record.began = saved.began;
     config_ = saved.config;
     hashes_.model = saved.hashes.model;
-    if (settings_.model && (step == 0 || !trains_everything(settings_))) open_base();
+    const bool names_base = options_.settings.model && settings_.model != saved.settings.model;
+    if (settings_.model && (step == 0 || needs_base(settings_) || names_base)) {
+      require_present(*settings_.model, "--model");
+      open_base();
+    }
+    for (const std::string& path : *settings_.data) require_present(path, "--data");
+    for (const std::string& path : val_paths()) require_present(path, "--val-data");
     open_corpora();
     if (!saved.hashes.tokenizer.empty()) {
       set_tokenizer(Tokenizer::load((Path(options_.out) / kCheckpointFolder).string()));
     }
     refuse_changed_inputs(saved.hashes);
+    if (training_.is_text() && !plan_.tokenizer) {
+      fail(ErrorKind::InvalidFile, "The checkpoint in ", options_.out,
+           " has no tokenizer for its text; start a new run.");
+    }
+    adopt_shape();
     read_data();
+    if (hashes_.batches != saved.hashes.batches) {
+      listener_.notice("The data gives other tokens or batches than when the run began, as under ",
+                       "another version of Weft, so the result will differ a little");
+    }
     require(*settings_.steps >= step, "The run is at step ", step, " already, beyond a length of ",
             *settings_.steps, "; ask for more steps.");
     return std::move(plan_);
@@ -122,12 +160,14 @@ class Planner {
     if (!adapter.targets.empty()) adopt(settings_.lora_targets, adapter.targets, "--lora-targets");
   }
 
+  [[nodiscard]] std::vector<std::string> val_paths() const {
+    return settings_.val_data.value_or(std::vector<std::string>());
+  }
+
   void open_corpora() {
-    const std::vector<std::string> val_paths =
-        settings_.val_data.value_or(std::vector<std::string>());
     std::vector<Path> excluded{options_.out};
-    validation_ = Corpus::open(val_paths, excluded, pool_, listener_);
-    excluded.insert(excluded.end(), val_paths.begin(), val_paths.end());
+    validation_ = Corpus::open(val_paths(), excluded, pool_, listener_);
+    for (const std::string& path : val_paths()) excluded.emplace_back(path);
     training_ = Corpus::open(*settings_.data, excluded, pool_, listener_);
     require(validation_.files.empty() || validation_.is_text() == training_.is_text(),
             "--data and --val-data mix token files with text; give both of one kind.");
@@ -258,10 +298,12 @@ class Planner {
 
   [[nodiscard]] Dataset read_examples() {
     std::optional<ChatTemplate> chat;
-    if (holds(Record::Kind::Conversation) || holds(Record::Kind::Completion)) {
-      if (!plan_.tokenizer->chat_template().empty()) chat.emplace(*plan_.tokenizer);
+    if (holds(Record::Kind::Conversation) ||
+        (holds(Record::Kind::Completion) && !plan_.tokenizer->chat_template().empty())) {
+      chat.emplace(*plan_.tokenizer);
     }
-    const ExampleEncoder encoder(*plan_.tokenizer, chat, plan_.record.began);
+    const ExampleEncoder encoder(*plan_.tokenizer, chat, plan_.record.began,
+                                 settings_.context.value_or(default_context(config_)));
     return example_dataset(
         {training_.records, validation_.files.empty() ? nullptr : &validation_.records, encoder,
          default_context(config_)},
@@ -273,6 +315,7 @@ class Planner {
     require(*settings_.early_stop == 0 || plan_.data.validation.rows > 0,
             "--early-stop needs validation data; give --val-data or --val-fraction.");
     settle_length(settings_, plan_.data.rows_per_epoch);
+    hashes_.batches = hash_of_batches(plan_.data);
   }
 
   const TrainOptions& options_;

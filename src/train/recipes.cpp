@@ -12,7 +12,7 @@
 namespace weft::train {
 namespace {
 
-constexpr double kMostBatchTokens = 1 << 28;
+constexpr double kMostBatchTokens = 1 << 26;
 constexpr std::int64_t kFineTuningBatch = 8;
 
 /// nanoGPT's.
@@ -104,8 +104,8 @@ void settle_length(TrainSettings& settings, std::int64_t rows) {
   settings.batch = settings.batch.value_or(kFineTuningBatch);
   const auto batch = static_cast<double>(*settings.batch);
   require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "A step of ",
-          *settings.batch, " sequences of ", *settings.context,
-          " tokens is too large; lower --batch.");
+          *settings.batch, " sequences of ", *settings.context, " tokens is beyond the limit of ",
+          static_cast<std::int64_t>(kMostBatchTokens), " tokens; lower --batch.");
   if (settings.epochs) {
     const double steps = std::ceil(*settings.epochs * static_cast<double>(rows) / batch);
     require(steps <= kMostSteps, "--epochs ", *settings.epochs, " makes ", steps,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/utf8.h"
@@ -14,6 +15,7 @@ namespace {
 using Kind = Record::Kind;
 using Names = std::initializer_list<std::string_view>;
 
+constexpr std::size_t kMostMessages = 4096;
 constexpr std::array<std::string_view, 4> kRoles{"system", "user", "assistant", "tool"};
 
 bool is_role(std::string_view name) { return std::ranges::count(kRoles, name) > 0; }
@@ -107,6 +109,9 @@ class RecordReader {
   }
 
   void add(std::string role, std::string content, bool is_learnt = true) {
+    if (record_.messages.size() == kMostMessages) {
+      refuse(" has more messages than the limit of ", kMostMessages, "; divide the conversation.");
+    }
     if (role == "assistant" && is_learnt && !ascii::trim(content).empty()) {
       record_.replies.push_back(record_.messages.size());
     }
@@ -207,14 +212,13 @@ void read_records(const Path& file, const Roles& roles, const Listener& listener
   while (std::optional<std::string_view> value = values.next()) {
     std::string repaired;
     if (!utf8::is_valid(*value)) {
+      if (!std::exchange(is_repaired, true)) notice_invalid_bytes(values.place(), listener);
       repaired = utf8::replace_invalid(*value);
       value = repaired;
-      is_repaired = true;
     }
     const Json json = Json::parse(*value, values.place().text());
     take(RecordReader(json, values.place(), roles).read());
   }
-  if (is_repaired) notice_invalid_bytes(file, listener);
 }
 
 std::optional<Kind> kind_of_first_record(const Path& file) {
@@ -229,8 +233,10 @@ std::optional<Kind> kind_of_first_record(const Path& file) {
   }
 }
 
-void notice_invalid_bytes(const Path& file, const Listener& listener) {
-  listener.notice(file, " is not all UTF-8; its invalid bytes are read as U+FFFD");
+void notice_invalid_bytes(const Place& first, const Listener& listener) {
+  listener.notice(*first.file, " is not all UTF-8, from line ", first.line,
+                  " on, and its invalid bytes are read as U+FFFD; if it is in another encoding, "
+                  "such as Windows-1252, save it as UTF-8");
 }
 
 }  // namespace weft::train

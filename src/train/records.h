@@ -51,6 +51,6 @@ void read_records(const Path& file, const Roles& roles, const Listener& listener
 /// Nothing unless the file begins with JSON that has the fields of a record.
 [[nodiscard]] std::optional<Record::Kind> kind_of_first_record(const Path& file);
 
-void notice_invalid_bytes(const Path& file, const Listener& listener);
+void notice_invalid_bytes(const Place& first, const Listener& listener);
 
 }  // namespace weft::train

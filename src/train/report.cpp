@@ -45,6 +45,10 @@ dl div { display: flex; justify-content: space-between; gap: 16px; padding: 2px 
 dd { margin: 0; text-align: right; overflow-wrap: anywhere; }
 )";
 
+/// Should any markup get past `escaped`, a browser would still run nothing and load nothing.
+constexpr const char* kPolicy =
+    R"(<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">)";
+
 std::string escaped(std::string_view text) {
   std::string html;
   for (const char c : utf8::for_terminal(text)) {
@@ -52,6 +56,8 @@ std::string escaped(std::string_view text) {
       case '&': html += "&amp;"; break;
       case '<': html += "&lt;"; break;
       case '>': html += "&gt;"; break;
+      case '"': html += "&quot;"; break;
+      case '\'': html += "&#39;"; break;
       default: html += c;
     }
   }
@@ -131,7 +137,7 @@ std::string settings_list(const TrainSettings& settings) {
 std::string report_html(const Path& folder, const RunRecord& record, const Progress& progress,
                         const History& history) {
   const std::string title = escaped(folder.string());
-  return concat(R"(<!doctype html><html lang="en"><meta charset="utf-8">)",
+  return concat(R"(<!doctype html><html lang="en"><meta charset="utf-8">)", kPolicy,
                 R"(<meta name="viewport" content="width=device-width">)", "\n<title>", title,
                 " · Weft</title>\n<style>", kStyle, "</style>\n<h1>", title, "</h1><p>",
                 record.settings.lora ? "An adapter for a" : "A", " model of ",

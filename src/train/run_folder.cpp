@@ -13,6 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kKeptPrefix = "best-";
+constexpr const char* kLinkDraft = ".link.tmp";
+constexpr const char* kCheckpointDraft = ".checkpoint.tmp";
 
 void remove_entry(const Path& path) {
   std::error_code error;
@@ -24,7 +26,7 @@ void remove_entry(const Path& path) {
 /// second name does as well as a copy, where the file system allows one.
 void duplicate(const Path& from, const Path& to) {
   if (is_same(from, to)) return;
-  const Path draft = to.parent_path() / ".link.tmp";
+  const Path draft = to.parent_path() / kLinkDraft;
   remove_entry(draft);
   std::error_code error;
   fs::create_hard_link(from, draft, error);
@@ -32,6 +34,29 @@ void duplicate(const Path& from, const Path& to) {
     write_file(to, text_of(MappedFile(from).bytes()));
   } else {
     rename_durably(draft, to);
+  }
+}
+
+/// Removes what a run was writing when it was killed, which may be as large as the model.
+void remove_drafts(const Path& folder) {
+  for (const Path& entry : list_folder(folder)) {
+    const std::string name = entry.filename().string();
+    const auto drafts = [&](const char* file) { return name.starts_with(concat('.', file)); };
+    const bool is_ours = name == kLinkDraft || drafts(kStateFile) || drafts(kKeptPrefix) ||
+                         std::ranges::any_of(kRunEntries, drafts);
+    if (is_ours && name.ends_with(".tmp")) remove_entry(entry);
+  }
+}
+
+/// These files are written in place, so a link would let a run's folder change any other file.
+void refuse_links(const Path& folder) {
+  for (const char* name : {kLockFile, kMetricsFile, kSamplesFile}) {
+    std::error_code ignored;
+    const fs::file_status status = fs::symlink_status(folder / name, ignored);
+    if (!fs::exists(status) || fs::is_regular_file(status)) continue;
+    fail(ErrorKind::InvalidFile, folder / name,
+         " is a link or otherwise no plain file, and the run would write to it; remove it or "
+         "replace it with a copy.");
   }
 }
 
@@ -47,10 +72,11 @@ void require_run(const Path& folder) {
 }  // namespace
 
 RunFolder::RunFolder(const TrainOptions& options)
-    : path_(options.out), resume_(options.resume), overwrite_(options.overwrite) {
+    : path_(options.out), overwrite_(options.overwrite) {
   require(!path_.empty(), "--out is needed: the folder for the model and its checkpoint.");
   require(!is_file(path_), "--out must name a folder, and ", path_, " is a file.");
-  if (resume_) {
+  refuse_links(path_);
+  if (options.resume) {
     require_run(path_);
     lock();
     return;
@@ -66,33 +92,62 @@ RunFolder::RunFolder(const TrainOptions& options)
   refuse_if_used();
 }
 
-void RunFolder::begin(const Plan& plan, const Progress& progress) {
-  const std::optional<Tokenizer>& tokenizer = plan.tokenizer;
-  const Path checkpoint = path_ / kCheckpointFolder;
-  if (!resume_) {
-    protect_inputs(path_, plan.inputs);
-    create_folder(path_);
-    lock();
-    refuse_if_used();
-    for (const char* name : kRunEntries) remove_entry(path_ / name);
-    create_folder(checkpoint);
-    if (tokenizer) tokenizer->save(checkpoint.string());
-  }
-  if (tokenizer) tokenizer->save(path_.string());
-  if (progress.best) duplicate(kept_model(*progress.best), path_ / weights_file(plan.record));
-  keep_only(progress.best);
+void RunFolder::begin(const Plan& plan) {
+  protect_inputs(path_, plan.inputs);
+  create_folder(path_);
+  lock();
+  refuse_if_used();
+  // An old run ends with its state, and the new one begins when its checkpoint is whole. So after
+  // a kill at any moment, either --resume works or the same command does.
+  if (holds_run(path_)) remove_entry(path_ / kCheckpointFolder / kStateFile);
+  for (const char* name : kRunEntries) remove_entry(path_ / name);
+  remove_drafts(path_);
+  const Path draft = path_ / kCheckpointDraft;
+  create_folder(draft);
+  if (plan.tokenizer) plan.tokenizer->save(draft.string());
+  Checkpoint::write(draft / kStateFile, plan.record, {}, {});
+  rename_durably(draft, path_ / kCheckpointFolder);
+  describe(plan);
 }
 
-void RunFolder::save(const RunRecord& record, const Progress& progress, const LanguageModel& model,
-                     const optim::State& state) const {
+void RunFolder::resume(const Plan& plan, const LanguageModel& model) const {
+  const Progress& progress = plan.checkpoint->progress();
+  const Path weights = path_ / weights_file(plan.record);
+  if (progress.best && !is_file(kept_model(*progress.best))) {
+    fail(ErrorKind::InvalidFile, "The checkpoint lacks its best model, ",
+         kept_model(*progress.best), "; restore it, or copy ", weights, " there.");
+  }
+  remove_drafts(path_);
+  remove_drafts(path_ / kCheckpointFolder);
+  // The best model is kept without its config, which for an adapter names the base.
+  const bool has_config =
+      is_file(path_ / (plan.settings().lora ? kAdapterConfigFile : kConfigFile)) &&
+      plan.settings().model == plan.checkpoint->record().settings.model;
+  if (progress.step > 0 && !(progress.best && has_config)) model.save(path_.string());
+  if (progress.best) duplicate(kept_model(*progress.best), weights);
+  keep_only(progress.best);
+  describe(plan);
+}
+
+void RunFolder::save(const RunRecord& record, const Progress& progress,
+                     const StateLayout& layout) const {
   // A later best may replace the folder's model before the next checkpoint, and resuming from this
   // one needs this best back.
   if (progress.best && !is_file(kept_model(*progress.best))) {
     duplicate(path_ / weights_file(record), kept_model(*progress.best));
   }
-  Checkpoint::write(path_ / kCheckpointFolder / kStateFile, record, progress, model, state);
+  Checkpoint::write(path_ / kCheckpointFolder / kStateFile, record, progress, layout);
   keep_only(progress.best);
-  write_file(path_ / kRunFile, record.to_json().dump(2) + '\n');
+  write_record(record);
+}
+
+void RunFolder::describe(const Plan& plan) const {
+  if (plan.tokenizer) plan.tokenizer->save(path_.string());
+  write_record(plan.record);
+}
+
+void RunFolder::write_record(const RunRecord& record) const {
+  write_file(path_ / kRunFile, run_json(record).dump(2) + '\n');
 }
 
 void RunFolder::lock() {

@@ -20,22 +20,23 @@ class RunFolder {
 
   [[nodiscard]] const Path& path() const { return path_; }
 
-  /// Makes the folder ready for a new run, or takes its model back to the checkpoint's best.
-  /// It never replaces one of the plan's inputs.
-  void begin(const Plan& plan, const Progress& progress);
+  /// Makes the folder that of a new run, with its first checkpoint. It never replaces an input.
+  void begin(const Plan& plan);
+  /// Takes the folder back to the plan's checkpoint, of which `model` has the state.
+  void resume(const Plan& plan, const LanguageModel& model) const;
 
   /// Writes `run.json` and the checkpoint. The folder's model must be that of `progress.best`.
-  void save(const RunRecord& record, const Progress& progress, const LanguageModel& model,
-            const optim::State& state) const;
+  void save(const RunRecord& record, const Progress& progress, const StateLayout& layout) const;
 
  private:
   void lock();
   void refuse_if_used() const;
+  void describe(const Plan& plan) const;
+  void write_record(const RunRecord& record) const;
   [[nodiscard]] Path kept_model(const Evaluation& best) const;
   void keep_only(const std::optional<Evaluation>& best) const;
 
   Path path_;
-  bool resume_;
   bool overwrite_;
   std::optional<FileLock> lock_;
 };

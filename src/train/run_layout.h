@@ -14,6 +14,7 @@ inline constexpr const char* kMetricsFile = "metrics.jsonl";
 inline constexpr const char* kSamplesFile = "samples.jsonl";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kAdapterFile = "adapter_model.safetensors";
 inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kCheckpointFolder = "checkpoint";
@@ -24,7 +25,7 @@ inline constexpr std::array kRunEntries = {kCheckpointFolder, kRunFile,
                                            kMetricsFile,      kSamplesFile,
                                            kReportFile,       kWeightsFile,
                                            kAdapterFile,      kAdapterConfigFile,
-                                           "config.json",     "generation_config.json",
+                                           kConfigFile,       "generation_config.json",
                                            "tokenizer.json",  "tokenizer_config.json"};
 
 [[nodiscard]] inline bool holds_run(const Path& folder) {

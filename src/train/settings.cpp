@@ -20,7 +20,7 @@ constexpr double kMostRank = 4096;
 constexpr double kHuge = 1e30;
 constexpr double kBelowOne = 0.999999;
 
-/// Whether a resumed run may take another value. The data may move, but its hash must stay.
+/// Whether a resumed run may take another value. Inputs may move, but their hashes must stay.
 enum class OnResume : std::uint8_t { Fixed, Free };
 
 struct Rule {
@@ -35,7 +35,7 @@ void for_each_setting(const Visit& visit) {
   using S = TrainSettings;
   using enum OnResume;
   visit(&S::preset, {"preset"});
-  visit(&S::model, {"model"});
+  visit(&S::model, {"model", Free});
   visit(&S::tokenizer, {"tokenizer"});
   visit(&S::layers, {"layers", Fixed, 1});
   visit(&S::heads, {"heads", Fixed, 1});
@@ -73,6 +73,11 @@ void for_each_setting(const Visit& visit) {
   visit(&S::save_every, {"save_every", Free});
   visit(&S::sample_every, {"sample_every", Free});
 }
+
+/// A run may do without these. It settles all others before its first checkpoint.
+constexpr auto kOptional = std::to_array<std::string_view>(
+    {"preset", "model", "tokenizer", "freeze", "lora", "lora_alpha", "lora_targets", "type",
+     "val_data", "val_fraction", "roles", "epochs"});
 
 std::string flag_of(std::string_view name) {
   std::string flag = concat("--", name);
@@ -193,6 +198,21 @@ TrainSettings with_absolute_paths(TrainSettings given) {
   return given;
 }
 
+TrainSettings with_moved_paths(TrainSettings saved, const Path& from, const Path& to) {
+  const auto exists = [](const Path& path) { return is_file(path) || is_folder(path); };
+  const auto follow = [&](std::string& path) {
+    if (!Path(path).has_root_directory() || exists(path)) return;
+    const Path relative = Path(path).lexically_relative(from);
+    const Path moved = (to / relative).lexically_normal();
+    if (!relative.empty() && exists(moved)) path = moved.string();
+  };
+  if (saved.model) follow(*saved.model);
+  for (auto* paths : {&saved.data, &saved.val_data}) {
+    if (*paths) std::ranges::for_each(**paths, follow);
+  }
+  return saved;
+}
+
 TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {
   if (given.steps) saved.epochs.reset();
   for_each_setting([&](auto member, const Rule& rule) {
@@ -229,6 +249,22 @@ TrainSettings settings_from_json(const Json& json) {
     if (const Json* value = json.find(rule.name)) read_value(*value, settings.*member);
   });
   check_values(settings);
+  return settings;
+}
+
+TrainSettings saved_settings(const Json& json) {
+  TrainSettings settings = settings_from_json(json);
+  for_each_setting([&](auto member, const Rule& rule) {
+    require(settings.*member || std::ranges::count(kOptional, rule.name) > 0, "it has no ",
+            flag_of(rule.name), "; start a new run.");
+  });
+  // A later Weft may add a setting within this format, as long as it is null where it is not used.
+  const Json known = to_json(settings);
+  for (const Json& value : json.members()) {
+    if (value.is_null() || known.find(value.key())) continue;
+    fail(ErrorKind::Unsupported, "The run was begun with ", flag_of(value.key()),
+         ", which this Weft does not have; resume it with a newer Weft.");
+  }
   return settings;
 }
 

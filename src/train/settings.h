@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "formats/json.h"
 
 namespace weft::train {
@@ -21,6 +22,10 @@ void check(const TrainOptions& options);
 /// `given`, with the paths that exist made absolute so that a run resumes from any folder.
 [[nodiscard]] TrainSettings with_absolute_paths(TrainSettings given);
 
+/// The settings of a run whose folder has moved: each input that is gone is looked for where it
+/// would be had it moved along.
+[[nodiscard]] TrainSettings with_moved_paths(TrainSettings saved, const Path& from, const Path& to);
+
 /// Gives each setting that is left out its value in `defaults`.
 void fill(TrainSettings& settings, const TrainSettings& defaults);
 
@@ -35,6 +40,8 @@ void fill(TrainSettings& settings, const TrainSettings& defaults);
 /// Every setting under its name; null for those left out.
 [[nodiscard]] Json to_json(const TrainSettings& settings);
 [[nodiscard]] TrainSettings settings_from_json(const Json& json);
+/// The same for a run that has begun, so one that is missing or unknown is refused.
+[[nodiscard]] TrainSettings saved_settings(const Json& json);
 /// A value of `to_json`, as the user would type it.
 [[nodiscard]] std::string setting_text(const Json& value);
 

@@ -17,15 +17,11 @@ namespace {
 constexpr std::int64_t kAmpleTokens = 32768;
 constexpr std::int64_t kScantTokens = 1024;
 
-// A traced program is known by its arguments alone. So that the plans with and without
-// recomputation can be compared, it is asked for by passing a u32 after the rows.
 enum Argument : std::size_t { DropoutKey, TargetCount, FirstOfRows };
 
-optim::TrainingStep::Loss mean_loss(const LanguageModel& model, float dropout) {
-  return [model, dropout](const Tensors& arguments) {
-    const bool recompute = arguments.back().dtype() == DType::U32;
-    const std::span rows(arguments.begin() + FirstOfRows, arguments.end() - (recompute ? 1 : 0));
-    return summed_loss(model, rows,
+optim::TrainingStep::Loss mean_loss(const LanguageModel& model, float dropout, bool recompute) {
+  return [=](const Tensors& arguments) {
+    return summed_loss(model, std::span(arguments).subspan(FirstOfRows),
                        {.dropout = {dropout, arguments[DropoutKey]}, .recompute = recompute}) /
            arguments[TargetCount];
   };
@@ -58,14 +54,9 @@ std::int64_t default_context(const ModelConfig& config) {
 }
 
 Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
-    : model_(model),
-      options_(options),
-      step_(model.parameters().trainable(), mean_loss(model, options.dropout),
-            {.optimizer = options.optimizer,
-             .clip = options.clip,
-             .precision = options.precision,
-             .all_reduce = options.team.all_reduce()}) {
-  if (options_.fit.micro_batch == 0) options_.fit = choose_fit();
+    : model_(model), options_(options), step_(make_step()) {
+  require_room(state_bytes());
+  if (options_.fit.micro_batch == 0) choose_fit();
   options_.fit.micro_batch = std::min(options_.fit.micro_batch, own_rows());
 }
 
@@ -74,11 +65,12 @@ optim::PendingStep Stepper::start(const Batch& batch, std::int64_t step, double 
   const std::int64_t targets = batch.target_count();
   std::vector<Tensors> micro_batches;
   const Team::Rows share = options_.team.share(batch.rows);
-  const Batch own = batch.part(share.first, share.end);
   // A rank without rows takes part with padding.
-  for (std::int64_t first = 0; first == 0 || first < own.rows; first += fit().micro_batch) {
-    const std::uint32_t own_key = hash(key, static_cast<std::uint32_t>(share.first + first));
-    micro_batches.push_back(arguments(own, first, fit(), own_key, targets));
+  for (std::int64_t first = share.first; first == share.first || first < share.end;
+       first += fit().micro_batch) {
+    const std::uint32_t own_key = hash(key, static_cast<std::uint32_t>(first));
+    micro_batches.push_back(
+        arguments(batch, {first, share.end}, fit().micro_batch, own_key, targets));
   }
   return step_(micro_batches, rate);
 }
@@ -87,15 +79,27 @@ std::size_t Stepper::steps_in_flight() const {
   return model_.device().info().kind == DeviceKind::Cpu ? 0 : 2;
 }
 
-std::uint64_t Stepper::needed_bytes() const { return state_bytes() + planned_bytes(fit()); }
+std::uint64_t Stepper::needed_bytes() const {
+  return state_bytes() + planned_bytes(fit().micro_batch);
+}
 
-Tensors Stepper::arguments(const Batch& batch, std::int64_t first, const Fit& fit,
+optim::TrainingStep Stepper::make_step() const {
+  return {model_.parameters().trainable(),
+          mean_loss(model_, options_.dropout, fit().recompute),
+          {.optimizer = options_.optimizer,
+           .clip = options_.clip,
+           .precision = options_.precision,
+           .all_reduce = options_.team.all_reduce()}};
+}
+
+Tensors Stepper::arguments(const Batch& batch, Team::Rows rows, std::int64_t micro_batch,
                            std::uint32_t key, std::int64_t targets) const {
   const Device& device = model_.device();
   Tensors tensors{tensor(std::vector{key}, {}, device),
                   tensor(std::vector{static_cast<float>(targets)}, {}, device)};
-  for (const Tensor& part : batch.upload(first, fit.micro_batch, device)) tensors.push_back(part);
-  if (fit.recompute) tensors.push_back(tensor(std::vector{1U}, {}, device));
+  for (const Tensor& part : batch.upload(rows.first, rows.end, micro_batch, device)) {
+    tensors.push_back(part);
+  }
   return tensors;
 }
 
@@ -110,17 +114,18 @@ std::uint64_t Stepper::state_bytes() const {
   return bytes;
 }
 
-std::uint64_t Stepper::planned_bytes(const Fit& fit) const {
-  return step_.planned_bytes(arguments(Batch(0, options_.context, options_.packed), 0, fit, 0, 1),
-                             ceil_div(own_rows(), fit.micro_batch));
+std::uint64_t Stepper::planned_bytes(std::int64_t micro_batch) const {
+  return step_.planned_bytes(
+      arguments(Batch(0, options_.context, options_.packed), {}, micro_batch, 0, 1),
+      ceil_div(own_rows(), micro_batch));
 }
 
 /// 0 if none fits. A plan grows less than in proportion to its rows, so scaling the rows down by
 /// the excess never passes the answer, and reaches it in a few plans.
-std::int64_t Stepper::largest_micro_batch(bool recompute, std::uint64_t room) const {
+std::int64_t Stepper::largest_micro_batch(std::uint64_t room) const {
   std::int64_t rows = rows_for(kAmpleTokens, own_rows(), options_.context);
   while (true) {
-    const std::uint64_t needed = planned_bytes({rows, recompute});
+    const std::uint64_t needed = planned_bytes(rows);
     if (needed <= room) return rows;
     if (rows == 1) return 0;
     const auto scaled = static_cast<std::int64_t>(rows * room / needed);
@@ -128,26 +133,35 @@ std::int64_t Stepper::largest_micro_batch(bool recompute, std::uint64_t room) co
   }
 }
 
-Fit Stepper::choose_fit() const {
+void Stepper::choose_fit() {
   const Device& device = model_.device();
   const std::uint64_t limit = device.memory_limit();
-  const bool recompute = options_.fit.recompute;
-  if (limit == 0) return {rows_for(kAmpleTokens, own_rows(), options_.context), recompute};
+  auto& [rows, recompute] = options_.fit;
+  if (limit == 0) {
+    rows = rows_for(kAmpleTokens, own_rows(), options_.context);
+    return;
+  }
 
   const auto usable = static_cast<std::uint64_t>(static_cast<double>(limit) * usable_share(device));
   const std::uint64_t held = std::max(state_bytes(), device.stats().bytes);
   const std::uint64_t room = usable - std::min(usable, held);
   if (!recompute) {
-    const std::int64_t rows = largest_micro_batch(false, room);
-    if (rows >= rows_for(kScantTokens, own_rows(), options_.context)) return {rows, false};
+    rows = largest_micro_batch(room);
+    if (rows >= rows_for(kScantTokens, own_rows(), options_.context)) return;
+    recompute = true;
+    step_ = make_step();
   }
-  const Fit fit{std::max<std::int64_t>(largest_micro_batch(true, room), 1), true};
-  if (const std::uint64_t needed = held + planned_bytes(fit); needed > limit) {
-    fail(ErrorKind::OutOfMemory, "Training this model needs ", bytes_text(needed),
-         " even for one sequence at a time, and ", device.info().id, " has ", bytes_text(limit),
-         "; take a smaller model, a shorter --context or another --device.");
-  }
-  return fit;
+  rows = std::max<std::int64_t>(largest_micro_batch(room), 1);
+  require_room(held + planned_bytes(rows));
+}
+
+void Stepper::require_room(std::uint64_t needed) const {
+  const Device& device = model_.device();
+  const std::uint64_t limit = device.memory_limit();
+  if (limit == 0 || needed <= limit) return;
+  fail(ErrorKind::OutOfMemory, "Training this model needs at least ", bytes_text(needed),
+       " even for one sequence at a time, and ", device.info().id, " has ", bytes_text(limit),
+       "; take a smaller model, a shorter --context or another --device.");
 }
 
 std::optional<Fit> tighter_fit(const Fit& fit, std::int64_t batch, std::int64_t context) {

@@ -55,16 +55,20 @@ class Stepper {
   /// The device memory of a step, with the parameters and the optimiser.
   [[nodiscard]] std::uint64_t needed_bytes() const;
   [[nodiscard]] optim::State state() const { return step_.state(); }
+  [[nodiscard]] const optim::Rule& rule() const { return options_.optimizer; }
 
  private:
-  [[nodiscard]] Tensors arguments(const Batch& batch, std::int64_t first, const Fit& fit,
+  /// A step is traced with recomputation or without, as the fit has it now.
+  [[nodiscard]] optim::TrainingStep make_step() const;
+  [[nodiscard]] Tensors arguments(const Batch& batch, Team::Rows rows, std::int64_t micro_batch,
                                   std::uint32_t key, std::int64_t targets) const;
   /// The most rows of a batch that one rank gets.
   [[nodiscard]] std::int64_t own_rows() const;
   [[nodiscard]] std::uint64_t state_bytes() const;
-  [[nodiscard]] std::uint64_t planned_bytes(const Fit& fit) const;
-  [[nodiscard]] std::int64_t largest_micro_batch(bool recompute, std::uint64_t room) const;
-  [[nodiscard]] Fit choose_fit() const;
+  [[nodiscard]] std::uint64_t planned_bytes(std::int64_t micro_batch) const;
+  [[nodiscard]] std::int64_t largest_micro_batch(std::uint64_t room) const;
+  void choose_fit();
+  void require_room(std::uint64_t needed) const;
 
   LanguageModel model_;
   StepperOptions options_;

@@ -15,9 +15,9 @@ namespace weft::train {
 /// How to hold the base of an adapter, where `asked` leaves that open. A random one has no path.
 [[nodiscard]] ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base);
 
-/// Whether all of the model trains, so that a checkpoint holds it whole.
-[[nodiscard]] inline bool trains_everything(const TrainSettings& settings) {
-  return !settings.lora && !settings.freeze;
+/// Whether a part of the base stays as it is, so that a checkpoint does not hold the model whole.
+[[nodiscard]] inline bool needs_base(const TrainSettings& settings) {
+  return settings.model && (settings.lora || settings.freeze);
 }
 
 /// The model before the first step: `base`, or a random one if that is empty, with the adapter and

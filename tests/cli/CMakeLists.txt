@@ -6,6 +6,7 @@ if(WEFT_BUILD_PROGRAM)
     convert_test.cpp
     fine_tuning_test.cpp
     inference_test.cpp
+    kill_test.cpp
     program.cpp
     round_trip_test.cpp
     terminal_test.cpp

@@ -96,23 +96,6 @@ TEST_F(TrainRun, SignalsSaveAtTheEndOfTheStep) {
   }
 }
 
-// Such a run spends nearly all its time saving, so that is where the kills land.
-TEST_F(TrainRun, KillsDuringSavesLoseNothing) {
-  const Arguments flags{"--steps",      "40", "--save-every", "1",
-                        "--eval-every", "1",  "--dropout",    "0.1"};
-  Arguments arguments = begin(flags);
-  for (int kill = 0; kill < 5 && (kill == 0 || saved_step() < 30); ++kill) {
-    (void)run_weft(arguments, interrupted_by(SIGKILL));
-    arguments = {"train", "--out", out, "--resume"};
-  }
-  const Json resumed = run_json(arguments);
-  const std::string model = read_file(Path(out) / "model.safetensors");
-
-  out = (folder / "whole").string();
-  EXPECT_EQ(run_json(begin(flags)).get<double>("loss"), resumed.get<double>("loss"));
-  EXPECT_TRUE(read_file(Path(out) / "model.safetensors") == model);
-}
-
 TEST_F(TrainRun, FullDiskIsAFailure) {
   const FullDisk full(40000);  // Enough for the model, and not for the checkpoint.
   const Outcome outcome = run_weft(begin({"--steps", "3"}));

@@ -1,7 +1,9 @@
 # One program for all parsers, each in a file of its own name.
 set(parsers
   chat_template
+  checkpoint
   config
+  dataset
   gguf
   npy
   safetensors

@@ -57,11 +57,15 @@ TEST_F(CorpusTest, OneDocumentNeedsNoEndOfText) {
 }
 
 TEST_F(CorpusTest, TextIsReadAsPeopleSaveIt) {
-  EXPECT_EQ(text(folder.file("mark.txt", "\xEF\xBB\xBFhé\r\n")), "hé\r\n");
+  EXPECT_EQ(text(folder.file("mark.txt", "\xEF\xBB\xBFhé\r\n\r\na\rb")), "hé\n\na\nb");
+  EXPECT_EQ(text(folder.file("my données/été 1.txt", "hé")), "hé");
   EXPECT_EQ(text(folder.file("little.txt", "\xFF\xFEh\0\xE9\0"sv)), "hé");
   EXPECT_EQ(text(folder.file("big.txt", "\xFE\xFF\0h\0\xE9"sv)), "hé");
-  EXPECT_EQ(text(folder.file("latin.txt", "h\xE9!")), "h\uFFFD!");
-  EXPECT_TRUE(folder.was_told("latin.txt is not all UTF-8"));
+  EXPECT_EQ(text(folder.file("latin.txt", "\nh\xE9!")), "\nh\uFFFD!");
+  EXPECT_TRUE(folder.was_told("latin.txt is not all UTF-8, from line 2"));
+  EXPECT_TRUE(folder.was_told("Windows-1252"));
+  EXPECT_TRUE(fails([&] { text(folder.file("bare.txt", "h\0i\0"sv)); }, ErrorKind::InvalidFile,
+                    {"bare.txt", "UTF-16"}));
 }
 
 TEST_F(CorpusTest, JsonLinesHoldADocumentEach) {
@@ -100,9 +104,9 @@ TEST_F(CorpusTest, HashFollowsContentsAndNotNames) {
 TEST_F(CorpusTest, PiecesKeepCharactersWhole) {
   std::vector<std::string> pieces;
   read_documents(
-      open(folder.file("a.txt", "ab  cd日本語")).files, {}, "",
+      open(folder.file("a.txt", "ab  cd日本語x\r\ny")).files, {}, "",
       [&](const Piece& piece) { pieces.push_back(piece.text); }, 5);
-  EXPECT_EQ(pieces, (Paths{"ab", "  cd", "日", "本", "語"}));
+  EXPECT_EQ(pieces, (Paths{"ab", "  cd", "日", "本", "語x", "\ny"}));
 }
 
 TEST_F(CorpusTest, PiecesAndShardsGiveTheTokensOfTheWholeText) {

@@ -56,6 +56,13 @@ Texts marked(const std::vector<Example>& examples, const Tokenizer& tokenizer = 
   return texts;
 }
 
+TEST(Examples, AreNotFollowedFarBeyondTheContext) {
+  const ChatTemplate chat(bytes(),
+                          "{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}");
+  const Record record = conversation(std::vector<Message>(100, {"assistant", "ab"}));
+  EXPECT_EQ(marked(ExampleEncoder(bytes(), chat, 0, 4).encode(record)), Texts{"a{b$ab$ab$}"});
+}
+
 TEST(Examples, HaveTheMasksOfTransformers) {
   const Json& expected = test::answers("training_data");
   std::vector<Message> messages;

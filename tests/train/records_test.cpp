@@ -116,6 +116,13 @@ TEST_F(Records, ABadOneIsNamedByFileAndLine) {
   EXPECT_TRUE(is_refused("[\n{\"text\": \"a\"}\n]\n[]", {"line 4", "more follows"}));
 }
 
+TEST_F(Records, TheNumberOfMessagesIsLimited) {
+  std::string line = "[";
+  for (int i = 0; i < 4097; ++i) line += R"({"role":"user","content":""},)";
+  line.back() = ']';
+  EXPECT_TRUE(is_refused(line + "\n" + line, {"line 1", "limit of 4096"}));
+}
+
 TEST_F(Records, AnUnknownRoleNeedsAName) {
   const char* line =
       R"({"messages": [{"role": "Customer", "content": "Q"}, {"role": "agent", "content": "A"}]})";

@@ -1,7 +1,10 @@
+#include <weft/ops.h>
+
 #include <filesystem>
 
 #include "base/fail.h"
 #include "formats/safetensors.h"
+#include "train/run_folder.h"
 #include "workspace.h"
 
 namespace weft::test {
@@ -37,6 +40,13 @@ class Resume : public testing::Test {
   static void abandon_after(std::int64_t steps, const TrainOptions& options) {
     Trainer trainer(device(), options);
     for (std::int64_t step = 0; step < steps; ++step) trainer.step();
+  }
+
+  /// Replaces the first `from` in the checkpoint's header by `to`, which has the same length.
+  void edit_header(std::string_view from, std::string_view to) const {
+    const Path path = folder / "run/checkpoint/state.safetensors";
+    std::string bytes = read_file(path);
+    write_file(path, bytes.replace(bytes.find(from), to.size(), to));
   }
 
   Workspace folder;
@@ -154,6 +164,109 @@ TEST_F(Resume, NeedsTheBaseModelOnlyBeforeItsFirstSave) {
   EXPECT_EQ(train_to_end(folder.resuming()).end, TrainEnd::Completed);
 }
 
+TEST_F(Resume, StateIsStoredAsAModelsFileHasIt) {
+  for (const char* preset : {"char", "modern"}) {
+    TrainOptions options = folder.options(preset);
+    options.settings.preset = preset;
+    options.settings.steps = 1;
+    options.settings.optimizer = TrainOptimizer::Sgd;
+    options.settings.schedule = optim::Schedule::Kind::Constant;
+    options.settings.lr = 0.5;
+    train_to_end(options);
+    const Safetensors after = Safetensors::open(folder / preset);
+    const Safetensors state = Safetensors::open(Path(options.out) / "checkpoint/state.safetensors");
+    LanguageModel::random(train::open_checkpoint(options.out).record().config, 0, device())
+        .save((folder / "before").string());
+    const Safetensors before = Safetensors::open(folder / "before");
+    const auto values = [](const StoredTensor& stored) {
+      return from_bytes(stored.bytes, stored.shape, DType::F32, device());
+    };
+    for (const StoredTensor& tensor : after.tensors()) {
+      EXPECT_TRUE(all_close(values(state.at("model." + tensor.name)), values(tensor), 0));
+      // SGD's first step is its velocity times the rate.
+      const Tensor velocity = values(state.at("optimizer.sgd.velocity." + tensor.name));
+      EXPECT_TRUE(all_close(values(before.at(tensor.name)) - velocity * 0.5, values(tensor), 1e-6))
+          << tensor.name;
+    }
+  }
+}
+
+TEST_F(Resume, AnEvaluationAfterTheLastSaveIsNotLoggedTwice) {
+  train_to_end(folder.options("whole"));
+  train_until(10, folder.options());
+  Appender(folder / "run/metrics.jsonl").write("{\"step\":10,\"val_loss\":1}\n");
+  train_to_end(folder.resuming());
+  expect_same_as_whole();
+}
+
+TEST_F(Resume, ADamagedLineCostsNoOtherMetrics) {
+  train_until(10, folder.options());
+  const std::string lines = "\r\n{\"step\": [\n" + read_file(folder / "run/metrics.jsonl");
+  write_file(folder / "run/metrics.jsonl", lines);
+  abandon_after(0, folder.resuming());
+  EXPECT_EQ(read_file(folder / "run/metrics.jsonl"), lines);
+}
+
+TEST_F(Resume, NeedsOnlyTheCheckpointsFolder) {
+  train_to_end(demanding("whole"));
+  create_folder(folder / "run");
+  fs::copy(folder / "whole/checkpoint", folder / "run/checkpoint");
+  folder.write("run/.model.safetensors.3.tmp", "left by a kill");
+  train_to_end(folder.resuming());
+  for (const char* name : {"model.safetensors", "config.json", "tokenizer.json"}) {
+    EXPECT_TRUE(read_file(folder / "run" / name) == read_file(folder / "whole" / name)) << name;
+  }
+  EXPECT_FALSE(is_file(folder / "run/.model.safetensors.3.tmp"));
+  fs::remove(folder / "run/checkpoint/best-20.safetensors");
+  EXPECT_TRUE(is_refused(folder.resuming(), {"best-20", "copy"}, ErrorKind::InvalidFile));
+}
+
+TEST_F(Resume, FindsInputsThatHaveMoved) {
+  train_to_end(folder.options("old/base"));
+  TrainOptions options = folder.options("old/run");
+  options.settings = {.model = (folder / "old/base").string(),
+                      .lora = 1,
+                      .data = folder.file("old/a.txt", words(200)),
+                      .eval_every = 1};
+  train_until(1, options);
+  fs::rename(folder / "old", folder / "new");
+  options = folder.resuming("new/run");
+  abandon_after(0, options);
+  EXPECT_TRUE(LanguageModel::load(options.out, device()).parameters().lora());
+
+  fs::rename(folder / "new/base", folder / "base");
+  EXPECT_TRUE(is_refused(options, {"new/base", "new path as --model"}, ErrorKind::Io));
+  options.settings.model = (folder / "base").string();
+  EXPECT_EQ(train_to_end(options).end, TrainEnd::Completed);
+}
+
+TEST_F(Resume, WritesThroughNoLink) {
+  train_until(1, folder.options());
+  fs::remove(folder / "run/metrics.jsonl");
+  fs::create_symlink(folder.write("other.txt", "mine"), folder / "run/metrics.jsonl");
+  EXPECT_TRUE(is_refused(folder.resuming(), {"metrics.jsonl", "link"}, ErrorKind::InvalidFile));
+  EXPECT_EQ(read_file(folder / "other.txt"), "mine");
+}
+
+TEST_F(Resume, TheRecordIsNotTakenOnTrust) {
+  train_until(1, folder.options());
+  const auto refuses = [&](std::string_view from, std::string_view to, std::string_view word,
+                           ErrorKind kind = ErrorKind::InvalidFile) {
+    edit_header(from, to);
+    EXPECT_TRUE(is_refused(folder.resuming(), {word}, kind)) << to;
+    edit_header(to, from);
+  };
+  refuses(R"(\"lr\":0.01)", R"(\"lr\":null)", "lr");
+  refuses(R"(\"batch\":4)", R"(\"batch\":0)", "--batch");
+  refuses(R"(\"n_embd\":16)", R"(\"n_embd\":96)", "too small");
+  refuses(R"(\"lora\":null)", R"(\"lora\":1024)", "no base");
+  refuses(R"(\"type\":null)", R"(\"zeal\":true)", "--zeal", ErrorKind::Unsupported);
+
+  edit_header(train::open_checkpoint(folder / "run").record().hashes.batches, "00000000");
+  abandon_after(0, folder.resuming());
+  EXPECT_TRUE(folder.was_told("other tokens or batches"));
+}
+
 TEST_F(Resume, DamagedOrForeignCheckpointsAreExplained) {
   EXPECT_TRUE(is_refused(folder.resuming(), {"no run to resume"}));
   train_until(1, folder.options());
@@ -165,7 +278,7 @@ TEST_F(Resume, DamagedOrForeignCheckpointsAreExplained) {
   EXPECT_TRUE(is_refused(folder.resuming(), {"not a checkpoint"}, ErrorKind::InvalidFile));
   bytes[bytes.find('1', bytes.find("version"))] = '7';
   write_file(path, bytes);
-  EXPECT_TRUE(is_refused(folder.resuming(), {"version 7"}, ErrorKind::Unsupported));
+  EXPECT_TRUE(is_refused(folder.resuming(), {"version 7", "newer"}, ErrorKind::Unsupported));
 }
 
 }  // namespace

@@ -6,7 +6,10 @@
 #include <numbers>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "train/outline.h"
+#include "train/report.h"
+#include "train/run_folder.h"
 #include "train/windows.h"
 #include "workspace.h"
 
@@ -147,9 +150,32 @@ TEST_F(TrainerTest, ReportHasCurvesAndEscapedSamples) {
        {"<polyline", "<circle", "Step 10", "Step 20", "&lt;b&gt;.txt", "&amp;"}) {
     EXPECT_NE(html.find(part), std::string::npos) << part;
   }
-  for (const char* part : {"<script", "http", "nan,", "inf,"}) {
+  for (const char* part : {"<script", "://", "nan,", "inf,"}) {
     EXPECT_EQ(html.find(part), std::string::npos) << part;
   }
+}
+
+TEST_F(TrainerTest, NothingPutsMarkupIntoTheReport) {
+  const std::string markup = "</title></pre></dd><img src=x onerror='a(\"b\")'>\x1b\xC0";
+  train_to_end(options);
+  const train::Checkpoint checkpoint = train::open_checkpoint(options.out);
+  const auto tags_with = [&](const std::string& text) {
+    train::RunRecord record = checkpoint.record();
+    TrainSettings& all = record.settings;
+    record.folder = record.device_id = record.device_name = record.config.architecture = text;
+    all.preset = all.model = all.tokenizer = all.type = text;
+    all.data = all.val_data = all.freeze = all.lora_targets = all.roles = Paths{text, text};
+    const TempFolder empty;
+    train::History history(empty.path(), 0, 0);
+    history.add(TrainSample{1, text});
+    std::string html = report_html(text, record, checkpoint.progress(), history);
+    EXPECT_TRUE(utf8::is_valid(html));
+    std::erase_if(html, [](char c) {
+      return std::string_view("<>\"'\x1b").find(c) == std::string_view::npos;
+    });
+    return html;
+  };
+  EXPECT_EQ(tags_with(markup), tags_with("plain"));
 }
 
 TEST_F(TrainerTest, DryRunShowsTheFirstSequenceAndWritesNothing) {
