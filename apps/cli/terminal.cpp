@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <tuple>
 
 #include "base/environment.h"
 #include "base/fail.h"
@@ -23,23 +24,19 @@ bool obeys_escapes(Stream stream) {
   return is_terminal(stream) && first_variable({"TERM"}) != "dumb";
 }
 
-platform::Stream standard(Stream stream) {
-  return stream == Stream::Results ? platform::Stream::Output : platform::Stream::Errors;
+/// Work goes on when progress cannot be written.
+void write_to_stderr(std::string_view bytes) {
+  std::ignore = platform::write_to(platform::Stream::Errors, bytes);
 }
 
-std::error_code write_all(Stream stream, std::string_view bytes) {
-  return platform::write_to(standard(stream), bytes);
-}
-
-// Work goes on when progress cannot be written, so these ignore failures.
 void erase_live_line() {
-  if (!live_text.empty()) write_all(Stream::Progress, kEraseLine);
+  if (!live_text.empty()) write_to_stderr(kEraseLine);
 }
 
 void draw_live_line() {
   if (live_text.empty()) return;
   // With wrapping off, a line wider than the window is cut instead of scrolling it.
-  write_all(Stream::Progress, concat(kEraseLine, "\033[?7l", live_text, "\033[?7h"));
+  write_to_stderr(concat(kEraseLine, "\033[?7l", live_text, "\033[?7h"));
 }
 
 void write_to_stdout(std::string_view bytes) {
@@ -47,7 +44,7 @@ void write_to_stdout(std::string_view bytes) {
     erase_live_line();
     live_text.clear();
   }
-  const std::error_code error = write_all(Stream::Results, bytes);
+  const std::error_code error = platform::write_to(platform::Stream::Output, bytes);
   if (error == std::errc::broken_pipe) throw OutputClosed();
   if (error) {
     fail(ErrorKind::Io, "cannot write the output (", error.message(), "); send it elsewhere");
@@ -72,7 +69,10 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-bool is_terminal(Stream stream) { return platform::is_terminal(standard(stream)); }
+bool is_terminal(Stream stream) {
+  return platform::is_terminal(stream == Stream::Results ? platform::Stream::Output
+                                                         : platform::Stream::Errors);
+}
 
 bool has_color(Stream stream) {
   return obeys_escapes(stream) && first_variable({"NO_COLOR"}).empty();
@@ -110,7 +110,7 @@ void write_json(std::string_view json) {
 
 void note(std::string_view lines) {
   erase_live_line();
-  write_all(Stream::Progress, utf8::for_terminal(lines) + '\n');
+  write_to_stderr(utf8::for_terminal(lines) + '\n');
   draw_live_line();
 }
 

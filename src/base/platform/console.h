@@ -15,7 +15,7 @@ enum class Stream : std::uint8_t { Input = 0, Output = 1, Errors = 2 };
 [[nodiscard]] bool is_terminal(Stream stream);
 
 /// Writes all of `bytes`, or tells why not.
-std::error_code write_to(Stream stream, std::string_view bytes);
+[[nodiscard]] std::error_code write_to(Stream stream, std::string_view bytes);
 
 /// Waits for input and adds what has come to `bytes`, which is nothing at the input's end.
 [[nodiscard]] std::error_code read_input(std::string& bytes);
