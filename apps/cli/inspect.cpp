@@ -3,9 +3,11 @@
 #include "format.h"
 #include "formats/adapter_folder.h"
 #include "formats/gguf.h"
+#include "formats/json_file.h"
 #include "formats/safetensors.h"
 #include "model_flags.h"
 #include "models/adapter.h"
+#include "models/config_file.h"
 #include "models/gguf_config.h"
 #include "terminal.h"
 
@@ -35,9 +37,9 @@ Json architecture_of(const std::function<ModelConfig()>& read, const std::string
 Json architecture_of(const Path& folder) {
   const Path path = folder / "config.json";
   if (!is_file(path)) return Json::object({{"architecture", nullptr}});
-  const std::string text = read_text(path);
-  const auto name = Json::parse(text, path.string()).get<std::string>("model_type", "unknown");
-  return architecture_of([&] { return ModelConfig::from_json(text); }, name, false);
+  const Json config = read_json_file(path);
+  return architecture_of([&] { return models::config_from_json(config, path.string()); },
+                         config.get<std::string>("model_type", "unknown"), false);
 }
 
 /// A GGUF file may hold only a vocabulary, or no model at all.
