@@ -10,6 +10,7 @@ set(parsers
   token_file
   tokenizer
 )
+set_property(SOURCE ${watched} TARGET_DIRECTORY weft PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET weft_server)
   list(APPEND parsers request)
 endif()
