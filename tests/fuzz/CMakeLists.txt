@@ -10,7 +10,6 @@ set(parsers
   token_file
   tokenizer
 )
-set_property(SOURCE ${watched} TARGET_DIRECTORY weft PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET weft_server)
   list(APPEND parsers request)
 endif()
@@ -31,6 +30,7 @@ get_target_property(watched weft SOURCES)
 list(FILTER watched INCLUDE REGEX "/src/(base/(file|utf8|types)|formats|text|models|generate|train)")
 set_property(SOURCE ${watched} TARGET_DIRECTORY weft
   APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+set_property(SOURCE ${watched} TARGET_DIRECTORY weft PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET weft_server)
   target_compile_options(weft_server PRIVATE -fsanitize=fuzzer-no-link)
 endif()
