@@ -112,10 +112,9 @@ TEST(Kills, AtRandomMomentsLoseNothing) {
     return kills >= 100 && unbegun >= 2 && mid_run >= 30 && mid_save >= 20;
   };
   for (int starts = 0; !is_enough() || is_folder(run); ++starts) {
-    ASSERT_LT(starts, 1000) << kills << " kills: " << unbegun << ", " << mid_run << ", "
-                            << mid_save;
+    ASSERT_LT(starts, 500) << kills << " kills: " << unbegun << ", " << mid_run << ", " << mid_save;
     const bool has_begun = train::holds_run(run);
-    const unsigned changes = random() % (has_begun ? 24 : 4);
+    const unsigned changes = random() % (has_begun ? 32 : 12);
     const microseconds delay(random() % 2 == 0 ? 0 : random() % 3000);
     const Outcome outcome = run_weft(
         has_begun ? resume : begin, is_enough() ? RunOptions() : killed_after(run, changes, delay));
