@@ -2,6 +2,7 @@ weft_test(train
   corpus_test.cpp
   examples_test.cpp
   fine_tuning_test.cpp
+  format_test.cpp
   ranks_test.cpp
   records_test.cpp
   resume_test.cpp
@@ -12,4 +13,6 @@ weft_test(train
   windows_test.cpp
   workspace.cpp
 )
+set_property(SOURCE format_test.cpp PROPERTY COMPILE_DEFINITIONS
+  WEFT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 target_link_libraries(train_test PRIVATE weft_oracle)
