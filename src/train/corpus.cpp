@@ -23,9 +23,9 @@ std::optional<TokenStream> open_cached(const Path& folder, std::int64_t vocabula
   try {
     const Json index = read_json_file(folder / kIndexFile);
     std::vector<TokenFile> shards;
-    while (shards.size() < index.get<std::size_t>("shards")) {
+    do {
       shards.emplace_back(shard_path(folder, shards.size())).check_ids(vocabulary);
-    }
+    } while (shards.size() < index.get<std::size_t>("shards"));
     if (TokenStream tokens(shards); tokens.size() == index.get<std::int64_t>("tokens")) {
       return tokens;
     }

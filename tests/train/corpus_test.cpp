@@ -149,6 +149,8 @@ TEST_F(CorpusTest, DamagedCacheIsMadeAgain) {
     write_file(list_folder(cache).at(0) / name, std::string(2, '\0'));
     EXPECT_EQ(ids(corpus, tokenizer, 2), (std::vector{0, 1, 1, 0}));
   }
+  write_file(list_folder(cache).at(0) / "index.json", R"({"shards": 0, "tokens": 0})");
+  EXPECT_EQ(ids(corpus, tokenizer, 2), (std::vector{0, 1, 1, 0}));
 }
 
 TEST_F(CorpusTest, UnknownCharacterNamesItsFile) {
