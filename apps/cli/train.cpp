@@ -21,7 +21,7 @@ using Kind = optim::Schedule::Kind;
 Flag paths_flag(const std::string& name, std::optional<std::vector<std::string>>& target,
                 const std::string& help) {
   return {.name = name,
-          .value_name = "PATH",
+          .value_name = "PATH...",
           .help = help,
           .takes = Flag::Takes::ManyValues,
           .accept = [&target](const std::string& path) {
@@ -235,9 +235,9 @@ class Train final : public Command {
         switch_flag("--overwrite", options_.overwrite, "Replace a run or a model in --out"),
         number_flag("--eval-every", settings_.eval_every, {},
                     "Steps between evaluations (default: 250 or fewer; 0 for only at the end)"),
-        number_flag(
-            "--save-every", settings_.save_every, {},
-            "Steps between checkpoints, besides one at least every ten minutes (default: no more)"),
+        number_flag("--save-every", settings_.save_every, {},
+                    "Steps between checkpoints, besides one at least every ten minutes (default: "
+                    "0, only that)"),
         number_flag("--sample-every", settings_.sample_every, {},
                     "Steps between samples (default: 1000; 0 for none)"),
         switch_flag("--dry-run", dry_run_,
