@@ -15,8 +15,10 @@ def write(vocabulary: int, folder: Path) -> None:
     alphabet = [chr(code) for code in [*range(0x21, 0x7F), *range(0x100, 0x100 + 34)]]
     count = vocabulary - len(alphabet) - 1
     letters = string.ascii_letters
-    stems = [*letters, *(a + b for a in letters for b in letters)]
-    merges = list(itertools.islice(itertools.product(stems, letters), count))
+    words = (
+        word for size in itertools.count(2) for word in itertools.product(letters, repeat=size)
+    )
+    merges = [("".join(word[:-1]), word[-1]) for word in itertools.islice(words, count)]
     tokens = [*alphabet, *(a + b for a, b in merges), "<|endoftext|>"]
     (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
     lines = ["#version: 0.2", *(f"{a} {b}" for a, b in merges), ""]
