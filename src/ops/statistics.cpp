@@ -40,6 +40,8 @@ Tensor logsumexp(const Tensor& x, const std::vector<int>& axes, bool keep) {
   return log(total) + reshape(shift, total.shape());
 }
 
-Tensor argmin(const Tensor& x, int axis) { return argmax(equal(x, min(x, {axis}, true)), axis); }
+Tensor argmin(const Tensor& x, int axis) {
+  return argmax(x == min(x, {axis}, true) || x != x, axis);
+}
 
 }  // namespace weft

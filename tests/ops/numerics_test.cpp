@@ -112,6 +112,24 @@ TEST_P(Numerics, MinimumAndMaximumKeepANan) {
                         {kNan, kNan, 2, -2, kNan, kNan, 3, -1, kNan, 1, 2, 0}, 0));
 }
 
+TEST_P(Numerics, ANanIsUnequalToEverything) {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  const Tensor a = row({kNan, 1, kNan, 1});
+  const Tensor b = row({1, kNan, kNan, 1});
+  EXPECT_TRUE(all_close(concatenate({a < b, a <= b, equal(a, b), not_equal(a, b)}, 0),
+                        {0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 1, 1, 1, 0}, 0));
+}
+
+// As in NumPy and PyTorch.
+TEST_P(Numerics, ANanWinsEveryReductionToAnExtreme) {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  const Tensor x = reshape(
+      row({kNan, 1, 2, -HUGE_VALF, HUGE_VALF, -kNan, 0, kNan, -3, -0.5, -HUGE_VALF, -0.5}), {3, 4});
+  EXPECT_TRUE(all_close(concatenate({max(x, {1}), min(x, {1}), min(x, {0})}, 0),
+                        {kNan, kNan, -0.5, kNan, kNan, -HUGE_VAL, kNan, kNan, -HUGE_VAL, kNan}, 0));
+  EXPECT_TRUE(all_close(concatenate({argmax(x, 1), argmin(x, 1)}, 0), {0, 1, 1, 0, 1, 2}, 0));
+}
+
 TEST_P(Numerics, IntegerResultsAreDefinedEverywhere) {
   const Tensor x = row({-2.75, 5e9, -1e30F, std::numeric_limits<float>::quiet_NaN()});
   const Tensor divisors = tensor(std::vector{0, -1, -1, 7}, {4}, device());

@@ -168,7 +168,8 @@ class Reduce {
             static_cast<const T*>(evaluator.run_block(Range::sized(first, steps.size() * width)));
         for (std::int64_t step = steps.begin; step < steps.end; ++step) {
           for (std::int64_t column = 0; column < width; ++column, ++value) {
-            if (step > 0 && !(*value > best[column])) continue;
+            // The first NaN wins.
+            if (step > 0 && (*value <= best[column] || std::isnan(best[column]))) continue;
             best[column] = *value;
             indices[column] = static_cast<std::int32_t>(step);
           }

@@ -41,17 +41,26 @@ Expr to_integer(Float x, DType to) {
   return to == DType::I32 ? Expr(saturated<I32>(x)) : saturated<U32>(x);
 }
 
+bool is_float(Expr x) {
+  return x.type().element == Element::F32 || x.type().element == Element::F64;
+}
+
+/// A compiler may assume that there is no NaN. NVIDIA's turns `x <= 0 ? 0 : x` into a `max`.
+Expr compare(Code code, Expr a, Expr b) {
+  U32 result(truth(apply(code, a, b)));
+  for (const Expr x : {a, b}) {
+    if (is_float(x) && !x.constant()) result = select(is_nan(x), code == Code::NotEqual, result);
+  }
+  return result;
+}
+
 Expr convert(Expr x, DType to) {
-  if (to == DType::Bool) return truth(apply(Code::NotEqual, x, literal(x.type(), 0)));
+  if (to == DType::Bool) return compare(Code::NotEqual, x, literal(x.type(), 0));
   if (!is_floating(to) && x.type().element == Element::F32) return to_integer(F32(x), to);
   if (!is_floating(to) && x.type().element == Element::F64) return to_integer(F64(x), to);
   const Expr converted = emit(Code::Convert, {element_of(to), x.lanes()}, {x});
   if (to == DType::BF16) return round_to_bf16(F32(converted));
   return to == DType::F16 ? round_to_half(F32(converted)) : converted;
-}
-
-bool is_float(Expr x) {
-  return x.type().element == Element::F32 || x.type().element == Element::F64;
 }
 
 /// The languages' own `min` and `max` may drop a NaN.
@@ -125,10 +134,10 @@ Expr call(Scalar function, DType dtype, Expr a, Expr b, Expr c) {
     case Scalar::Divide: return divide(a, b);
     case Scalar::Minimum: return extreme(Code::Min, a, b);
     case Scalar::Maximum: return extreme(Code::Max, a, b);
-    case Scalar::Equal: return truth(apply(Code::Equal, a, b));
-    case Scalar::NotEqual: return truth(apply(Code::NotEqual, a, b));
-    case Scalar::Less: return truth(apply(Code::Less, a, b));
-    case Scalar::LessEqual: return truth(apply(Code::LessEqual, a, b));
+    case Scalar::Equal: return compare(Code::Equal, a, b);
+    case Scalar::NotEqual: return compare(Code::NotEqual, a, b);
+    case Scalar::Less: return compare(Code::Less, a, b);
+    case Scalar::LessEqual: return compare(Code::LessEqual, a, b);
     case Scalar::And: return U32(a) & U32(b);
     case Scalar::Or: return U32(a) | U32(b);
     case Scalar::ShiftRight: return U32(a) >> U32(b);

@@ -1,5 +1,6 @@
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/order.h"
 #include "gpu/kernels/work.h"
 
 namespace weft::gpu {
@@ -70,11 +71,8 @@ Expr total(const ReducePlan& plan, const Source& source, U32 count) {
   return sum;
 }
 
-Expr extreme(const ReducePlan& plan, const Source& source, Code combine) {
-  Var<Expr> best("best", source(0));
-  spread(plan.team, plan.part_length, plan.lanes_along(),
-         [&](U32 i) { best = apply(combine, best, source(i)); });
-  return best;
+Expr across_team(const ReducePlan& plan, Code combine, Expr own) {
+  return plan.team.reduce(combine, plan.inner == 1 ? fold_lanes(combine, own) : own);
 }
 
 I32 first_index_of(const ReducePlan& plan, const Source& source, Expr wanted) {
@@ -83,6 +81,21 @@ I32 first_index_of(const ReducePlan& plan, const Source& source, Expr wanted) {
     first = select(Bool(apply(Code::Equal, source(i), wanted)), min(i, first), first);
   });
   return I32::from(plan.team.reduce(Code::Min, first.get()));
+}
+
+/// The largest or smallest element, or the index of the largest. A NaN always wins.
+Expr extreme(const ReducePlan& plan, const Source& source, Reduction reduction) {
+  const bool is_min = reduction == Reduction::Min;
+  const Code combine = is_min ? Code::Min : Code::Max;
+  const NanIs nan = is_min ? NanIs::Smallest : NanIs::Largest;
+  const Source keys = [&](U32 i) { return order_key(source(i), nan); };
+  const Expr first = source(0);
+  Var<Expr> best("best", order_key(first, nan));
+  spread(plan.team, plan.part_length, plan.lanes_along(),
+         [&](U32 i) { best = apply(combine, best, keys(i)); });
+  const Expr key = across_team(plan, combine, best);
+  if (reduction == Reduction::ArgMax) return first_index_of(plan, keys, key);
+  return from_order_key(key, first.type().element);
 }
 
 void reduce_kernel(Kernel& k, const ReducePlan& plan, Reduction reduction,
@@ -102,12 +115,9 @@ void reduce_kernel(Kernel& k, const ReducePlan& plan, Reduction reduction,
     return elements.value((row * plan.length + position) * plan.inner + column, plan.lanes);
   };
 
-  Code combine = reduction == Reduction::Min ? Code::Min : Code::Max;
-  if (reduction == Reduction::Sum) combine = Code::Add;
-  Expr value =
-      combine == Code::Add ? total(plan, source, end - begin) : extreme(plan, source, combine);
-  value = plan.team.reduce(combine, plan.inner == 1 ? fold_lanes(combine, value) : value);
-  if (reduction == Reduction::ArgMax) value = first_index_of(plan, source, value);
+  const Expr value = reduction == Reduction::Sum
+                         ? across_team(plan, Code::Add, total(plan, source, end - begin))
+                         : extreme(plan, source, reduction);
   result.only_if(item.live && equal(plan.team.member(), 0))
       .store(item.index * plan.lanes_across(), value);
 }

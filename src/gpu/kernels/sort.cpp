@@ -1,12 +1,12 @@
 // A merge sort in which every element finds its own place: its rank in its sorted run, plus the
 // number of elements that go before it in each of the other runs that are merged with that. No
 // thread waits for another. For the first k, each merged run keeps only k, so later passes shrink.
+// Two elements with one rank would leave another rank unwritten, so floats go by their keys.
 
 #include "ops/sort.h"
 
-#include <limits>
-
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/order.h"
 #include "gpu/kernels/search.h"
 #include "gpu/kernels/work.h"
 
@@ -29,23 +29,6 @@ struct Runs {
     return count() <= 8 || run == kept ? std::min<std::int64_t>(count(), 8) : 4;
   }
 };
-
-/// A float's bits as a signed integer in the same order, where all NaNs are one and the largest.
-template <class Integer, class Bits>
-Integer float_key(Expr value) {
-  constexpr Bits kLargest = std::numeric_limits<Bits>::max();
-  const Integer bits = Integer::from_bits(value);
-  const Integer magnitude = bits & kLargest;
-  return select(is_nan(value), Integer(kLargest), select(bits < 0, 0 - magnitude, magnitude));
-}
-
-/// Two elements with one rank would leave another rank unwritten, so the order must be total.
-/// Floats are therefore compared as integers, which no GPU flushes to zero or assumes to be finite.
-Expr order_key(Expr value) {
-  if (value.type().element == Element::F32) return float_key<I32, std::int32_t>(value);
-  if (value.type().element == Element::F64) return float_key<I64, std::int64_t>(value);
-  return value;
-}
 
 DType key_type(DType dtype) {
   if (!is_floating(dtype)) return dtype;
