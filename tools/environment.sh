@@ -77,8 +77,8 @@ python_tool() {
 # configure PRESET: does so if it never happened, or happened with another compiler.
 configure() {
   local folder=$root/build/$1 CXX=$CXX CXXFLAGS=${CXXFLAGS:-} LDFLAGS=$LDFLAGS
-  case $platform-$1 in
-    linux-*-quick | linux-*-sanitize)
+  case $platform/$1 in
+    linux-*/quick | linux-*/sanitize)
       export CXX=$prefix/bin/clang++-22
       # conda's GCC searches the environment's headers by itself, and Clang must be told.
       export CXXFLAGS="--gcc-toolchain=$prefix -isystem $prefix/include -pthread $CXXFLAGS"

@@ -1,6 +1,9 @@
 #include <weft/ops.h>
 #include <weft/optim.h>
 
+#include <set>
+#include <string>
+
 #include "support/devices.h"
 #include "support/spy_device.h"
 
@@ -67,8 +70,10 @@ TEST_P(Exchange, GivesTheUpdateOfTheWholeBatch) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Exchange, testing::Values(all_devices().front(), all_devices().back()),
-                         device_name);
+/// The CPU and one GPU, if the build has any.
+std::set<std::string> cpu_and_a_gpu() { return {"cpu", all_devices().back()}; }
+
+INSTANTIATE_TEST_SUITE_P(, Exchange, testing::ValuesIn(cpu_and_a_gpu()), device_name);
 
 TEST(Buckets, LeaveOneByOneWhileTheBackwardPassRuns) {
   const SpyDevice spy;
