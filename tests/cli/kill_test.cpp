@@ -102,7 +102,7 @@ TEST(Kills, AtRandomMomentsLoseNothing) {
   const std::string expected = result_of(run);
   fs::remove_all(run);
 
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int kills = 0;
   int unbegun = 0;  // With a folder, and no checkpoint in it yet.
   int mid_run = 0;

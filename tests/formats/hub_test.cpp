@@ -313,7 +313,7 @@ TEST_F(Hub, ResumesAfterACancellation) {
 TEST_F(Hub, ResumesAfterEachOfAHundredKills) {
   std::size_t reports = 0;
   const Path folder = resolve({.progress = [&](const DownloadProgress&) { ++reports; }});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int resumed_within_weights = 0;
   for (int round = 0; round < 100; ++round) {
     SCOPED_TRACE(round);

@@ -44,10 +44,12 @@ std::vector<std::string> seeds() {
       join({"a.json", "{\n" + record.substr(1) + "\n{\n" + record.substr(1)}),
       join({"a.bin", std::string(64, '\0') + "\1\0\2\0"s}),
       join({std::string(kCacheIndex), R"({"shards":1,"tokens":6})"})};
+  constexpr const char* kRichChat =
+      R"({"system": "S", "messages": [{"role": "user", "content": [{"text": "Q"}]},)"
+      R"( {"role": "assistant", "content": "A", "weight": 1, "tool_calls": []},)"
+      R"( {"role": "customer", "content": "R"}, {"role": "assistant", "content": 4}]})";
   for (const std::string line :
-       {R"({"system": "S", "messages": [{"role": "user", "content": [{"text": "Q"}]},)"
-        R"( {"role": "assistant", "content": "A", "weight": 1, "tool_calls": []},)"
-        R"( {"role": "customer", "content": "R"}, {"role": "assistant", "content": 4}]})",
+       {kRichChat,
         R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]})",
         R"([{"role": "developer", "content": "Q"}, {"role": "assistant", "content": "A"}])",
         R"({"prompt": "Q", "completion": "A"})",

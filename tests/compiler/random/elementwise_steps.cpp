@@ -27,8 +27,8 @@ Real gelu_by_tanh(const Real& x) {
   return Real{0.5} * x * (kOne + tanh(inner));
 }
 
-const Function kTanh{"tanh", 1, weft::tanh, tanh};
-const std::array<Function, 10> kFunctions{{
+constexpr Function kTanh{"tanh", 1, weft::tanh, tanh};
+constexpr std::array<Function, 10> kFunctions{{
     kTanh,
     {"negate", 2, [](const Tensor& x) { return -x; }, [](const Real& x) { return Real{} - x; }},
     {"square", 4, square, [](const Real& x) { return x * x; }},
