@@ -57,7 +57,7 @@ class Tokenizers(BrowserTest):
     def test_the_other_patterns_split_as_the_native_ones(self) -> None:
         texts = [*PIPELINES["texts"], *(text for text, _ in llama_cpp_cases("gpt-2"))]
         text = "\ufeff".join([*texts, "it'ſ WE'LL camelCaseǅ a/\n\x85 $<=>^~| 1234567"])
-        (SCRATCH / "text").write_bytes(text.encode())
+        (SCRATCH / "text").write_bytes(text.encode("utf-8-sig"))  # Only the first mark is dropped.
         for rule in ("smollm", "tekken", "default", "qwen2"):
             path = SCRATCH / f"{rule}-rule.gguf"
             write_vocabulary(path, rule, *byte_level("gpt2-tokenizer"))
