@@ -40,7 +40,9 @@ target_link_libraries(weft_fuzz PRIVATE weft_fuzz_parsers)
 target_link_options(weft_fuzz PRIVATE -fsanitize=fuzzer)
 
 # A short run that is the same each time, and ten minutes that `ctest -C Slow` adds.
-set(caps -timeout=5 -rss_limit_mb=1024 -print_final_stats=1)
+# The timeout finds hangs. A template at its limits takes seconds under the sanitizers, so what a
+# refusal costs is measured without them, by bench/refusals.py.
+set(caps -timeout=60 -rss_limit_mb=1024 -print_final_stats=1)
 foreach(parser IN LISTS parsers)
   set(run ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:weft_fuzz> -DPARSER=${parser})
   set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/run.cmake)
