@@ -30,7 +30,7 @@ TEST(Findings, OneStrayThreadIsEnough) {
 TEST_P(Probe, SubgroupsThatAreNarrowerThanClaimedAreNotUsed) {
   const Device boastful = api::open_device(GetParam(), {.edit_capabilities = [](auto& claimed) {
                                              if (claimed.subgroup_size > 0)
-                                               claimed.subgroup_size = 256;
+                                               claimed.subgroup_size = 128;
                                            }});
   EXPECT_EQ(sum(arange(1000, DType::F32, boastful)).item<float>(), 499500);
 }
