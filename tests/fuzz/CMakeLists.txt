@@ -39,14 +39,13 @@ add_executable(weft_fuzz)
 target_link_libraries(weft_fuzz PRIVATE weft_fuzz_parsers)
 target_link_options(weft_fuzz PRIVATE -fsanitize=fuzzer)
 
-# A short run that is the same each time, and ten minutes that `ctest -C Slow` adds.
-# The timeout finds hangs. A template at its limits takes seconds under the sanitizers, so what a
-# refusal costs is measured without them, by bench/refusals.py.
-set(caps -timeout=60 -rss_limit_mb=1024 -print_final_stats=1)
+# A short, seeded run, and ten minutes that `ctest -C Slow` adds.
+# The long one reaches templates at their limits, which take seconds under the sanitizers.
+set(caps -rss_limit_mb=1024 -print_final_stats=1)
 foreach(parser IN LISTS parsers)
   set(run ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:weft_fuzz> -DPARSER=${parser})
   set(script -P ${CMAKE_CURRENT_SOURCE_DIR}/run.cmake)
-  add_test(NAME fuzz_${parser} COMMAND ${run} -DFRESH=ON "-DFLAGS=${caps};-seed=1;-runs=2000" ${script})
+  add_test(NAME fuzz_${parser} COMMAND ${run} -DFRESH=ON "-DFLAGS=${caps};-timeout=5;-seed=1;-runs=2000" ${script})
   add_test(NAME long_fuzz_${parser} CONFIGURATIONS Slow
-    COMMAND ${run} "-DFLAGS=${caps};-max_total_time=600" ${script})
+    COMMAND ${run} "-DFLAGS=${caps};-timeout=60;-max_total_time=600" ${script})
 endforeach()
