@@ -5,25 +5,27 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+
+Command = list[object]
 
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    seconds: float  # Of the processor, which other work on the machine barely changes.
+    seconds: float  # Of the processor, and not of the clock.
     peak_mib: float  # Resident, mapped files included.
     status: int
     errors: str
 
 
-def apart(write_input: Callable[..., list[object]], *arguments: object) -> list[object]:
+def apart(write_input: Callable[..., Command], *arguments: object) -> Command:
     """Calls it in another process, since a program's peak memory starts from its parent's."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(write_input, *arguments).result()
 
 
-def measure(command: Sequence[object], variables: dict[str, str] | None = None) -> Cost:
+def measure(command: Command, variables: dict[str, str] | None = None) -> Cost:
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         process = subprocess.Popen(
             [str(word) for word in command],

@@ -15,16 +15,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import cost
+from cost import Command
 
 MOST_SECONDS, MOST_MIB = 5, 1024
 HEADER_BYTES, JSON_VALUES, TENSORS = 100_000_000, 4_000_000, 400_000
 
-Command = list[object]
 GGUF_TEXT, GGUF_ARRAY = 8, 9
 
 
-def load(model: Path) -> Command:
-    return ["generate", "--model", model, "--prompt", "a", "--device", "cpu"]
+def load(model: Path, command: str = "generate") -> Command:
+    return [command, "--model", model, "--prompt", "a", "--device", "cpu"]
 
 
 def replace(model: Path, name: str, text: str) -> Command:
@@ -84,7 +84,8 @@ def tokenize(load_command: Command) -> Command:
 
 
 def template(model: Path, source: str) -> Command:
-    return ["chat", *replace(model, "chat_template.jinja", source)[1:]]
+    (model / "chat_template.jinja").write_text(source)
+    return load(model, "chat")
 
 
 def data(model: Path, text: str) -> Command:

@@ -17,8 +17,7 @@ from pathlib import Path
 
 import cost
 import random_tokenizer
-
-Command = list[object]
+from cost import Command
 
 
 def prose(size: int) -> str:
