@@ -18,6 +18,7 @@ weft_test(ops
   sample_test.cpp
   table.cpp
   table_test.cpp
+  tolerance.cpp
   types_test.cpp
   view_cases.cpp
   ../autograd/op_table_test.cpp

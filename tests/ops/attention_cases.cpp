@@ -97,6 +97,8 @@ void add_plain(Table& table) {
   add(table, "mixed_128", {.batch = 2, .queries = 128, .width = 64, .dropout = 0.25F}).mixed();
   add(table, "mixed_150", {.queries = 150, .heads = 1, .width = 128}).mixed();
   add(table, "mixed_full", {.queries = 37, .keys = 70, .width = 32, .causal = false}).mixed();
+  add(table, "bf16", {.queries = 70, .heads = 4, .groups = 2, .width = 16})
+      .mixed(Precision::MixedBf16);
   add(table, "mixed_odd_width", {.queries = 37, .width = 7}).mixed();
   table.add("attention_mixed_of_projection", {halves({2, 70, 6, 32}, -2, 2)}, from_projection)
       .mixed();
@@ -144,7 +146,10 @@ Case& add_cached(Table& table, const std::string& name, const Setup& setup, cons
                                         {x[4], x[5]}, setup.window, setup.scale);
     return Tensors{out, state.value()};
   };
-  return table.add("cached_attention_" + name, inputs, function).forward_only();
+  // A cache of halves rounds the new key and the new value.
+  return table.add("cached_attention_" + name, inputs, function)
+      .forward_only()
+      .rounds(is_half(cache.dtype) ? 2 : 0);
 }
 
 void add_decoding(Table& table) {
@@ -176,6 +181,9 @@ void add_decoding(Table& table) {
   add_cached(table, "prefill_window", {.queries = 70, .window = 19}, {16, 10, {75, 70}});
   add_cached(table, "prefill_mixed", {.queries = 128, .width = 64}, {16, 10, {19, 101}, kHalf})
       .mixed();
+  add_cached(table, "decode_bf16", {.queries = 1, .width = 64}, {16, 10, {150, 1}, DType::BF16});
+  add_cached(table, "prefill_bf16", {.queries = 70, .width = 16}, {16, 10, {19, 70}, DType::BF16})
+      .mixed(Precision::MixedBf16);
   add_cached(table, "prefill_paged", {.batch = 2, .queries = 20}, {8, 6, {27, 20, 0, 13}}).paged();
 }
 

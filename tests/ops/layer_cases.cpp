@@ -87,6 +87,12 @@ void add_losses(Table& table) {
   add_classifier(table, "classifier_loss_odd", 23, 13, 31);
   add_classifier(table, "classifier_loss_aligned", 64, 32, 256);
   add_classifier(table, "classifier_loss_mixed", 48, 32, 65).mixed();
+  add_classifier(table, "classifier_loss_bf16", 48, 32, 65).mixed(Precision::MixedBf16);
+  table.add("classifier_loss_offsets",
+            {floats({23, 13}), weights({31, 13}, 13), targets({23}, 31), floats({23, 3})},
+            [](const Tensors& x) {
+              return Tensors{ops::classifier_loss(x[0], x[1], {}, x[2], {{30, 4, 5}, x[3]})};
+            });
   add_classifier(table, "classifier_loss_paged", 40, 24, 100).paged();
   const std::vector chunks{floats({75, 16}), weights({65, 16}, 16), targets({75}, 65)};
   table.add("classifier_loss_chunks", chunks, chunked_loss);

@@ -90,6 +90,32 @@ void add_tiled(Table& table) {
   add_product(table, "matmul_paged_mixed", {250, 23, 21}).mixed().paged();
 }
 
+void add_bf16(Table& table) {
+  constexpr DType kHalf = DType::BF16;
+  constexpr Precision kMixed = Precision::MixedBf16;
+  add_product(table, "matmul_bf16", {33, 19, 45}).mixed(kMixed);
+  add_product(table, "matmul_bf16", {64, 64, 128, "nt", DType::F32, kHalf}).mixed(kMixed);
+  add_layer(table, "linear_bf16", {128, 64, 128}).mixed(kMixed).forward_only();
+  add_product(table, "matmul_bf16_weights", {33, 19, 45, "nt", DType::F32, kHalf}).forward_only();
+  add_layer(table, "gemv_bf16", {1, 768, 264, "nt", DType::F32, kHalf}).forward_only();
+  // One operand lies far above f16's range and the other far below. Tiles of f16 take small
+  // operands scaled as they are staged, and large ones scaled beforehand, in either layout.
+  for (const auto& [m, n] : {std::pair{64, 64}, {37, 264}, {260, 257}}) {
+    table
+        .add(concat("matmul_bf16_range_", m, "x", n),
+             {floats({m, 96}, -1e12F, 1e12F), {{n, 96}, kHalf, -1e-20F, 1e-20F}},
+             [](const Tensors& x) { return Tensors{matmul(x[0], transpose(x[1]))}; })
+        .mixed(kMixed)
+        .forward_only();
+  }
+  table
+      .add("matmul_bf16_range_tn",
+           {{{65, 260}, kHalf, -1e12F, 1e12F}, {{65, 264}, kHalf, -1e-20F, 1e-20F}},
+           [](const Tensors& x) { return Tensors{matmul(transpose(x[0]), x[1])}; })
+      .mixed(kMixed)
+      .forward_only();
+}
+
 void add_vectors(Table& table) {
   for (std::int64_t m = 1; m <= 8; ++m) {
     const char* layout = m % 2 == 0 ? "nt" : "nn";
@@ -131,6 +157,7 @@ void add_batched(Table& table) {
 
 void add_matmul_cases(Table& table) {
   add_tiled(table);
+  add_bf16(table);
   add_vectors(table);
   add_batched(table);
   table.add("matmul_of_one_axis", {floats({5}), floats({2, 5, 5})},

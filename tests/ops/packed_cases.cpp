@@ -79,6 +79,11 @@ void add_packed_cases(Table& table) {
     add_layer(table, "packed_gemm", 33, {type, k, 45}).forward_only();
     add_layer(table, "packed_gemm_mixed", 64, {type, k, 128}).mixed().forward_only();
   }
+  add_layer(table, "packed_gemm_bf16", 64, {BlockType::Q4_K, 512, 256})
+      .mixed(Precision::MixedBf16)
+      .forward_only();
+  add_backward(table, "packed_backward_bf16", 37, {BlockType::Q8_0, 256, 70})
+      .mixed(Precision::MixedBf16);
   add_layer(table, "packed_gradient", 5, {BlockType::Q4_0, 64, 7});
   add_backward(table, "packed_backward", 33, {BlockType::Q5_0, 96, 45});
   add_backward(table, "packed_backward_mixed", 37, {BlockType::Q6_K, 256, 70}).mixed();

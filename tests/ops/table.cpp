@@ -29,11 +29,12 @@ Tensor upload(const Input& input, std::uint32_t seed, bool wide, const Device& d
     return input.dtype == DType::I32 ? converted<std::int32_t>(values, input.shape, device)
                                      : converted<std::uint32_t>(values, input.shape, device);
   }
-  if (input.dtype == DType::F16) {
+  if (is_half(input.dtype)) {
+    const bool is_f16 = input.dtype == DType::F16;
     std::vector<std::uint16_t> bits(values.size());
-    f32_to_f16(values, bits);
-    if (!wide) return from_bytes(std::as_bytes(std::span(bits)), input.shape, DType::F16, device);
-    f16_to_f32(bits, values);
+    is_f16 ? f32_to_f16(values, bits) : f32_to_bf16(values, bits);
+    if (!wide) return from_bytes(std::as_bytes(std::span(bits)), input.shape, input.dtype, device);
+    is_f16 ? f16_to_f32(bits, values) : bf16_to_f32(bits, values);
   }
   return wide ? converted<double>(values, input.shape, device)
               : tensor(values, input.shape, device);
@@ -64,8 +65,13 @@ Input weights(const Shape& shape, std::int64_t depth, DType dtype) {
   return {shape, dtype, -bound, bound};
 }
 
-Case& Case::mixed() {
-  precision = Precision::Mixed;
+Case& Case::mixed(Precision kind) {
+  precision = kind;
+  return rounds(3);
+}
+
+Case& Case::rounds(int times) {
+  roundings = times;
   return *this;
 }
 
@@ -79,9 +85,10 @@ Case& Case::paged() {
   return *this;
 }
 
-bool Case::uses_halves() const {
-  const auto is_half = [](const Input& input) { return input.dtype == DType::F16; };
-  return precision == Precision::Mixed || std::any_of(inputs.begin(), inputs.end(), is_half);
+std::optional<DType> Case::half() const {
+  if (precision != Precision::F32) return operand_type(precision);
+  const auto input = std::ranges::find_if(inputs, is_half, &Input::dtype);
+  return input == inputs.end() ? std::nullopt : std::optional(input->dtype);
 }
 
 bool Case::fits_tiny_limits() const {

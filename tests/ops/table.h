@@ -3,6 +3,7 @@
 #include <weft/ops.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,13 +40,18 @@ struct Case {
   bool has_gradient = true;
   bool is_paged = false;
 
-  Case& mixed();
+  /// How often a term of an output is rounded to a half before it joins its sum. See tolerance.h.
+  int roundings = 0;
+
+  /// In mixed precision a product rounds its two operands and its result.
+  Case& mixed(Precision kind = Precision::Mixed);
+  Case& rounds(int times);
   Case& forward_only();
   /// Runs on "tiny_limits" although an input exceeds a binding there. Smaller cases always do.
   Case& paged();
 
-  /// Whether any value is held in f16.
-  [[nodiscard]] bool uses_halves() const;
+  /// The half that any value is held in.
+  [[nodiscard]] std::optional<DType> half() const;
   [[nodiscard]] bool fits_tiny_limits() const;
   [[nodiscard]] bool is_differentiated(std::size_t input) const;
   /// The same values on every device. With `wide`, floats are f64.

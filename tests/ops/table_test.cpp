@@ -8,14 +8,12 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/file.h"
+#include "ops/tolerance.h"
 #include "support/devices.h"
 #include "support/simd_test.h"
 
 namespace weft::test {
 namespace {
-
-/// The relative error of one rounding to f16.
-constexpr double kHalfRoundoff = 0x1p-11;
 
 struct Results {
   Tensors outputs;
@@ -31,38 +29,60 @@ Results compute(const Case& op, const Device& device, bool wide = false) {
   return results;
 }
 
-struct Tolerance {
-  double f32;
-  /// Devices may round to f16 at different places. Forward, a value meets at most four roundings:
-  /// two operands, an intermediate and the result. Backward it meets those and four more. Each is
-  /// relative to the terms of a sum, for which the tensor's largest element stands.
-  int half_roundings;
-
-  [[nodiscard]] double of(const Case& op, const Tensor& actual, const Tensor& expected) const {
-    if (!is_floating(expected.dtype())) return 0;
-    double peak = 0;
-    for (const double value : expected.to_vector<double>()) {
-      if (std::isfinite(value)) peak = std::max(peak, std::abs(value));
-    }
-    if (op.uses_halves() || actual.dtype() == DType::F16)
-      return half_roundings * kHalfRoundoff * peak;
-    // `all_close` is absolute below 1, which would let a tensor of small numbers be anything.
-    return f32 * std::min(peak, 1.0);
-  }
-};
-
-void expect_close(const Case& op, const char* what, const Tensors& actual, const Tensors& expected,
-                  const Tolerance& tolerance) {
+void expect_close(const Case& op, Pass pass, const Tensors& actual, const Tensors& expected) {
   ASSERT_EQ(actual.size(), expected.size());
   for (std::size_t i = 0; i < actual.size(); ++i) {
-    EXPECT_TRUE(all_close(actual[i], expected[i], tolerance.of(op, actual[i], expected[i])))
-        << op.name << ", " << what << " " << i;
+    EXPECT_TRUE(is_within_tolerance(op, pass, actual[i], expected[i]))
+        << op.name << (pass == Pass::Forward ? ", output " : ", gradient ") << i;
   }
 }
 
 void expect_close(const Case& op, const Results& actual, const Results& expected) {
-  expect_close(op, "output", actual.outputs, expected.outputs, {1e-4, 4});
-  expect_close(op, "gradient", actual.gradients, expected.gradients, {1e-3, 8});
+  expect_close(op, Pass::Forward, actual.outputs, expected.outputs);
+  expect_close(op, Pass::Backward, actual.gradients, expected.gradients);
+}
+
+/// Whether the tolerance of the case `name` lets `kernel` stand in for its function.
+bool lets_pass(std::string_view name, const std::function<Tensor(const Tensors&)>& kernel) {
+  const Case& op = *std::ranges::find(Table::cases(), name, &Case::name);
+  const Tensor expected = op.outputs(op.arguments(device("composites"), true))[0];
+  return is_within_tolerance(op, Pass::Forward, kernel(op.arguments(device())), expected);
+}
+
+/// A product of f16 operands whose running sums are rounded to `sums` after each term.
+Tensor product_with_sums_in(DType sums, const Tensors& x) {
+  const Tensor a = cast(cast(x[0], DType::F16), DType::F32);
+  const Tensor b = cast(cast(x[1], DType::F16), DType::F32);
+  Tensor total = zeros({a.size(0), b.size(1)}, sums, device());
+  for (std::int64_t k = 0; k < a.size(1); ++k) {
+    total = cast(cast(total, DType::F32) + slice(a, 1, k, k + 1) * slice(b, 0, k, k + 1), sums);
+    evaluate({total});
+  }
+  return cast(total, DType::F16);
+}
+
+TEST(Tolerance, CatchesAKernelThatSumsInF16) {
+  for (const char* name : {"matmul_mixed_nn_64x64x128", "matmul_mixed_nn_256x128x256"}) {
+    EXPECT_TRUE(lets_pass(name, std::bind_front(product_with_sums_in, DType::F32))) << name;
+    EXPECT_FALSE(lets_pass(name, std::bind_front(product_with_sums_in, DType::F16))) << name;
+  }
+}
+
+TEST(Tolerance, CatchesTheLargestEntryOffByHalfAPercent) {
+  const auto kernel = [](double factor, const Tensors& x) {
+    const Tensor product = matmul(x[0], x[1]);
+    return where(equal(abs(product), max(abs(product))), product * factor, product);
+  };
+  EXPECT_TRUE(lets_pass("matmul_mixed_nn_256x128x256", std::bind_front(kernel, 1)));
+  EXPECT_FALSE(lets_pass("matmul_mixed_nn_256x128x256", std::bind_front(kernel, 1.005)));
+}
+
+TEST(Tolerance, CatchesARoundingWhereOnlyTheWeightsAreHalves) {
+  const auto kernel = [](DType activations, const Tensors& x) {
+    return matmul(cast(cast(x[0], activations), DType::F32), x[1]);
+  };
+  EXPECT_TRUE(lets_pass("matmul_f16_weights_nn_40x64x72", std::bind_front(kernel, DType::F32)));
+  EXPECT_FALSE(lets_pass("matmul_f16_weights_nn_40x64x72", std::bind_front(kernel, DType::F16)));
 }
 
 struct Trial {

@@ -118,7 +118,7 @@ TEST_P(Bf16, HasGradientsOfItsOwnType) {
 TEST(Types, EveryOpOfTheTableTakesBf16) {
   constexpr double kEightRoundings = 8 * 0x1p-8;
   for (const Case& op : Table::cases()) {
-    if (op.uses_halves() || !op.fits_tiny_limits()) continue;
+    if (op.half() || !op.fits_tiny_limits()) continue;
     Tensors narrow = op.arguments(device());
     Tensors wide = narrow;
     for (std::size_t i = 0; i < narrow.size(); ++i) {

@@ -5,6 +5,9 @@ add_library(weft_test_support STATIC
   random.cpp
   spy_device.cpp
 )
+if(WEFT_HUB)
+  target_sources(weft_test_support PRIVATE loopback_server.cpp mock_hub.cpp)
+endif()
 weft_target(weft_test_support)
 target_compile_options(weft_test_support PRIVATE -O0)
 weft_precompile_headers(weft_test_support gtest/gtest.h gmock/gmock.h)

@@ -52,11 +52,11 @@ std::vector<std::string> all_but(const std::string& name) {
   return names;
 }
 
-/// The error as a multiple of max(1, |expected|).
-double scaled_error(double actual, double expected) {
+/// The error as a multiple of its bound.
+double scaled_error(double actual, double expected, double bound) {
   if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
   if (!std::isfinite(actual) || !std::isfinite(expected)) return HUGE_VAL;
-  return std::abs(actual - expected) / std::max(1.0, std::abs(expected));
+  return std::abs(actual - expected) / bound;
 }
 
 Shape coordinates(std::int64_t index, const Shape& shape) {
@@ -94,18 +94,26 @@ testing::AssertionResult all_close(const Tensor& actual, const Tensor& expected,
 
 testing::AssertionResult all_close(const Tensor& actual, const std::vector<double>& expected,
                                    double tolerance) {
+  std::vector<double> bounds;
+  bounds.reserve(expected.size());
+  for (const double value : expected) bounds.push_back(tolerance * std::max(1.0, std::abs(value)));
+  return all_within(actual, expected, bounds);
+}
+
+testing::AssertionResult all_within(const Tensor& actual, const std::vector<double>& expected,
+                                    const std::vector<double>& bounds) {
   const std::vector<double> values = actual.to_vector<double>();
   if (values.size() != expected.size()) {
     return testing::AssertionFailure()
            << concat("there are ", values.size(), " elements, not ", expected.size());
   }
-  const auto error = [&](std::size_t i) { return scaled_error(values[i], expected[i]); };
+  const auto error = [&](std::size_t i) { return scaled_error(values[i], expected[i], bounds[i]); };
   std::size_t wrong = 0;
   std::size_t first = 0;
   std::size_t last = 0;
   std::size_t worst = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (error(i) <= tolerance) continue;
+    if (error(i) <= 1) continue;
     if (wrong++ == 0) first = i;
     last = i;
     if (error(i) > error(worst)) worst = i;
@@ -114,10 +122,10 @@ testing::AssertionResult all_close(const Tensor& actual, const std::vector<doubl
 
   auto failure = testing::AssertionFailure()
                  << concat(wrong, " of ", values.size(), " elements of ", actual.dtype(),
-                           actual.shape(), " are off by more than ", tolerance);
+                           actual.shape(), " are too far off");
   for (const auto& [which, i] : {std::pair{"first", first}, {"last", last}, {"worst", worst}}) {
     failure << "\n  " << which << ": " << to_string(coordinates(i, actual.shape())) << " is "
-            << values[i] << ", not " << expected[i];
+            << values[i] << ", not " << expected[i] << " ± " << bounds[i];
   }
   return failure;
 }

@@ -60,5 +60,9 @@ class DeviceTest : public testing::TestWithParam<std::string> {
 [[nodiscard]] testing::AssertionResult all_close(const Tensor& actual,
                                                  const std::vector<double>& expected,
                                                  double tolerance = 1e-4);
+/// The same with the largest error that each element may have.
+[[nodiscard]] testing::AssertionResult all_within(const Tensor& actual,
+                                                  const std::vector<double>& expected,
+                                                  const std::vector<double>& bounds);
 
 }  // namespace weft::test
