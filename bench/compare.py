@@ -152,7 +152,7 @@ class Bench:
         what = f"LoRA {shape.name} {base}"
         speed = Figure(what, "tokens/s", ours["tokens_per_second"], "PEFT bf16")
         memory = Figure(f"{what}, memory", "GiB", ours["peak_bytes"] / GIB, "PEFT bf16")
-        if self.options.peers and base == "f16":
+        if self.options.peers and base.endswith("f16"):
             import torch_peer
 
             peer = torch_peer.lora_training(shape, self.options.warmup, self.options.seconds)
@@ -250,6 +250,7 @@ INFERENCE = {
     "decode-8b-q4": Inference("decode", "llama-3.1-8b", "q4_k_m"),
     "prefill-gpt2": Inference("prefill", "gpt2", "f16"),
     "prefill-1b": Inference("prefill", "llama-3.2-1b", "f16"),
+    "prefill-1b-bf16": Inference("prefill", "llama-3.2-1b", "bf16"),
     "prefill-1b-q4": Inference("prefill", "llama-3.2-1b", "q4_k_m"),
 }
 
@@ -264,6 +265,7 @@ ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {
     "time-to-loss": ("vulkan", Bench.time_to_loss),
     "lora-smol": ("vulkan", lambda bench: bench.lora(presets.SMOL)),
     "lora-1b": ("vulkan", lambda bench: bench.lora(presets.LLAMA_1B)),
+    "lora-1b-bf16": ("vulkan", lambda bench: bench.lora(presets.LLAMA_1B, "bf16")),
     "lora-1b-q4": (
         "vulkan",
         lambda bench: bench.lora(dataclasses.replace(presets.LLAMA_1B, batch=1), "q4_k_m"),

@@ -21,5 +21,6 @@ def write(vocabulary: int, folder: Path) -> None:
     merges = [("".join(word[:-1]), word[-1]) for word in itertools.islice(words, count)]
     tokens = [*alphabet, *(a + b for a, b in merges), "<|endoftext|>"]
     (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
     lines = ["#version: 0.2", *(f"{a} {b}" for a, b in merges), ""]
     (folder / "merges.txt").write_text("\n".join(lines), encoding="utf-8")

@@ -165,7 +165,7 @@ struct Sorted {
 [[nodiscard]] Sorted top_k(const Tensor& x, std::int64_t k, int axis = -1);
 
 // Products. Sums are f32, or f64 for f64 operands. The result is f16 or bf16 if both operands are,
-// and f16 in mixed precision.
+// and in mixed precision it is that precision's half.
 
 /// [..., M, K] times [..., K, N]. The leading axes broadcast. A vector counts as a row on the left
 /// and as a column on the right, and the result lacks that axis.

@@ -169,7 +169,8 @@ using AllReduce = std::function<void(std::span<float>)>;
 struct TrainingStepOptions {
   Rule optimizer{};  ///< By default `AdamW`.
   double clip = 0;   ///< As in `Optimizer`.
-  /// `Mixed` builds the loss under that PrecisionScope, and scales it.
+  /// The loss is built under this PrecisionScope. `Mixed` also scales it, which bf16 can do
+  /// without.
   Precision precision = Precision::F32;
   LossScaleOptions loss_scale{};  ///< For `Mixed` only.
   /// For data-parallel training: sums the gradients and the loss before each update. It gets them
@@ -197,7 +198,7 @@ class TrainingStep {
   /// this one. A single micro-batch needs no memory for sums. Nothing is allocated.
   [[nodiscard]] std::uint64_t planned_bytes(const Tensors& micro_batch, std::int64_t count) const;
   /// All that resuming needs besides the parameters. The names that start with "loss_scale."
-  /// exist only in mixed precision.
+  /// exist only under `Precision::Mixed`.
   [[nodiscard]] State state() const;
 
  private:

@@ -40,7 +40,7 @@ class QuantizedMatrix {
 [[nodiscard]] Tensor dequantize(const QuantizedMatrix& matrix);
 
 /// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. Mind that
-/// the `linear` of tensors takes [in, out]. The result is f32, or f16 under `Precision::Mixed`.
+/// the `linear` of tensors takes [in, out]. The result is f32, or a half in mixed precision.
 [[nodiscard]] Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
                             const Tensor& bias = {});
 /// The rows of `table` [V, C] at the i32 `ids` [...], as f32 [..., C]. An id outside the table

@@ -16,9 +16,16 @@ enum class DType : std::uint8_t { F16, BF16, F32, F64, I32, U32, I64, Bool };
 /// The extent of each axis, outermost first. A scalar has none.
 using Shape = std::vector<std::int64_t>;
 
-/// How matrix products and attention hold their operands. In `Mixed` they are f16, while sums,
-/// norms, softmax statistics and weights stay f32.
-enum class Precision : std::uint8_t { F32, Mixed };
+/// How matrix products and attention hold their operands. In `Mixed` they are f16, and in
+/// `MixedBf16` they are bf16, which has fewer digits but the range of f32. Sums, norms, softmax
+/// statistics and trained weights stay f32.
+enum class Precision : std::uint8_t { F32, Mixed, MixedBf16 };
+
+/// The type in which a precision holds f32 operands.
+[[nodiscard]] constexpr DType operand_type(Precision precision) {
+  if (precision == Precision::F32) return DType::F32;
+  return precision == Precision::Mixed ? DType::F16 : DType::BF16;
+}
 
 /// Whether it is one of the two 16-bit floats.
 [[nodiscard]] constexpr bool is_half(DType dtype) {

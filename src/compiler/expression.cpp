@@ -25,7 +25,7 @@ Expression Expression::apply(ops::Scalar function, DType dtype,
 std::optional<Expression> Expression::before_widening() const {
   const Term& last = terms.back();
   const bool widens = last.kind == Term::Kind::Apply && last.function == ops::Scalar::Cast &&
-                      last.dtype == DType::F32 && terms[last.arguments[0]].dtype == DType::F16;
+                      last.dtype == DType::F32 && is_half(terms[last.arguments[0]].dtype);
   if (!widens) return std::nullopt;
   return Expression{{terms.begin(), terms.begin() + last.arguments[0] + 1}, earliest};
 }

@@ -21,7 +21,7 @@ struct Expression {
 
   [[nodiscard]] DType dtype() const { return terms.back().dtype; }
   [[nodiscard]] bool is_load() const { return terms.back().kind == Term::Kind::Load; }
-  /// The f16 expression that this one only widens, if there is one.
+  /// The expression of halves that this one only widens, if there is one.
   [[nodiscard]] std::optional<Expression> before_widening() const;
   /// Whether computing it again costs no more memory traffic than loading it would: it is a load,
   /// perhaps widened, or is generated from constants, indices and broadcast scalars alone.

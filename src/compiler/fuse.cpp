@@ -287,8 +287,8 @@ class Fuser {
     task.prologue->terms = value.expression.terms;
   }
 
-  /// `value` in memory under its own shape. Kernels widen f16 as they load it, so that is all that
-  /// need be stored.
+  /// `value` in memory under its own shape. Kernels widen a half as they load it, so that is all
+  /// that need be stored.
   View input_view(Value& value, bool may_be_half) {
     const std::optional<Expression> half =
         may_be_half ? value.expression.before_widening() : std::nullopt;
@@ -298,7 +298,7 @@ class Fuser {
     }
     if (!half) return store(value);
     assign(value, {});
-    View view = slots_.add(DType::F16, value.shape);
+    View view = slots_.add(half->dtype(), value.shape);
     tasks_.add_store(*half, view, false);
     const Expression load = Expression::load(view);
     assign(value, Expression::apply(ops::Scalar::Cast, DType::F32, {&load}));

@@ -20,8 +20,6 @@ using OpPointer = std::shared_ptr<const graph::Op>;
 
 bool is_empty(const Tensor& x) { return x.count() == 0; }
 
-bool is_bf16(const Tensor& x) { return x.dtype() == DType::BF16; }
-
 bool is_constant(const Tensor& x, double value) {
   const auto* constant = made_by<ops::Constant>(x);
   return constant != nullptr && constant->value == value;
@@ -95,24 +93,9 @@ class Rewriter {
     if (is_structural(*op)) return {};
     const bool may_have_kernel = op->as<ops::ClassifierLoss>() == nullptr;
     if (may_have_kernel && target_.has_kernel(*op, graph::types_of(inputs))) return {};
-    if (std::any_of(inputs.begin(), inputs.end(), is_bf16)) return in_f32(op, inputs);
     graph::ValueMap<Tensor> known;
     for (const Tensor& input : inputs) known[graph::id_of(input)] = input;
     return rewrite(op->composite(inputs), std::move(known));
-  }
-
-  /// The op on widened copies of its bf16 inputs, so that no backend needs kernels for that type.
-  Tensors in_f32(const OpPointer& op, Tensors inputs) {
-    const std::vector<Type> types = op->infer(graph::types_of(inputs));
-    for (Tensor& input : inputs) {
-      if (is_bf16(input)) input = build<ops::Elementwise>({input}, Scalar::Cast, DType::F32)[0];
-    }
-    Tensors outputs = build(op, inputs);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].dtype() == types[i].dtype) continue;
-      outputs[i] = build<ops::Elementwise>({outputs[i]}, Scalar::Cast, types[i].dtype)[0];
-    }
-    return outputs;
   }
 
   /// Something simpler than the op, if a rule finds it; else nothing.

@@ -56,8 +56,8 @@ struct NormPrologue {
 /// One op with all that is fused into it: the unit that a backend turns into kernels.
 ///
 /// Inputs and outputs have the op's shapes and any strides, and a kernel takes them as they are.
-/// An input that the op declares as f32 may be f16, to be widened as it is loaded. No task is empty
-/// of elements, and no output overlaps an input except by the op's `overwrite`.
+/// An input that the op declares as f32 may be a half, to be widened as it is loaded. No task is
+/// empty of elements, and no output overlaps an input except by the op's `overwrite`.
 struct Task {
   /// Null if the task is only its epilogue.
   std::shared_ptr<const graph::Op> op;

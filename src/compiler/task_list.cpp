@@ -131,6 +131,8 @@ bool TaskList::can_follow(int host, const Indices& writers) const {
 bool TaskList::try_to_join(int host, const Expression& expression, const View& view) {
   const auto& epilogue = entries_[host].task.epilogue;
   if (!epilogue || epilogue->count != view.count()) return false;
+  // Stores of one constant add no terms, and each try copies the host with all of them.
+  if (epilogue->stores.size() >= kMostTaskTerms) return false;
   // What the host writes can be had only from the same element's term.
   for (const Term& term : expression.terms) {
     Indices writers;

@@ -99,14 +99,8 @@ void add_traffic(const std::optional<compiler::Formula>& formula, Kernel& kernel
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
   const Entry* entry = find_entry(op);
-  const auto takes = [&](DType dtype) {
-    return std::any_of(inputs.begin(), inputs.end(),
-                       [&](const graph::Type& type) { return type.dtype == dtype; });
-  };
-  // For the other ops, the compiler widens bf16 first.
-  const bool handles_bf16 = op.as<ops::Reduce>() || op.as<ops::TakeRows>() || op.as<ops::Gather>();
-  return entry != nullptr && (entry->handles_f64 || !takes(DType::F64)) &&
-         (handles_bf16 || !takes(DType::BF16));
+  const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
+  return entry != nullptr && (entry->handles_f64 || std::ranges::none_of(inputs, is_f64));
 }
 
 std::shared_ptr<const Kernel> lower(const Task& task) {

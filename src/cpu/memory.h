@@ -52,14 +52,14 @@ class ScratchArray {
   Scratch scratch_;
 };
 
-/// Copies an f16 or f32 matrix of any strides to an f32 one with contiguous rows.
+/// Copies a matrix of halves or f32, of any strides, to an f32 one with contiguous rows.
 void widen(const Matrix& from, const Matrix& to);
 
 /// An f32 matrix in scratch memory, with contiguous rows that have room for a product's tiles.
 class ScratchMatrix : public Matrix {
  public:
   ScratchMatrix(std::int64_t row_count, std::int64_t column_count);
-  /// Copies an f16 or f32 matrix to the top left corner, and returns that corner.
+  /// Copies a matrix of halves or f32 to the top left corner, and returns that corner.
   Matrix load(const Matrix& from) const;
   /// The matrix where it lies if it is f32 with contiguous rows, else `load(from)`.
   [[nodiscard]] Matrix view(const Matrix& from) const;
@@ -69,7 +69,7 @@ class ScratchMatrix : public Matrix {
   ScratchArray<float> floats_;
 };
 
-/// An f16 or f32 matrix, packed into scratch memory as the right operand of products.
+/// A matrix of halves or f32, packed into scratch memory as the right operand of products.
 class ScratchPanels : public simd::Panels {
  public:
   explicit ScratchPanels(const Matrix& from);

@@ -28,6 +28,7 @@ target_sources(weft PRIVATE
   kernels/sort.cpp
   kernels/stage.cpp
   kernels/tile_layout.cpp
+  kernels/tile_scale.cpp
   kernels/work.cpp
   linker.cpp
   paged_buffer.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -91,12 +92,12 @@ class GpuBackend final : public runtime::Backend {
       if (error.kind() != ErrorKind::OutOfMemory) throw;
     }
     tuner_.save();
-    for_each_choice(tasks, trial_slots, [&](const Choice& choice) { tuner_.commit(choice); });
+    for_each_choice(tasks, trial_slots,
+                    [&](const Choice& choice, const auto& /*layout*/) { tuner_.commit(choice); });
   }
 
   [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
-    probe_tiles_for(task);
-    Lowering lowering(device_, tile_layout_, slots,
+    Lowering lowering(device_, tile_layout_for(task), slots,
                       [&](const Choice& choice) { return &tuner_.pick(choice); });
     gpu::lower(lowering, task);
     return lowering.take_kernels();
@@ -144,13 +145,14 @@ class GpuBackend final : public runtime::Backend {
     return static_cast<const PagedBuffer&>(buffer);
   }
 
-  void for_each_choice(const std::vector<Task>& tasks, compiler::Slots& slots,
-                       const std::function<void(const Choice&)>& action) {
+  void for_each_choice(
+      const std::vector<Task>& tasks, compiler::Slots& slots,
+      const std::function<void(const Choice&, const std::optional<TileLayout>&)>& action) {
     for (const Task& task : tasks) {
       if (!has_choices(task)) continue;
-      probe_tiles_for(task);
-      Lowering lowering(device_, tile_layout_, slots, [&](const Choice& choice) {
-        action(choice);
+      const std::optional<TileLayout> layout = tile_layout_for(task);
+      Lowering lowering(device_, layout, slots, [&](const Choice& choice) {
+        action(choice, layout);
         return nullptr;
       });
       gpu::lower(lowering, task);
@@ -160,12 +162,12 @@ class GpuBackend final : public runtime::Backend {
   std::vector<Trial> collect_trials(const std::vector<Task>& tasks, compiler::Slots& slots) {
     std::vector<Trial> trials;
     std::set<std::string> seen;
-    for_each_choice(tasks, slots, [&](const Choice& choice) {
+    for_each_choice(tasks, slots, [&](const Choice& choice, const auto& layout) {
       if (choice.flops < least_tuned_flops_ || !tuner_.is_open(choice)) return;
       if (!seen.insert(choice.problem).second) return;
       Trial& trial = trials.emplace_back(choice.problem);
       for (const Variant& variant : choice.variants) {
-        Lowering own(device_, tile_layout_, slots, {});
+        Lowering own(device_, layout, slots, {});
         variant.lower(own);
         trial.timings.push_back({variant.name, std::numeric_limits<double>::max()});
         trial.kernels.push_back(own.take_kernels());
@@ -206,10 +208,10 @@ class GpuBackend final : public runtime::Backend {
 
   /// Runs a kernel that fills an f32 tensor, and returns that.
   std::vector<float> probe(const std::string& name, const Shape& shape,
-                           void (*kernel)(Kernel&, const View&)) {
+                           const std::function<void(Kernel&, const View&)>& kernel) {
     compiler::Slots slots;
     const View found = slots.add(DType::F32, shape);
-    Lowering lowering(device_, tile_layout_, slots, {});
+    Lowering lowering(device_, std::nullopt, slots, {});
     lowering.add(name, 0, [&](Kernel& k) { kernel(k, found); });
     PagedBuffer buffer(*driver_, slots.bytes(found.slot), page_bytes(device_));
     const std::array<runtime::Buffer*, 1> buffers{&buffer};
@@ -227,19 +229,22 @@ class GpuBackend final : public runtime::Backend {
     knows_arithmetic_ = true;
   }
 
-  /// Finds the layout of matrix tiles before the first attention over halves.
-  void probe_tiles_for(const Task& task) {
+  /// The layout of the matrix tiles that an attention over halves would use, found on first use.
+  std::optional<TileLayout> tile_layout_for(const Task& task) {
     const bool attends =
         task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
                     task.op->as<ops::CachedAttention>());
-    if (knows_tiles_ || !attends || task.inputs[0].dtype != DType::F16 || !tile_shape(device_))
-      return;
+    if (!attends || !is_half(task.inputs[0].dtype)) return std::nullopt;
     probe_arithmetic_once();
-    if (const std::optional<MatrixShape> shape = tile_shape(device_)) {
-      tile_layout_ = read_probe(probe("probe tiles", probe_shape(device_), probe_tiles),
-                                device_.subgroup_size, shape->m);
+    const std::optional<MatrixShape> shape = tile_shape(device_);
+    if (!shape) return std::nullopt;
+    const DType half = tile_type(device_, task.inputs[0].dtype);
+    if (!tile_layouts_.contains(half)) {
+      const auto kernel = [half](Kernel& k, const View& found) { probe_tiles(k, found, half); };
+      tile_layouts_[half] = read_probe(probe("probe tiles", probe_shape(device_), kernel),
+                                       device_.subgroup_size, shape->m);
     }
-    knows_tiles_ = true;
+    return tile_layouts_[half];
   }
 
   std::unique_ptr<Driver> driver_;
@@ -248,8 +253,7 @@ class GpuBackend final : public runtime::Backend {
   Linker linker_;
   Tuner tuner_;
   bool knows_arithmetic_ = false;
-  bool knows_tiles_ = false;
-  std::optional<TileLayout> tile_layout_;
+  std::map<DType, std::optional<TileLayout>> tile_layouts_;
 };
 
 }  // namespace

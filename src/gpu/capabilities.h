@@ -7,11 +7,14 @@ namespace weft::gpu {
 
 enum class Language : std::uint8_t { Wgsl, Glsl };
 
-/// A product of f16 tiles, [m, k] by [k, n], with f32 sums, that one subgroup computes at once.
+/// A product of tiles of halves, [m, k] by [k, n], with f32 sums, that one subgroup computes at
+/// once.
 struct MatrixShape {
   int m = 0;
   int n = 0;
   int k = 0;
+
+  bool operator==(const MatrixShape&) const = default;
 };
 
 /// All that kernels may know about a GPU. The defaults are WebGPU's, with no optional feature:
@@ -38,7 +41,8 @@ struct Capabilities {
   int subgroup_size = 0;
   /// Whether WGSL must say `enable subgroups;`, as the standard has it. wgpu refuses that line.
   bool subgroups_directive = false;
-  std::vector<MatrixShape> matrix_shapes;
+  std::vector<MatrixShape> matrix_shapes;  ///< For f16.
+  std::vector<MatrixShape> bf16_matrix_shapes{};
 
   std::uint64_t memory_bytes = 0;  ///< 0 if unknown.
   int compute_units = 0;           ///< 0 if unknown.

@@ -23,6 +23,8 @@ const Scope* Scope::outermost(Kind kind) {
   return found;
 }
 
+bool Scope::is_open() { return innermost != nullptr; }
+
 Tensor Scope::read(const std::shared_ptr<State>& state) {
   for (Scope* scope = innermost; scope != nullptr; scope = scope->outer_) {
     if (const Binding* binding = scope->find(state)) return binding->current;

@@ -16,7 +16,8 @@ struct State {
   Tensor value{};
 
   std::shared_ptr<State> flat{};  ///< For a member,
-  int part = 0;                   ///< and which of its parts it is.
+  int part = 0;                   ///< which of its parts it is,
+  std::int64_t first = 0;         ///< and where that begins.
 
   std::vector<std::int64_t> part_sizes{};  ///< For a flat Variable,
   std::weak_ptr<Node> split{};             ///< and the latest node that cuts its value into them.
@@ -44,6 +45,8 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
+  /// Whether this thread is inside any.
+  [[nodiscard]] static bool is_open();
   /// The outermost open scope of this kind, or null.
   [[nodiscard]] static const Scope* outermost(Kind kind);
   /// The value of a Variable that is not a member, as this thread sees it.

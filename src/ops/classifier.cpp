@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "ops/common.h"
@@ -29,24 +30,35 @@ Tensor padded_rows(const Tensor& weight) {
                      0);
 }
 
-Tensor loss_of(const Tensor& x, const Tensor& weight, const Tensor& targets,
-               const std::optional<Packing>& packing) {
-  const Shape& shape = x.shape();
-  require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
-                 "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
-                 graph::types_of({x, weight, targets}));
-  const std::uint64_t chunk_bytes = std::min(packing ? kMostPackedChunkBytes : kMostChunkBytes,
-                                             graph::node_of(x).context->binding_bytes());
-  const Tensor ids = flatten(as_ids(targets, weight.size(0), "classifier_loss"));
-  return identity(graph::make<ClassifierLoss>(in_one_family({as_rows(x), weight, ids}),
-                                              PrecisionScope::current(), chunk_bytes, packing));
+Tensor columns_of(const Tensor& x, const std::vector<std::int32_t>& columns) {
+  Tensors parts;
+  for (const std::int32_t column : columns) parts.push_back(widen(slice(x, 1, column, column + 1)));
+  return concatenate(parts, 1);
 }
 
 }  // namespace
 
+Tensor add_to_columns(const Tensor& x, const ColumnOffsets& offsets) {
+  std::map<std::int64_t, std::int64_t> places;
+  for (const std::int32_t column : offsets.columns) places.emplace(column, std::ssize(places));
+  Tensors parts;
+  std::int64_t done = 0;
+  for (const auto [column, place] : places) {
+    if (column >= x.size(-1)) break;
+    const Tensor sum = widen(slice(x, -1, column, column + 1)) +
+                       widen(slice(offsets.values, -1, place, place + 1));
+    parts.push_back(slice(x, -1, done, column));
+    parts.push_back(convert(sum, x.dtype()));
+    done = column + 1;
+  }
+  parts.push_back(slice(x, -1, done, x.size(-1)));
+  return concatenate(parts, -1);
+}
+
 std::string ClassifierLoss::describe() const {
-  return concat("classifier_loss(", precision == Precision::Mixed ? "mixed, " : "",
-                packing ? packing->name + ", " : "", chunk_bytes, ")");
+  return concat("classifier_loss(", operand_type(precision), ", ",
+                packing ? packing->name + ", " : "", chunk_bytes, ", ",
+                Shape(columns.begin(), columns.end()), ")");
 }
 
 Types ClassifierLoss::infer(const Types& inputs) const {
@@ -59,14 +71,19 @@ Types ClassifierLoss::infer(const Types& inputs) const {
                  "classifier_loss", "floats [R, C], a weight [V, C] with elements, and i32 targets",
                  inputs);
   const DType dtype = widened(x.dtype);
-  if (packing) return {{{}, dtype}, {x.shape, dtype}};
-  return {{{}, dtype}, {x.shape, dtype}, {weight.shape, dtype}};
+  Types outputs{{{}, dtype}, {x.shape, dtype}};
+  if (!packing) outputs.push_back({weight.shape, dtype});
+  if (!columns.empty()) outputs.push_back({inputs[3].shape, dtype});
+  return outputs;
 }
 
 Tensors ClassifierLoss::gradient(const Tensors& /*inputs*/, const Tensors& outputs,
                                  const Tensors& cotangents) const {
   if (!is_first_order(cotangents)) return {};
-  return {cotangents[0] * outputs[1], packing ? Tensor() : cotangents[0] * outputs[2], Tensor()};
+  Tensors gradients{cotangents[0] * outputs[1], packing ? Tensor() : cotangents[0] * outputs[2],
+                    Tensor()};
+  if (!columns.empty()) gradients.push_back(cotangents[0] * outputs.back());
+  return gradients;
 }
 
 Tensors ClassifierLoss::composite(const Tensors& inputs) const {
@@ -75,9 +92,11 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
   const Tensor weight = padded_rows(mixed_operand(inputs[1]));
   const std::int64_t classes = inputs[1].size(0);
 
-  const bool halves = x.dtype() == DType::F16 && (packing || weight.dtype() == DType::F16);
+  const bool halves = is_half(x.dtype()) && (packing || weight.dtype() == x.dtype());
+  // Logits need digits rather than range: near 20, bf16 would step by 1/8.
   const DType logit_type = halves ? DType::F16 : widened(x.dtype());
-  const float scale = halves ? kHalfSlopeScale : 1;
+  const DType slope_type = halves ? x.dtype() : logit_type;
+  const float scale = slope_type == DType::F16 ? kHalfSlopeScale : 1;
   const std::uint64_t fitting = chunk_bytes / (weight.size(0) * size_of(logit_type));
   const auto chunk = static_cast<std::int64_t>(std::bit_floor(std::max<std::uint64_t>(fitting, 1)));
 
@@ -92,33 +111,49 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
 
   Tensors losses;
   Tensors dx;
+  Tensors doffsets;
   Tensor dweight;
   for (std::int64_t begin = 0; begin < x.size(0); begin += chunk) {
     const std::int64_t end = std::min(begin + chunk, x.size(0));
     const Tensor rows = slice(x, 0, begin, end);
-    const Tensor logits = convert(logits_of(rows), logit_type);
-    const Tensors entropy = graph::apply(std::make_shared<CrossEntropy>(classes, scale),
+    Tensor logits = convert(logits_of(rows), logit_type);
+    if (!columns.empty())
+      logits = add_to_columns(logits, {columns, slice(inputs[3], 0, begin, end)});
+    const Tensors entropy = graph::apply(std::make_shared<CrossEntropy>(classes, slope_type, scale),
                                          {logits, slice(inputs[2], 0, begin, end)});
     const Tensor& slopes = entropy[1];
     losses.push_back(entropy[0]);
     dx.push_back(gradient_of(slopes) * (1 / scale));
+    if (!columns.empty()) doffsets.push_back(columns_of(slopes, columns) * (1 / scale));
     if (packing) continue;
     const Tensor share = product(transpose(slopes), rows) * (1 / scale);
     dweight = dweight ? dweight + share : share;
   }
   Tensors outputs{sum(concatenate(losses, 0)), concatenate(dx, 0)};
   if (!packing) outputs.push_back(slice(dweight, 0, 0, classes));
+  if (!columns.empty()) outputs.push_back(concatenate(doffsets, 0));
   return outputs;
 }
 
-Tensor classifier_loss(const Tensor& x, const QuantizedMatrix& weight, const Tensor& targets) {
-  return loss_of(x, weight.packed(), targets, packing_of(weight));
+Tensor classifier_loss(const Tensor& x, const Tensor& weight, const std::optional<Packing>& packing,
+                       const Tensor& targets, const ColumnOffsets& offsets) {
+  const Shape& shape = x.shape();
+  require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
+                 "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
+                 graph::types_of({x, weight, targets}));
+  const std::uint64_t chunk_bytes = std::min(packing ? kMostPackedChunkBytes : kMostChunkBytes,
+                                             graph::node_of(x).context->binding_bytes());
+  const Tensor ids = flatten(as_ids(targets, weight.size(0), "classifier_loss"));
+  Tensors inputs = in_one_family({as_rows(x), weight, ids});
+  if (!offsets.columns.empty()) inputs.push_back(widen(as_rows(offsets.values)));
+  return identity(graph::make<ClassifierLoss>(inputs, PrecisionScope::current(), chunk_bytes,
+                                              packing, offsets.columns));
 }
 
 }  // namespace ops
 
 Tensor classifier_loss(const Tensor& x, const Tensor& weight, const Tensor& targets) {
-  return ops::loss_of(x, weight, targets, std::nullopt);
+  return ops::classifier_loss(x, weight, std::nullopt, targets);
 }
 
 }  // namespace weft

@@ -60,13 +60,22 @@ Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device) 
 Tensor widen(const Tensor& x) { return cast(x, widened(x.dtype())); }
 
 Tensor convert(const Tensor& x, DType dtype) {
-  if (x.dtype() != DType::F32 || dtype != DType::F16) return cast(x, dtype);
+  if (x.dtype() != DType::F32 || !is_half(dtype)) return cast(x, dtype);
   return graph::make<Elementwise>({x}, Scalar::Narrow, dtype);
 }
 
+Tensor narrow_again(const Tensor& x, DType dtype) {
+  const auto lock = graph::node_of(x).context->lock();  // Evaluating `x` drops its inputs.
+  if (is_half(dtype) && is_conversion(x, dtype, DType::F32)) return graph::node_of(x).inputs[0];
+  return convert(x, dtype);
+}
+
 Tensor mixed_operand(const Tensor& x) {
-  const bool narrows = ambient_precision == Precision::Mixed && x.dtype() == DType::F32;
-  return narrows ? convert(x, DType::F16) : x;
+  const DType wanted = operand_type(ambient_precision);
+  // An f16 operand fits bf16's range, but not the other way round.
+  const bool converts =
+      x.dtype() == DType::F32 || (x.dtype() == DType::F16 && wanted == DType::BF16);
+  return converts ? convert(x, wanted) : x;
 }
 
 Tensors in_one_family(const Tensors& tensors) {

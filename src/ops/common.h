@@ -31,8 +31,11 @@ using Types = std::vector<Type>;
 /// The type in which a `dtype` is computed and summed.
 [[nodiscard]] constexpr DType widened(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 [[nodiscard]] Tensor widen(const Tensor& x);
-/// `cast`, except that f32 becomes f16 by `Scalar::Narrow`.
+/// `cast`, except that f32 becomes a half by `Scalar::Narrow`.
 [[nodiscard]] Tensor convert(const Tensor& x, DType dtype);
+/// `convert`, except that where `x` was widened from a `dtype`, it is that tensor. A product's
+/// cotangent returns to the type of its operands this way.
+[[nodiscard]] Tensor narrow_again(const Tensor& x, DType dtype);
 /// `x` as an operand of a product, in this thread's precision.
 [[nodiscard]] Tensor mixed_operand(const Tensor& x);
 /// The tensors as f64 if one of them is, else as they are. Missing ones are left out.

@@ -7,7 +7,8 @@ namespace weft {
 namespace ops {
 
 std::string CrossEntropy::describe() const {
-  return concat("cross_entropy(", classes, ", ", graph::exact_text(slope_scale), ")");
+  return concat("cross_entropy(", classes, ", ", slope_type, ", ", graph::exact_text(slope_scale),
+                ")");
 }
 
 Types CrossEntropy::infer(const Types& inputs) const {
@@ -15,7 +16,7 @@ Types CrossEntropy::infer(const Types& inputs) const {
   require_inputs(logits.shape.size() == 2 && is_floating(logits.dtype) && classes > 0 &&
                      classes <= logits.shape[1] && inputs[1] == Type{{logits.shape[0]}, DType::I32},
                  "cross_entropy", "floats [R, V] with V above 0, and i32 targets [R]", inputs);
-  return {{inputs[1].shape, widened(logits.dtype)}, logits};
+  return {{inputs[1].shape, widened(logits.dtype)}, {logits.shape, slope_type}};
 }
 
 Tensors CrossEntropy::gradient(const Tensors& inputs, const Tensors& outputs,
@@ -33,9 +34,9 @@ Tensors CrossEntropy::composite(const Tensors& inputs) const {
       equal(indices(log_shares.shape(), 1, DType::I32, logits.device()), targets);
   const Tensor counts = logical_and(targets >= 0, targets < classes);
   const Tensor slopes = where(counts, (exp(log_shares) - is_target) * slope_scale, 0);
-  const Tensor padding = zeros({rows, logits.size(1) - classes}, logits.dtype(), logits.device());
+  const Tensor padding = zeros({rows, logits.size(1) - classes}, slope_type, logits.device());
   return {sum(where(is_target, -log_shares, 0), {1}),
-          concatenate({convert(slopes, logits.dtype()), padding}, 1)};
+          concatenate({convert(slopes, slope_type), padding}, 1)};
 }
 
 }  // namespace ops
@@ -46,8 +47,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
                       "cross_entropy", "logits [..., V] and targets [...]",
                       graph::types_of({logits, targets}));
   const Tensor ids = flatten(ops::as_ids(targets, shape.back(), "cross_entropy"));
-  const Tensor losses =
-      graph::make<ops::CrossEntropy>({ops::as_rows(logits), ids}, shape.back(), 1.0F);
+  const Tensor losses = graph::make<ops::CrossEntropy>({ops::as_rows(logits), ids}, shape.back(),
+                                                       logits.dtype(), 1.0F);
   return reshape(losses, targets.shape());
 }
 

@@ -7,15 +7,16 @@
 namespace weft::ops {
 
 /// logits [R, W], i32 targets [R]
-/// → losses [R] in f32 or f64, and slopes [R, W] of the logits' type: slope_scale · (softmax -
+/// → losses [R] in f32 or f64, and slopes [R, W] of `slope_type`: slope_scale · (softmax -
 /// one-hot), from which the gradient is a product.
 ///
 /// Only the first `classes` columns take part; the rest pad rows to an aligned width, and their
 /// slopes are zero. A row whose target is not a class has zero loss and zero slopes.
 struct CrossEntropy final : graph::Op {
-  CrossEntropy(std::int64_t classes, float slope_scale)
-      : classes(classes), slope_scale(slope_scale) {}
+  CrossEntropy(std::int64_t classes, DType slope_type, float slope_scale)
+      : classes(classes), slope_type(slope_type), slope_scale(slope_scale) {}
   std::int64_t classes;
+  DType slope_type;
   float slope_scale;
 
   [[nodiscard]] std::string describe() const override;

@@ -18,19 +18,12 @@ Tensor with_batch(const Tensor& x, Shape batch) {
 }
 
 bool are_halves(const Tensor& a, const Tensor& b) {
-  return a.dtype() == DType::F16 && b.dtype() == DType::F16;
-}
-
-/// The f16 that `x` was widened from, or else `x` narrowed.
-Tensor as_half(const Tensor& x) {
-  const auto lock = graph::node_of(x).context->lock();  // Evaluating `x` drops its inputs.
-  if (is_conversion(x, DType::F16, DType::F32)) return graph::node_of(x).inputs[0];
-  return convert(x, DType::F16);
+  return is_half(a.dtype()) && a.dtype() == b.dtype();
 }
 
 /// Whether `x` is the transpose of another matrix, perhaps narrowed since.
 bool is_transpose(const Tensor& x) {
-  const bool is_narrowed = is_conversion(x, DType::F32, DType::F16);
+  const bool is_narrowed = is_half(x.dtype()) && is_conversion(x, DType::F32, x.dtype());
   const auto* op = graph::made_by<Permute>(is_narrowed ? graph::node_of(x).inputs[0] : x);
   return op != nullptr && op->axes.back() == x.rank() - 2;
 }
@@ -70,7 +63,7 @@ Tensors Matmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
                          const Tensors& cotangents) const {
   const Tensor& a = inputs[0];
   const Tensor& b = inputs[1];
-  const Tensor g = are_halves(a, b) ? as_half(cotangents[0]) : cotangents[0];
+  const Tensor g = are_halves(a, b) ? narrow_again(cotangents[0], a.dtype()) : cotangents[0];
   const Tensor db = gradient_for(b, transpose(a), g);
   return {gradient_for(a, g, transpose(b)), db};
 }

@@ -4,8 +4,8 @@
 
 namespace weft::ops {
 
-/// a [..., M, K], b [..., K, N] → [..., M, N], with equal leading axes. Each operand is f16 or f32
-/// and the result f32, or all three are f64.
+/// a [..., M, K], b [..., K, N] → [..., M, N], with equal leading axes. Each operand is a half or
+/// f32 and the result f32, or all three are f64.
 struct Matmul final : graph::Op {
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::vector<graph::Type> infer(

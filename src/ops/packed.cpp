@@ -1,7 +1,6 @@
 #include "ops/packed.h"
 
 #include "ops/common.h"
-#include "ops/elementwise.h"
 #include "quant/rows.h"
 #include "quant/types.h"
 
@@ -12,14 +11,6 @@ namespace {
 bool holds_rows(const Type& rows, const Packing& packing) {
   return rows.dtype == DType::U32 && rows.shape.size() == 2 &&
          rows.shape[1] == quant::planes_of(packing.format, packing.width).end;
-}
-
-/// A product's cotangent in the type of its `operand`. An f16 one was widened on its way here.
-Tensor like_operand(const Tensor& cotangent, const Tensor& operand) {
-  if (operand.dtype() == DType::F16 && is_conversion(cotangent, DType::F16, DType::F32)) {
-    return graph::node_of(cotangent).inputs[0];
-  }
-  return convert(cotangent, operand.dtype());
 }
 
 }  // namespace
@@ -53,7 +44,7 @@ Types PackedMatmul::infer(const Types& inputs) const {
 
 Tensors PackedMatmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
                                const Tensors& cotangents) const {
-  const Tensor g = like_operand(cotangents[0], inputs[0]);
+  const Tensor g = narrow_again(cotangents[0], inputs[0].dtype());
   return {graph::make<PackedMatmulGradient>({g, inputs[1]}, packing), Tensor()};
 }
 
@@ -76,7 +67,7 @@ Types PackedMatmulGradient::infer(const Types& inputs) const {
 
 Tensors PackedMatmulGradient::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
                                        const Tensors& cotangents) const {
-  const Tensor x = like_operand(cotangents[0], inputs[0]);
+  const Tensor x = narrow_again(cotangents[0], inputs[0].dtype());
   return {graph::make<PackedMatmul>({x, inputs[1]}, packing), Tensor()};
 }
 

@@ -29,7 +29,7 @@ struct Unpack final : graph::Op {
       const std::vector<graph::Type>& inputs) const override;
 };
 
-/// x [M, width] in f16 or f32, u32 rows [N, words] → f32 [M, N]: x times the transpose of the
+/// x [M, width] in halves or f32, u32 rows [N, words] → f32 [M, N]: x times the transpose of the
 /// weights, which are decoded as they are used. Only x has a gradient.
 struct PackedMatmul final : graph::Op {
   explicit PackedMatmul(Packing packing) : packing(std::move(packing)) {}
@@ -43,7 +43,7 @@ struct PackedMatmul final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
 
-/// g [M, N] in f16 or f32, u32 rows [N, words] → f32 [M, width]: g times the weights themselves,
+/// g [M, N] in halves or f32, u32 rows [N, words] → f32 [M, width]: g times the weights themselves,
 /// which is the gradient of `PackedMatmul`.
 struct PackedMatmulGradient final : graph::Op {
   explicit PackedMatmulGradient(Packing packing) : packing(std::move(packing)) {}

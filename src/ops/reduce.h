@@ -8,8 +8,8 @@ namespace weft::ops {
 
 enum class Reduction : std::uint8_t { Sum, Max, Min, ArgMax };
 
-/// [outer, length, inner] → [outer, inner]. The result has the input's type, except that f16 gives
-/// f32 and `ArgMax` gives the i32 index of the first largest element. The input is never bool.
+/// [outer, length, inner] → [outer, inner]. The result has the input's type, except that halves
+/// give f32 and `ArgMax` gives the i32 index of the first largest element. The input is never bool.
 struct Reduce final : graph::Op {
   explicit Reduce(Reduction reduction) : reduction(reduction) {}
   Reduction reduction;

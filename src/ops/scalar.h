@@ -10,7 +10,8 @@ namespace weft::ops {
 enum class Scalar : std::uint8_t {
   // One argument.
   Cast,    ///< From any type to the result's. It rounds to a half at once.
-  Narrow,  ///< From f32 to f16, for mixed precision. It need round only when the value is stored.
+  Narrow,  ///< From f32 to a half, for mixed precision. It need round only when the value is
+           ///< stored.
   Negate,
   Abs,
   Sqrt,

@@ -83,7 +83,14 @@ std::shared_ptr<State> holder_of(std::shared_ptr<State> state) {
 Tensor part_of(const State& state, const Tensor& whole) {
   const auto lock = lock_of(state);
   if (!state.flat) return whole;
-  const auto split = split_of(*state.flat, part_of(*state.flat, whole));
+  const Tensor flat = part_of(*state.flat, whole);
+  // The shared node has an output for every member. Only a gradient or a trace gains by it, and
+  // elsewhere making it anew for each member would take quadratic time.
+  if (!graph::Scope::is_open()) {
+    const std::int64_t end = state.first + element_count(state.type.shape);
+    return reshape(slice(flat, 0, state.first, end), state.type.shape);
+  }
+  const auto split = split_of(*state.flat, flat);
   return reshape(Access::tensor(split, state.part), state.type.shape);
 }
 
@@ -127,6 +134,7 @@ Variable Variable::pack(const std::vector<Variable>& members) {
     parts.push_back(reshape(Access::variable(state).value(), {element_count(state->type.shape)}));
   }
   Variable flat(concatenate(parts, 0));
+  std::int64_t first = 0;
   for (int part = 0; part < std::ssize(states); ++part) {
     State& member = *states[part];
     ++ops::holder_of(states[part])->layout;
@@ -134,6 +142,8 @@ Variable Variable::pack(const std::vector<Variable>& members) {
     member.home.reset();
     member.flat = flat.state_;
     member.part = part;
+    member.first = first;
+    first += parts[part].count();
     flat.state_->part_sizes.push_back(parts[part].count());
   }
   return flat;

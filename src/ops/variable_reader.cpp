@@ -1,7 +1,5 @@
 #include "ops/variable_reader.h"
 
-#include <numeric>
-
 #include "graph/node.h"
 #include "ops/variable.h"
 
@@ -20,8 +18,7 @@ std::int64_t first_element(const Variable& variable) {
   std::int64_t first = 0;
   for (const graph::State* member = state_of(variable).get(); member->flat;
        member = member->flat.get()) {
-    const auto sizes = member->flat->part_sizes.begin();
-    first = std::accumulate(sizes, sizes + member->part, first);
+    first += member->first;
   }
   return first;
 }

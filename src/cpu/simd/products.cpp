@@ -35,6 +35,15 @@ HWY_INLINE hn::Vec<D> load(D d, const Half* from) {
   return promote_f16(d, hn::LoadU(hn::Rebind<Half, D>(), from));
 }
 
+template <class D>
+HWY_INLINE hn::Vec<D> load(D d, const hwy::bfloat16_t* from) {
+  return hn::PromoteTo(d, hn::LoadU(hn::Rebind<hwy::bfloat16_t, D>(), from));
+}
+
+HWY_INLINE V load_first(const hwy::bfloat16_t* from, std::int64_t count) {
+  return hn::PromoteTo(kTag, hn::LoadN(hn::Rebind<hwy::bfloat16_t, decltype(kTag)>(), from, count));
+}
+
 HWY_INLINE V load_first(const float* from, std::int64_t count) {
   return hn::LoadN(kTag, from, count);
 }
@@ -140,6 +149,7 @@ void pack_typed(const Matrix& from, const Panels& to) {
 }
 
 void pack(const Matrix& from, const Panels& to) {
+  if (from.dtype == DType::BF16) return pack_typed<hwy::bfloat16_t>(from, to);
   from.dtype == DType::F16 ? pack_typed<Half>(from, to) : pack_typed<float>(from, to);
 }
 
@@ -276,6 +286,7 @@ void multiply_vector_typed(const float* x, Matrix b, float* y) {
 }
 
 void multiply_vector(const float* x, const Matrix& b, float* y) {
+  if (b.dtype == DType::BF16) return multiply_vector_typed<hwy::bfloat16_t>(x, b, y);
   b.dtype == DType::F16 ? multiply_vector_typed<Half>(x, b, y)
                         : multiply_vector_typed<float>(x, b, y);
 }

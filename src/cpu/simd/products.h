@@ -26,8 +26,8 @@ struct Panels {
   }
 };
 
-/// Copies a matrix of f16 or of any 32 bits. If there are several panels, they are `tile_columns`
-/// wide.
+/// Copies a matrix of halves or of any 32 bits. If there are several panels, they are
+/// `tile_columns` wide.
 void pack(const Matrix& from, const Panels& to);
 
 /// Whether a product replaces its destination or is added to it.
@@ -45,7 +45,7 @@ void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
   return matrix.row_stride == 1 || matrix.column_stride == 1;
 }
 
-/// y += x · b, reading the f16 or f32 matrix once and where it lies.
+/// y += x · b, reading the matrix of halves or f32 once and where it lies.
 void multiply_vector(const float* x, const Matrix& b, float* y);
 
 }  // namespace weft::cpu::simd

@@ -43,7 +43,7 @@ struct Problem {
     const std::int64_t keys_seen = spec.causal ? k.shape[1] - (queries() / 2) : k.shape[1];
     const double flops = 2.0 * products * static_cast<double>(q.count() * keys_seen);
     Choice choice{name, flops, {}};
-    for (const AttentionTiling& tiling : attention_tilings(lowering, pass, q)) {
+    for (const AttentionTiling& tiling : attention_tilings(lowering, pass, q, k, v)) {
       choice.variants.push_back({tiling.describe(), [=](Lowering& into) {
                                    into.add(name, flops, [&](Kernel& k) { kernel(k, tiling); });
                                  }});

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gpu/kernels/stage.h"
+#include "gpu/kernels/tile_scale.h"
 
 // Each attention kernel has the same form. A workgroup holds a block of its own rows (queries, or
 // keys) in registers, and streams the other side past them through shared memory. It takes dot
@@ -29,9 +30,10 @@ struct AttentionTiling {
 
 enum class AttentionPass : std::uint8_t { Forward, QueryGradient, KeyGradient };
 
-/// The tilings worth timing for queries of this view, with the best guess first.
+/// The tilings worth timing for these operands, with the best guess first.
 [[nodiscard]] std::vector<AttentionTiling> attention_tilings(const Lowering& lowering,
-                                                             AttentionPass pass, const View& q);
+                                                             AttentionPass pass, const View& q,
+                                                             const View& k, const View& v);
 
 /// The vector of a head at a row; empty beyond the last.
 using RowSource = std::function<Operand(U32)>;
@@ -40,8 +42,14 @@ using Weights = std::vector<std::vector<F32>>;
 
 class AttentionEngine {
  public:
-  using Held = std::vector<Expr>;
-  using Totals = std::vector<Var<Expr>>;
+  struct Held {
+    std::vector<Expr> parts;
+    F32 unit = 1.0F;  ///< By which the parts were divided.
+  };
+  struct Totals {
+    std::vector<Var<Expr>> parts;
+    TileScale scale{"totals_scale", false};
+  };
 
   virtual ~AttentionEngine() = default;
 
@@ -55,7 +63,7 @@ class AttentionEngine {
 
   [[nodiscard]] virtual Held hold(const RowSource& own) const = 0;
   /// Streams through the first or the second of two places in shared memory.
-  [[nodiscard]] virtual Stage stage(int place, const RowSource& streamed) const = 0;
+  [[nodiscard]] virtual Stage stage(int place, const RowSource& streamed) = 0;
   /// `first` is the step's first row within the staged ones.
   [[nodiscard]] virtual Weights dot(const Held& held, int place, U32 first) const = 0;
 
@@ -71,7 +79,7 @@ class AttentionEngine {
                                         const Capabilities& device);
 
 [[nodiscard]] std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling,
-                                                             int head_size,
+                                                             int head_size, DType operands,
                                                              const Lowering& lowering);
 [[nodiscard]] int matrix_engine_bytes(const AttentionTiling& tiling, int head_size,
                                       const Capabilities& device);

@@ -14,8 +14,11 @@ int index_of(const std::vector<int>& values, int value) {
 /// scores become the next product's operand within each thread's registers.
 class MatrixEngine final : public AttentionEngine {
  public:
-  MatrixEngine(const AttentionTiling& tiling, int head_size, const Lowering& lowering)
+  MatrixEngine(const AttentionTiling& tiling, int head_size, DType operands,
+               const Lowering& lowering)
       : tiling_(tiling),
+        operands_(operands),
+        is_scaled_(tile_type(lowering.device(), operands) != operands),
         layout_(*lowering.tile_layout()),
         shape_(*tile_shape(lowering.device())),
         subgroup_size_(lowering.device().subgroup_size),
@@ -25,8 +28,9 @@ class MatrixEngine final : public AttentionEngine {
         across_(tiling.step / size_),
         deep_(head_size / size_),
         first_(tile_pool(), 0, tiling.staged, head_size),
-        second_(tile_pool(), first_.end(), tiling.staged, head_size) {
-    use_tiles(shape_);
+        second_(tile_pool(), first_.end(), tiling.staged, head_size),
+        scales_{TileScale("first_scale", is_scaled_), TileScale("second_scale", is_scaled_)} {
+    use_tiles(shape_, tile_type(lowering.device(), operands));
   }
 
   [[nodiscard]] std::vector<U32> rows() const override {
@@ -50,46 +54,62 @@ class MatrixEngine final : public AttentionEngine {
 
   [[nodiscard]] Held hold(const RowSource& own) const override {
     const HalfLines lines(tile_pool(), 0, tiling_.rows, head_size_);
-    const Stage stage = stage_rows(lines, own);
+    TileScale scale("held_scale", is_scaled_);
+    const Stage stage = scale.applied_to(stage_rows(lines, own));
     const std::vector<Expr> part = stage.fetch(0);
+    if (stage.survey) stage.survey(part);
     barrier();
     stage.commit(part, 0);
     barrier();
-    Held held;
+    Held held{.parts = {}, .unit = scale.unit()};
     for (int i = 0; i < down_ * deep_; ++i) {
-      held.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * size_,
-                                i % deep_ * size_, false));
+      held.parts.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * size_,
+                                      i % deep_ * size_, false));
     }
     return held;
   }
 
-  [[nodiscard]] Stage stage(int place, const RowSource& streamed) const override {
-    return stage_rows(lines(place), streamed);
+  [[nodiscard]] Stage stage(int place, const RowSource& streamed) override {
+    return scales_[place].applied_to(stage_rows(lines(place), streamed));
   }
 
   [[nodiscard]] Weights dot(const Held& held, int place, U32 first) const override {
     Weights weights(down_ * layout_.rows.size(),
                     std::vector<F32>(across_ * layout_.columns.size()));
+    const F32 unit = held.unit * scales_[place].unit();
     for (int j = 0; j < across_; ++j) {
-      Totals scores = zero_tiles(down_);
+      std::vector<Var<Expr>> scores = zero_tiles(down_);
       for (int d = 0; d < deep_; ++d) {
         const Expr other =
             lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, true);
-        for (int i = 0; i < down_; ++i) multiply_add(scores[i], held[(i * deep_) + d], other);
+        for (int i = 0; i < down_; ++i) multiply_add(scores[i], held.parts[(i * deep_) + d], other);
       }
       for (int i = 0; i < down_; ++i) {
         const Expr tile = scores[i];
         for (int e = 0; e < elements(); ++e) {
-          weights[row_of(i, e)][column_of(j, e)] = tile_element(tile, e);
+          weights[row_of(i, e)][column_of(j, e)] = tile_element(tile, e) * unit;
         }
       }
     }
     return weights;
   }
 
-  [[nodiscard]] Totals zero_totals() const override { return zero_tiles(down_ * deep_); }
+  [[nodiscard]] Totals zero_totals() const override {
+    return {zero_tiles(down_ * deep_), TileScale("totals_scale", is_scaled_)};
+  }
 
-  void accumulate(Totals& totals, const Weights& weights, int place, U32 first) const override {
+  void accumulate(Totals& totals, const Weights& unscaled, int place, U32 first) const override {
+    // The weights take over the unit of the streamed rows, so that the totals have only their own.
+    // A tile of bf16 gets them exactly, since a GPU's own conversion may round towards zero.
+    const bool cuts = operands_ == DType::BF16 && !is_scaled_;
+    Weights weights = unscaled;
+    for (std::vector<F32>& row : weights) {
+      for (F32& weight : row)
+        weight = cuts ? cut_to_bf16(weight * kGainBeforeCut) : weight * scales_[place].unit();
+    }
+    totals.scale.apply_to(weights, [&](F32 factor) {
+      for (Var<Expr>& total : totals.parts) scale_tile(total, factor);
+    });
     for (int j = 0; j < across_; ++j) {
       std::vector<Var<Expr>> left;
       for (int i = 0; i < down_; ++i) {
@@ -101,7 +121,7 @@ class MatrixEngine final : public AttentionEngine {
       for (int d = 0; d < deep_; ++d) {
         const Expr other =
             lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, false);
-        for (int i = 0; i < down_; ++i) multiply_add(totals[(i * deep_) + d], left[i], other);
+        for (int i = 0; i < down_; ++i) multiply_add(totals.parts[(i * deep_) + d], left[i], other);
       }
     }
   }
@@ -109,7 +129,8 @@ class MatrixEngine final : public AttentionEngine {
   void scale(Totals& totals, const std::vector<F32>& by_row) const override {
     for (int t = 0; t < down_ * deep_; ++t) {
       for (int e = 0; e < elements(); ++e) {
-        totals[t].set_lane(e, tile_element(totals[t], e) * by_row[row_of(t / deep_, e)]);
+        totals.parts[t].set_lane(e,
+                                 tile_element(totals.parts[t], e) * by_row[row_of(t / deep_, e)]);
       }
     }
   }
@@ -117,11 +138,11 @@ class MatrixEngine final : public AttentionEngine {
   void store(const Totals& totals, const RowSource& own) const override {
     barrier();
     for (int i = 0; i < down_; ++i) {
-      const auto tiles = totals.begin() + (i * deep_);
-      drain_tiles({tiles, tiles + deep_}, shape_, subgroup_size_,
-                  [&](U32 row, U32 column, F32 four) {
-                    own(own_row() + i * size_ + row).store(column, four);
-                  });
+      const auto tiles = totals.parts.begin() + (i * deep_);
+      drain_tiles(
+          {tiles, tiles + deep_}, shape_, subgroup_size_, [&](U32 row, U32 column, F32 four) {
+            own(own_row() + i * size_ + row).store(column, four * totals.scale.unit(), Tie::Either);
+          });
     }
   }
 
@@ -156,35 +177,40 @@ class MatrixEngine final : public AttentionEngine {
     return result;
   }
 
-  static Stage stage_rows(const HalfLines& lines, const RowSource& source) {
-    return lines.stage([=](U32 position, U32 line, U32 element) {
-      return source(position + line).load_halves(element);
+  [[nodiscard]] Stage stage_rows(const HalfLines& lines, const RowSource& source) const {
+    return lines.stage([=, this](U32 position, U32 line, U32 element) {
+      return source(position + line).load_halves(element, operands_);
     });
   }
 
-  static Totals zero_tiles(int count) {
-    Totals tiles;
+  static std::vector<Var<Expr>> zero_tiles(int count) {
+    std::vector<Var<Expr>> tiles;
+    tiles.reserve(count);
     for (int i = 0; i < count; ++i) tiles.emplace_back("total", zero_tile(Element::SumTile));
     return tiles;
   }
 
   AttentionTiling tiling_;
+  DType operands_;
+  bool is_scaled_;
   TileLayout layout_;
   MatrixShape shape_;
   int subgroup_size_, head_size_, size_;
   int down_, across_, deep_;  ///< Tiles over a subgroup's rows, over a step, and over a head.
   HalfLines first_, second_;
+  std::array<TileScale, 2> scales_;  ///< Of those two.
 };
 
 }  // namespace
 
 std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling, int head_size,
-                                               const Lowering& lowering) {
-  return std::make_unique<MatrixEngine>(tiling, head_size, lowering);
+                                               DType operands, const Lowering& lowering) {
+  return std::make_unique<MatrixEngine>(tiling, head_size, operands, lowering);
 }
 
 int matrix_engine_bytes(const AttentionTiling& tiling, int head_size, const Capabilities& device) {
-  return std::max(HalfLines::bytes(std::max(2 * tiling.staged, tiling.rows), head_size),
+  return TileScale::kSharedBytes +
+         std::max(HalfLines::bytes(std::max(2 * tiling.staged, tiling.rows), head_size),
                   drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
 }
 

@@ -39,12 +39,12 @@ class RegisterEngine final : public AttentionEngine {
   [[nodiscard]] Held hold(const RowSource& own) const override {
     Held held;
     for (const U32 row : rows()) {
-      for (int v = 0; v < vectors_; ++v) held.push_back(own(row).load(own_vector(v) * 4, 4));
+      for (int v = 0; v < vectors_; ++v) held.parts.push_back(own(row).load(own_vector(v) * 4, 4));
     }
     return held;
   }
 
-  [[nodiscard]] Stage stage(int place, const RowSource& streamed) const override {
+  [[nodiscard]] Stage stage(int place, const RowSource& streamed) override {
     const int pieces = tiling_.staged * per_row();
     const auto fetch = [=, this](U32 position) {
       std::vector<Expr> part;
@@ -68,7 +68,7 @@ class RegisterEngine final : public AttentionEngine {
         for (int i = 0; i < tiling_.part_rows; ++i) {
           F32& sum = partial[(i * tiling_.step) + j];
           for (int lane = 0; lane < 4; ++lane) {
-            const F32 product = F32(held[(i * vectors_) + v])[lane] * other[lane];
+            const F32 product = F32(held.parts[(i * vectors_) + v])[lane] * other[lane];
             sum = v + lane == 0 ? product : sum + product;
           }
         }
@@ -85,7 +85,7 @@ class RegisterEngine final : public AttentionEngine {
   [[nodiscard]] Totals zero_totals() const override {
     Totals totals;
     for (int i = 0; i < tiling_.part_rows * vectors_; ++i)
-      totals.emplace_back("total", F32::zeros(4));
+      totals.parts.emplace_back("total", F32::zeros(4));
     return totals;
   }
 
@@ -94,7 +94,7 @@ class RegisterEngine final : public AttentionEngine {
       for (int v = 0; v < vectors_; ++v) {
         const F32 other = load(place, first + j, v);
         for (int i = 0; i < tiling_.part_rows; ++i) {
-          Var<Expr>& total = totals[(i * vectors_) + v];
+          Var<Expr>& total = totals.parts[(i * vectors_) + v];
           total = F32(total.get()) + weights[i][j] * other;
         }
       }
@@ -102,15 +102,15 @@ class RegisterEngine final : public AttentionEngine {
   }
 
   void scale(Totals& totals, const std::vector<F32>& by_row) const override {
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      totals[i] = F32(totals[i].get()) * by_row[i / vectors_];
+    for (std::size_t i = 0; i < totals.parts.size(); ++i) {
+      totals.parts[i] = F32(totals.parts[i].get()) * by_row[i / vectors_];
     }
   }
 
   void store(const Totals& totals, const RowSource& own) const override {
     const std::vector<U32> own_rows = rows();
-    for (int i = 0; i < static_cast<int>(totals.size()); ++i) {
-      own(own_rows[i / vectors_]).store(own_vector(i % vectors_) * 4, totals[i].get());
+    for (int i = 0; i < static_cast<int>(totals.parts.size()); ++i) {
+      own(own_rows[i / vectors_]).store(own_vector(i % vectors_) * 4, totals.parts[i].get());
     }
   }
 

@@ -53,11 +53,12 @@ std::string AttentionTiling::describe() const {
 }
 
 std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, AttentionPass pass,
-                                               const View& q) {
+                                               const View& q, const View& k, const View& v) {
   const Capabilities& device = lowering.device();
   const auto head_size = static_cast<int>(q.shape[3]);
   const std::optional<MatrixShape> shape = tile_shape(device);
-  if (q.dtype == DType::F16 && lowering.tile_layout() && head_size % shape->m == 0) {
+  const bool one_type = k.dtype == q.dtype && v.dtype == q.dtype;
+  if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->m == 0) {
     std::vector<AttentionTiling> tilings = matrix_tilings(pass, shape->m);
     std::erase_if(tilings, [&](const AttentionTiling& tiling) {
       return matrix_engine_bytes(tiling, head_size, device) > device.shared_bytes ||

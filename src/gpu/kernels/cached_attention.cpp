@@ -126,8 +126,9 @@ void decode_kernel(Kernel& k, const Task& task, const View& partials) {
   const Slice q = turned(fresh("q", 0, head));
   std::array<Slice, 2> own{turned(fresh("k", 1, key_head)),
                            fresh("v", 2, key_head).load_run(element, kRun)};
+  const DType cached = task.inputs[3].dtype;
   for (Slice& slice : own) {
-    for (F32& four : slice) four = task.inputs[3].dtype == DType::F16 ? round_to_half(four) : four;
+    for (F32& four : slice) four = is_half(cached) ? round_to_half(four, cached) : four;
   }
   const float scale = task.op->as<ops::CachedAttention>()->scale * kLog2E;
   const auto partial_score = [&](const Slice& key) {
@@ -141,6 +142,20 @@ void decode_kernel(Kernel& k, const Task& task, const View& partials) {
   Var<F32> mass("mass", F32::from(owns_token));
   std::array totals{Var<F32>("total", select(owns_token, own[1][0], 0.0F)),
                     Var<F32>("total", select(owns_token, own[1][1], 0.0F))};
+
+  // A short context is bound by latency, so there the store comes last, where no load waits for it.
+  // A long one fills the GPU, and keeping the token in registers would leave room for fewer
+  // workgroups.
+  const Bool live = sequence.length > 0;
+  const auto store_token = [&] {
+    when(live && owns_token && equal(head % heads_per_key, 0), [&] {
+      for (int i = 0; i < 4; ++i) {
+        sequence.entry(sequence.start, i / 2, key_head)
+            .store(element + i % 2 * 4, own[i / 2][i % 2]);
+      }
+    });
+  };
+  if (partials.exists()) store_token();
 
   const auto visit = [&](U32 first) {
     std::vector<U32> positions(kUnroll);
@@ -177,7 +192,6 @@ void decode_kernel(Kernel& k, const Task& task, const View& partials) {
 
   const F32 highest = teams.max(peak);
   const F32 shrink = exp2(peak - highest);
-  const Bool live = sequence.length > 0;
   const std::vector<Expr> merged =
       teams.reduce(Code::Add, {totals[0] * shrink, totals[1] * shrink, mass * shrink});
   const Operand result = partials.exists() ? k.operand("partials", partials)[group][split]
@@ -193,11 +207,7 @@ void decode_kernel(Kernel& k, const Task& task, const View& partials) {
     result.only_if(equal(thread(), 0))
         .store(result.size(0) - 4, F32::of({highest, total_mass, 0.0F, 0.0F}));
   });
-  when(live && owns_token && equal(head % heads_per_key, 0), [&] {
-    for (int i = 0; i < 4; ++i) {
-      sequence.entry(sequence.start, i / 2, key_head).store(element + i % 2 * 4, own[i / 2][i % 2]);
-    }
-  });
+  if (!partials.exists()) store_token();
 }
 
 void merge_splits(Kernel& k, const View& partials_view, const View& result) {
@@ -253,7 +263,9 @@ void lower_cached_attention(Lowering& lowering, const Task& task) {
                [&](Kernel& k) { store_kernel(k, task); });
   if (!task.outputs[0].exists()) return;
   // How much there is to do depends on the spans, so the tilings cannot be timed on empty buffers.
-  const AttentionTiling tiling = attention_tilings(lowering, AttentionPass::Forward, q).front();
+  const AttentionTiling tiling =
+      attention_tilings(lowering, AttentionPass::Forward, q, task.inputs[1], task.inputs[2])
+          .front();
   lowering.add(concat("prefill attention ", q.shape, " ", q.dtype),
                2.0 * static_cast<double>(q.count() * q.shape[1]),
                [&](Kernel& k) { prefill_kernel(k, lowering, tiling, task); });

@@ -33,7 +33,7 @@ HeadBlock::HeadBlock(Kernel& k, const Lowering& lowering, const AttentionTiling&
   first = (block * tiling.rows).named("first");
   const auto head_size = static_cast<int>(own.shape[3]);
   engine = tiling.team > 0 ? register_engine(tiling, head_size)
-                           : matrix_engine(tiling, head_size, lowering);
+                           : matrix_engine(tiling, head_size, own.dtype, lowering);
 }
 
 RowSource HeadBlock::own_rows(Kernel& k, const std::string& name, const View& view) const {

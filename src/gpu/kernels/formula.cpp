@@ -15,7 +15,8 @@ using compiler::Term;
 using ops::Scalar;
 
 Expr constant(DType dtype, double number) {
-  if (dtype == DType::F16) return round_to_half(F32(opaque(any_float(static_cast<float>(number)))));
+  if (is_half(dtype))
+    return round_to_half(F32(opaque(any_float(static_cast<float>(number)))), dtype);
   if (dtype == DType::F64) return any_double(number);
   if (is_floating(dtype)) return any_float(static_cast<float>(number));
   if (dtype == DType::I64) return I64(static_cast<std::int64_t>(number));
@@ -59,8 +60,7 @@ Expr convert(Expr x, DType to) {
   if (!is_floating(to) && x.type().element == Element::F32) return to_integer(F32(x), to);
   if (!is_floating(to) && x.type().element == Element::F64) return to_integer(F64(x), to);
   const Expr converted = emit(Code::Convert, {element_of(to), x.lanes()}, {x});
-  if (to == DType::BF16) return round_to_bf16(F32(converted));
-  return to == DType::F16 ? round_to_half(F32(converted)) : converted;
+  return is_half(to) ? round_to_half(F32(converted), to) : converted;
 }
 
 /// The languages' own `min` and `max` may drop a NaN.
@@ -206,7 +206,9 @@ std::vector<Expr> FormulaCode::terms(U32 index, int lanes, Expr result) const {
 void FormulaCode::finish(U32 index, Expr result) const {
   const std::vector<Expr> values = terms(index, result.lanes(), result);
   for (std::size_t i = 0; i < stores_.size(); ++i) {
-    stores_[i].store(index, values[formula_.stores[i].term]);
+    const int term = formula_.stores[i].term;
+    const bool is_narrowed = formula_.terms[term].function == Scalar::Narrow;
+    stores_[i].store(index, values[term], is_narrowed ? Tie::Either : Tie::ToEven);
   }
 }
 

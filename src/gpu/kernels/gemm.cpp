@@ -2,6 +2,7 @@
 
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/tile_scale.h"
 #include "gpu/kernels/work.h"
 
 namespace weft::gpu {
@@ -38,19 +39,28 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
     epilogue.emplace(k, *task.epilogue);
   }
 
+  std::optional<Operand> a_units;
+  std::optional<Operand> b_units;
+  if (product.a_units.exists()) a_units = k.operand("a_units", product.a_units, Reach::OwnRows);
+  if (product.b_units.exists()) b_units = k.operand("b_units", product.b_units);
+  const auto units_at = [&](U32 row, U32 column, int lanes) {
+    return (a_units ? a_units->load(row) : 1.0F) * (b_units ? b_units->load(column, lanes) : 1.0F);
+  };
+
   const auto write = [&](U32 row, U32 column, F32 sums) {
     const int lanes = lanes_for(product.n);
     for (int i = 0; i < 4; i += lanes) {
       when(row < product.m && column + i < product.n, [&] {
         const U32 index = (batch * product.m + assume_below(row, product.m)) * product.n +
                           assume_below(column + i, product.n);
-        const F32 value = lanes == 4 ? sums : sums[i];
+        const F32 value = (lanes == 4 ? sums : sums[i]) * units_at(row, column + i, lanes);
         partial ? partial->store(index, value) : epilogue->finish(index, value);
       });
     }
   };
   const auto prepare_write = [&](U32 row, U32 column) {
     if (!epilogue || product.m % tiling.m != 0 || product.n % tiling.n != 0) return;
+    prefetch([&] { (void)units_at(row, column, 4); });
     epilogue->prefetch((batch * product.m + row) * product.n + column, 4);
   };
   const GemmBlock work{a.transposed(),
@@ -82,8 +92,8 @@ void sum_splits(Kernel& k, const compiler::Formula& formula, const View& partial
   when(item.live, [&] { epilogue.finish(item.index, sum); });
 }
 
-void lower_tiled(Lowering& lowering, const Task& task, const GemmTiling& tiling) {
-  const Product product(task);
+void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
+                 const GemmTiling& tiling) {
   const std::string name = concat(product.describe(), describe_epilogue(*task.epilogue));
   const View partials = tiling.splits > 1
                             ? lowering.scratch(DType::F32, {tiling.splits, task.epilogue->count})
@@ -93,6 +103,41 @@ void lower_tiled(Lowering& lowering, const Task& task, const GemmTiling& tiling)
   if (!partials.exists()) return;
   lowering.add("sum splits " + name, 0,
                [&](Kernel& k) { sum_splits(k, *task.epilogue, partials); });
+}
+
+/// Whether the rows [x, k] of an operand are scaled to f16 beforehand, and not each time that they
+/// are staged. That pass reads and writes them once, so each must be multiplied by many others, and
+/// there must be enough to fill a dispatch.
+bool is_worth_scaling(const View& rows, std::int64_t others) {
+  constexpr std::int64_t kLeastOthers = 256;
+  constexpr std::int64_t kLeastDepth = 64;
+  constexpr std::int64_t kLargestCopy = 1 << 26;
+  const int contiguous = rows.strides[1] == 1 ? 1 : 0;
+  // Across the rows, a workgroup walks the whole depth for 32 of them.
+  const bool is_enough =
+      rows.shape[1] >= kLeastDepth && (contiguous == 1 || rows.shape[0] >= kLeastOthers);
+  return others >= kLeastOthers && is_enough && rows.count() <= kLargestCopy &&
+         rows.strides[contiguous] == 1 && rows.shape[contiguous] % 4 == 0;
+}
+
+/// Prepares a product of bf16 for a matrix unit that takes only f16.
+void scale_operands(Lowering& lowering, Product& product) {
+  const bool is_bf16 =
+      product.a.dtype == DType::BF16 && (product.packing || product.b.dtype == DType::BF16);
+  if (!is_bf16 || product.batch_axes > 0 || !tile_shape(lowering.device()) ||
+      tile_type(lowering.device(), DType::BF16) == DType::BF16) {
+    return;
+  }
+  if (is_worth_scaling(product.a, product.n)) {
+    const ScaledRows a = scale_rows(lowering, product.a);
+    product.a = a.halves;
+    product.a_units = a.units;
+  }
+  if (!product.packing && is_worth_scaling(product.b.transposed(0, 1), product.m)) {
+    const ScaledRows b = scale_rows(lowering, product.b.transposed(0, 1));
+    product.b = b.halves.transposed(0, 1);
+    product.b_units = b.units;
+  }
 }
 
 const ops::Packing* packing_in(const graph::Op& op) {
@@ -127,11 +172,14 @@ std::string Product::describe() const {
 }
 
 void lower_gemm(Lowering& lowering, const Task& task) {
-  const Product product(task);
+  Product product(task);
+  const std::vector<GemmTiling> tilings = gemm_tilings(product, lowering.device());
+  scale_operands(lowering, product);
   Choice choice{"gemm " + product.describe(), product.flops(), {}};
-  for (const GemmTiling& tiling : gemm_tilings(product, lowering.device())) {
-    choice.variants.push_back(
-        {tiling.describe(), [&task, tiling](Lowering& into) { lower_tiled(into, task, tiling); }});
+  for (const GemmTiling& tiling : tilings) {
+    choice.variants.push_back({tiling.describe(), [&, tiling](Lowering& into) {
+                                 lower_tiled(into, task, product, tiling);
+                               }});
   }
   lowering.choose(choice);
 }

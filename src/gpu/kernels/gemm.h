@@ -26,6 +26,8 @@ struct Product {
   bool packed_along_n;          ///< Whether it is the second, as in a gradient.
   int batch_axes;
   std::int64_t batch, m, n, k;
+  /// If they exist, the rows of a and the columns of b have been divided by these.
+  View a_units{}, b_units{};
 };
 
 struct GemmTiling {

@@ -110,8 +110,8 @@ std::string GemmTiling::describe() const {
 }
 
 std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {
-  const bool halves = product.a.dtype == DType::F16 &&
-                      (product.packing != nullptr || product.b.dtype == DType::F16);
+  const bool halves = is_half(product.a.dtype) &&
+                      (product.packing != nullptr || product.b.dtype == product.a.dtype);
   const std::optional<MatrixShape> shape = halves ? tile_shape(device) : std::nullopt;
   std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
   if (device.compute_units > 0) unit_counts = {device.compute_units};

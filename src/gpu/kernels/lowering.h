@@ -42,9 +42,12 @@ class Lowering {
   /// Returns the variant to lower, or null for none.
   using Chooser = std::function<const Variant*(const Choice&)>;
 
-  Lowering(const Capabilities& device, const std::optional<TileLayout>& tile_layout,
+  Lowering(const Capabilities& device, std::optional<TileLayout> tile_layout,
            compiler::Slots& slots, Chooser chooser)
-      : device_(device), tile_layout_(tile_layout), slots_(slots), chooser_(std::move(chooser)) {}
+      : device_(device),
+        tile_layout_(std::move(tile_layout)),
+        slots_(slots),
+        chooser_(std::move(chooser)) {}
 
   [[nodiscard]] const Capabilities& device() const { return device_; }
   [[nodiscard]] const std::optional<TileLayout>& tile_layout() const { return tile_layout_; }
@@ -57,7 +60,7 @@ class Lowering {
 
  private:
   const Capabilities& device_;
-  const std::optional<TileLayout>& tile_layout_;
+  std::optional<TileLayout> tile_layout_;
   compiler::Slots& slots_;
   Chooser chooser_;
   runtime::Kernels kernels_;

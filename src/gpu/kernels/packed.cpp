@@ -69,7 +69,8 @@ std::vector<Expr> PackedUnit::fetch(const ops::Packing& packing, const Operand& 
   return words;
 }
 
-PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, int index)
+PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, int index,
+                       float gain)
     : format_(format) {
   auto next = fetched.begin() + (index * (format.low_bits + format.high_bits + 3));
   for (int i = 0; i < format.low_bits; ++i) low_.emplace_back(*next++);
@@ -79,8 +80,9 @@ PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, i
   U32 block(next[1]);
 
   if (format.blocks == Format::Blocks::Half) block = block >> (unit / format.block_units % 2 * 16);
-  const F32 halves = unpack_halves(block);
-  const F32 scale = format.blocks == Format::Blocks::Float ? F32::from_bits(block) : halves[0];
+  const F32 halves = unpack_halves(block) * gain;
+  const F32 scale =
+      format.blocks == Format::Blocks::Float ? F32::from_bits(block) * gain : halves[0];
   for (int half = 0; half < 2; ++half) {
     scales_[half] = scale;
     offsets_[half] = halves[1];

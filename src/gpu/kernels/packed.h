@@ -15,8 +15,9 @@ class PackedUnit {
   [[nodiscard]] static std::vector<Expr> fetch(const ops::Packing& packing, const Operand& row,
                                                U32 unit);
 
-  /// Decodes the `index`-th of the units whose words `fetched` lists.
-  PackedUnit(const quant::Format& format, const std::vector<Expr>& fetched, int index = 0);
+  /// Decodes the `index`-th of the units whose words `fetched` lists, times `gain`.
+  PackedUnit(const quant::Format& format, const std::vector<Expr>& fetched, int index = 0,
+             float gain = 1);
 
   /// The weights from 4 · quad on.
   [[nodiscard]] F32 weights(int quad) const;

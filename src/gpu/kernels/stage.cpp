@@ -13,7 +13,13 @@ void staged_loop(U32 begin, U32 end, std::int64_t step, int buffers,
   }
   loop(begin, end, step, [&](U32 position) {
     const U32 buffer = position / step % buffers;
-    if (buffers == 1) barrier();
+    bool needs_barrier = buffers == 1;
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      if (!stages[i].survey) continue;
+      stages[i].survey({fetched[i].begin(), fetched[i].end()});
+      needs_barrier = true;
+    }
+    if (needs_barrier) barrier();
     for (std::size_t i = 0; i < stages.size(); ++i) {
       stages[i].commit({fetched[i].begin(), fetched[i].end()}, buffer);
     }
@@ -65,8 +71,8 @@ Stage HalfLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
   return {fetch, commit};
 }
 
-Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first,
-                       bool down_rows) const {
+Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first, bool down_rows,
+                       DType half) const {
   const int per_line = length_ / quant::kUnit;
   const int pieces = lines_ * per_line;
   const auto fetch = [=](U32 position) {
@@ -82,11 +88,12 @@ Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 fir
   };
   const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
     deal(pieces, false, [&](int round, U32 piece) {
-      const PackedUnit unit(packing.format, part, round);
+      const bool cuts = half == DType::BF16;
+      const PackedUnit unit(packing.format, part, round, cuts ? kGainBeforeCut : 1);
+      const auto pack = cuts ? pack_cut_bf16 : pack_small_halves;
       for (int i = 0; i < 4; ++i) {
         store(buffer, piece / per_line, piece % per_line * 4 + i,
-              U32::of({pack_small_halves(unit.weights(2 * i)),
-                       pack_small_halves(unit.weights((2 * i) + 1))}));
+              U32::of({pack(unit.weights(2 * i)), pack(unit.weights((2 * i) + 1))}));
       }
     });
   };

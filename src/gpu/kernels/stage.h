@@ -15,6 +15,8 @@ struct Stage {
   std::function<std::vector<Expr>(U32 position)> fetch;
   /// Puts that part into one of the shared buffers.
   std::function<void(const std::vector<Expr>& part, U32 buffer)> commit;
+  /// If set, it sees each part first, and a barrier lies between that and `commit`.
+  std::function<void(const std::vector<Expr>& part)> survey{};
 };
 
 /// Calls `compute(position, buffer)` for each tile from `begin` to `end`, with its stages in shared
@@ -38,10 +40,11 @@ class HalfLines {
 
   /// `source(position, line, element)` gives eight packed halves.
   [[nodiscard]] Stage stage(const std::function<U32(U32, U32, U32)>& source) const;
-  /// For lines of quantised weights, which are decoded on their way from the registers. A tile
-  /// starts at the row `first` and the position's column, or with `down_rows` the other way round.
+  /// For lines of quantised weights, which are decoded to `half` on their way from the registers. A
+  /// tile starts at the row `first` and the position's column, or with `down_rows` the other way
+  /// round.
   [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first,
-                            bool down_rows) const;
+                            bool down_rows, DType half) const;
   /// The tile whose corner is at `line` and `element`. The lines are its rows, or else its columns.
   [[nodiscard]] Expr tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const;
 

@@ -31,15 +31,20 @@ std::optional<MatrixShape> tile_shape(const Capabilities& device) {
   return best;
 }
 
+DType tile_type(const Capabilities& device, DType operands) {
+  const bool takes_bf16 = std::ranges::count(device.bf16_matrix_shapes, *tile_shape(device)) > 0;
+  return takes_bf16 ? operands : DType::F16;
+}
+
 Shape probe_shape(const Capabilities& device) {
   const int size = tile_shape(device)->m;
   return {2, device.subgroup_size, size * size / device.subgroup_size};
 }
 
-void probe_tiles(Kernel& k, const View& found_view) {
+void probe_tiles(Kernel& k, const View& found_view, DType half) {
   const MatrixShape shape = *tile_shape(k.device());
   (void)k.launch(1, k.device().subgroup_size);
-  use_tiles(shape);
+  use_tiles(shape, half);
   const Operand found = k.operand("found", found_view);
   const auto indices = [](U32 first) { return F32::from(count_from(first, 4)); };
 
@@ -49,7 +54,7 @@ void probe_tiles(Kernel& k, const View& found_view) {
   const HalfLines halves(tile_pool(), 0, shape.m, shape.k);
   const Stage stage = halves.stage([&](U32, U32 line, U32 element) {
     const U32 first = line * shape.k + element;
-    return U32::of({pack_halves(indices(first)), pack_halves(indices(first + 4))});
+    return U32::of({pack_halves(indices(first), half), pack_halves(indices(first + 4), half)});
   });
   stage.commit(stage.fetch(0), 0);
   barrier();

@@ -15,6 +15,10 @@ class Kernel;
 /// The shape of matrix tile that kernels use on a device: its largest square one, if it has any.
 [[nodiscard]] std::optional<MatrixShape> tile_shape(const Capabilities& device);
 
+/// The half that those tiles hold when they multiply `operands`. It is f16 for bf16 too where the
+/// device has nothing better; see `TileScale`.
+[[nodiscard]] DType tile_type(const Capabilities& device, DType operands);
+
 /// Which elements of a tile each lane of a subgroup holds. Vulkan does not say, but attention needs
 /// to know: it masks scores, takes their maxima by rows, and feeds them to a second product without
 /// a trip through shared memory.
@@ -33,9 +37,9 @@ struct TileLayout {
   std::vector<int> columns;
 };
 
-/// Loads a matrix of indices as a sum tile and as a left tile, and writes what each lane got to
-/// f32 `found` [2, lanes, elements].
-void probe_tiles(shader::Kernel& k, const compiler::View& found);
+/// Loads a matrix of indices as a sum tile and as a left tile of `half`, and writes what each lane
+/// got to f32 `found` [2, lanes, elements].
+void probe_tiles(shader::Kernel& k, const compiler::View& found, DType half);
 [[nodiscard]] Shape probe_shape(const Capabilities& device);
 
 /// The layout that the probe found, or none if it has another form than `TileLayout`'s.

@@ -68,21 +68,21 @@ Expr Array::load(U32 address, int lanes) const {
   }
   if (!is_half(dtype_)) return load_words(address, lanes);
   const U32 words(load_words(address / 2, std::max(lanes / 2, 1)));
-  const F32 halves = dtype_ == DType::F16 ? unpack_halves(words) : unpack_bf16(words);
+  const F32 halves = unpack_halves(words, dtype_);
   return lanes == 1 ? lane(halves, address % 2) : Expr(halves);
 }
 
-void Array::store(U32 address, Expr value) const {
+void Array::store(U32 address, Expr value, Tie tie) const {
   const int lanes = value.lanes();
   if (!is_multiple(address, lanes)) {
-    store(address, lanes_of(value, 0, lanes / 2));
-    store(address + lanes / 2, lanes_of(value, lanes / 2, lanes / 2));
+    store(address, lanes_of(value, 0, lanes / 2), tie);
+    store(address + lanes / 2, lanes_of(value, lanes / 2, lanes / 2), tie);
   } else if (!is_half(dtype_)) {
     store_words(address, value);
   } else if (lanes == 1) {
     store_half(address, F32(value));
   } else {
-    store_words(address / 2, pack(F32(value)));
+    store_words(address / 2, pack_halves(F32(value), dtype_, tie));
   }
 }
 
@@ -113,11 +113,7 @@ void Array::store_half(U32 address, F32 value) const {
   note_store(2);
   const U32 shift = address % 2 * 16;
   write_element(Code::AtomicAnd, address / 2, U32(0xFFFF0000U) >> shift);
-  write_element(Code::AtomicOr, address / 2, pack(value) << shift);
-}
-
-U32 Array::pack(F32 halves) const {
-  return dtype_ == DType::F16 ? pack_halves(halves) : pack_bf16(halves);
+  write_element(Code::AtomicOr, address / 2, pack_halves(value, dtype_) << shift);
 }
 
 void Array::note_store(int bytes) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/view.h"
+#include "gpu/shader/math.h"
 #include "gpu/shader/value.h"
 
 namespace weft::gpu::shader {
@@ -57,7 +58,7 @@ class Array {
 
   /// 1, 2 or 4 consecutive elements, in as few accesses as their alignment allows.
   [[nodiscard]] Expr load(U32 address, int lanes) const;
-  void store(U32 address, Expr value) const;
+  void store(U32 address, Expr value, Tie tie) const;
   /// 1, 2 or 4 words as they are stored, from a word address that is a multiple of their number.
   /// A word has 32 bits, or is one element of 64.
   [[nodiscard]] Expr load_words(U32 word, int count) const;
@@ -72,7 +73,6 @@ class Array {
   void write_element(Code code, U32 index, Expr value) const;
   void store_words(U32 word, Expr words) const;
   void store_half(U32 address, F32 value) const;
-  [[nodiscard]] U32 pack(F32 halves) const;
   void note_store(int bytes) const;
   template <class Action>
   void in_page(U32 index, const Action& action) const;

@@ -32,9 +32,10 @@ class GlslPrinter final : public Printer {
       source += "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
     }
     if (const auto [m, n, k] = module().tile; m > 0) {
-      source += concat(kTileExtensions, tile_type("LeftTile", "float16_t", m, k, "A"),
-                       tile_type("RightTile", "float16_t", k, n, "B"),
-                       tile_type("SumTile", "float", m, n, "Accumulator"));
+      source += concat(
+          kTileExtensions, module().bf16_tiles ? "#extension GL_EXT_bfloat16 : require\n" : "",
+          tile_type("LeftTile", half(), m, k, "A"), tile_type("RightTile", half(), k, n, "B"),
+          tile_type("SumTile", "float", m, n, "Accumulator"));
     }
     source += concat("layout(local_size_x = ", module().threads, ") in;\n");
     int bindings = 0;
@@ -59,6 +60,10 @@ class GlslPrinter final : public Printer {
                                int columns, std::string_view use) {
     return concat("#define ", name, " coopmat<", element, ", gl_ScopeSubgroup, ", rows, ", ",
                   columns, ", gl_MatrixUse", use, ">\n");
+  }
+
+  [[nodiscard]] const char* half() const {
+    return module().bf16_tiles ? "bfloat16_t" : "float16_t";
   }
 
   [[nodiscard]] Type type_of(Id id) const { return module().code[id].type; }
@@ -117,6 +122,7 @@ class GlslPrinter final : public Printer {
       case Code::PackHalves: return call("packHalf2x16", instruction);
       case Code::UnpackHalves: return call("unpackHalf2x16", instruction);
       case Code::TileMultiplyAdd: return call("coopMatMulAdd", instruction);
+      case Code::TileScale: return concat("(", text(a), " * (", text(b), "))");
       case Code::Lane:
         return type_of(a).is_tile() ? concat("float(", text(a), "[", text(b), "])") : "";
       default: return {};
@@ -146,7 +152,7 @@ class GlslPrinter final : public Printer {
       case Code::AtomicOr: return concat("atomicOr(", place(instruction), ", ", text(b), ");");
       case Code::AssignLane:
         return concat(text(a), "[", text(b),
-                      "] = ", type_of(a).element == Element::SumTile ? "float" : "float16_t", "(",
+                      "] = ", type_of(a).element == Element::SumTile ? "float" : half(), "(",
                       text(c), ");");
       case Code::TileStore:
         return concat("coopMatStore(", text(c), ", ", tile_place(instruction, false), ");");

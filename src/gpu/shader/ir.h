@@ -68,6 +68,7 @@ enum class Code : std::uint8_t {
   PackAnyHalves,
   UnpackHalves,
   TileMultiplyAdd,
+  TileScale,     ///< The tile a times the scalar b.
   LoadConstant,  ///< Element a, or its lane b, of the memory #, which the kernel never writes.
 
   // Values that depend on when they are taken.
@@ -130,6 +131,7 @@ struct Module {
   std::string name;
   int threads = 1;
   MatrixShape tile{};
+  bool bf16_tiles = false;  ///< Else the left and right tiles hold f16.
   std::vector<Memory> memories;
   std::vector<Instruction> code;
   std::vector<std::string> labels;  ///< Per instruction: a name for the reader, or a comment.

@@ -60,6 +60,24 @@ U32 pack(Code code, F32 x) {
   return U32::of(words);
 }
 
+/// To the nearest, and a tie to the even one. A NaN is made quiet, which keeps it one.
+F32 round_to_bf16(F32 unrounded) {
+  // As a constant, a result that is infinite would be rejected.
+  const F32 x(unrounded.constant() ? opaque(unrounded) : unrounded);
+  const U32 bits = U32::from_bits(x);
+  const U32 rounded = select(is_nan(x), bits | 0x400000U, bits + ((bits >> 16) & 1) + 0x7FFFU);
+  return F32::from_bits(rounded & 0xFFFF0000U);
+}
+
+/// A bf16 is the upper half of a float. The lower halves of `bits` must be zero.
+U32 pack_upper_bits(U32 bits) {
+  std::vector<U32> words;
+  for (int i = 0; i < bits.lanes(); i += 2) {
+    words.push_back(i + 1 < bits.lanes() ? (bits[i] >> 16) | bits[i + 1] : bits[i] >> 16);
+  }
+  return U32::of(words);
+}
+
 }  // namespace
 
 Expr opaque(Expr value) { return Var<Expr>("hidden", value).get(); }
@@ -99,50 +117,36 @@ F32 pow(F32 base, F32 exponent) {
 
 F32 sigmoid(F32 x) { return select(x < -80.0F, 0.0F, 1.0F / (1.0F + exp2(x * -kLog2E))); }
 
-U32 pack_halves(F32 x) {
+U32 pack_halves(F32 x, DType half, Tie tie) {
+  if (half == DType::BF16 && tie == Tie::Either && !x.constant()) {
+    // Half a step is 2⁻⁸ of x's sign and exponent. Added as floats, a NaN stays one.
+    return pack_cut_bf16(F32::from_bits(U32::from_bits(x) & 0xFF800000U) * 0x1p-8F + x);
+  }
+  if (half == DType::BF16) return pack_upper_bits(U32::from_bits(round_to_bf16(x)));
   const bool truncates = Builder::current().device().truncates_halves;
   return pack(Code::PackAnyHalves, truncates ? with_digits_of_half(x) : x);
 }
 
 U32 pack_small_halves(F32 x) { return pack(Code::PackHalves, x); }
 
-F32 unpack_halves(U32 words) {
+F32 cut_to_bf16(F32 x) { return F32::from_bits(U32::from_bits(x) & 0xFFFF0000U); }
+
+U32 pack_cut_bf16(F32 x) { return pack_upper_bits(U32::from_bits(cut_to_bf16(x))); }
+
+F32 unpack_halves(U32 words, DType half) {
   std::vector<F32> pairs(words.lanes());
   for (int i = 0; i < words.lanes(); ++i) {
-    pairs[i] = F32(emit(Code::UnpackHalves, {Element::F32, 2}, {words[i]}));
+    pairs[i] = half == DType::BF16
+                   ? F32::from_bits(U32::of({words[i] << 16, words[i] & 0xFFFF0000U}))
+                   : F32(emit(Code::UnpackHalves, {Element::F32, 2}, {words[i]}));
   }
   return F32::of(pairs);
 }
 
-F32 round_to_half(F32 x) {
+F32 round_to_half(F32 x, DType half) {
+  if (half == DType::BF16) return round_to_bf16(x);
   const F32 rounded = unpack_halves(pack_halves(x));
   return x.lanes() == 1 ? rounded[0] : rounded;
-}
-
-U32 pack_bf16(F32 x) {
-  const U32 bits = U32::from_bits(round_to_bf16(x));
-  std::vector<U32> words;
-  for (int i = 0; i < x.lanes(); i += 2) {
-    words.push_back(i + 1 < x.lanes() ? (bits[i] >> 16) | bits[i + 1] : bits[i] >> 16);
-  }
-  return U32::of(words);
-}
-
-F32 unpack_bf16(U32 words) {
-  std::vector<U32> bits;
-  for (int i = 0; i < words.lanes(); ++i) {
-    bits.insert(bits.end(), {words[i] << 16, words[i] & 0xFFFF0000U});
-  }
-  return F32::from_bits(U32::of(bits));
-}
-
-// To the nearest, and a tie to the even one. A NaN is made quiet, which keeps it one.
-F32 round_to_bf16(F32 unrounded) {
-  // As a constant, a result that is infinite would be rejected.
-  const F32 x(unrounded.constant() ? opaque(unrounded) : unrounded);
-  const U32 bits = U32::from_bits(x);
-  const U32 rounded = select(is_nan(x), bits | 0x400000U, bits + ((bits >> 16) & 1) + 0x7FFFU);
-  return F32::from_bits(rounded & 0xFFFF0000U);
 }
 
 }  // namespace weft::gpu::shader

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/types.h>
+
 #include <numbers>
 
 #include "gpu/shader/value.h"
@@ -35,18 +37,27 @@ inline constexpr float kLowest = -3.4028234e38F;
 [[nodiscard]] F32 pow(F32 base, F32 exponent);
 [[nodiscard]] F32 sigmoid(F32 x);
 
-/// Two halves to a word, the first in the low bits; a lone float leaves the high bits zero. A float
-/// beyond f16's range becomes infinite.
-[[nodiscard]] U32 pack_halves(F32 x);
-/// The same, but cheaper, for floats that are known to be within that range.
-[[nodiscard]] U32 pack_small_halves(F32 x);
-/// The halves of one or two words.
-[[nodiscard]] F32 unpack_halves(U32 words);
-[[nodiscard]] F32 round_to_half(F32 x);
+/// Where a float goes that lies midway between two halves. Leaving that open makes bf16 several
+/// times cheaper, and costs nothing for sums, which are hardly ever ties.
+enum class Tie : std::uint8_t { ToEven, Either };
 
-/// The same three for bf16.
-[[nodiscard]] U32 pack_bf16(F32 x);
-[[nodiscard]] F32 unpack_bf16(U32 words);
-[[nodiscard]] F32 round_to_bf16(F32 x);
+/// Two halves to a word, the first in the low bits; a lone float leaves the high bits zero. A float
+/// beyond the half's range becomes infinite.
+[[nodiscard]] U32 pack_halves(F32 x, DType half = DType::F16, Tie tie = Tie::ToEven);
+/// The same as f16, but cheaper, for two or four floats that are known to be within its range. A
+/// tie may round either way.
+[[nodiscard]] U32 pack_small_halves(F32 x);
+
+/// The cheapest way to a bf16 is to cut a float's lower bits off. That loses 2⁻⁸ / ln 4 of it on
+/// average, so a float that is first multiplied by this comes out without bias, and nearly as close
+/// as by rounding. The factor can often join one that is there already.
+inline constexpr float kGainBeforeCut = 1 + (0x1p-9F / std::numbers::ln2_v<float>);
+[[nodiscard]] F32 cut_to_bf16(F32 x);
+/// Two or four floats, cut and packed.
+[[nodiscard]] U32 pack_cut_bf16(F32 x);
+
+/// The halves of one or two words.
+[[nodiscard]] F32 unpack_halves(U32 words, DType half = DType::F16);
+[[nodiscard]] F32 round_to_half(F32 x, DType half = DType::F16);
 
 }  // namespace weft::gpu::shader

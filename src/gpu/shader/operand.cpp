@@ -78,23 +78,23 @@ Expr Operand::load_any(U32 index, int lanes) const {
 }
 
 bool Operand::has_packed_run(U32 index) const {
-  return dtype() == DType::F16 && run_stride(8) == 1 && is_multiple(address(index, 8), 8);
+  return is_half(dtype()) && run_stride(8) == 1 && is_multiple(address(index, 8), 8);
 }
 
-U32 Operand::load_halves(U32 index) const {
-  if (has_packed_run(index)) {
+U32 Operand::load_halves(U32 index, DType half) const {
+  if (dtype() == half && has_packed_run(index)) {
     return U32(zero_outside(index, array_.load_words(address(index, 8) / 2, 4)));
   }
-  return U32::of({pack_halves(load(index, 4)), pack_halves(load(index + 4, 4))});
+  return U32::of({pack_halves(load(index, 4), half), pack_halves(load(index + 4, 4), half)});
 }
 
 std::vector<F32> Operand::load_run(U32 index, int count) const {
   std::vector<F32> vectors;
   for (int done = 0; done < count; done = 4 * static_cast<int>(vectors.size())) {
     if (count - done >= 8 && has_packed_run(index + done)) {
-      const U32 words = load_halves(index + done);
-      vectors.push_back(unpack_halves(U32::of({words[0], words[1]})));
-      vectors.push_back(unpack_halves(U32::of({words[2], words[3]})));
+      const U32 words = load_halves(index + done, dtype());
+      vectors.push_back(unpack_halves(U32::of({words[0], words[1]}), dtype()));
+      vectors.push_back(unpack_halves(U32::of({words[2], words[3]}), dtype()));
     } else {
       vectors.push_back(load(index + done, std::min(count - done, 4)));
     }
@@ -119,13 +119,13 @@ std::vector<std::vector<F32>> Operand::load_patch(U32 row, int rows, U32 column,
   return patch;
 }
 
-void Operand::store(U32 index, Expr value) const {
+void Operand::store(U32 index, Expr value, Tie tie) const {
   const int lanes = value.lanes();
   if (run_stride(lanes) == 1) {
-    when(valid_ && index < count(), [&] { array_.store(address(index, lanes), value); });
+    when(valid_ && index < count(), [&] { array_.store(address(index, lanes), value, tie); });
     return;
   }
-  for (int i = 0; i < lanes; ++i) store(index + i, lane(value, U32(i)));
+  for (int i = 0; i < lanes; ++i) store(index + i, lane(value, U32(i)), tie);
 }
 
 }  // namespace weft::gpu::shader

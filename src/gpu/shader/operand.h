@@ -36,7 +36,7 @@ class Operand {
   /// An integer's bits, so that a negative id is beyond every range.
   [[nodiscard]] U32 load_bits(U32 index) const { return U32::from_bits(load_any(index)); }
   /// Eight floats as packed halves, from an index that is a multiple of eight.
-  [[nodiscard]] U32 load_halves(U32 index) const;
+  [[nodiscard]] U32 load_halves(U32 index, DType half) const;
   /// `count` floats in vectors of up to four, by the widest loads that the type allows.
   [[nodiscard]] std::vector<F32> load_run(U32 index, int count) const;
   /// The [rows][columns] scalars of a matrix from a corner, by wide loads along whichever axis is
@@ -44,7 +44,7 @@ class Operand {
   [[nodiscard]] std::vector<std::vector<F32>> load_patch(U32 row, int rows, U32 column,
                                                          int columns) const;
 
-  void store(U32 index, Expr value) const;
+  void store(U32 index, Expr value, Tie tie = Tie::ToEven) const;
 
  private:
   [[nodiscard]] std::int64_t count() const { return element_count(shape_); }

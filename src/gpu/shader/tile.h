@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/types.h>
+
 #include "gpu/shader/control.h"
 #include "gpu/shader/workgroup.h"
 
@@ -8,8 +10,8 @@
 
 namespace weft::gpu::shader {
 
-/// Sets the shape of this kernel's tiles.
-void use_tiles(const MatrixShape& shape);
+/// Sets the shape of this kernel's tiles, and the half that the left and right ones hold.
+void use_tiles(const MatrixShape& shape, DType half);
 
 [[nodiscard]] inline Expr zero_tile(Element kind) { return literal({kind, 1}, 0); }
 
@@ -24,6 +26,9 @@ inline void subgroup_barrier() { emit(Code::SubgroupBarrier, {}); }
 
 /// sum += left · right.
 void multiply_add(Var<Expr>& sum, Expr left, Expr right);
+
+/// sum *= factor, which is the same in all threads of the subgroup.
+void scale_tile(Var<Expr>& sum, F32 factor);
 
 /// One of the elements that this thread holds; which ones those are differs between GPUs.
 [[nodiscard]] F32 tile_element(Expr tile, int index);

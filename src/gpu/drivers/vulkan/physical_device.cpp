@@ -1,12 +1,20 @@
 #include "gpu/drivers/vulkan/physical_device.h"
 
 #include <algorithm>
+#include <iomanip>
 #include <limits>
+#include <sstream>
 
 #include "gpu/drivers/native.h"
 
 namespace weft::gpu::vulkan {
 namespace {
+
+std::string hexadecimal(std::uint32_t number, int digits) {
+  std::ostringstream text;
+  text << std::hex << std::setfill('0') << std::setw(digits) << number;
+  return text.str();
+}
 
 constexpr std::uint32_t kNotInCore = std::numeric_limits<std::uint32_t>::max();
 /// Taken where the hardware has several sizes, since most GPUs have only this one.
@@ -19,9 +27,9 @@ bool includes_compute(VkShaderStageFlags stages) {
   return (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
 }
 
-bool multiplies_halves_into_floats(const VkCooperativeMatrixPropertiesKHR& shape) {
-  return shape.AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-         shape.BType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+bool multiplies_into_floats(const VkCooperativeMatrixPropertiesKHR& shape,
+                            VkComponentTypeKHR operands) {
+  return shape.AType == operands && shape.BType == operands &&
          shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
          shape.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
          shape.saturatingAccumulation == VK_FALSE && shape.scope == VK_SCOPE_SUBGROUP_KHR;
@@ -66,6 +74,22 @@ Properties PhysicalDevice::query(VkStructureType type) const {
   return properties;
 }
 
+std::string PhysicalDevice::pci_address() const {
+  if (!has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) return {};
+  const auto pci = query<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+  return hexadecimal(pci.pciDomain, 4) + ':' + hexadecimal(pci.pciBus, 2) + ':' +
+         hexadecimal(pci.pciDevice, 2) + '.' + hexadecimal(pci.pciFunction, 1);
+}
+
+std::string PhysicalDevice::uuid() const {
+  const auto ids =
+      query<VkPhysicalDeviceIDProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
+  std::string text;
+  for (const std::uint8_t byte : ids.deviceUUID) text += hexadecimal(byte, 2);
+  return text;
+}
+
 void PhysicalDevice::choose_features(Features& features) const {
   const auto ask = [&](auto& structure, const char* extension, std::uint32_t in_core_since) {
     if (version_ < in_core_since) {
@@ -82,6 +106,9 @@ void PhysicalDevice::choose_features(Features& features) const {
   ask(features.size_control, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_API_VERSION_1_3);
   ask(features.maintenance4, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, VK_API_VERSION_1_3);
   ask(features.matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, kNotInCore);
+#ifdef VK_KHR_shader_bfloat16
+  ask(features.bfloat16, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, kNotInCore);
+#endif
   instance_->vk().vkGetPhysicalDeviceFeatures2(handle_, &features.head);
 
   const VkPhysicalDeviceFeatures offered = features.head.features;
@@ -119,7 +146,12 @@ void PhysicalDevice::find_capabilities() {
   capabilities_.f64 = capabilities_.i64 && features.head.features.shaderFloat64 == VK_TRUE;
   if (features.matrix.cooperativeMatrix && features.memory_model.vulkanMemoryModel &&
       capabilities_.f16 && capabilities_.subgroup_size > 0) {
-    capabilities_.matrix_shapes = matrix_shapes();
+    capabilities_.matrix_shapes = matrix_shapes(VK_COMPONENT_TYPE_FLOAT16_KHR);
+#ifdef VK_KHR_shader_bfloat16
+    if (features.bfloat16.shaderBFloat16Type && features.bfloat16.shaderBFloat16CooperativeMatrix) {
+      capabilities_.bf16_matrix_shapes = matrix_shapes(VK_COMPONENT_TYPE_BFLOAT16_KHR);
+    }
+#endif
   }
   capabilities_.memory_bytes = memory_bytes();
   capabilities_.compute_units = compute_units();
@@ -170,7 +202,7 @@ void PhysicalDevice::find_subgroup_size(const Features& features) {
   capabilities_.subgroup_size = static_cast<int>(size);
 }
 
-std::vector<MatrixShape> PhysicalDevice::matrix_shapes() const {
+std::vector<MatrixShape> PhysicalDevice::matrix_shapes(VkComponentTypeKHR operands) const {
   const auto list = instance_->vk().vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR;
   const auto support = query<VkPhysicalDeviceCooperativeMatrixPropertiesKHR>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR);
@@ -180,7 +212,7 @@ std::vector<MatrixShape> PhysicalDevice::matrix_shapes() const {
            [&](auto... out) { list(handle_, out...); },
            {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
             .scope = VK_SCOPE_DEVICE_KHR})) {
-    if (!multiplies_halves_into_floats(shape)) continue;
+    if (!multiplies_into_floats(shape, operands)) continue;
     shapes.push_back(
         {clamp_to_int(shape.MSize), clamp_to_int(shape.NSize), clamp_to_int(shape.KSize)});
   }

@@ -29,6 +29,10 @@ struct Features {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+#ifdef VK_KHR_shader_bfloat16  // In the headers since 1.4.311.
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+#endif
   std::vector<const char*> extensions;  ///< Those that the chain needs.
 };
 
@@ -52,6 +56,10 @@ class PhysicalDevice {
     return properties_.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   }
 
+  /// As in `Adapter`.
+  [[nodiscard]] std::string pci_address() const;
+  [[nodiscard]] std::string uuid() const;
+
   /// Fills in the features to turn on. None of them makes shaders check their bounds.
   void choose_features(Features& features) const;
 
@@ -66,7 +74,7 @@ class PhysicalDevice {
   void find_capabilities();
   void find_limits(const Features& features);
   void find_subgroup_size(const Features& features);
-  [[nodiscard]] std::vector<MatrixShape> matrix_shapes() const;
+  [[nodiscard]] std::vector<MatrixShape> matrix_shapes(VkComponentTypeKHR operands) const;
   [[nodiscard]] std::uint64_t memory_bytes() const;
   [[nodiscard]] int compute_units() const;
 
