@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -15,10 +16,14 @@ namespace {
 
 const Job* joined = nullptr;
 
-/// Open MPI, MPICH and Slurm each tell the number of processes in a variable of their own.
+/// Open MPI and MPICH each tell the number of processes in a variable of their own. Slurm's is also
+/// inherited by shells and scripts, so it counts only beside PMIx, and outside `srun --pty`.
 bool was_launched_with_others() {
-  const std::string count =
-      first_variable({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+  std::string count = first_variable({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"});
+  if (count.empty() && !first_variable({"PMIX_RANK"}).empty() &&
+      first_variable({"SLURM_PTY_PORT"}).empty()) {
+    count = first_variable({"SLURM_STEP_NUM_TASKS"});
+  }
   return !count.empty() && count != "1";
 }
 
@@ -76,10 +81,15 @@ std::string Job::own_device(const std::string& name) const {
     return info.kind == DeviceKind::Cpu || info.kind == DeviceKind::SoftwareGpu;
   });
   if (gpus.empty()) return name;
-  std::erase_if(gpus, [best = gpus.front()](const DeviceInfo& info) {
-    return info.driver != best.driver || info.kind != best.kind;
-  });
-  return gpus[mpi_.local_rank % gpus.size()].id;
+  std::vector<std::string> ids;
+  std::set<std::string> addresses;
+  for (const DeviceInfo& info : gpus) {
+    if (info.driver != gpus.front().driver || info.kind != gpus.front().kind) continue;
+    // Two Vulkan drivers may offer the same card, as RADV and AMDVLK do.
+    if (info.pci_address.empty() || addresses.insert(info.pci_address).second)
+      ids.push_back(info.id);
+  }
+  return ids[mpi_.local_rank % ids.size()];
 }
 
 int Job::own_threads() const {

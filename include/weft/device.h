@@ -29,6 +29,8 @@ struct DeviceInfo {
   DeviceKind kind = DeviceKind::Cpu;            ///< CPU or GPU, and which sort.
   std::vector<std::string> features;            ///< The optional ones that it has, such as "f64".
   std::map<std::string, std::uint64_t> limits;  ///< By name; they differ among drivers.
+  /// Such as "0000:65:00.0", where the driver tells. Two entries with one address are one GPU.
+  std::string pci_address{};
 };
 
 /// The settings of `Device::open`.
@@ -61,6 +63,8 @@ class Device {
  public:
   /// Opens "auto", "cpu", "webgpu[:N]" or "vulkan[:N]". "auto" takes the fastest real GPU, else
   /// the CPU. A software GPU is used only when its driver is named and there is no real one.
+  /// GPUs that CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES leave out are
+  /// hidden.
   [[nodiscard]] static Device open(std::string_view name = "auto",
                                    const DeviceOptions& options = {});
   /// Every device that `open` can give.

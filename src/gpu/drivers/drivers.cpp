@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "gpu/drivers/browser/adapters.h"
 #include "gpu/drivers/queued_driver.h"
+#include "gpu/drivers/visibility.h"
 #include "gpu/drivers/vulkan/adapters.h"
 #include "gpu/drivers/webgpu/adapters.h"
 
@@ -61,6 +62,7 @@ bool reaches_baseline(const Capabilities& offered) {
 /// Discrete GPUs, then integrated ones. Software GPUs count only where there is no other.
 std::vector<Gpu> gpus_of(const Api& api) {
   std::vector<Adapter> adapters = api.adapters();
+  keep_visible(adapters);
   std::vector<Gpu> gpus;
   for (const DeviceKind kind :
        {DeviceKind::DiscreteGpu, DeviceKind::IntegratedGpu, DeviceKind::SoftwareGpu}) {
@@ -80,13 +82,15 @@ DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
   DeviceInfo info{.id = id_of(gpu),
                   .name = gpu.adapter.name,
                   .driver = std::string(gpu.driver),
-                  .kind = gpu.adapter.kind};
+                  .kind = gpu.adapter.kind,
+                  .pci_address = gpu.adapter.pci_address};
   if (capabilities.f16) info.features.emplace_back("f16");
   if (capabilities.f64) info.features.emplace_back("f64");
   if (capabilities.i64) info.features.emplace_back("i64");
   if (capabilities.subgroup_size > 0) info.features.emplace_back("subgroups");
   if (capabilities.timestamps) info.features.emplace_back("timestamps");
   if (!capabilities.matrix_shapes.empty()) info.features.emplace_back("matrix");
+  if (!capabilities.bf16_matrix_shapes.empty()) info.features.emplace_back("matrix-bf16");
 
   const auto add_limit = [&](const char* name, std::uint64_t value) {
     if (value > 0) info.limits[name] = value;

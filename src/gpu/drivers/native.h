@@ -62,12 +62,20 @@ class NativeDevice {
   virtual void lose() = 0;
 };
 
+/// PCI's numbers for these makers.
+inline constexpr std::uint32_t kNvidia = 0x10DE;
+inline constexpr std::uint32_t kAmd = 0x1002;
+
 /// A GPU as one API offers it.
 struct Adapter {
   std::string name;
   DeviceKind kind = DeviceKind::DiscreteGpu;
   Capabilities capabilities;
   std::function<std::unique_ptr<NativeDevice>(const DriverOptions&)> open;
+  std::uint32_t vendor = 0;
+  // These are empty where the API does not tell.
+  std::string pci_address{};  ///< As in `DeviceInfo`.
+  std::string uuid{};         ///< In 32 hexadecimal digits.
 };
 
 /// Held to list, open and close devices, since some drivers hang when threads do that at once.

@@ -7,6 +7,7 @@ weft_test(drivers
   failure_test.cpp
   open_test.cpp
   pacing_test.cpp
+  visibility_test.cpp
   work_test.cpp
 )
 set_property(SOURCE fixture.cpp PROPERTY COMPILE_DEFINITIONS

@@ -23,7 +23,10 @@ std::vector<Adapter> adapters() {
     result.push_back({.name = physical.properties().deviceName,
                       .kind = kind_of(physical.properties().deviceType),
                       .capabilities = physical.capabilities(),
-                      .open = std::bind_front(open_device, physical)});
+                      .open = std::bind_front(open_device, physical),
+                      .vendor = physical.properties().vendorID,
+                      .pci_address = physical.pci_address(),
+                      .uuid = physical.uuid()});
   }
   return result;
 }

@@ -8,7 +8,6 @@
 namespace weft::gpu::webgpu {
 namespace {
 
-constexpr std::uint32_t kNvidia = 0x10DE;
 constexpr auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
 constexpr auto kI64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderInt64);
 constexpr auto kF64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderF64);
@@ -86,7 +85,8 @@ std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
 Adapter describe(WGPUAdapter handle) {
   WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(handle, &info);
-  Adapter adapter{.name = text(info.device), .kind = kind_of(info.adapterType)};
+  Adapter adapter{
+      .name = text(info.device), .kind = kind_of(info.adapterType), .vendor = info.vendorID};
   const int subgroup_size = fixed_subgroup_size(info.vendorID, adapter.name);
   const bool is_metal = info.backendType == WGPUBackendType_Metal;
   wgpuAdapterInfoFreeMembers(info);
