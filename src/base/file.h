@@ -14,6 +14,10 @@
 
 namespace weft {
 
+namespace platform {
+class Mapping;
+}  // namespace platform
+
 using Path = std::filesystem::path;
 using Bytes = std::span<const std::byte>;
 
@@ -29,14 +33,29 @@ using Bytes = std::span<const std::byte>;
 [[nodiscard]] bool is_file(const Path& path);
 [[nodiscard]] bool is_folder(const Path& path);
 
+/// Tells one file from another, and a file from what it was before it was last written to.
+struct FileStamp {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::int64_t written_seconds = 0;
+  std::int64_t written_nanoseconds = 0;
+
+  /// Follows links, and is all zeros if there is no such file.
+  [[nodiscard]] static FileStamp of(const Path& path);
+  bool operator==(const FileStamp&) const = default;
+};
+
+/// The message for a file that has changed while it was in use.
+[[nodiscard]] std::string changed_file_text(const Path& path);
+
 /// Creates the folder and its parents, unless they exist.
 void create_folder(const Path& path);
 
 /// The exact bytes of a file, which may be a pipe.
 [[nodiscard]] std::string read_file(const Path& path);
 
-/// Text as people save it, in UTF-8: a byte order mark is dropped, and UTF-16 that has one is
-/// converted. Line ends and invalid UTF-8 stay as they are.
+/// The bytes of a file, through `to_utf8`.
 [[nodiscard]] std::string read_text(const Path& path);
 
 /// Writes through an `AtomicWriter`.
@@ -79,13 +98,16 @@ class InputFile {
   /// `size` bytes from `offset` on, or fewer where the file ends.
   [[nodiscard]] SharedBytes part(std::uint64_t offset, std::uint64_t size) const;
 
-  /// Lets the system take back the pages of `part`, if they are this file's. It stays readable.
+  /// Throws if the file has been written to since it was mapped, which changes its parts too.
+  void require_unchanged() const;
+  /// Ends the use of `part`, if it is this file's: calls `require_unchanged`, and lets the system
+  /// take back the pages. It stays readable.
   void evict(Bytes part) const;
 
  private:
   std::uint64_t size_ = 0;
   const std::byte* data_ = nullptr;
-  std::shared_ptr<const void> mapping_;
+  std::shared_ptr<const platform::Mapping> mapping_;
   std::shared_ptr<const Reader> read_;
 };
 
@@ -95,6 +117,7 @@ class MappedFile {
   explicit MappedFile(const Path& path) : file_(path), whole_(file_.part(0, file_.size())) {}
 
   [[nodiscard]] Bytes bytes() const { return whole_.bytes(); }
+  void require_unchanged() const { file_.require_unchanged(); }
   void evict(Bytes part) const { file_.evict(part); }
 
  private:

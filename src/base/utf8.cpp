@@ -6,7 +6,6 @@
 namespace weft::utf8 {
 namespace {
 
-using namespace std::string_view_literals;
 using State = Character::State;
 
 constexpr std::size_t kLongestCharacter = 4;
@@ -22,43 +21,6 @@ bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code <= 
 bool reorders(char32_t code) {
   return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
 }
-
-bool is_high_surrogate(char32_t code) { return code >= 0xD800 && code <= 0xDBFF; }
-bool is_low_surrogate(char32_t code) { return code >= 0xDC00 && code <= 0xDFFF; }
-
-/// UTF-16 or UTF-32, whose byte order mark is one unit long.
-struct WideEncoding {
-  std::string_view mark;
-  bool big_endian;
-
-  [[nodiscard]] char32_t take_unit(std::string_view& bytes) const {
-    const std::size_t size = std::min(mark.size(), bytes.size());
-    char32_t unit = 0;
-    for (std::size_t i = 0; i < size; ++i) {
-      unit = unit << 8U | byte_at(bytes, big_endian ? i : size - 1 - i);
-    }
-    bytes.remove_prefix(size);
-    return size == mark.size() ? unit : kReplacement;
-  }
-
-  [[nodiscard]] char32_t take_character(std::string_view& bytes) const {
-    const char32_t unit = take_unit(bytes);
-    if (!is_high_surrogate(unit)) {
-      return is_low_surrogate(unit) || unit > 0x10FFFF ? kReplacement : unit;
-    }
-    std::string_view rest = bytes;
-    const char32_t next = take_unit(rest);
-    if (!is_low_surrogate(next)) return kReplacement;
-    bytes = rest;
-    return 0x10000 + ((unit - 0xD800) << 10U) + (next - 0xDC00);
-  }
-};
-
-/// UTF-32 comes first, since its little-endian mark begins like UTF-16's.
-constexpr std::array<WideEncoding, 4> kWideEncodings{{{"\xFF\xFE\0\0"sv, false},
-                                                      {"\0\0\xFE\xFF"sv, true},
-                                                      {"\xFF\xFE"sv, false},
-                                                      {"\xFE\xFF"sv, true}}};
 
 }  // namespace
 
@@ -139,19 +101,6 @@ std::string for_terminal(std::string_view text) {
     text.remove_prefix(size);
   }
   return result;
-}
-
-std::string from_saved_text(std::string bytes) {
-  for (const WideEncoding& encoding : kWideEncodings) {
-    if (!bytes.starts_with(encoding.mark)) continue;
-    std::string text;
-    std::string_view rest = std::string_view(bytes).substr(encoding.mark.size());
-    while (!rest.empty()) append(text, encoding.take_character(rest));
-    return text;
-  }
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
-  if (bytes.starts_with(kMark)) bytes.erase(0, kMark.size());
-  return bytes;
 }
 
 }  // namespace weft::utf8

@@ -41,7 +41,4 @@ void append(std::string& text, char32_t code);
 /// dropped.
 [[nodiscard]] std::string for_terminal(std::string_view text);
 
-/// Drops a byte order mark, and converts UTF-16 that has one. Other bytes stay as they are.
-[[nodiscard]] std::string from_saved_text(std::string bytes);
-
 }  // namespace weft::utf8

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "base/encoding.h"
+#include "support/expect_error.h"
+
 namespace weft::test {
 namespace {
 
@@ -48,11 +51,13 @@ TEST(Utf8, SpellsOutWhatATerminalWouldActOn) {
 }
 
 TEST(Utf8, ConvertsTextAsEditorsSaveIt) {
-  EXPECT_EQ(utf8::from_saved_text("\xFF\xFEH\0\x3D\xD8\x00\xDE"s), "H\U0001F600");
-  EXPECT_EQ(utf8::from_saved_text("\xFE\xFF\0H\xD8\x3D\xDE\x00"s), "H\U0001F600");
-  EXPECT_EQ(utf8::from_saved_text("\xFF\xFE\0\0\x00\xF6\x01\0"s), "\U0001F600");
-  EXPECT_EQ(utf8::from_saved_text("\xFF\xFE\x3D\xD8H\0i"s), "\uFFFDH\uFFFD");
-  EXPECT_EQ(utf8::from_saved_text("caf\xE9"), "caf\xE9");
+  const auto saved = [](const std::string& bytes) { return to_utf8(bytes, "a.txt"); };
+  EXPECT_EQ(saved("\xFF\xFEH\0\x3D\xD8\x00\xDE"s), "H\U0001F600");
+  EXPECT_EQ(saved("\xFE\xFF\0H\xD8\x3D\xDE\x00"s), "H\U0001F600");
+  EXPECT_EQ(saved("\xFF\xFE\0\0\x00\xF6\x01\0"s), "\U0001F600");
+  EXPECT_TRUE(test::fails([&] { saved("\xFF\xFE\x3D\xD8H\0i"s); }, ErrorKind::InvalidFile,
+                          {"a.txt", "UTF-16LE"}));
+  EXPECT_EQ(saved("caf\xE9"), "caf\xE9");
 }
 
 }  // namespace

@@ -1,7 +1,15 @@
 # Every call to the operating system. The headers are plain C++ and the sources are POSIX, for Linux,
 # macOS and Emscripten. A port replaces the sources, and nothing outside this folder.
 
-target_sources(weft PRIVATE file.cpp memory.cpp system.cpp)
+target_sources(weft PRIVATE encoding.cpp file.cpp mapping.cpp memory.cpp system.cpp)
+
+# iconv is part of the C library on Linux and in Emscripten. macOS has it as a library of its own,
+# and so does conda, whose header then hides the system's.
+weft_import_library(iconv)
+if(TARGET weft::iconv)
+  target_link_libraries(weft PRIVATE weft::iconv)
+endif()
+
 if(NOT EMSCRIPTEN)
   target_sources(weft PRIVATE library.cpp network.cpp)
   target_link_libraries(weft PRIVATE ${CMAKE_DL_LIBS})

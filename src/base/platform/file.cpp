@@ -13,7 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/encoding.h"
 #include "base/fail.h"
+#include "base/platform/mapping.h"
 #include "base/utf8.h"
 
 namespace weft {
@@ -70,6 +72,16 @@ Status status_of(const Descriptor& file, const Path& path) {
   Status status{};
   if (::fstat(file.number(), &status) != 0) cannot("read", path);
   return status;
+}
+
+FileStamp stamp_of(const Status& status) {
+#ifdef __APPLE__
+  const timespec written = status.st_mtimespec;
+#else
+  const timespec written = status.st_mtim;
+#endif
+  return {static_cast<std::uint64_t>(status.st_dev), status.st_ino,
+          static_cast<std::uint64_t>(status.st_size), written.tv_sec, written.tv_nsec};
 }
 
 void require_regular(const Status& status, std::string_view verb, const Path& path) {
@@ -182,6 +194,16 @@ bool is_folder(const Path& path) {
   return std::filesystem::is_directory(path, ignored);
 }
 
+FileStamp FileStamp::of(const Path& path) {
+  Status status{};
+  return ::stat(path.c_str(), &status) == 0 ? stamp_of(status) : FileStamp();
+}
+
+std::string changed_file_text(const Path& path) {
+  return concat(path, " has changed while it was being read; restore it or let its writer finish, ",
+                "and then start again or resume.");
+}
+
 void create_folder(const Path& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
@@ -205,7 +227,7 @@ std::string read_file(const Path& path) {
   }
 }
 
-std::string read_text(const Path& path) { return utf8::from_saved_text(read_file(path)); }
+std::string read_text(const Path& path) { return to_utf8(read_file(path), path.string()); }
 
 void write_file(const Path& path, std::string_view contents) {
   AtomicWriter file(path);
@@ -231,8 +253,8 @@ InputFile::InputFile(const Path& path) {
     const auto size = static_cast<std::size_t>(size_);
     void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file->number(), 0);
     if (address != MAP_FAILED) {
-      mapping_.reset(address, [size](void* data) { ::munmap(data, size); });
       data_ = static_cast<const std::byte*>(address);
+      mapping_ = std::make_shared<platform::Mapping>(Bytes(data_, size), path, stamp_of(status));
       return;
     }
     if (errno != ENODEV) cannot("map", path);
@@ -257,10 +279,15 @@ SharedBytes InputFile::part(std::uint64_t offset, std::uint64_t size) const {
   return {*copy, copy};
 }
 
+void InputFile::require_unchanged() const {
+  if (mapping_) mapping_->require_unchanged();
+}
+
 void InputFile::evict(Bytes part) const {
   const auto address = [](const std::byte* at) { return reinterpret_cast<std::uintptr_t>(at); };
   const std::size_t offset = address(part.data()) - address(data_);
   if (!mapping_ || offset >= size_ || part.size() > size_ - offset) return;
+  require_unchanged();
   const std::size_t lead = offset % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   ::madvise(const_cast<std::byte*>(part.data() - lead), lead + part.size(), MADV_DONTNEED);
 }

@@ -1,8 +1,13 @@
 #include "base/platform/signals.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <csignal>
+
+#include "base/platform/console.h"
+#include "base/platform/mapping.h"
 
 namespace weft::platform {
 namespace {
@@ -27,6 +32,22 @@ auto action_of(Signal signal) {
   Action action{};
   ::sigaction(number_of(signal), nullptr, &action);
   return action.sa_handler;
+}
+
+void on_bus_error(int number, siginfo_t* fault, void* /*context*/) {
+  const std::string_view complaint = Mapping::complaint_at(fault->si_addr);
+  if (complaint.empty()) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+    return;
+  }
+  // Several threads may be reading the file. One tells of it, and the others wait for the end.
+  static std::atomic<bool> is_told = false;
+  while (is_told.exchange(true)) ::pause();
+  for (const std::string_view part : std::array<std::string_view, 3>{"weft: ", complaint, "\n"}) {
+    if (write_to(Stream::Errors, part)) break;
+  }
+  ::_exit(1);
 }
 
 }  // namespace
@@ -55,6 +76,13 @@ void end_by(Signal signal) {
 void survive_failed_writes() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void explain_lost_mappings() {
+  Action action{};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO;
+  ::sigaction(SIGBUS, &action, nullptr);
 }
 
 }  // namespace weft::platform

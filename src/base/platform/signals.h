@@ -36,4 +36,8 @@ void end_by(Signal signal);
 /// than the end of the process.
 void survive_failed_writes();
 
+/// A mapped file that is cut short at the moment when it is read raises SIGBUS. This makes the
+/// program end with an error that names the file, and with status 1.
+void explain_lost_mappings();
+
 }  // namespace weft::platform

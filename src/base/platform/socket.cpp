@@ -103,4 +103,6 @@ bool Socket::has_ended() const {
 
 void Socket::end_output() const { ::shutdown(number(handle_), SHUT_WR); }
 
+void Socket::end_input() const { ::shutdown(number(handle_), SHUT_RD); }
+
 }  // namespace weft::platform

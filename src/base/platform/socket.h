@@ -43,6 +43,8 @@ class Socket {
 
   /// Tells the other side that no more bytes will come.
   void end_output() const;
+  /// Ends every wait for input, on any thread. Bytes that have come can still be received.
+  void end_input() const;
 
  private:
   SocketHandle handle_;
