@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "base/utf8.h"
 #include "command.h"
 #include "format.h"
@@ -86,17 +88,20 @@ class Inspect final : public Command {
   }
 
   Json run(Session& session) override {
-    // An adapter is shown alone, so its base need not be at hand.
-    const Path path = is_adapter(model_) ? model_ : fetch_model(model_);
+    LiveLine line;
+    const auto [path, opener, is_gguf] =
+        preview_model(model_, {.progress = std::bind_front(show_download, std::ref(line))});
     if (is_adapter(path)) {
-      const auto adapter = models::Adapter::open(path);
+      const models::Adapter adapter(read_json_file(path / kAdapterConfig),
+                                    Safetensors::open(path / kAdapterWeights, opener),
+                                    path.string());
       return list(session, adapter.weights(), summary_of(adapter.config()));
     }
-    if (!is_gguf(path)) {
-      const Safetensors weights = Safetensors::open(path);
+    if (!is_gguf) {
+      const Safetensors weights = Safetensors::open(path, opener);
       return list(session, weights, architecture_of(path));
     }
-    const Gguf file = Gguf::open(path);
+    const Gguf file = Gguf::open(path, opener);
     std::vector<Row> rows;
     Json metadata = Json::object();
     for (const std::string& key : file.metadata().keys()) {
@@ -115,13 +120,13 @@ class Inspect final : public Command {
     Json tensors = Json::array();
     std::uint64_t bytes = 0;
     for (const StoredTensor& tensor : weights.tensors()) {
-      rows.push_back(
-          {tensor.name, tensor.type, to_string(tensor.shape), bytes_text(tensor.bytes.size())});
+      const std::uint64_t size = tensor.unread ? tensor.unread->size : tensor.bytes.size();
+      rows.push_back({tensor.name, tensor.type, to_string(tensor.shape), bytes_text(size)});
       tensors.push(Json::object({{"name", tensor.name},
                                  {"type", tensor.type},
                                  {"shape", Json::array(tensor.shape)},
-                                 {"bytes", tensor.bytes.size()}}));
-      bytes += tensor.bytes.size();
+                                 {"bytes", size}}));
+      bytes += size;
     }
     result.set("bytes", bytes);
     session.print(concat(table("lllr", rows), '\n', summary_table(result)));

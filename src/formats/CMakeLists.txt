@@ -3,12 +3,16 @@ target_sources(weft PRIVATE
   gguf.cpp
   gguf_metadata.cpp
   hub.cpp
+  hub_backoff.cpp
   hub_cache.cpp
   hub_client.cpp
+  hub_download.cpp
+  hub_files.cpp
   io.cpp
   json.cpp
   json_file.cpp
   json_text.cpp
+  model_folder.cpp
   npy.cpp
   safetensors.cpp
   stored_tensor.cpp
@@ -22,7 +26,7 @@ target_link_libraries(weft PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_jso
 if(WEFT_HUB)
   # A library of its own keeps httplib's definitions from the other files. It waits on the network,
   # so optimising it would only make it slow to compile.
-  add_library(weft_http OBJECT http.cpp)
+  add_library(weft_http OBJECT http.cpp sha1.cpp)
   weft_target(weft_http)
   target_compile_options(weft_http PRIVATE -O0)
   target_include_directories(weft_http PRIVATE ${PROJECT_SOURCE_DIR}/include)

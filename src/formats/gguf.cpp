@@ -169,9 +169,9 @@ std::vector<Path> gguf_parts(const Path& path) {
   return std::ranges::count(parts, path) == 1 ? parts : std::vector{path};
 }
 
-Gguf Gguf::open(const Path& path) {
-  Gguf file = open_part(path);
-  return file.part_count() > 1 ? open_parts(path, file.part_count()) : file;
+Gguf Gguf::open(const Path& path, const FileOpener& opener) {
+  Gguf file = parse(open_required(path, opener), path.string());
+  return file.part_count() > 1 ? open_parts(path, file.part_count(), opener) : file;
 }
 
 Gguf Gguf::from_memory(Bytes bytes, const std::string& source) {
@@ -215,9 +215,7 @@ Gguf Gguf::parse(const InputFile& contents, const std::string& source) {
   return file;
 }
 
-Gguf Gguf::open_part(const Path& path) { return parse(InputFile(path), path.string()); }
-
-Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
+Gguf Gguf::open_parts(const Path& any, std::int64_t count, const FileOpener& opener) {
   require_at_most(limits::kShards, count, any.string(), "parts");
   const std::vector<Path> paths = gguf_parts(any);
   if (std::ssize(paths) != count) {
@@ -227,10 +225,11 @@ Gguf Gguf::open_parts(const Path& any, std::int64_t count) {
   Gguf whole;
   for (std::int64_t i = 0; i < count; ++i) {
     const Path& path = paths[static_cast<std::size_t>(i)];
-    if (!is_file(path)) {
+    const std::optional<InputFile> contents = opener(path);
+    if (!contents) {
       fail(ErrorKind::Io, "The part ", path, " is missing; download or copy it into that folder.");
     }
-    Gguf part = open_part(path);
+    Gguf part = parse(*contents, path.string());
     if (part.metadata_.integer("split.no") != i || part.part_count() != count) {
       refuse_damaged(path.string(), "it is not part ", i + 1, " of ", count);
     }

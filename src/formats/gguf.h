@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/file_opener.h"
 #include "formats/gguf_metadata.h"
 #include "formats/stored_tensor.h"
 
@@ -29,7 +30,7 @@ namespace weft {
 class Gguf : public TensorFile {
  public:
   /// Maps a file, and the other parts if it is split. If it is something else, the error says what.
-  [[nodiscard]] static Gguf open(const Path& path);
+  [[nodiscard]] static Gguf open(const Path& path, const FileOpener& opener = open_local_file);
 
   /// The caller keeps `bytes` alive. `source` names them in errors.
   [[nodiscard]] static Gguf from_memory(Bytes bytes, const std::string& source = "the model");
@@ -39,8 +40,8 @@ class Gguf : public TensorFile {
 
  private:
   [[nodiscard]] static Gguf parse(const InputFile& contents, const std::string& source);
-  [[nodiscard]] static Gguf open_part(const Path& path);
-  [[nodiscard]] static Gguf open_parts(const Path& any, std::int64_t count);
+  [[nodiscard]] static Gguf open_parts(const Path& any, std::int64_t count,
+                                       const FileOpener& opener);
   [[nodiscard]] std::int64_t part_count() const;
 
   GgufMetadata metadata_;

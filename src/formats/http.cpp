@@ -40,9 +40,12 @@ void trust_system_certificates(httplib::Client& client) {
     fail(ErrorKind::Network, "The proxy ", proxy->origin(), " does not lead to ", url.origin(),
          "; check that it runs and allows that host, and the login in its address.");
   }
-  fail(ErrorKind::Network, "The connection to ", url.origin(),
-       proxy ? " through " + proxy->origin() : "", " failed (",
-       ascii::lower(httplib::to_string(error)), "); check the network and try again.");
+  const bool is_unreachable = error == Connection || error == ConnectionTimeout;
+  throw Setback(
+      concat("The connection to ", url.origin(), proxy ? " through " + proxy->origin() : "",
+             " failed (", ascii::lower(httplib::to_string(error)),
+             "); check the network and try again."),
+      is_unreachable ? Setback::Outlook::Doubtful : Setback::Outlook::Passing);
 }
 
 // Of httplib's calls only `open_stream` sends the query as it is given. The others encode it anew,
@@ -96,7 +99,7 @@ Response send(const Request& request) {
   std::string piece(kPieceSize, '\0');
   while (const auto size = stream.read(piece.data(), piece.size())) {
     if (size < 0) fail_connection(request.url, proxy, stream.get_read_error());
-    request.on_data({piece.data(), static_cast<std::size_t>(size)});
+    if (!request.on_data({piece.data(), static_cast<std::size_t>(size)})) break;
   }
   return response;
 }

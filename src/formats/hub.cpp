@@ -1,27 +1,20 @@
 #include "formats/hub.h"
 
 #include <algorithm>
-#include <set>
+#include <memory>
 
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
 #include "formats/gguf.h"
-#include "formats/hub_cache.h"
+#include "formats/hub_files.h"
 #include "formats/json_file.h"
-#include "formats/safetensors.h"
-
-// Which files a model needs. Optional files are fetched before the required ones that they go
-// with, so a cache that has the required ones is complete.
 
 namespace weft {
 namespace {
 
 using hub::CachedModel;
-
-constexpr const char* kWeights = "model.safetensors";
-constexpr const char* kIndex = "model.safetensors.index.json";
 
 /// With a dash at either end, two names could share a folder in the cache.
 bool is_name_part(std::string_view part) {
@@ -40,90 +33,6 @@ bool is_repository(std::string_view name) {
 
 bool is_offline() { return hub::is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
 
-std::set<std::string> shards_of(const CachedModel& model) {
-  std::set<std::string> shards;
-  for (const auto& [tensor, file] : read_shard_index(model.folder() / kIndex)) shards.insert(file);
-  return shards;
-}
-
-bool has_tokenizer(const CachedModel& model) {
-  return model.has("tokenizer.json") || (model.has("vocab.json") && model.has("merges.txt"));
-}
-
-bool has_weights(const CachedModel& model) {
-  if (!model.has("config.json")) return false;
-  if (model.has(kWeights)) return true;
-  return model.has(kIndex) &&
-         std::ranges::all_of(shards_of(model), [&](const auto& shard) { return model.has(shard); });
-}
-
-/// Whether the cache has the least that is of use: a model can do without its tokenizer.
-bool is_usable(const CachedModel& model, ModelFiles files) {
-  if (model.has(kAdapterConfig) && model.has(kAdapterWeights)) return true;
-  return files == ModelFiles::Tokenizer ? has_tokenizer(model) : has_weights(model);
-}
-
-bool fetch_tokenizer(CachedModel& model, const ResolveOptions& options) {
-  if (has_tokenizer(model)) return true;
-  if (model.lacks("tokenizer.json") && model.lacks("vocab.json")) return false;
-  model.fetch("tokenizer_config.json", options);
-  model.fetch("special_tokens_map.json", options);
-  model.fetch("chat_template.jinja", options);
-  if (model.fetch("tokenizer.json", options)) return true;
-  model.fetch("added_tokens.json", options);
-  return model.fetch("vocab.json", options) && model.fetch("merges.txt", options);
-}
-
-void fetch_weights(CachedModel& model, const std::string& name, const ResolveOptions& options) {
-  if (has_weights(model)) return;
-  model.fetch("generation_config.json", options);
-  if (model.fetch(kWeights, options)) return;
-  if (!model.fetch(kIndex, options)) {
-    for (const char* pickle : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-      if (model.exists(pickle)) refuse_pickle(concat(pickle, " of ", name));
-    }
-    fail(ErrorKind::Unsupported, name, " has no ", kWeights, "; choose a model that has one.");
-  }
-  for (const std::string& shard : shards_of(model)) {
-    if (!model.fetch(shard, options)) {
-      fail(ErrorKind::InvalidFile, name, " lacks the shard ", shard,
-           ", which its index lists; tell its publisher.");
-    }
-  }
-}
-
-/// False if the repository holds no adapter.
-bool fetch_adapter(CachedModel& model, const std::string& name, const ResolveOptions& options) {
-  if (!model.fetch(kAdapterConfig, options)) return false;
-  fetch_tokenizer(model, options);
-  if (model.fetch(kAdapterWeights, options)) return true;
-  if (model.exists("adapter_model.bin")) refuse_pickle(concat("adapter_model.bin of ", name));
-  fail(ErrorKind::Unsupported, name, " has no ", kAdapterWeights,
-       "; choose an adapter that has one.");
-}
-
-void fetch_files(CachedModel& model, const std::string& name, const ResolveOptions& options) {
-  const auto not_found = [&](std::string_view what) {
-    fail(ErrorKind::Network, name, " is neither a local path nor a model with ", what,
-         " on the hub; check the name.");
-  };
-  if (options.files == ModelFiles::Tokenizer) {
-    if (!fetch_tokenizer(model, options) && !fetch_adapter(model, name, options)) {
-      not_found("a tokenizer.json or a vocab.json");
-    }
-    return;
-  }
-  // As in transformers, an adapter wins over a model beside it.
-  const bool is_settled = has_weights(model) && !model.has(kAdapterConfig);
-  if (!is_settled && model.exists(kAdapterWeights) && fetch_adapter(model, name, options)) return;
-  if (!model.fetch("config.json", options)) {
-    if (fetch_adapter(model, name, options)) return;
-    not_found("a config.json (for a GGUF file, write owner/name:FILE.gguf)");
-  }
-  fetch_tokenizer(model, options);
-  fetch_weights(model, name, options);
-}
-
 [[noreturn]] void refuse_offline(const std::string& model) {
   fail(ErrorKind::Network, model, " is neither a local path nor in the Hugging Face cache; ",
        "check the name, or unset HF_HUB_OFFLINE to download it.");
@@ -138,19 +47,6 @@ bool is_gguf_name(std::string_view name) {
   return true;
 }
 
-Path resolve_gguf(const std::string& repository, const std::string& file,
-                  const ResolveOptions& options) {
-  CachedModel cached(repository);
-  for (const Path& path : gguf_parts(file)) {
-    const std::string part = path.generic_string();
-    if (is_offline() && !cached.has(part)) refuse_offline(concat(repository, ':', part));
-    if (!cached.fetch(part, options)) {
-      fail(ErrorKind::Network, repository, " has no file ", part, " on the hub; check the name.");
-    }
-  }
-  return cached.folder() / file;
-}
-
 /// Whether `model` has the form owner/name or owner/name:FILE.gguf.
 bool is_hub_name(std::string_view model) {
   if (!model.ends_with(".gguf")) return is_repository(model);
@@ -162,41 +58,108 @@ bool is_local(const std::string& model) {
   return std::filesystem::exists(model, ignored);
 }
 
-Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
-  if (!is_hub_name(model)) {
-    fail(ErrorKind::Io, "There is no folder or file \"", model,
-         "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
-         "owner/name:FILE.gguf.");
-  }
-  if (const std::size_t colon = model.find(':'); colon != std::string::npos) {
-    return resolve_gguf(model.substr(0, colon), model.substr(colon + 1), options);
-  }
+/// The two halves of `owner/name:FILE.gguf`. The file is empty for `owner/name`.
+struct HubName {
+  std::string repository;
+  std::string file;
 
-  CachedModel cached(model);
-  if (is_offline()) {
-    if (is_usable(cached, options.files)) return cached.folder();
-    refuse_offline(model);
+  explicit HubName(const std::string& model) {
+    if (!is_hub_name(model)) {
+      fail(ErrorKind::Io, "There is no folder or file \"", model,
+           "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
+           "owner/name:FILE.gguf.");
+    }
+    std::string_view rest = model;
+    repository = ascii::take_until(rest, ':');
+    file = rest;
   }
+};
+
+/// Opens the paths in a model's snapshot, whether they are downloaded or not.
+FileOpener opener_of(const std::shared_ptr<CachedModel>& cached) {
+  return [cached](const Path& path) {
+    return cached->open(path.lexically_relative(cached->folder()).generic_string());
+  };
+}
+
+ModelPreview preview_gguf(const std::shared_ptr<CachedModel>& cached, const std::string& file) {
+  for (const Path& path : gguf_parts(file)) {
+    const std::string part = path.generic_string();
+    if (is_offline() && !cached->has(part)) refuse_offline(concat(cached->repository(), ':', part));
+    if (!cached->exists(part)) {
+      fail(ErrorKind::Network, cached->repository(), " has no file ", part,
+           " on the hub; check the name.");
+    }
+  }
+  return {.path = cached->folder() / file, .opener = opener_of(cached), .is_gguf = true};
+}
+
+Path resolve_gguf(const HubName& name, const ResolveOptions& options) {
+  const auto cached = std::make_shared<CachedModel>(name.repository, options);
+  const ModelPreview preview = preview_gguf(cached, name.file);
+  const bool is_complete = std::ranges::all_of(gguf_parts(preview.path), is_file);
+  if (!is_complete && options.check) options.check(preview);
+  for (const Path& part : gguf_parts(name.file)) cached->fetch(part.generic_string());
+  return preview.path;
+}
+
+Path resolve_folder(const std::string& repository, const ResolveOptions& options) {
+  CachedModel cached(repository, options);
+  if (is_offline()) {
+    if (hub::is_usable(cached, options.files)) return cached.folder();
+    refuse_offline(repository);
+  }
+  // A machine without a network may hold all of a model, and only not know which files are absent.
+  const bool has_fallback = hub::is_safe_without_hub(cached, options.files);
+  if (has_fallback) cached.set_patience(hub::Patience::Short);
   try {
-    fetch_files(cached, model, options);
+    hub::fetch_files(cached, options);
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Network || !is_usable(cached, options.files)) throw;
+    if (error.kind() != ErrorKind::Network) throw;
+    if (has_fallback && hub::is_safe_without_hub(cached, options.files)) return cached.folder();
+    if (!hub::is_usable(cached, options.files)) throw;
+    std::string_view message = error.what();
+    fail(ErrorKind::Network, "The cache holds only part of ", repository,
+         ", and the rest cannot be had (", ascii::take_until(message, ';'),
+         "); try again, or set HF_HUB_OFFLINE=1 to use that part.");
   }
   return cached.folder();
 }
 
+Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
+  const HubName name(model);
+  return name.file.empty() ? resolve_folder(name.repository, options) : resolve_gguf(name, options);
+}
+
 }  // namespace
+
+std::string DownloadProgress::activity() const {
+  if (!setback.empty()) return concat("Trying again in ", retry_in.count(), " s: ", setback);
+  return concat(waiting ? "Waiting for another process that is downloading " : "Downloading ",
+                file);
+}
 
 Path resolve_model(const std::string& model, const ResolveOptions& options) {
   const Path path = is_local(model) ? Path(model) : locate_on_hub(model, options);
-  const bool defers = options.files == ModelFiles::Tokenizer && is_adapter(path) &&
-                      !is_file(path / "tokenizer.json") && !is_file(path / "vocab.json");
+  const bool defers =
+      options.files == ModelFiles::Tokenizer && is_adapter(path) && !hub::has_vocabulary(path);
   return defers ? resolve_base(path, options) : path;
+}
+
+ModelPreview preview_model(const std::string& model, const ResolveOptions& options) {
+  if (is_local(model)) return {.path = model, .is_gguf = is_gguf(model)};
+  const HubName name(model);
+  const auto cached = std::make_shared<CachedModel>(name.repository, options);
+  if (!name.file.empty()) return preview_gguf(cached, name.file);
+  if (hub::is_usable(*cached, ModelFiles::All)) return {.path = cached->folder()};
+  if (is_offline()) refuse_offline(model);
+  hub::fetch_description(*cached);
+  return {.path = cached->folder(), .opener = opener_of(cached)};
 }
 
 Path resolve_base(const Path& folder, const ResolveOptions& options) {
   constexpr const char* kRemedy = "; give the base as --model, and this folder as --adapter.";
-  if (is_file(folder / "config.json") && is_file(folder / kWeights)) return folder;
+  if (is_file(folder / "config.json") && is_file(folder / "model.safetensors")) return folder;
   const Json config = read_json_file(folder / kAdapterConfig);
   const auto name = config.get<std::string>(kAdapterBaseKey, "");
   if (name.empty())

@@ -1,11 +1,14 @@
 #include "formats/hub_cache.h"
 
 #include <chrono>
+#include <fstream>
 #include <thread>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/fail.h"
+#include "formats/hub_download.h"
 
 namespace weft::hub {
 namespace {
@@ -18,9 +21,11 @@ Path folder_of(std::string repository) {
   return (cache.empty() ? home() / "hub" : Path(cache)) / ("models--" + repository);
 }
 
-void write_with_folder(const Path& path, std::string_view contents) {
-  create_folder(path.parent_path());
-  write_file(path, contents);
+/// A marker only saves a later request, so a cache that is read-only does without it.
+void try_to_mark(const Path& path) {
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  const std::ofstream marker(path);
 }
 
 /// Where the file system has no links, the blob itself moves into the snapshot.
@@ -34,8 +39,8 @@ void link(const Path& blob, const Path& path) {
 
 }  // namespace
 
-CachedModel::CachedModel(const std::string& repository)
-    : repository_(repository), root_(folder_of(repository)) {
+CachedModel::CachedModel(const std::string& repository, ResolveOptions options)
+    : repository_(repository), options_(std::move(options)), root_(folder_of(repository)) {
   const Path reference = root_ / "refs" / "main";
   if (is_file(reference)) commit_ = ascii::trim(read_file(reference));
   if (!is_hash(commit_, kCommitDigits)) commit_.clear();
@@ -53,52 +58,62 @@ bool CachedModel::exists(const std::string& name) {
   return has(name) || (!lacks(name) && describe(name).exists);
 }
 
-bool CachedModel::fetch(const std::string& name, const ResolveOptions& options) {
+bool CachedModel::fetch(const std::string& name) {
   if (has(name)) return true;
-  if (lacks(name)) return false;
-  const RemoteFile file = describe(name);
-  if (!file.exists) return false;
-
-  const Path locks = root_.parent_path() / ".locks" / root_.filename();
-  create_folder(locks);
-  std::optional<FileLock> lock;
-  while (!(lock = FileLock::try_acquire(locks / (file.etag + ".lock")))) {
-    if (options.progress) options.progress({.file = name, .total = file.size, .waiting = true});
-    std::this_thread::sleep_for(kPauseForLock);
-  }
-  if (!has(name)) {
-    const Path blob = root_ / "blobs" / file.etag;
-    if (!is_file(blob)) download(file, blob, options);
-    link(blob, folder() / name);
-  }
-  if (options.progress) options.progress({.file = name, .done = file.size, .total = file.size});
+  if (!exists(name)) return false;
+  has_failed_download_ = true;
+  store(describe(name));
+  has_failed_download_ = false;
   return true;
+}
+
+std::optional<InputFile> CachedModel::open(const std::string& name) {
+  if (!exists(name)) return std::nullopt;
+  return has(name) ? InputFile(folder() / name) : open_remote(client(), describe(name), options_);
 }
 
 Path CachedModel::absence_marker(const std::string& name) const {
   return root_ / ".no_exist" / commit_ / name;
 }
 
-RemoteFile CachedModel::describe(const std::string& name) {
-  if (!client_) client_.emplace(repository_);
-  RemoteFile file = client_->describe(name, commit_.empty() ? "main" : commit_);
+const Client& CachedModel::client() { return client_ ? *client_ : client_.emplace(repository_); }
+
+const RemoteFile& CachedModel::describe(const std::string& name) {
+  if (const auto known = described_.find(name); known != described_.end()) return known->second;
+  RemoteFile file = Backoff(name, options_, patience_).run([&] {
+    return client().describe(name, commit_.empty() ? "main" : commit_);
+  });
   if (commit_.empty() && !file.commit.empty()) {
     commit_ = file.commit;
-    write_with_folder(root_ / "refs" / "main", commit_);
+    create_folder(root_ / "refs");
+    write_file(root_ / "refs" / "main", commit_);
   }
-  // A 404 that names no commit may come from a proxy or a wrong endpoint, and is not remembered.
-  if (!file.exists && !file.commit.empty()) write_with_folder(absence_marker(name), "");
-  return file;
+  if (!file.exists && !file.commit.empty()) try_to_mark(absence_marker(name));
+  return described_.emplace(name, std::move(file)).first->second;
 }
 
-void CachedModel::download(const RemoteFile& file, const Path& blob,
-                           const ResolveOptions& options) {
-  create_folder(blob.parent_path());
-  const Path part = blob.string() + ".incomplete";
-  client_->download(file, part, [&](std::uint64_t done) {
-    if (options.progress) options.progress({.file = file.name, .done = done, .total = file.size});
-  });
-  rename_durably(part, blob);
+void CachedModel::store(const RemoteFile& file) {
+  const auto report = [&](const DownloadProgress& progress) {
+    if (options_.progress) options_.progress(progress);
+  };
+  const Path locks = root_.parent_path() / ".locks" / root_.filename();
+  create_folder(locks);
+  std::optional<FileLock> lock;
+  while (!(lock = FileLock::try_acquire(locks / (file.etag + ".lock")))) {
+    report({.file = file.name, .total = file.size, .waiting = true});
+    std::this_thread::sleep_for(kPauseForLock);
+  }
+  if (!has(file.name)) {
+    const Path blob = root_ / "blobs" / file.etag;
+    if (!is_file(blob)) {
+      create_folder(blob.parent_path());
+      const Path part = blob.string() + ".incomplete";
+      download(client(), file, part, options_);
+      rename_durably(part, blob);
+    }
+    link(blob, folder() / file.name);
+  }
+  report({.file = file.name, .done = file.size, .total = file.size});
 }
 
 }  // namespace weft::hub

@@ -2,25 +2,19 @@
 
 #include <algorithm>
 #include <chrono>
-#include <thread>
 
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/fail.h"
-#include "base/sha256.h"
 
 namespace weft::hub {
 namespace {
 
+using Outlook = http::Setback::Outlook;
+
 constexpr int kMostRedirections = 10;
-/// Attempts in a row that bring no new byte.
-constexpr int kMostFruitlessAttempts = 3;
-constexpr auto kPauseBeforeRetry = std::chrono::milliseconds(250);
 constexpr int kDefaultTimeoutSeconds = 30;
-constexpr std::size_t kSha256Digits = 64;
 constexpr std::size_t kLongestEtag = 128;
-/// The hub gives a SHA-256 for every file that is larger.
-constexpr std::uint64_t kLargestPlainFile = 10 << 20;
 
 enum Status {
   Ok = 200,
@@ -28,8 +22,22 @@ enum Status {
   Unauthorized = 401,
   Forbidden = 403,
   NotFound = 404,
+  RequestTimeout = 408,
   TooManyRequests = 429,
 };
+
+/// The seconds of `Retry-After: 55`, or of the hub's `RateLimit: "resolvers";r=0;t=55`, which says
+/// that no request remains for that long.
+std::chrono::seconds asked_pause(const http::Response& response) {
+  std::string_view seconds = response.header("retry-after");
+  bool is_exhausted = false;
+  for (std::string_view rest = response.header("ratelimit"); !rest.empty();) {
+    const std::string_view field = ascii::trim(ascii::take_until(rest, ';'));
+    is_exhausted = is_exhausted || field == "r=0";
+    if (is_exhausted && field.starts_with("t=")) seconds = field.substr(2);
+  }
+  return std::chrono::seconds(ascii::parse<std::uint32_t>(seconds).value_or(0));
+}
 
 bool is_redirection(const http::Response& response) {
   return response.status / 100 == 3 && !response.header("location").empty();
@@ -89,103 +97,6 @@ bool is_hash(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-/// A partly downloaded file, hashed as it grows.
-class Client::Download {
- public:
-  Download(const Client& client, const RemoteFile& remote, const Path& path,
-           const Progress& progress)
-      : client_(client), remote_(remote), progress_(progress), file_(path), size_(file_.size()) {
-    // After a power cut the kept part may be wrong, and only a checksum would tell.
-    if (size_ > remote.size || (!has_checksum() && remote.size <= kLargestPlainFile)) restart();
-    hash_.add(MappedFile(path).bytes());
-  }
-
-  void run() {
-    const bool resumed = size_ > 0;
-    complete();
-    if (resumed && !is_intact()) {
-      // The part from an earlier run may be what is wrong.
-      restart();
-      complete();
-    }
-    if (!is_intact()) discard("does not match its checksum");
-    // Where the file system ignores locks, a second writer's bytes would escape the checksum.
-    if (file_.size() != size_) discard("was also written by another process");
-    file_.sync();
-  }
-
- private:
-  void complete() {
-    std::uint64_t furthest = size_;
-    for (int fruitless = 0; size_ < remote_.size;) {
-      try {
-        request_rest();
-      } catch (const Error& error) {
-        fruitless = size_ > furthest ? 0 : fruitless + 1;
-        furthest = std::max(furthest, size_);
-        if (error.kind() != ErrorKind::Network || fruitless == kMostFruitlessAttempts) throw;
-        std::this_thread::sleep_for(fruitless * kPauseBeforeRetry);
-      }
-    }
-  }
-
-  void request_rest() {
-    progress_(size_);
-    http::Request request{.url = client_.url_of(remote_.name, remote_.commit),
-                          .on_response = [&](const auto& response) { return accept(response); },
-                          .on_data = [&](std::string_view data) { append(data); }};
-    if (size_ > 0) request.headers["range"] = concat("bytes=", size_, "-");
-    const http::Response response = client_.exchange(std::move(request));
-    if (response.status != Ok && response.status != PartialContent) {
-      client_.refuse(response, remote_.name);
-    }
-    if (size_ < remote_.size) {
-      fail(ErrorKind::Network, "The download of ", remote_.name, " ended after ", size_, " of ",
-           remote_.size, " bytes; run again to resume it.");
-    }
-  }
-
-  bool accept(const http::Response& response) {
-    if (response.status == PartialContent) {
-      if (response.header("content-range").starts_with(concat("bytes ", size_, "-"))) return true;
-      discard("resumed at the wrong byte");
-    }
-    // A server that ignores the range sends everything.
-    if (response.status == Ok) restart();
-    return response.status == Ok;
-  }
-
-  void append(std::string_view data) {
-    if (data.size() > remote_.size - size_) discard("is longer than was announced");
-    file_.write(data);
-    hash_.add(data);
-    size_ += data.size();
-    if (size_ < remote_.size) progress_(size_);
-  }
-
-  [[nodiscard]] bool has_checksum() const { return is_hash(remote_.etag, kSha256Digits); }
-  [[nodiscard]] bool is_intact() const { return !has_checksum() || hash_.hex() == remote_.etag; }
-
-  void restart() {
-    file_.truncate(0);
-    hash_ = Sha256();
-    size_ = 0;
-  }
-
-  [[noreturn]] void discard(std::string_view fault) {
-    restart();
-    fail(ErrorKind::InvalidFile, "The download of ", remote_.name, " ", fault,
-         ", and was discarded; try again.");
-  }
-
-  const Client& client_;
-  const RemoteFile& remote_;
-  const Progress& progress_;
-  Appender file_;
-  std::uint64_t size_;
-  Sha256 hash_;
-};
-
 Client::Client(std::string repository)
     : repository_(std::move(repository)),
       endpoint_(read_endpoint()),
@@ -195,7 +106,7 @@ Client::Client(std::string repository)
 RemoteFile Client::describe(const std::string& name, std::string_view revision) const {
   // The hub describes a file in its redirection to the storage, which knows nothing of commits.
   http::Response said;
-  const http::Response last = exchange({.url = url_of(name, revision)}, [&](const auto& response) {
+  const Answer last = exchange({.url = url_of(name, revision)}, [&](const auto& response) {
     if (said.header("x-repo-commit").empty()) said = response;
     return !said.header("x-linked-etag").empty() && !said.header("x-linked-size").empty();
   });
@@ -207,15 +118,20 @@ RemoteFile Client::describe(const std::string& name, std::string_view revision) 
   if (is_hash(said.header("x-repo-commit"), kCommitDigits))
     file.commit = said.header("x-repo-commit");
   const std::string_view code = last.header("x-error-code");
-  if (last.status == NotFound && (code.empty() || code == "EntryNotFound")) return file;
+  if (last.status == NotFound && code == "EntryNotFound") return file;
+  // Some mirrors have only a bare 404 for a missing file, but a proxy in trouble sends that too. If
+  // it comes from the storage, the hub has just said that the file exists.
+  const bool is_from_storage = is_redirection(said) && !file.commit.empty();
+  if (last.status == NotFound && code.empty() && !is_from_storage) return {.name = name};
   if (last.status != Ok && !is_redirection(last)) refuse(last, name);
 
   auto size = ascii::parse<std::uint64_t>(either("x-linked-size", "content-length"));
   if (!size && !file.commit.empty()) {
     // An answer to HEAD need not tell the length.
-    const http::Response start = exchange(
+    const Answer start = exchange(
         {.url = url_of(name, file.commit), .on_response = [](const auto&) { return false; }});
-    if (start.status == Ok) size = ascii::parse<std::uint64_t>(start.header("content-length"));
+    if (start.status != Ok) refuse(start, name);
+    size = ascii::parse<std::uint64_t>(start.header("content-length"));
   }
   file.etag = clean_etag(either("x-linked-etag", "etag"));
   if (file.commit.empty() || file.etag.empty() || !size) {
@@ -227,8 +143,42 @@ RemoteFile Client::describe(const std::string& name, std::string_view revision) 
   return file;
 }
 
-void Client::download(const RemoteFile& file, const Path& path, const Progress& progress) const {
-  Download(*this, file, path, progress).run();
+void Client::read(const RemoteFile& file, std::uint64_t begin, std::uint64_t end,
+                  const Receiver& receive) const {
+  const auto refuse_bytes = [&](std::string_view fault) {
+    fail(ErrorKind::InvalidFile, "The download of ", file.name, ' ', fault, "; try again.");
+  };
+  // Of the next byte to arrive. A server that ignores the range starts at the first.
+  std::uint64_t offset = 0;
+  const auto on_response = [&](const http::Response& response) {
+    if (response.status != PartialContent) return response.status == Ok;
+    if (!response.header("content-range").starts_with(concat("bytes ", begin, '-'))) {
+      refuse_bytes("resumed at the wrong byte");
+    }
+    offset = begin;
+    return true;
+  };
+  const auto on_data = [&](std::string_view data) {
+    if (data.size() > file.size - offset) refuse_bytes("is longer than was announced");
+    const std::uint64_t first = std::max(offset, begin);
+    const std::uint64_t last = std::min<std::uint64_t>(offset + data.size(), end);
+    if (first < last) receive(first, data.substr(first - offset, last - first));
+    offset += data.size();
+    return offset < end || end == file.size;
+  };
+
+  http::Request request{
+      .url = url_of(file.name, file.commit), .on_response = on_response, .on_data = on_data};
+  if (begin > 0 || end < file.size) {
+    request.headers["range"] = concat("bytes=", begin, '-', end < file.size ? concat(end - 1) : "");
+  }
+  const Answer answer = exchange(std::move(request));
+  if (answer.status != Ok && answer.status != PartialContent) refuse(answer, file.name);
+  if (offset < end) {
+    throw http::Setback(concat("The download of ", file.name, " ended after ", offset, " of ",
+                               file.size, " bytes; run again to resume it."),
+                        Outlook::Passing);
+  }
 }
 
 http::Url Client::url_of(std::string_view name, std::string_view revision) const {
@@ -238,7 +188,7 @@ http::Url Client::url_of(std::string_view name, std::string_view revision) const
   return url;
 }
 
-http::Response Client::exchange(http::Request request,
+Client::Answer Client::exchange(http::Request request,
                                 const std::function<bool(const http::Response&)>& is_final) const {
   request.timeout_seconds = timeout_seconds_;
   for (int hop = 0; hop <= kMostRedirections; ++hop) {
@@ -247,7 +197,9 @@ http::Response Client::exchange(http::Request request,
       request.headers["authorization"] = "Bearer " + token_;
     }
     http::Response response = http::send(request);
-    if ((is_final && is_final(response)) || !is_redirection(response)) return response;
+    if ((is_final && is_final(response)) || !is_redirection(response)) {
+      return {std::move(response), request.url.origin()};
+    }
 
     const std::optional<http::Url> next = request.url.follow(response.header("location"));
     if (!next || (request.url.secure && !next->secure)) {
@@ -259,8 +211,34 @@ http::Response Client::exchange(http::Request request,
   fail(ErrorKind::Network, endpoint_.origin(), " redirects without end; check HF_ENDPOINT.");
 }
 
-void Client::refuse(const http::Response& response, std::string_view name) const {
-  const std::string_view code = response.header("x-error-code");
+void Client::refuse(const Answer& answer, std::string_view name) const {
+  refuse_if_closed(answer);
+  const std::chrono::seconds pause = asked_pause(answer);
+  const std::string when = pause.count() > 0 ? concat("in ", pause.count(), " seconds") : "later";
+  const bool is_endpoint = answer.origin == endpoint_.origin();
+  if (answer.status == TooManyRequests) {
+    throw http::Setback(
+        concat(answer.origin, " has had too many requests from here; try again ", when,
+               is_endpoint && token_.empty() ? ", or set HF_TOKEN for a higher limit." : "."),
+        Outlook::Passing, pause);
+  }
+  const std::string cause = concat(
+      answer.origin, is_endpoint ? "" : concat(", to which ", endpoint_.origin(), " redirects,"),
+      " answered the request for ", name, " of ", repository_, " with HTTP status ", answer.status);
+  if (answer.status == RequestTimeout || answer.status / 100 == 5) {
+    throw http::Setback(concat(cause, "; try again ", when, '.'), Outlook::Passing, pause);
+  }
+  // Each attempt gets a newly signed address, so a refusal by the storage need not last.
+  const bool is_refusal = answer.status == Unauthorized || answer.status == Forbidden;
+  throw http::Setback(
+      concat(cause, is_refusal ? "; check that no firewall or proxy blocks that host."
+                               : "; try again later."),
+      Outlook::Doubtful);
+}
+
+void Client::refuse_if_closed(const Answer& answer) const {
+  const std::string_view code = answer.header("x-error-code");
+  const std::string_view reason = answer.header("x-error-message");
   if (code == "GatedRepo") {
     fail(ErrorKind::Network, repository_, " is gated; accept its terms at ", endpoint_.origin(),
          "/", repository_, " and set HF_TOKEN to your access token.");
@@ -269,21 +247,19 @@ void Client::refuse(const http::Response& response, std::string_view name) const
     fail(ErrorKind::Network, "The hub no longer has the cached revision of ", repository_,
          "; delete the model's folder in the Hugging Face cache.");
   }
-  if (response.header("x-error-message") == "Access to this resource is disabled.") {
+  if (reason == "Access to this resource is disabled.") {
     fail(ErrorKind::Network, repository_, " has been disabled on the hub; choose another model.");
   }
-  if (response.status == TooManyRequests) {
-    fail(ErrorKind::Network, endpoint_.origin(),
-         " has had too many requests from here; wait a few ",
-         token_.empty() ? "minutes, or set HF_TOKEN for a higher limit." : "minutes.");
-  }
   // The hub does not reveal whether a private repository exists.
-  if (code == "RepoNotFound" || response.status == Unauthorized || response.status == Forbidden) {
+  if (code == "RepoNotFound" ||
+      (answer.status == Unauthorized && answer.origin == endpoint_.origin())) {
     fail(ErrorKind::Network, repository_, " is neither a local path nor a model that ",
          endpoint_.origin(), " lets you read; check the name, and for a private model HF_TOKEN.");
   }
-  fail(ErrorKind::Network, endpoint_.origin(), " answered the request for ", name, " of ",
-       repository_, " with HTTP status ", response.status, "; try again later.");
+  if (answer.status == Forbidden && !reason.empty()) {
+    fail(ErrorKind::Network, answer.origin, " forbids reading ", repository_, " (", reason,
+         "); check what your HF_TOKEN permits.");
+  }
 }
 
 }  // namespace weft::hub

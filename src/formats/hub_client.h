@@ -25,33 +25,42 @@ inline constexpr std::size_t kCommitDigits = 40;
 /// What the hub says of a file.
 struct RemoteFile {
   std::string name;
-  std::string commit;  ///< May be empty for a file that does not exist.
+  std::string commit{};  ///< Empty for a file that does not exist, unless the hub vouches for that.
   bool exists = false;
-  std::string etag;  ///< The SHA-256 of a large file, or Git's hash of a small one.
+  std::string etag{};  ///< The SHA-256 of a large file, or Git's hash of a small one.
   std::uint64_t size = 0;
 };
 
-/// Fetches one repository's files through the hub's `/resolve/` route, which mirrors serve too.
+/// Asks for one repository's files through the hub's `/resolve/` route, which mirrors serve too.
+/// Each call is one attempt, and throws an `http::Setback` where another may succeed.
 class Client {
  public:
-  using Progress = std::function<void(std::uint64_t bytes)>;
+  /// Takes bytes of a file, and the offset of the first of them.
+  using Receiver = std::function<void(std::uint64_t offset, std::string_view bytes)>;
 
   explicit Client(std::string repository);
 
   [[nodiscard]] RemoteFile describe(const std::string& name, std::string_view revision) const;
 
-  /// Completes the file at `path`, which may hold its beginning already, and checks it.
-  void download(const RemoteFile& file, const Path& path, const Progress& progress) const;
+  /// Gives `receive` the bytes from `begin` up to `end`, in order.
+  void read(const RemoteFile& file, std::uint64_t begin, std::uint64_t end,
+            const Receiver& receive) const;
 
  private:
-  class Download;
+  /// The last response of an exchange, and where it came from.
+  struct Answer : http::Response {
+    std::string origin;
+  };
 
   [[nodiscard]] http::Url url_of(std::string_view name, std::string_view revision) const;
   /// Follows redirections until `is_final` accepts one, or there are no more.
-  [[nodiscard]] http::Response exchange(
+  [[nodiscard]] Answer exchange(
       http::Request request,
       const std::function<bool(const http::Response&)>& is_final = nullptr) const;
-  [[noreturn]] void refuse(const http::Response& response, std::string_view name) const;
+  /// Throws the error that an unwelcome status means.
+  [[noreturn]] void refuse(const Answer& answer, std::string_view name) const;
+  /// Throws if the hub itself has said why it keeps the repository closed.
+  void refuse_if_closed(const Answer& answer) const;
 
   std::string repository_;
   http::Url endpoint_;

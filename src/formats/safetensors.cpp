@@ -97,9 +97,9 @@ std::vector<StoredTensor> locate(std::vector<PlacedTensor> entries, const InputF
   return tensors;
 }
 
-Path weights_in(const Path& folder) {
+Path weights_in(const Path& folder, const FileOpener& opener) {
   for (const char* name : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (is_file(folder / name)) return folder / name;
+    if (opener(folder / name)) return folder / name;
   }
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
     if (is_file(folder / name)) refuse_pickle((folder / name).string());
@@ -116,10 +116,10 @@ Path weights_in(const Path& folder) {
 
 }  // namespace
 
-Safetensors Safetensors::open(const Path& path) {
-  const Path file = is_folder(path) ? weights_in(path) : path;
-  return file.extension() == ".json" ? open_shards(file)
-                                     : from_file(InputFile(file), file.string());
+Safetensors Safetensors::open(const Path& path, const FileOpener& opener) {
+  const Path file = is_folder(path) ? weights_in(path, opener) : path;
+  return file.extension() == ".json" ? open_shards(file, opener)
+                                     : from_file(open_required(file, opener), file.string());
 }
 
 Safetensors Safetensors::from_memory(Bytes bytes, std::string source) {
@@ -148,7 +148,7 @@ Safetensors Safetensors::from_file(const InputFile& file, std::string source) {
   return result;
 }
 
-Safetensors Safetensors::open_shards(const Path& index) {
+Safetensors Safetensors::open_shards(const Path& index, const FileOpener& opener) {
   Safetensors result;
   result.source_ = index.string();
   std::map<std::string, Safetensors> shards;
@@ -156,11 +156,12 @@ Safetensors Safetensors::open_shards(const Path& index) {
     auto shard = shards.find(file);
     if (shard == shards.end()) {
       const Path path = index.parent_path() / file;
-      if (!is_file(path)) {
+      const std::optional<InputFile> contents = opener(path);
+      if (!contents) {
         fail(ErrorKind::Io, "The shard ", file, ", which ", index,
              " lists, is missing; download or copy it into that folder.");
       }
-      shard = shards.emplace(file, from_file(InputFile(path), path.string())).first;
+      shard = shards.emplace(file, from_file(*contents, path.string())).first;
       // Links could make one large header count as every shard's.
       result.header_bytes_ += shard->second.header_bytes_;
       require_at_most(limits::kHeaderBytes, result.header_bytes_, result.source_,

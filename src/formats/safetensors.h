@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/file_opener.h"
 #include "formats/stored_tensor.h"
 
 namespace weft {
@@ -20,7 +21,8 @@ class Safetensors : public TensorFile {
  public:
   /// Maps a file, an index of shards (`*.json`), or a folder's `model.safetensors` or
   /// `model.safetensors.index.json`. If it is something else, the error says what.
-  [[nodiscard]] static Safetensors open(const Path& path);
+  [[nodiscard]] static Safetensors open(const Path& path,
+                                        const FileOpener& opener = open_local_file);
 
   /// The caller keeps `bytes` alive. `source` names them in errors.
   [[nodiscard]] static Safetensors from_memory(Bytes bytes, std::string source = "the model");
@@ -29,7 +31,7 @@ class Safetensors : public TensorFile {
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
 
  private:
-  [[nodiscard]] static Safetensors open_shards(const Path& index);
+  [[nodiscard]] static Safetensors open_shards(const Path& index, const FileOpener& opener);
 
   Metadata metadata_;
   std::uint64_t header_bytes_ = 0;

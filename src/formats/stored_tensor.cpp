@@ -40,7 +40,7 @@ void for_pieces(const StoredTensor& tensor, std::size_t total, std::size_t piece
   });
 }
 
-/// Moves runs of elements from a stored tensor, through f32, into f32 or f16.
+/// Moves runs of elements from a stored tensor, through f32, into f32, f16 or bf16.
 class Converter {
  public:
   Converter(const StoredTensor& tensor, DType dtype, std::span<std::byte> out)
@@ -64,8 +64,12 @@ class Converter {
     }
     std::array<std::uint16_t, kRun> buffer;
     const std::span halves(buffer.data(), values.size());
-    f32_to_f16(values, halves);
-    refuse_overflow(values, halves);
+    if (dtype_ == DType::BF16) {
+      f32_to_bf16(values, halves);
+    } else {
+      f32_to_f16(values, halves);
+      refuse_overflow(values, halves);
+    }
     std::memcpy(&out_[first * sizeof(std::uint16_t)], halves.data(), halves.size_bytes());
   }
 
@@ -73,7 +77,7 @@ class Converter {
   enum class Source { F32, F16, BF16 };
 
   static Source source_of(const StoredTensor& tensor, DType dtype) {
-    if (dtype == DType::F32 || dtype == DType::F16) {
+    if (dtype == DType::F32 || is_half(dtype)) {
       if (tensor.type == "F32") return Source::F32;
       if (tensor.type == "F16") return Source::F16;
       if (tensor.type == "BF16") return Source::BF16;
@@ -87,7 +91,7 @@ class Converter {
     for (std::size_t i = 0; i < halves.size(); ++i) {
       if ((halves[i] & kExponent) == kExponent && std::isfinite(values[i])) {
         fail(ErrorKind::Numeric, "The tensor ", tensor_.name, " holds ", values[i],
-             ", which is too large for f16; load the model as f32.");
+             ", which is too large for f16; hold the model as bf16 or f32.");
       }
     }
   }

@@ -45,7 +45,7 @@ struct StoredTensor {
   /// Whether `bytes` already are elements of `dtype`, so that they can be used without `read`.
   [[nodiscard]] bool holds(DType dtype) const;
 
-  /// Fills `out` with the elements as `dtype`. F32, F16 and BF16 become f32 or f16; any other type
+  /// Fills `out` with the elements as `dtype`. F32, F16 and BF16 become each other; any other type
   /// must be the one asked for. A finite value too large for f16 is an error.
   void read(DType dtype, std::span<std::byte> out,
             Orientation orientation = Orientation::AsStored) const;

@@ -91,7 +91,11 @@ void TokenFile::read(std::int64_t first, std::span<std::int32_t> ids) const {
   require(first >= 0 && first <= size() - std::ssize(ids), "Cannot read ", ids.size(),
           " tokens from position ", first, " of ", path_, ", which has ", size(), ".");
   const Bytes stored = ids_.subspan(static_cast<std::size_t>(first) * id_size_);
+  // The first check keeps the copy out of pages that are gone, and the second sees a write during
+  // it.
+  file_.require_unchanged();
   id_size_ == kWide.id_size ? widen<std::uint32_t>(stored, ids) : widen<std::uint16_t>(stored, ids);
+  file_.require_unchanged();
 }
 
 void TokenFile::check_ids(std::int64_t vocabulary_size) const {

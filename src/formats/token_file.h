@@ -15,14 +15,11 @@ class TokenFile {
 
   [[nodiscard]] std::int64_t size() const;
 
-  /// Fills `ids` with those from position `first` on.
+  /// Fills `ids` with those from position `first` on. Throws if the file has been written to.
   void read(std::int64_t first, std::span<std::int32_t> ids) const;
 
   /// Reads the whole file, and refuses the first id that is not below `vocabulary_size`.
   void check_ids(std::int64_t vocabulary_size) const;
-
-  /// The whole file, for hashing.
-  [[nodiscard]] Bytes bytes() const { return file_.bytes(); }
 
  private:
   Path path_;

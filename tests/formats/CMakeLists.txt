@@ -9,7 +9,7 @@ weft_test(formats
 target_link_libraries(formats_test PRIVATE weft_oracle)
 
 if(WEFT_HUB)
-  target_sources(formats_test PRIVATE hub_test.cpp loopback_server.cpp)
+  target_sources(formats_test PRIVATE hub_test.cpp)
   add_executable(doomed_download doomed_download.cpp)
   weft_target(doomed_download)
   target_link_libraries(doomed_download PRIVATE weft)

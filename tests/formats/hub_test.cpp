@@ -5,25 +5,21 @@
 
 #include <algorithm>
 #include <csignal>
-#include <deque>
 #include <random>
 #include <set>
 
 #include "base/fail.h"
 #include "base/sha256.h"
 #include "formats/json.h"
-#include "formats/loopback_server.h"
+#include "formats/sha1.h"
 #include "support/expect_error.h"
-#include "support/files.h"
+#include "support/mock_hub.h"
 
 namespace weft::test {
 namespace {
 
-using Request = LoopbackServer::Request;
-using Reply = LoopbackServer::Reply;
 using Names = std::set<std::string>;
 
-constexpr const char* kCommit = "0123456789abcdef0123456789abcdef01234567";
 constexpr const char* kWeights = "model.safetensors";
 
 std::string counting_text(int numbers) {
@@ -55,79 +51,54 @@ int killed_download(std::size_t reports, int microseconds) {
   return status;
 }
 
-/// A hub that serves small files itself and redirects weights to a second server, as the real one
-/// does.
-class Hub : public testing::Test {
+class Hub : public MockHub {
  protected:
+  using Pauses = std::vector<std::int64_t>;
+
   Hub() {
-    for (const char* name :
-         {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH",
-          "HUGGING_FACE_HUB_TOKEN", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY",
-          "no_proxy", "NO_PROXY", "TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"}) {
-      variables.emplace_back(name, std::nullopt);
-    }
-    variables.emplace_back("HF_HOME", home.path().string());
-    variables.emplace_back("HF_ENDPOINT", hub.url());
+    files = {{"config.json", "{}"}, {"tokenizer.json", "tokenizer"}, {"vocab.json", "vocabulary"},
+             {"merges.txt", ""},    {"pytorch_model.bin", "pickle"}, {kWeights, weights}};
   }
 
-  Reply answer_as_hub(const Request& request) {
-    const std::string name = Path(request.target).filename().string();
-    if (request.target.find("/owner/model/resolve/") == std::string::npos) {
-      return {401, {{"x-error-code", "RepoNotFound"}}};
-    }
-    Reply reply{200, {{"x-repo-commit", kCommit}}};
-    if (!files.contains(name)) {
-      reply.status = 404;
-      reply.headers["x-error-code"] = "EntryNotFound";
-    } else if (name.ends_with(".safetensors")) {
-      reply.status = 302;
-      reply.headers["location"] = concat(storage.url(), "/", name);
-      reply.headers["x-linked-etag"] = concat('"', sha256(files[name]), '"');
-      reply.headers["x-linked-size"] = concat(files[name].size());
-    } else {
-      reply.headers["etag"] = concat("W/\"", sha256(files[name]).substr(0, 40), '"');
-      reply.body = files[name];
-    }
-    if (alter_hub) alter_hub(request, reply);
-    return reply;
+  /// Adds each pause between attempts to `pauses`, and does not wait it out.
+  Path resolve(ResolveOptions options = {}) {
+    std::int64_t left = 0;
+    options.progress = [&, report = options.progress](const DownloadProgress& progress) {
+      if (left == 0 && !progress.setback.empty())
+        pauses.push_back(left = progress.retry_in.count());
+      if (report) report(progress);
+    };
+    options.sleep = [&](std::chrono::seconds time) { left -= time.count(); };
+    const Path path = resolve_model("owner/model", options);
+    EXPECT_EQ(left, 0);
+    return path;
   }
-
-  Reply answer_as_storage(const Request& request) {
-    Reply reply{.body = files[Path(request.target).filename().string()]};
-    if (request.headers.contains("range")) {
-      const std::size_t first = std::stoul(request.headers.at("range").substr(6));
-      reply.status = 206;
-      reply.headers["content-range"] =
-          concat("bytes ", first, "-", reply.body.size() - 1, "/", reply.body.size());
-      reply.body.erase(0, first);
-    }
-    if (alter_storage) alter_storage(reply);
-    return reply;
-  }
-
-  static Path resolve(const ResolveOptions& options = {}) {
-    return resolve_model("owner/model", options);
-  }
-  static testing::AssertionResult refused(ErrorKind kind,
-                                          std::initializer_list<std::string_view> words) {
-    return fails([] { resolve(); }, kind, words);
+  testing::AssertionResult refused(ErrorKind kind, std::initializer_list<std::string_view> words) {
+    return fails([&] { resolve(); }, kind, words);
   }
   void expect_weights(const ResolveOptions& options = {}) {
     EXPECT_TRUE(read_file(resolve(options) / kWeights) == weights);
   }
+  Pauses take_pauses() { return std::exchange(pauses, {}); }
 
-  const TempFolder home;
-  const Path root = home / "hub/models--owner--model";
+  /// Empties the cache, and then gives it these files and no markers, as `hf download` would.
+  void cache_only(const Names& names) {
+    std::filesystem::remove_all(root);
+    home.write("hub/models--owner--model/refs/main", kCommit);
+    for (const std::string& name : names) {
+      home.write(concat("hub/models--owner--model/snapshots/", kCommit, '/', name), files.at(name));
+    }
+  }
+  /// The hub's next `count` answers to `method` are `failure`.
+  void fail_next(int count, const std::string& method, const Reply& failure) {
+    alter_hub = [=](const Request& request, Reply& reply) mutable {
+      if (request.method == method && count-- > 0) reply = failure;
+    };
+  }
+
   const std::string weights = counting_text(30000);
   const std::string partial = "hub/models--owner--model/blobs/" + sha256(weights) + ".incomplete";
-  std::map<std::string, std::string> files{
-      {"config.json", "{}"}, {"tokenizer.json", "tokenizer"}, {"vocab.json", "vocabulary"},
-      {"merges.txt", ""},    {"pytorch_model.bin", "pickle"}, {kWeights, weights}};
-  std::function<void(const Request&, Reply&)> alter_hub;
-  std::function<void(Reply&)> alter_storage;
-  LoopbackServer storage{[this](const Request& request) { return answer_as_storage(request); }};
-  LoopbackServer hub{[this](const Request& request) { return answer_as_hub(request); }};
-  std::deque<ScopedVariable> variables;
+  Pauses pauses;
 };
 
 TEST_F(Hub, FetchesAnAdapterAndKeepsItForOfflineUse) {
@@ -191,7 +162,7 @@ TEST_F(Hub, ACachedModelCostsNoRequestEvenWithoutATokenizer) {
 TEST_F(Hub, FetchesATokenizerAloneAndTheRestLater) {
   files.erase("tokenizer.json");
   EXPECT_EQ(names_in(resolve({.files = ModelFiles::Tokenizer})),
-            (Names{"merges.txt", "vocab.json"}));
+            (Names{"config.json", "merges.txt", "vocab.json"}));
   hub.take_requests();
   expect_weights();
   for (const Request& request : hub.take_requests()) {
@@ -338,8 +309,10 @@ TEST_F(Hub, ResumesAfterEachOfAHundredKills) {
 }
 
 TEST_F(Hub, TrustsNoKeptPartOfAFileWithoutAChecksum) {
-  home.write("hub/models--owner--model/blobs/" + sha256("tokenizer").substr(0, 40) + ".incomplete",
-             "wrong one");
+  alter_hub = [](const Request& request, Reply& reply) {
+    if (file_of(request) == "tokenizer.json") reply.headers["etag"] = "opaque";
+  };
+  home.write("hub/models--owner--model/blobs/opaque.incomplete", "wrong one");
   EXPECT_EQ(read_file(resolve() / "tokenizer.json"), "tokenizer");
 }
 
@@ -378,7 +351,7 @@ TEST_F(Hub, NeverKeepsAWrongDownload) {
 }
 
 TEST_F(Hub, AFullDiskIsReportedAsOne) {
-  const auto resolve_on_full_disk = [] {
+  const auto resolve_on_full_disk = [&] {
     const FullDisk disk(5000);
     resolve();
   };
@@ -398,7 +371,7 @@ TEST_F(Hub, WaitsForAnotherDownloader) {
 }
 
 TEST_F(Hub, OfflineUsesOnlyTheCache) {
-  const auto resolve_offline = [] {
+  const auto resolve_offline = [&] {
     const ScopedVariable offline("HF_HUB_OFFLINE", "True");
     return resolve();
   };
@@ -413,6 +386,194 @@ TEST_F(Hub, CachedWeightsOpenWhileTheHubIsDown) {
   std::filesystem::remove(folder / "tokenizer.json");
   alter_hub = [](const Request&, Reply& reply) { reply = {500}; };
   EXPECT_EQ(resolve(), folder);
+}
+
+TEST_F(Hub, CompletesACacheThatHoldsAnyPartOfTheModel) {
+  files = {{"config.json", "{}"},           {"generation_config.json", "sampling"},
+           {"tokenizer.json", "tokenizer"}, {"tokenizer_config.json", "settings"},
+           {"chat_template.jinja", "chat"}, {kWeights, "weights"}};
+  Names all;
+  for (const auto& [name, contents] : files) all.insert(name);
+  for (unsigned subset = 0; subset < 1U << all.size(); ++subset) {
+    Names cached;
+    for (unsigned bit = 1; const std::string& name : all) {
+      if ((subset & bit) != 0) cached.insert(name);
+      bit *= 2;
+    }
+    cache_only(cached);
+    ASSERT_EQ(names_in(resolve()), all) << subset;
+    for (const Request& request : hub.take_requests()) {
+      ASSERT_FALSE(cached.contains(file_of(request))) << subset;
+    }
+    resolve();
+    ASSERT_TRUE(hub.take_requests().empty()) << subset;
+  }
+  cache_only({"tokenizer.json"});
+  EXPECT_EQ(names_in(resolve({.files = ModelFiles::Tokenizer})),
+            (Names{"chat_template.jinja", "tokenizer.json", "tokenizer_config.json"}));
+}
+
+TEST_F(Hub, CompletesACachedAdapterWithItsTokenizer) {
+  files = {{"adapter_config.json", "{}"},
+           {"adapter_model.safetensors", "adapter"},
+           {"tokenizer.model", "pieces"}};
+  cache_only({"adapter_config.json", "adapter_model.safetensors"});
+  EXPECT_TRUE(is_file(resolve() / "tokenizer.model"));
+  EXPECT_EQ(resolve({.files = ModelFiles::Tokenizer}), resolve());
+}
+
+TEST_F(Hub, BelievesAMarkerOfAbsenceAndOfflineMode) {
+  files["chat_template.jinja"] = "chat";
+  cache_only({"config.json", "tokenizer.json", kWeights});
+  {
+    const ScopedVariable offline("HF_HUB_OFFLINE", "1");
+    resolve();
+    EXPECT_TRUE(hub.take_requests().empty());
+  }
+  home.write(concat("hub/models--owner--model/.no_exist/", kCommit, "/chat_template.jinja"), "");
+  EXPECT_FALSE(is_file(resolve() / "chat_template.jinja"));
+}
+
+TEST_F(Hub, ForgetsA404ThatTheHubDoesNotVouchFor) {
+  files["chat_template.jinja"] = "chat";
+  files["generation_config.json"] = "{}";
+  for (const std::string name :
+       {"chat_template.jinja", "generation_config.json", "tokenizer.json"}) {
+    for (const Reply& failure : {Reply{404}, Reply{404, {{"x-repo-commit", kCommit}}}}) {
+      cache_only({});
+      alter_hub = [&](const Request& request, Reply& reply) {
+        if (file_of(request) == name) reply = failure;
+      };
+      EXPECT_FALSE(is_file(resolve() / name));
+      alter_hub = nullptr;
+      EXPECT_TRUE(is_file(resolve() / name)) << name;
+    }
+  }
+}
+
+TEST_F(Hub, ACacheThatCannotBeMarkedStillOpens) {
+  cache_only({"config.json", "tokenizer.json", kWeights});
+  home.write("hub/models--owner--model/.no_exist", "a file where the folder should be");
+  expect_weights();
+}
+
+TEST_F(Hub, APartStandsInForTheHubOnlyIfItCannotMislead) {
+  files["tokenizer_config.json"] = "{}";
+  files["chat_template.jinja"] = "chat";
+  const Names without_template{"config.json", "tokenizer.json", "tokenizer_config.json", kWeights};
+  cache_only(without_template);
+  fail_next(100, "HEAD", {503});
+  expect_weights();
+  EXPECT_EQ(take_pauses(), (Pauses{1, 2}));
+
+  // Here the hub has said that there is a template.
+  fail_next(100, "GET", {503});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"only part", "chat_template.jinja", "HF_HUB_OFFLINE"}));
+
+  cache_only({"config.json", "tokenizer.json", kWeights});
+  fail_next(100, "HEAD", {503});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"only part", "503", "HF_HUB_OFFLINE"}));
+}
+
+TEST_F(Hub, RetriesABusyServerAndABrokenConnection) {
+  for (const char* method : {"HEAD", "GET"}) {
+    for (const int status : {408, 429, 500, 502, 503, 504, LoopbackServer::kReset}) {
+      SCOPED_TRACE(concat(method, ' ', status));
+      std::filesystem::remove_all(root);
+      fail_next(5, method, {status});
+      expect_weights();
+      EXPECT_EQ(take_pauses(), (Pauses{1, 2, 4, 8, 8}));
+    }
+  }
+  std::filesystem::remove_all(root);
+  fail_next(6, "HEAD", {502});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"502"}));
+}
+
+TEST_F(Hub, WaitsAsLongAsTheServerAsks) {
+  const auto pauses_after = [&](const std::string& header, const std::string& value) {
+    std::filesystem::remove_all(root);
+    fail_next(1, "HEAD", {429, {{header, value}}});
+    expect_weights();
+    return take_pauses();
+  };
+  EXPECT_EQ(pauses_after("retry-after", "30"), Pauses{31});
+  EXPECT_EQ(pauses_after("retry-after", "soon"), Pauses{1});
+  EXPECT_EQ(pauses_after("ratelimit", R"("resolvers";r=0;t=55)"), Pauses{56});
+  EXPECT_EQ(pauses_after("ratelimit", R"("resolvers";r=7;t=55)"), Pauses{1});
+
+  std::filesystem::remove_all(root);
+  fail_next(1, "HEAD", {429, {{"retry-after", "86400"}}});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"too many requests", "in 86400 seconds"}));
+  EXPECT_TRUE(pauses.empty());
+}
+
+TEST_F(Hub, DoesNotRepeatAQuestionThatTheHubHasAnswered) {
+  for (const char* code : {"GatedRepo", "RepoNotFound", "RevisionNotFound"}) {
+    fail_next(1, "HEAD", {403, {{"x-error-code", code}}});
+    EXPECT_TRUE(refused(ErrorKind::Network, {"owner/model"})) << code;
+  }
+  EXPECT_TRUE(pauses.empty());
+}
+
+TEST_F(Hub, NamesTheHostThatRefuses) {
+  for (const int status : {403, 404}) {
+    alter_storage = [=](Reply& reply) { reply = {status}; };
+    EXPECT_TRUE(
+        refused(ErrorKind::Network, {storage.url(), "redirects", kWeights, concat(status)}));
+  }
+  // A mirror may leave it to the storage to describe a file.
+  alter_hub = [](const Request&, Reply& reply) { reply.headers.erase("x-linked-size"); };
+  EXPECT_TRUE(refused(ErrorKind::Network, {storage.url(), "404"}));
+  fail_next(100, "HEAD", {403});
+  EXPECT_TRUE(refused(ErrorKind::Network, {hub.url(), "403", "proxy"}));
+  fail_next(1, "HEAD", {403, {{"x-error-message", "This token cannot read gated models"}}});
+  EXPECT_TRUE(refused(ErrorKind::Network, {"cannot read gated models", "HF_TOKEN"}));
+  alter_storage = nullptr;
+  expect_weights();
+}
+
+TEST_F(Hub, ChecksASmallFileAgainstItsGitHash) {
+  // From FIPS 180-4's examples, and from `printf tokenizer | git hash-object --stdin`.
+  ASSERT_EQ(sha1({bytes_of("a"), bytes_of("bc")}), "a9993e364706816aba3e25717850c26c9cd0d89d");
+  ASSERT_EQ(git_hash("tokenizer"), "703b7a069546be142c86fe0fef8a4e9c1c84b110");
+  const auto damage = [&](int count) {
+    alter_hub = [=](const Request& request, Reply& reply) mutable {
+      if (request.method == "GET" && reply.body == "tokenizer" && count-- > 0) reply.body[0] = 'T';
+    };
+  };
+  damage(2);
+  EXPECT_TRUE(refused(ErrorKind::InvalidFile, {"tokenizer.json", "checksum"}));
+  damage(1);
+  EXPECT_EQ(read_file(resolve() / "tokenizer.json"), "tokenizer");
+}
+
+TEST_F(Hub, TakesAMirrorsPlainSha1) {
+  alter_hub = [](const Request&, Reply& reply) {
+    reply.headers["etag"] = sha1({bytes_of(reply.body)});
+  };
+  EXPECT_EQ(read_file(resolve() / "tokenizer.json"), "tokenizer");
+}
+
+TEST_F(Hub, AModelIsNotDownloadedInPlaceOfAnAdapter) {
+  EXPECT_TRUE(fails([&] { resolve({.files = ModelFiles::Adapter}); }, ErrorKind::Network,
+                    {"adapter_config.json"}));
+  EXPECT_TRUE(storage.take_requests().empty());
+}
+
+TEST_F(Hub, APreviewReadsAnyPartOfAFileAndKeepsNone) {
+  const ModelPreview preview = preview_model("owner/model");
+  const InputFile file = preview.opener(preview.path / kWeights).value();
+  const auto expect_parts = [&] {
+    for (const std::size_t offset : {std::size_t{0}, std::size_t{70000}, weights.size() - 40}) {
+      EXPECT_EQ(text_of(file.part(offset, 100).bytes()), weights.substr(offset, 100));
+    }
+  };
+  expect_parts();
+  EXPECT_EQ(bytes_from_storage, 240U);
+  alter_storage = [&](Reply& reply) { reply = {.body = weights}; };
+  expect_parts();
+  EXPECT_EQ(names_in(preview.path), Names{"config.json"});
 }
 
 TEST_F(Hub, HonoursTheCacheFolder) {

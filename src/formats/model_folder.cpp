@@ -1,0 +1,44 @@
+#include "formats/model_folder.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/fail.h"
+
+namespace weft {
+
+namespace fs = std::filesystem;
+
+void remove_entry(const Path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (error) fail(ErrorKind::Io, "Cannot remove ", path, ": ", error.message(), '.');
+}
+
+void duplicate_file(const Path& from, const Path& to) {
+  std::error_code error;
+  if (fs::equivalent(from, to, error)) return;
+  const Path draft = to.parent_path() / concat('.', to.filename().string(), ".link.tmp");
+  remove_entry(draft);
+  fs::create_hard_link(from, draft, error);
+  if (error) {
+    write_file(to, text_of(MappedFile(from).bytes()));
+  } else {
+    rename_durably(draft, to);
+  }
+}
+
+void replace_model(const Path& from, const Path& to) {
+  for (const char* name : kWeightFiles) remove_entry(to / name);
+  for (const char* name : kCompanionFiles) remove_entry(to / name);
+  for (const fs::directory_entry& entry : fs::directory_iterator(from)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with('.') || std::ranges::count(kWeightFiles, name) > 0) continue;
+    if (is_file(entry)) duplicate_file(entry, to / name);
+  }
+  for (const char* name : kWeightFiles) {
+    if (is_file(from / name)) duplicate_file(from / name, to / name);
+  }
+}
+
+}  // namespace weft
