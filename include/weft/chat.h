@@ -15,6 +15,10 @@
 
 namespace weft {
 
+namespace jinja {
+class Text;
+}  // namespace jinja
+
 /// One entry of a chat.
 struct Message {
   std::string role{};     ///< One word, such as "system", "user" or "assistant".
@@ -31,6 +35,9 @@ struct RenderOptions {
   std::string variables{};
   /// For templates that write the date; by default the present.
   std::optional<std::time_t> now{};
+  /// For each message, a JSON object with its other members, such as {"reasoning_content": "…"} or
+  /// {"tool_calls": […]}. A message whose entry is empty or missing has none.
+  std::vector<std::string> message_fields{};
 };
 
 /// A model's Jinja template, which lays out messages as the model saw them in training. It never
@@ -50,6 +57,10 @@ class ChatTemplate {
   /// one in a message or in `options.variables` is ordinary text.
   [[nodiscard]] std::vector<std::int32_t> encode(std::span<const Message> messages,
                                                  const RenderOptions& options = {}) const;
+
+  /// Private to Weft: that text, with a record of which bytes the template wrote itself.
+  [[nodiscard]] jinja::Text lay_out(std::span<const Message> messages,
+                                    const RenderOptions& options) const;
 
   /// The one that it was made with.
   [[nodiscard]] const Tokenizer& tokenizer() const;

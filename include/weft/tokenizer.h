@@ -31,7 +31,7 @@ struct TextRange {
 
 /// A token with a role, under the name by which a chat template knows it.
 struct NamedToken {
-  std::string name;  ///< "bos_token", "eos_token", "unk_token" or "pad_token".
+  std::string name;  ///< Such as "bos_token", "eos_token" or "pad_token".
   std::string text;  ///< How it is spelt, such as "<|endoftext|>".
 };
 
@@ -39,8 +39,8 @@ struct NamedToken {
 /// one.
 class Tokenizer {
  public:
-  /// From a folder with `tokenizer.json` or with `vocab.json` and `merges.txt`, from one of those
-  /// files, from a GGUF file, or from `owner/name` on the Hugging Face hub.
+  /// From a folder with `tokenizer.json`, `tokenizer.model`, or `vocab.json` and `merges.txt`, from
+  /// one of those files, from a GGUF file, or from `owner/name` on the Hugging Face hub.
   [[nodiscard]] static Tokenizer load(const std::string& source);
 
   /// Whether a local folder or GGUF file has what `load` needs.
@@ -87,6 +87,10 @@ class Tokenizer {
   /// SentencePiece tokenizer puts before a text.
   [[nodiscard]] std::vector<std::int32_t> encode_continuation(
       std::string_view text, SpecialTokens special = SpecialTokens::AsText) const;
+
+  /// The same, with special tokens only within `trusted`.
+  [[nodiscard]] std::vector<std::int32_t> encode_continuation(
+      std::string_view text, std::span<const TextRange> trusted) const;
 
   /// The tokens' exact bytes, which need not be valid UTF-8, less the space that a SentencePiece
   /// tokenizer puts before a text. For tokens that continue a text, use `TextStream`.

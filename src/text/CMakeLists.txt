@@ -6,18 +6,23 @@ target_sources(weft PRIVATE
   chat_template.cpp
   definition.cpp
   encoder.cpp
+  end_tokens.cpp
   gguf_tokenizer.cpp
   gguf_words.cpp
+  hugging_face_classes.cpp
+  hugging_face_config.cpp
   hugging_face_read.cpp
   hugging_face_stages.cpp
   hugging_face_write.cpp
   limits.cpp
   merges.cpp
   normalizer.cpp
+  sentence_piece.cpp
   splitter.cpp
   tokenizer.cpp
   tokenizer_files.cpp
   trust.cpp
+  typed_tokens.cpp
 )
 add_subdirectory(jinja)
 

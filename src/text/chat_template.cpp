@@ -1,3 +1,5 @@
+#include "text/chat_template.h"
+
 #include <weft/chat.h>
 
 #include <algorithm>
@@ -29,24 +31,35 @@ Text role_of(const Message& message) {
   return Text(message.role);
 }
 
-jinja::List list_of(std::span<const Message> messages) {
+jinja::List list_of(std::span<const Message> messages, std::span<const std::string> fields) {
   jinja::List list;
   for (const Message& message : messages) {
     jinja::Dict entries;
     entries.set("role", role_of(message));
     entries.set("content", Text(message.content, Origin::Content));
+    if (list.size() < fields.size() && !fields[list.size()].empty()) {
+      const Json given = Json::parse(fields[list.size()], "the fields of a message");
+      for (const Json& member : given.members()) {
+        require(member.key() != "role" && member.key() != "content", "The fields of a message ",
+                "have \"", member.key(), "\"; give that in the message itself.");
+        entries.set(Text(member.key(), Origin::Content),
+                    jinja::Value::from_json(member, Origin::Content));
+      }
+    }
     list.emplace_back(std::move(entries));
   }
   return list;
 }
 
 /// About how many bytes the template is given. Throws if that is too many.
-std::size_t input_size(std::span<const Message> messages, std::string_view variables) {
+std::size_t input_size(std::span<const Message> messages, const RenderOptions& options) {
+  const std::string& variables = options.variables;
   constexpr std::size_t kBytesPerMessage = 256;
   std::size_t bytes = 0;
   for (const Message& message : messages) {
     bytes += kBytesPerMessage + message.role.size() + message.content.size();
   }
+  for (const std::string& fields : options.message_fields) bytes += fields.size();
   require(bytes <= jinja::kLongestChat, "The messages take ", bytes_text(bytes),
           ", and a chat holds at most ", bytes_text(jinja::kLongestChat), "; shorten them.");
   require(variables.size() <= jinja::kLongestVariables, "The template's variables take ",
@@ -63,7 +76,9 @@ void check_growth(std::size_t input, std::size_t output) {
        " times the messages; correct the template.");
 }
 
-std::vector<TextRange> written_by_template(const Text& text) {
+}  // namespace
+
+std::vector<TextRange> text::written_by_template(const Text& text) {
   std::vector<TextRange> ranges;
   for (std::size_t offset = 0; offset < text.size(); ++offset) {
     if (text.origin(offset) != Origin::Template) continue;
@@ -73,12 +88,10 @@ std::vector<TextRange> written_by_template(const Text& text) {
   return ranges;
 }
 
-}  // namespace
-
 struct ChatTemplate::State {
   [[nodiscard]] Text render(std::span<const Message> messages, const RenderOptions& options) const {
     require(!messages.empty(), "There are no messages to render; give at least one.");
-    const std::size_t input = input_size(messages, options.variables);
+    const std::size_t input = input_size(messages, options);
     jinja::Variables variables{{"tools", nullptr}, {"documents", nullptr}};
     for (const auto& [name, text] : tokenizer.named_tokens()) variables[name] = Text(text);
     if (!options.variables.empty()) {
@@ -87,7 +100,7 @@ struct ChatTemplate::State {
         variables[member.key()] = jinja::Value::from_json(member, Origin::Content);
       }
     }
-    variables["messages"] = list_of(messages);
+    variables["messages"] = list_of(messages, options.message_fields);
     variables["add_generation_prompt"] = options.add_generation_prompt;
     Text text = program.render(std::move(variables), options.now.value_or(std::time(nullptr)));
     check_growth(input, text.size());
@@ -112,7 +125,11 @@ std::string ChatTemplate::render(std::span<const Message> messages,
 std::vector<std::int32_t> ChatTemplate::encode(std::span<const Message> messages,
                                                const RenderOptions& options) const {
   const Text text = state_->render(messages, options);
-  return tokenizer().encode(text.bytes(), written_by_template(text));
+  return tokenizer().encode(text.bytes(), text::written_by_template(text));
+}
+
+Text ChatTemplate::lay_out(std::span<const Message> messages, const RenderOptions& options) const {
+  return state_->render(messages, options);
 }
 
 const Tokenizer& ChatTemplate::tokenizer() const { return state_->tokenizer; }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -89,8 +90,13 @@ struct Definition {
   std::optional<std::int32_t> end_of_text;
   std::optional<std::int32_t> unknown;
   std::optional<std::int32_t> padding;
-  std::vector<std::int32_t> ends_of_turn;  ///< Those that a file names as such.
+  std::vector<std::int32_t> ends_of_turn;           ///< Those that a file names as such.
+  std::map<std::string, std::int32_t> other_roles;  ///< By names such as "sep_token".
+  /// What transformers puts after a whole text. It is only kept for saving: a prompt that a model
+  /// is to continue does not end, and training ends each document itself.
+  std::optional<std::int32_t> appended;
   std::string chat_template;
+  std::map<std::string, std::string> named_templates;  ///< Beside that one, such as "tool_use".
 
   /// One more than the largest id.
   [[nodiscard]] std::int32_t size() const;

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
 
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "formats/diagnose.h"
 #include "text/byte_spelling.h"
+#include "text/end_tokens.h"
 #include "text/gguf_words.h"
-#include "text/hash.h"
 #include "text/hugging_face.h"
 #include "text/limits.h"
 #include "text/merges.h"
 #include "text/normalizer.h"
+#include "text/typed_tokens.h"
 
 namespace weft {
 namespace text {
@@ -29,16 +29,21 @@ constexpr const char* kAddBegin = "tokenizer.ggml.add_bos_token";
 constexpr const char* kAddEnd = "tokenizer.ggml.add_eos_token";
 constexpr const char* kAddSpace = "tokenizer.ggml.add_space_prefix";
 constexpr const char* kChatTemplate = "tokenizer.chat_template";
+/// Each further template has a key that ends in its name, and another key lists the names.
+constexpr std::string_view kNamedTemplate = "tokenizer.chat_template.";
+constexpr const char* kTemplateNames = "tokenizer.chat_templates";
 constexpr std::array kEndsOfTurn{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 static_assert(kEndsOfTurn.size() == text::kMostEndsOfTurn);
 /// The stages of tokenizer.json, for a tokenizer whose finer points the other keys cannot hold.
 constexpr const char* kPipeline = "tokenizer.weft.pipeline";
+/// Roles such as "mask_token", as tokenizer_config.json has them.
+constexpr const char* kOtherRoles = "tokenizer.weft.roles";
+/// This stands in for `kAddEnd`, under which llama.cpp would end each prompt of a chat.
+constexpr const char* kAppended = "tokenizer.weft.appended_token_id";
 
 constexpr std::string_view kByteLevel = "gpt2";
 constexpr std::string_view kSentencePiece = "llama";
 constexpr std::int64_t kNoToken = 0xFFFFFFFF;
-
-enum TokenType : std::uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
 
 Normalizer prepend_mark() { return {Normalizer::Kind::Prepend, "", std::string(kSpaceMark)}; }
 Normalizer mark_spaces() { return {Normalizer::Kind::Replace, " ", std::string(kSpaceMark)}; }
@@ -73,20 +78,8 @@ void read_tokens(const GgufMetadata& metadata, Definition& definition) {
   require_at_most(kMostTokens, tokens.size(), metadata.source(), "tokens");
   const auto types =
       per_token<std::int64_t>(metadata.integers(kTypes), Normal, tokens.size(), metadata, kTypes);
-  auto& spellings = definition.spellings;
-  spellings.resize(tokens.size());
-  std::unordered_set<std::string_view, KeyedHash> seen(tokens.size());
-  // Of two ids with one text, llama.cpp uses the last.
-  for (auto id = static_cast<std::int32_t>(tokens.size()); id-- > 0;) {
-    if (types[id] == Unused || tokens[id].empty() || !seen.insert(tokens[id]).second) continue;
-    spellings[id] = tokens[id];
-    if (types[id] == Control || types[id] == Unknown || types[id] == UserDefined) {
-      definition.added.push_back({id, spellings[id], types[id] != UserDefined});
-    }
-  }
-  std::ranges::reverse(definition.added);
-  while (!spellings.empty() && spellings.back().empty()) spellings.pop_back();
-  if (spellings.empty()) refuse_key(metadata, kTokens, "has no token");
+  read_typed_tokens(tokens, types, definition);
+  if (definition.spellings.empty()) refuse_key(metadata, kTokens, "has no token");
 }
 
 void read_roles(const GgufMetadata& metadata, Definition& definition) {
@@ -95,12 +88,22 @@ void read_roles(const GgufMetadata& metadata, Definition& definition) {
     if (metadata.has(role.gguf_key)) id = metadata.token_id(role.gguf_key);
     if (id && definition.text_of(*id).empty()) id.reset();
   }
-  if (definition.end_of_text) definition.make_special(*definition.end_of_text);
-  for (const char* key : kEndsOfTurn) {
+  const auto token = [&](const char* key) {
     const std::optional<std::int32_t> id = metadata.token_id(key);
-    if (!id || definition.text_of(*id).empty()) continue;
-    definition.make_special(*id);
-    definition.ends_of_turn.push_back(*id);
+    return id && !definition.text_of(*id).empty() ? id : std::nullopt;
+  };
+  for (const char* key : kEndsOfTurn) {
+    if (const auto id = token(key)) definition.ends_of_turn.push_back(*id);
+  }
+  definition.appended =
+      metadata.flag(kAddEnd).value_or(false) ? definition.end_of_text : token(kAppended);
+}
+
+void read_templates(const GgufMetadata& metadata, Definition& definition) {
+  definition.chat_template = metadata.text(kChatTemplate).value_or("");
+  for (const std::string& key : metadata.keys()) {
+    if (!key.starts_with(kNamedTemplate)) continue;
+    definition.named_templates[key.substr(kNamedTemplate.size())] = metadata.text(key).value_or("");
   }
 }
 
@@ -146,7 +149,6 @@ void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
 Definition read_standard_keys(const GgufMetadata& metadata) {
   const std::string model = metadata.text(kModel).value_or("");
   if (model != kByteLevel && model != kSentencePiece) refuse_value(metadata, kModel, model);
-  if (metadata.flag(kAddEnd).value_or(false)) refuse_value(metadata, kAddEnd, "true");
   Definition definition;
   read_tokens(metadata, definition);
   if (model == kByteLevel) {
@@ -156,7 +158,8 @@ Definition read_standard_keys(const GgufMetadata& metadata) {
   }
   definition.add_begin_of_text =
       definition.begin_of_text && metadata.flag(kAddBegin).value_or(definition.add_begin_of_text);
-  definition.chat_template = metadata.text(kChatTemplate).value_or("");
+  make_ends_special(definition);
+  read_templates(metadata, definition);
   return definition;
 }
 
@@ -256,6 +259,10 @@ void write_roles(const Definition& definition, GgufMetadata& metadata) {
     metadata.set_integer(kEndsOfTurn.at(i), definition.ends_of_turn[i]);
   }
   metadata.set_flag(kAddBegin, definition.add_begin_of_text);
+  if (definition.appended) metadata.set_integer(kAppended, *definition.appended);
+  if (!definition.other_roles.empty()) {
+    metadata.set_text(kOtherRoles, write_other_roles(definition).dump());
+  }
 }
 
 /// Without normalisers it makes no difference whether a token is found before or after them.
@@ -275,7 +282,6 @@ GgufMetadata write_keys(const Definition& definition, std::int64_t count) {
     write_sentence_piece(definition, count, metadata);
   }
   write_roles(definition, metadata);
-  if (!definition.chat_template.empty()) metadata.set_text(kChatTemplate, definition.chat_template);
   if (effective_pipeline(read_standard_keys(metadata)) != effective_pipeline(definition)) {
     metadata.set_text(kPipeline, write_pipeline(definition).dump());
   }
@@ -294,7 +300,11 @@ std::optional<Tokenizer> tokenizer_from_gguf(const GgufMetadata& metadata) {
   if (!has_tokenizer(metadata)) return std::nullopt;
   text::Definition definition = text::read_standard_keys(metadata);
   if (const std::optional<std::string> pipeline = metadata.text(text::kPipeline)) {
+    definition.added.clear();
     text::read_pipeline(Json::parse(*pipeline, metadata.source()), metadata.source(), definition);
+  }
+  if (const std::optional<std::string> roles = metadata.text(text::kOtherRoles)) {
+    text::read_other_roles(Json::parse(*roles, metadata.source()), metadata.source(), definition);
   }
   return Tokenizer(std::move(definition));
 }
@@ -303,7 +313,26 @@ void write_gguf_metadata(const Tokenizer& tokenizer, std::int64_t vocab_size,
                          GgufMetadata& metadata) {
   require(tokenizer.size() <= vocab_size, "The tokenizer has ", tokenizer.size(),
           " tokens, but the model only ", vocab_size, "; use the model's own tokenizer.");
+  for (const char* key : {text::kPipeline, text::kOtherRoles, text::kAppended}) metadata.erase(key);
   metadata.merge(text::write_keys(text::with_marked_spaces(tokenizer.definition()), vocab_size));
+  write_gguf_templates(tokenizer, metadata);
+}
+
+void write_gguf_templates(const Tokenizer& tokenizer, GgufMetadata& metadata) {
+  const text::Definition& definition = tokenizer.definition();
+  if (definition.chat_template.empty() && definition.named_templates.empty()) return;
+  for (const std::string& key : metadata.keys()) {
+    if (key.starts_with(text::kChatTemplate)) metadata.erase(key);
+  }
+  if (!definition.chat_template.empty()) {
+    metadata.set_text(text::kChatTemplate, definition.chat_template);
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, source] : definition.named_templates) {
+    metadata.set_text(concat(text::kNamedTemplate, name), source);
+    names.push_back(name);
+  }
+  if (!names.empty()) metadata.set_texts(text::kTemplateNames, names);
 }
 
 }  // namespace weft

@@ -21,4 +21,7 @@ namespace weft {
 void write_gguf_metadata(const Tokenizer& tokenizer, std::int64_t vocab_size,
                          GgufMetadata& metadata);
 
+/// Puts the tokenizer's chat templates, if it has any, in place of those in `metadata`.
+void write_gguf_templates(const Tokenizer& tokenizer, GgufMetadata& metadata);
+
 }  // namespace weft

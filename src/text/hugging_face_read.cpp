@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <unordered_set>
 
 #include "base/ascii.h"
@@ -91,44 +90,6 @@ AddedToken read_added_token(std::int32_t id, const Json& entry, std::string_view
           .strip_right = entry.get("rstrip", false)};
 }
 
-/// A token with a role is special, whatever its entry says.
-void read_roles(const Json& config, Definition& definition) {
-  if (!config.find("eos_token")) {
-    for (const std::string_view usual : {kEndOfText, {"<|end_of_text|>"}, {"</s>"}}) {
-      if (!definition.end_of_text) definition.end_of_text = definition.find(usual);
-    }
-    // GPT-2 starts a text with the token that ends one.
-    if (!definition.begin_of_text) definition.begin_of_text = definition.find(kEndOfText);
-    if (definition.end_of_text) definition.make_special(*definition.end_of_text);
-  }
-  for (const Role& role : kRoles) {
-    const Json* named = config.find(role.name);
-    if (!named) continue;
-    if (named->is_object()) named = &named->at("content");
-    const std::optional<std::int32_t> id = definition.find(named->as<std::string_view>());
-    if (!id) continue;
-    definition.make_special(*id);
-    const bool settled = role.id == &Definition::begin_of_text && definition.add_begin_of_text;
-    if (!settled) definition.*role.id = id;
-  }
-}
-
-/// Whether `ByteLevel` is the only pre-tokenizer.
-bool is_like_gpt2(const Definition& definition) {
-  const auto& patterns = definition.split_patterns;
-  return definition.alphabet == Alphabet::Bytes &&
-         (patterns.empty() || (patterns.size() == 1 && patterns.front() == kGpt2Pattern));
-}
-
-/// There is one, or a list of them with names.
-std::string read_chat_template(const Json& templates) {
-  if (!templates.is_array()) return templates.as<std::string>();
-  for (const Json& entry : templates.items()) {
-    if (entry.get<std::string_view>("name") == "default") return entry.get<std::string>("template");
-  }
-  return {};
-}
-
 }  // namespace
 
 Definition read_tokenizer(const Json& tokenizer, std::string_view source) {
@@ -167,37 +128,21 @@ Definition read_merges(const Json& vocabulary, std::string_view merges, std::str
   return definition;
 }
 
-void read_added_tokens(const Json& tokens, Definition& definition) {
-  add_tokens(tokens.members(), definition, [](const Json& entry) {
-    return AddedToken{.id = entry.as<std::int32_t>(), .text = entry.key()};
+void read_added_tokens(const Json& tokens, const Json& config, Definition& definition) {
+  const std::vector<std::string_view> listed = listed_special_tokens(config);
+  const std::unordered_set<std::string_view, KeyedHash> special(listed.begin(), listed.end());
+  add_tokens(tokens.members(), definition, [&](const Json& entry) {
+    return AddedToken{.id = entry.as<std::int32_t>(),
+                      .text = entry.key(),
+                      .special = special.contains(entry.key())};
   });
 }
 
-void read_config(const Json& config, std::string_view source, Definition& definition) {
-  refuse_options(source, config, {"add_eos_token"});
-  if (const Json* prefix = config.find("add_prefix_space"); prefix && is_like_gpt2(definition)) {
-    definition.prefix_space = prefix->as<bool>() ? PrefixSpace::Always : PrefixSpace::Never;
-  }
-  if (const Json* added = config.find("added_tokens_decoder")) {
-    add_tokens(added->members(), definition, [&](const Json& entry) {
-      return read_added_token(ascii::parse<std::int32_t>(entry.key()).value_or(-1), entry, source);
-    });
-  }
-  read_roles(config, definition);
-  if (config.get("add_bos_token", false) && definition.begin_of_text) {
-    definition.add_begin_of_text = true;
-  }
-  if (const Json* ids = config.find("end_of_turn_ids")) {
-    definition.ends_of_turn = ids->as<std::vector<std::int32_t>>();
-    const auto is_added = [&](std::int32_t id) { return definition.added_token(id) != nullptr; };
-    if (definition.ends_of_turn.size() > kMostEndsOfTurn ||
-        !std::ranges::all_of(definition.ends_of_turn, is_added)) {
-      ids->reject(concat("at most ", kMostEndsOfTurn, " ids of added tokens"));
-    }
-  }
-  if (const Json* templates = config.find("chat_template")) {
-    definition.chat_template = read_chat_template(*templates);
-  }
+void read_added_tokens_decoder(const Json& tokens, std::string_view source,
+                               Definition& definition) {
+  add_tokens(tokens.members(), definition, [&](const Json& entry) {
+    return read_added_token(ascii::parse<std::int32_t>(entry.key()).value_or(-1), entry, source);
+  });
 }
 
 }  // namespace weft::text

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/fail.h"
 #include "formats/diagnose.h"
 #include "text/hugging_face.h"
@@ -142,18 +144,23 @@ Decoding read_decoders(const Stages& stages, Alphabet alphabet) {
   return decoding;
 }
 
-/// The token that a `TemplateProcessing` puts before a single text, if any.
-std::optional<std::int32_t> read_template(const Stages& stages, const Json& stage,
-                                          const Definition& definition) {
+/// A `TemplateProcessing` may put one token before a single text, and one after it.
+void read_template(const Stages& stages, const Json& stage, Definition& definition) {
+  const auto id_of = [&](const Json& part) {
+    const auto name = part.at("SpecialToken").get<std::string_view>("id");
+    const Json& listed = stage.at("special_tokens").at(name).at("ids");
+    const auto ids = listed.as<std::vector<std::int32_t>>();
+    if (ids.size() != 1 || definition.text_of(ids.front()).empty()) listed.reject("one token's id");
+    return ids.front();
+  };
   const std::vector<Json>& parts = stage.at("single").items();
-  stages.expect(!parts.empty() && parts.size() <= 2 && parts.back().find("Sequence"), stage,
-                " for more than one token before the text");
-  if (parts.size() == 1) return std::nullopt;
-  const auto name = parts.front().at("SpecialToken").get<std::string_view>("id");
-  const Json& listed = stage.at("special_tokens").at(name).at("ids");
-  const auto ids = listed.as<std::vector<std::int32_t>>();
-  if (ids.size() != 1 || definition.text_of(ids.front()).empty()) listed.reject("one token's id");
-  return ids.front();
+  const auto text =
+      std::ranges::find_if(parts, [](const Json& part) { return part.find("Sequence"); });
+  stages.expect(text != parts.end() && text - parts.begin() <= 1 && parts.end() - text <= 2, stage,
+                " for more than one token on either side of the text");
+  if (text != parts.begin()) definition.begin_of_text = id_of(parts.front());
+  if (text + 1 != parts.end()) definition.appended = id_of(parts.back());
+  definition.add_begin_of_text = definition.begin_of_text.has_value();
 }
 
 }  // namespace
@@ -178,9 +185,9 @@ void read_post_processor(const Json& tokenizer, std::string_view source, Definit
   const Stages stages(tokenizer, "post_processor", "processors", source);
   for (const Json* stage : stages) {
     if (type_of(*stage) == "ByteLevel") continue;  // It only adjusts offsets.
-    stages.expect(type_of(*stage) == "TemplateProcessing" && !definition.add_begin_of_text, *stage);
-    definition.begin_of_text = read_template(stages, *stage, definition);
-    definition.add_begin_of_text = definition.begin_of_text.has_value();
+    const bool adds_tokens = definition.add_begin_of_text || definition.appended;
+    stages.expect(type_of(*stage) == "TemplateProcessing" && !adds_tokens, *stage);
+    read_template(stages, *stage, definition);
   }
 }
 

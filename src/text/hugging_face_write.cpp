@@ -89,19 +89,43 @@ Json decoder(const Definition& definition) {
 }
 
 Json post_processor(const Definition& definition) {
-  if (!definition.add_begin_of_text || !definition.begin_of_text) return {};
-  const std::string_view name = definition.text_of(*definition.begin_of_text);
+  const auto before = definition.add_begin_of_text ? definition.begin_of_text : std::nullopt;
+  if (!before && !definition.appended) return {};
+  Json tokens = Json::object();
   const auto part = [](std::string_view kind, std::string_view id, int type) {
     return Json::object({{kind, Json::object({{"id", id}, {"type_id", type}})}});
   };
-  const Json single = Json::array({part("SpecialToken", name, 0), part("Sequence", "A", 0)});
-  const Json token = Json::object({{"id", name},
-                                   {"ids", Json::array().push(*definition.begin_of_text)},
-                                   {"tokens", Json::array().push(name)}});
+  const auto special = [&](std::int32_t id, int type) {
+    const std::string_view name = definition.text_of(id);
+    tokens.set(name, Json::object({{"id", name},
+                                   {"ids", Json::array().push(id)},
+                                   {"tokens", Json::array().push(name)}}));
+    return part("SpecialToken", name, type);
+  };
+  const auto with_text = [&](Json parts, std::string_view name, int type) {
+    if (before) parts.push(special(*before, type));
+    parts.push(part("Sequence", name, type));
+    if (definition.appended) parts.push(special(*definition.appended, type));
+    return parts;
+  };
+  const Json single = with_text(Json::array(), "A", 0);
+  const Json pair = with_text(single, "B", 1);
   return stage("TemplateProcessing")
       .add("single", single)
-      .add("pair", Json(single).push(part("SpecialToken", name, 1)).push(part("Sequence", "B", 1)))
-      .add("special_tokens", Json::object({{name, token}}));
+      .add("pair", pair)
+      .add("special_tokens", tokens);
+}
+
+/// One template is a text, and several are a list with their names.
+Json chat_templates(const Definition& definition) {
+  if (definition.named_templates.empty()) return definition.chat_template;
+  Json list = Json::array();
+  const auto add = [&](std::string_view name, std::string_view source) {
+    list.push(Json::object({{"name", name}, {"template", source}}));
+  };
+  if (!definition.chat_template.empty()) add("default", definition.chat_template);
+  for (const auto& [name, source] : definition.named_templates) add(name, source);
+  return list;
 }
 
 Json model(const Definition& definition) {
@@ -143,6 +167,16 @@ Json write_tokenizer(const Definition& definition) {
   return result;
 }
 
+Json write_other_roles(const Definition& definition) {
+  Json roles = Json::object();
+  Json extra = Json::object();
+  for (const auto& [name, id] : definition.other_roles) {
+    (name.ends_with("_token") ? roles : extra).add(name, definition.text_of(id));
+  }
+  if (!extra.members().empty()) roles.add("extra_special_tokens", extra);
+  return roles;
+}
+
 Json write_config(const Definition& definition) {
   // This class takes tokenizer.json as it is. Left to itself it would also return token type ids,
   // which GPT-2 would add to the embeddings.
@@ -157,10 +191,14 @@ Json write_config(const Definition& definition) {
     const AddedToken* token = definition.added_token((definition.*role.id).value_or(-1));
     if (token) config.add(role.name, token->text);
   }
+  const Json other_roles = write_other_roles(definition);
+  for (const Json& role : other_roles.members()) config.add(role.key(), role);
   // A GGUF file names these, and transformers has no key for them.
   if (!definition.ends_of_turn.empty())
     config.add("end_of_turn_ids", Json::array(definition.ends_of_turn));
-  if (!definition.chat_template.empty()) config.add("chat_template", definition.chat_template);
+  if (const Json templates = chat_templates(definition); templates != Json("")) {
+    config.add("chat_template", templates);
+  }
   return config;
 }
 

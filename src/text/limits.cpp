@@ -23,6 +23,10 @@ void check_limits(const Definition& definition) {
   for (const std::string& pattern : definition.split_patterns) {
     require_at_most(kLongestPattern, pattern.size(), kSource, "bytes in a split pattern");
   }
+  require_at_most(kMostNames, definition.named_templates.size(), kSource, "chat templates");
+  for (const auto& [name, source] : definition.named_templates) {
+    require_at_most(kLongestName, name.size(), kSource, "bytes in the name of a chat template");
+  }
 }
 
 }  // namespace weft::text

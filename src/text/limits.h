@@ -21,6 +21,10 @@ inline constexpr std::size_t kLongestScoredToken = 1024;
 inline constexpr std::size_t kLongestReplacement = 64;
 inline constexpr std::size_t kLongestPattern = 4096;
 
+/// Of the roles beyond the usual four, of the templates beside the default, and of their names.
+inline constexpr std::size_t kMostNames = 64;
+inline constexpr std::size_t kLongestName = 128;
+
 /// Each stage is a pass over the text, and each split a level of recursion.
 inline constexpr std::size_t kMostStages = 16;
 /// Normalising n bytes gives at most `kMostGrowth` n + `kMostPrepended`. NFC and the marking of

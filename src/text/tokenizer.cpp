@@ -1,7 +1,5 @@
 #include <weft/tokenizer.h>
 
-#include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/fail.h"
@@ -10,6 +8,7 @@
 #include "text/bpe_trainer.h"
 #include "text/byte_spelling.h"
 #include "text/encoder.h"
+#include "text/end_tokens.h"
 #include "text/limits.h"
 #include "text/normalizer.h"
 
@@ -18,11 +17,6 @@ namespace {
 
 using text::Alphabet;
 using text::Definition;
-
-/// Files rarely say which tokens end a turn, so they are known by their texts.
-constexpr std::array<std::string_view, 7> kEndTexts{
-    text::kEndOfText, "<|end_of_text|>", "<|eot_id|>",   "<|eom_id|>",
-    "<|im_end|>",     "<|end|>",         "<end_of_turn>"};
 
 std::vector<std::string> distinct_characters(std::string_view text) {
   constexpr char32_t kCodes = 0x110000;
@@ -140,8 +134,12 @@ std::vector<std::int32_t> Tokenizer::encode_prompt(std::string_view text,
 std::vector<std::int32_t> Tokenizer::encode_continuation(std::string_view text,
                                                          SpecialTokens special) const {
   const TextRange trusted{0, special == SpecialTokens::Parse ? text.size() : 0};
-  return state_->encoder.encode(text, text::Trust(std::span(&trusted, 1), text.size()),
-                                text::Start::WithinText);
+  return encode_continuation(text, std::span(&trusted, 1));
+}
+
+std::vector<std::int32_t> Tokenizer::encode_continuation(std::string_view text,
+                                                         std::span<const TextRange> trusted) const {
+  return state_->encoder.encode(text, text::Trust(trusted, text.size()), text::Start::WithinText);
 }
 
 std::string Tokenizer::decode(std::span<const std::int32_t> ids) const {
@@ -165,17 +163,7 @@ std::optional<std::int32_t> Tokenizer::end_of_text() const { return definition()
 
 bool Tokenizer::adds_begin_of_text() const { return definition().add_begin_of_text; }
 
-std::vector<std::int32_t> Tokenizer::end_ids() const {
-  const auto& named = definition().ends_of_turn;
-  std::vector<std::int32_t> ids;
-  for (const text::AddedToken& token : definition().added) {
-    if (token.id == end_of_text() || std::ranges::count(named, token.id) > 0 ||
-        (token.special && std::ranges::count(kEndTexts, token.text) > 0)) {
-      ids.push_back(token.id);
-    }
-  }
-  return ids;
-}
+std::vector<std::int32_t> Tokenizer::end_ids() const { return text::end_ids_of(definition()); }
 
 std::vector<NamedToken> Tokenizer::named_tokens() const {
   std::vector<NamedToken> tokens;
@@ -183,6 +171,9 @@ std::vector<NamedToken> Tokenizer::named_tokens() const {
     if (const std::optional<std::int32_t> id = definition().*role.id) {
       tokens.push_back({std::string(role.name), std::string(token(*id))});
     }
+  }
+  for (const auto& [name, id] : definition().other_roles) {
+    tokens.push_back({name, std::string(token(id))});
   }
   return tokens;
 }

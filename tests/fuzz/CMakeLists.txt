@@ -7,6 +7,7 @@ set(parsers
   gguf
   npy
   safetensors
+  sentence_piece
   token_file
   tokenizer
 )

@@ -37,7 +37,7 @@ std::vector<std::string> seeds() {
   std::string wide = "\xFF\xFE";
   for (const char c : record) wide += {c, '\0'};
   std::vector<std::string> inputs{
-      join({"a.txt", "\xEF\xBB\xBF" + text + "<|endoftext|>caf\xE9"}),
+      join({"a.txt", "\xEF\xBB\xBF" + text + "<|endoftext|>café"}),
       join({"a.txt", wide}),
       join({"a.jsonl", record + "\r\n\r\n" + record}),
       join({"a.json", "[\n" + record + ",\n" + record + "\n]\n"}),
@@ -48,13 +48,15 @@ std::vector<std::string> seeds() {
       R"({"system": "S", "messages": [{"role": "user", "content": [{"text": "Q"}]},)"
       R"( {"role": "assistant", "content": "A", "weight": 1, "tool_calls": []},)"
       R"( {"role": "customer", "content": "R"}, {"role": "assistant", "content": 4}]})";
-  for (const std::string line :
-       {kRichChat,
-        R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]})",
-        R"([{"role": "developer", "content": "Q"}, {"role": "assistant", "content": "A"}])",
-        R"({"prompt": "Q", "completion": "A"})",
-        R"({"prompt": [{"role": "user", "content": "Q"}], "response": "A"})",
-        R"({"instruction": "Q", "input": "I", "output": "A", "history": [["a", "b"]]})"}) {
+  for (
+      const std::string line :
+      {kRichChat,
+       R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]})",
+       R"([{"role": "developer", "content": "Q"}, {"role": "assistant", "content": "A"}])",
+       R"({"prompt": "Q", "completion": "A"})",
+       R"({"prompt": "Q", "completion": "A<|endoftext|>", "tools": "[{}]", "label": true, "id": 1})",
+       R"({"prompt": [{"role": "user", "content": "Q"}], "response": "A"})",
+       R"({"instruction": "Q", "input": "I", "output": "A", "history": [["a", "b"]]})"}) {
     inputs.push_back(join({"a.jsonl", concat(line, '\n', record, '\n', line)}));
   }
   return inputs;

@@ -100,7 +100,7 @@ void read(std::string_view input) {
       events += bytes;
       return true;
     });
-    expect_events(events);
+    response.content_type == "application/json" ? expect_json(events) : expect_events(events);
   } else if (response.status != 204) {
     expect_json(response.body);
   }

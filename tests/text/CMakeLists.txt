@@ -5,6 +5,7 @@ weft_test(text
   gguf_tokenizer_test.cpp
   gpt2_test.cpp
   jinja_test.cpp
+  older_files_test.cpp
   pipeline_test.cpp
   tokenizer_test.cpp
 )

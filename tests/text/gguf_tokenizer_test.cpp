@@ -36,6 +36,15 @@ GgufMetadata sentence_piece() {
   return metadata;
 }
 
+TEST(GgufTokenizer, KnowsAnEndOfTurnOfAnyType) {
+  for (const std::int32_t type : {1, 3, 4}) {  // Normal, control and user-defined.
+    GgufMetadata metadata = byte_level("gpt-2", {"a", "b", "ab", "<|im_end|>"}, {"a b"});
+    metadata.set_integers("tokenizer.ggml.token_type", Ids{1, 1, 1, type});
+    EXPECT_EQ(read(metadata).encode("a<|im_end|>", SpecialTokens::Parse), (Ids{0, 3})) << type;
+    EXPECT_EQ(read(metadata).end_ids(), Ids{3}) << type;
+  }
+}
+
 class PublicVocabulary : public testing::Test {
  protected:
   void SetUp() override { WEFT_NEEDS_TEST_DATA(); }
