@@ -9,6 +9,7 @@
 #include "models/adapter.h"
 #include "stop_signal.h"
 #include "terminal.h"
+#include "train/run_folder.h"
 
 namespace weft::cli {
 namespace {
@@ -27,19 +28,20 @@ struct Stopped : std::exception {};
 class Convert final : public Command {
  public:
   Usage usage(Session& /*session*/) override {
-    return {"convert",
-            "Write a model as GGUF or as a Hugging Face folder, in any type, merging any LoRA",
-            "weft convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smol.gguf",
-            {model_flag(model_), preset_flag(preset_, "Random weights instead, with no vocabulary"),
-             required(text_flag("--out", "FILE.gguf|DIR", out_,
-                                "A GGUF file, or else a Hugging Face folder")),
-             adapter_flag(options_.weights),
-             type_flag(options_.weights,
-                       "as the model's files hold them; f16 for bf16, a preset or a merged LoRA"),
-             number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
-             number_flag("--threads", options_.threads, {1, 1024},
-                         "Threads that quantise (default: one per core)"),
-             switch_flag("--overwrite", overwrite_, "Replace a model at --out")}};
+    return {
+        "convert",
+        "Write a model as GGUF or as a Hugging Face folder, in any type, merging any LoRA",
+        "weft convert --model HuggingFaceTB/SmolLM2-135M-Instruct --type q8_0 --out smol.gguf",
+        {model_flag(model_), preset_flag(preset_, "Random weights instead, with no vocabulary"),
+         required(text_flag("--out", "FILE.gguf|DIR", out_,
+                            "A GGUF file, or else a Hugging Face folder")),
+         adapter_flag(options_.weights),
+         type_flag(options_.weights,
+                   "as the model's files hold them; f16 for a preset, or where blocks are decoded"),
+         number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
+         number_flag("--threads", options_.threads, {1, 1024},
+                     "Threads that quantise (default: one per core)"),
+         switch_flag("--overwrite", overwrite_, "Replace a model at --out")}};
   }
 
   Json run(Session& /*session*/) override {
@@ -59,6 +61,9 @@ class Convert final : public Command {
     }
     std::error_code missing;
     const bool is_free = !fs::exists(out, missing) || (is_folder(out) && fs::is_empty(out));
+    require(!train::belongs_to_run(out), out,
+            " is the folder of a training run, whose checkpoint needs its model; give --out "
+            "another name");
     require(is_free || overwrite_, out, " exists; give --out another name, or add --overwrite");
     write(out);
 
@@ -72,12 +77,6 @@ class Convert final : public Command {
     const auto paths = models::ModelPaths::resolve(source.string(), options_.weights.adapter);
     require(!is_input(out, paths.base) && !is_input(out, paths.adapter.value_or(paths.base)), out,
             " is the input; give --out another name");
-    const std::optional<Quantization> type = options_.weights.quantization;
-    if (paths.adapter && type && type != Quantization::Q8_0) {
-      note(
-          "Warning: rounding to fewer than 8 bits can erase a fine-tune; prefer --type q8_0, or "
-          "keep the adapter apart with --adapter");
-    }
   }
 
   void write(const Path& out) const {

@@ -85,6 +85,9 @@ struct ModelConfig {
   /// Whether the projections that add to the residual stream start at zero in a fresh model, so
   /// that each block starts as the identity.
   bool zero_init_outputs = false;
+  /// Layers after `first_windowed_layer` that see all tokens too, as every fourth of Ministral
+  /// does.
+  std::vector<std::int64_t> unwindowed_layers{};
 
   /// One of `preset_names`. The character models have 65 tokens; set your tokenizer's number.
   [[nodiscard]] static ModelConfig preset(std::string_view name);
@@ -119,9 +122,8 @@ enum class Quantization : std::uint8_t { Q8_0, Q4_0, Q4_K_M, Q6_K };
 
 /// How a model's weights are held.
 struct ModelOptions {
-  /// F32, F16, or F64 on the CPU. With F16, norms and biases stay f32. By default a file's
-  /// quantised matrices stay as they are, and a GPU holds its 16-bit ones as F16; all else is F32,
-  /// as is every weight for training.
+  /// F32, F16, BF16, or F64 on the CPU. With a half, norms and biases stay f32. By default a file's
+  /// matrices stay as they are, but every weight for training is F32.
   std::optional<DType> dtype{};
   /// Quantises the matrices as they are loaded, instead of giving them a `dtype`.
   std::optional<Quantization> quantization{};
@@ -181,8 +183,8 @@ class LanguageModel {
                                             const Device& device, const ModelOptions& options = {});
 
   /// This model with a fresh adapter, which changes nothing until it is trained. The two share the
-  /// base's weights, which are frozen in the new one and may be f32, f16 or quantised. Under mixed
-  /// precision, a base in f32 is narrowed again at each step, so load it as f16.
+  /// base's weights, which are frozen in the new one and may have any type. Under mixed
+  /// precision, a base in f32 is narrowed again at each step, so load it as a half.
   [[nodiscard]] LanguageModel with_lora(const nn::LoraConfig& config, std::uint64_t seed = 0) const;
   /// The same with a saved adapter: a folder in PEFT's format, or `owner/name` on the hub.
   [[nodiscard]] LanguageModel with_adapter(const std::string& source) const;
@@ -200,7 +202,8 @@ class LanguageModel {
   [[nodiscard]] const ModelConfig& config() const;
   /// Where its weights are, and where its inputs must be.
   [[nodiscard]] const Device& device() const;
-  /// F16 if any matrix is f16 or quantised, else the parameters' type. A KV cache has it too.
+  /// BF16 if any matrix is bf16 or quantised, else F16 if any is f16, else the parameters' type. A
+  /// KV cache has it too, and a model in BF16 takes `Precision::Mixed` for `MixedBf16`.
   [[nodiscard]] DType dtype() const;
   /// Named as transformers names them, such as "transformer.h.0.ln_1.weight". An adapter's are
   /// among them, and its settings are their `lora()`.

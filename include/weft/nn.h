@@ -94,6 +94,11 @@ struct LoraConfig {
   /// What a saved adapter names as its base: a path, or a name on the hub. Empty takes the one that
   /// the model was loaded from.
   std::string base{};
+  /// For a language model, tokens whose rows of the embedding are trained too, as by PEFT's
+  /// `trainable_token_indices`. A model can only learn to write a token that its base never saw if
+  /// that token's row of the head changes. A tied head shares these rows.
+  std::vector<std::int32_t> tokens{};
+  std::vector<std::int32_t> head_tokens{};  ///< The same for a head that is not tied.
 
   /// The factor on B A.
   [[nodiscard]] double scale() const;

@@ -4,6 +4,7 @@ target_sources(weft PRIVATE
   config.cpp
   config_file.cpp
   convert.cpp
+  fingerprint.cpp
   gguf_config.cpp
   gguf_layout.cpp
   gpt2.cpp
@@ -12,7 +13,11 @@ target_sources(weft PRIVATE
   llama.cpp
   llama_config.cpp
   model_file.cpp
+  precision.cpp
+  preview.cpp
   rope_config.cpp
+  rounding.cpp
+  token_table.cpp
   weight_types.cpp
   weights.cpp
 )

@@ -4,11 +4,14 @@
 
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "formats/json.h"
 #include "formats/safetensors.h"
+#include "models/fingerprint.h"
+#include "models/model_file.h"
 
 // LoRA adapters in PEFT's format. Their rows are in transformers' order whatever the base's file
 // is, since a model reorders GGUF's queries and keys as it loads them.
@@ -26,15 +29,23 @@ class Adapter {
 
   /// Throws unless the tensors are just those that the config asks of a model of this shape.
   void require_fit(const ModelConfig& base) const;
+  /// Also throws if the adapter has a fingerprint of its base, and this is another model.
+  void require_base(const ModelFile& base) const;
+  /// The same for the parameters of a model that the adapter has been added to.
+  void require_base(const nn::Parameters& adapted, const ModelConfig& base) const;
   /// A parameter such as "model.layers.0.mlp.up_proj.lora_A.weight", in f32.
   [[nodiscard]] Tensor read(std::string_view name, const Device& device) const;
-  /// What merging adds to a parameter of `base`, in its `held_shape`; no tensor if it is no target.
-  [[nodiscard]] Tensor update_of(const nn::ParameterSpec& spec, const ModelConfig& base,
-                                 const Device& device) const;
+  /// Whether merging changes this parameter of the base.
+  [[nodiscard]] bool changes(const nn::ParameterSpec& spec) const;
+  /// Applies that change to its `values`, which are in its `held_shape`.
+  void merge(const nn::ParameterSpec& spec, const ModelConfig& base, const Device& device,
+             std::span<float> values) const;
 
  private:
   /// As PEFT decides it: by the last parts of the name.
   [[nodiscard]] bool is_target(std::string_view layer) const;
+  [[nodiscard]] std::vector<float> values_of(std::string_view name) const;
+  void require_fingerprint(const AdaptedModel& model) const;
   template <class... Parts>
   [[noreturn]] void refuse_misfit(const Parts&... cause) const;
 
@@ -42,6 +53,7 @@ class Adapter {
   Safetensors weights_;
   nn::LoraConfig config_;
   std::set<std::string, std::less<>> targets_;  ///< Those of `config_`.
+  bool takes_any_base_ = false;
 };
 
 /// Writes the adapter among `parameters` into `folder`.

@@ -14,7 +14,7 @@ Tensor Pass::positions(const Tensor& ids) const {
 }
 
 Tensor Architecture::logits(const Tensor& stream, std::int64_t classes) const {
-  return classifier().rows(0, classes).project(normalize(stream));
+  return classifier().logits(normalize(stream), classes);
 }
 
 std::unique_ptr<Architecture> build(const ModelConfig& config, const nn::Parameters& parameters,
@@ -34,6 +34,10 @@ std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config) {
   // Joining would compute the zeros, and changes no spec.
   (void)build(config, parameters, config.architecture != "gpt2");
   return specs;
+}
+
+bool may_skip(const ModelConfig& config, std::string_view tensor) {
+  return config.architecture == "gpt2" ? gpt2_may_skip(tensor) : llama_may_skip(tensor);
 }
 
 }  // namespace weft::models

@@ -3,6 +3,7 @@
 #include <weft/language_model.h>
 #include <weft/nn.h>
 
+#include "models/token_table.h"
 #include "nn/kv_cache.h"
 
 namespace weft::models {
@@ -34,8 +35,8 @@ class Architecture {
   [[nodiscard]] virtual Tensor stream(const Tensor& ids, const Pass& pass) const = 0;
   /// The final norm. It is apart so that a caller can first pick the rows that it needs.
   [[nodiscard]] virtual Tensor normalize(const Tensor& stream) const = 0;
-  /// The matrix [V, C] whose rows turn the normalised stream into logits.
-  [[nodiscard]] virtual nn::Weight classifier() const = 0;
+  /// The table whose rows turn the normalised stream into logits.
+  [[nodiscard]] virtual const TokenTable& classifier() const = 0;
   [[nodiscard]] virtual nn::KvCache::Dimensions cache_dimensions() const = 0;
 
   /// The logits [..., classes] of the first `classes` tokens, from a stream [..., C].
@@ -49,5 +50,9 @@ class Architecture {
 
 /// What a model for inference asks of its source, in order. It takes no memory for the weights.
 [[nodiscard]] std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config);
+
+/// Whether a tensor of this name in transformers is known to have no effect on the logits, so that
+/// a file may hold it though the network does not ask for it.
+[[nodiscard]] bool may_skip(const ModelConfig& config, std::string_view tensor);
 
 }  // namespace weft::models

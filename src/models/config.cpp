@@ -137,12 +137,16 @@ void validate_llama(const ModelConfig& config) {
   if (config.window != 0) require_size("window", config.window, INT32_MAX);
   require(config.first_windowed_layer >= 0, "A model's first layer with a window cannot be ",
           config.first_windowed_layer, '.');
+  require(std::ssize(config.unwindowed_layers) <= config.layers, "A model of ", config.layers,
+          " layers cannot have ", config.unwindowed_layers.size(), " without a window.");
+  for (const std::int64_t layer : config.unwindowed_layers) {
+    require(layer >= 0 && layer < config.layers, "A model of ", config.layers,
+            " layers has no layer ", layer, " to leave without a window.");
+  }
   // Beyond these, transformers would read another model from the config.
   const std::string& type = config.architecture;
   require(type != "llama" || config.window == 0,
           "A llama model has no window; use the architecture mistral.");
-  require(type.starts_with("qwen") || config.first_windowed_layer == 0,
-          "Only in a Qwen model can some layers lack the window; use qwen2 or qwen3.");
   require(type == "llama" || type == "qwen3" || !config.attention_bias, "A ", type,
           " model has no bias on its attention's output; use llama or qwen3.");
   validate_rope(config.rope, config.head_width());

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/encoding.h"
 #include "base/fail.h"
-#include "base/utf8.h"
 #include "formats/json_file.h"
 #include "models/llama_config.h"
 
@@ -20,12 +20,16 @@ ModelConfig gpt2_from_json(const Json& json, const std::string& source) {
   require_supported(json, source, "scale_attn_by_inverse_layer_idx", {false});
   require_supported(json, source, "add_cross_attention", {false});
   require_supported(json, source, "pruned_heads", {Json::object()});
+  // transformers takes each size under its general name too, and lets that one override.
+  const auto size = [&](std::string_view name, std::string_view general_name) {
+    return json.get<std::int64_t>(json.find(general_name) ? general_name : name);
+  };
   const bool old_names = !json.find("n_positions") && json.find("n_ctx");
-  return {.layers = json.get<std::int64_t>("n_layer"),
-          .heads = json.get<std::int64_t>("n_head"),
-          .width = json.get<std::int64_t>("n_embd"),
+  return {.layers = size("n_layer", "num_hidden_layers"),
+          .heads = size("n_head", "num_attention_heads"),
+          .width = size("n_embd", "hidden_size"),
           .hidden = json.get<std::int64_t>("n_inner", 0),
-          .context = json.get<std::int64_t>(old_names ? "n_ctx" : "n_positions"),
+          .context = size(old_names ? "n_ctx" : "n_positions", "max_position_embeddings"),
           .vocabulary = json.get<std::int64_t>("vocab_size"),
           .norm_epsilon = json.get("layer_norm_epsilon", ModelConfig().norm_epsilon),
           .tied_head = json.get("tie_word_embeddings", true)};
@@ -62,6 +66,11 @@ Json one_or_list(const std::vector<std::int32_t>& ids) {
   return ids.size() == 1 ? Json(ids.front()) : Json::array(ids);
 }
 
+const char* torch_name(DType dtype) {
+  if (dtype == DType::BF16) return "bfloat16";
+  return dtype == DType::F16 ? "float16" : "float32";
+}
+
 Json with_token_ids(Json json, const ModelConfig& config) {
   return json.set("bos_token_id", config.bos_id >= 0 ? Json(config.bos_id) : Json())
       .set("eos_token_id", one_or_list(config.eos_ids));
@@ -71,21 +80,23 @@ Json with_token_ids(Json json, const ModelConfig& config) {
 
 ModelConfig ModelConfig::from_json(std::string_view text) {
   const std::string source = "config.json";
-  return models::config_from_json(Json::parse(utf8::from_saved_text(std::string(text)), source),
-                                  source);
+  return models::config_from_json(Json::parse(to_utf8(std::string(text), source), source), source);
 }
 
 std::string ModelConfig::to_json(DType dtype) const {
   Json json = architecture == "gpt2" ? gpt2_to_json(*this) : models::llama_to_json(*this);
   json.set("vocab_size", vocabulary)
       .set("tie_word_embeddings", tied_head)
-      .set("torch_dtype", dtype == DType::F16 ? "float16" : "float32");
+      .set("torch_dtype", torch_name(dtype));
   return with_token_ids(json, *this).dump(2) + '\n';
 }
 
 ModelConfig models::config_from_json(const Json& json, const std::string& source) {
-  require_supported(json, source, "model_type", {"gpt2", "llama", "mistral", "qwen2", "qwen3"});
+  require_supported(json, source, "model_type",
+                    {"gpt2", "llama", "mistral", "ministral", "qwen2", "qwen3"});
   require_supported(json, source, "quantization_config", {nullptr});
+  require_supported(json, source, "is_causal", {true});
+  require_supported(json, source, "per_layer_config", {Json::object()});
   ModelConfig config = json.get<std::string>("model_type", "gpt2") == "gpt2"
                            ? gpt2_from_json(json, source)
                            : llama_from_json(json, source);
@@ -122,18 +133,20 @@ Json models::generation_json(const ModelConfig& config) {
   const SamplingDefaults& sampling = config.sampling;
   Json json = Json::object(
       {{"do_sample", sampling.temperature > 0}, {"repetition_penalty", sampling.repeat_penalty}});
-  if (sampling.temperature > 0) {
-    json.set("temperature", sampling.temperature)
-        .set("top_k", sampling.top_k)
-        .set("top_p", sampling.top_p);
-    if (sampling.min_p > 0) json.set("min_p", sampling.min_p);
-  }
+  // A greedy model keeps the limits that it names, since they apply once a user sets a temperature.
+  const bool samples = sampling.temperature > 0;
+  if (samples) json.set("temperature", sampling.temperature);
+  if (samples || sampling.top_k > 0) json.set("top_k", sampling.top_k);
+  if (samples || sampling.top_p < 1) json.set("top_p", sampling.top_p);
+  if (sampling.min_p > 0) json.set("min_p", sampling.min_p);
   return with_token_ids(json, config);
 }
 
 void models::read_generation(const Json& json, ModelConfig& config) {
+  // transformers samples from the 50 likeliest tokens unless the file gives another number.
+  const std::int64_t usual_top_k = json.get("do_sample", false) ? 50 : 0;
   config.sampling = {.temperature = json.get("do_sample", true) ? json.get("temperature", 1.0F) : 0,
-                     .top_k = std::max<std::int64_t>(json.get<std::int64_t>("top_k", 0), 0),
+                     .top_k = std::max<std::int64_t>(json.get("top_k", usual_top_k), 0),
                      .top_p = json.get("top_p", 1.0F),
                      .min_p = json.get("min_p", 0.0F),
                      .repeat_penalty = json.get("repetition_penalty", 1.0F)};

@@ -5,14 +5,19 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "formats/json_file.h"
+#include "formats/model_folder.h"
 #include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/gguf_config.h"
 #include "models/gguf_layout.h"
 #include "models/model_file.h"
+#include "models/rounding.h"
 #include "models/weights.h"
+#include "text/definition.h"
 #include "text/gguf_tokenizer.h"
+#include "text/tokenizer_files.h"
 
 namespace weft::models {
 namespace {
@@ -28,15 +33,56 @@ std::int64_t file_type_number(Quantization quantization) {
   return 18;
 }
 
-/// What a replaced model may have left in its folder, and the new one would be read with.
-void remove_companions(const Path& folder) {
-  for (const char* name :
-       {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "vocab.json",
-        "merges.txt", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"}) {
-    std::error_code ignored;
-    std::filesystem::remove(folder / name, ignored);
-  }
+std::int64_t file_type_number(DType dtype) {
+  if (dtype == DType::BF16) return 32;
+  return dtype == DType::F16 ? 1 : 0;
 }
+
+/// Blocks are decoded to f16, which rounds them far less than they were rounded already.
+DType unquantized(const Encoding& encoding) {
+  const auto* dtype = std::get_if<DType>(&encoding);
+  return dtype ? *dtype : DType::F16;
+}
+
+bool is_quantized(const ModelFile& file) {
+  return std::ranges::any_of(parameter_specs(file.config()), [&](const nn::ParameterSpec& spec) {
+    return std::holds_alternative<BlockType>(file.encoding_of(spec));
+  });
+}
+
+/// Those of `marks` that the result of converting `file` gets.
+Metadata marks_after(const ModelFile& file, bool merges, const ModelOptions& type) {
+  const bool was_quantized = is_quantized(file) || file.has_mark(marks::kDecoded);
+  Metadata result;
+  const auto mark = [&](const char* name, bool applies) {
+    if (applies) result[name] = "true";
+  };
+  mark(marks::kDecoded, was_quantized && !type.quantization);
+  mark(marks::kMerged, merges || file.has_mark(marks::kMerged));
+  mark(marks::kMergedOverBlocks,
+       (merges && was_quantized) || file.has_mark(marks::kMergedOverBlocks));
+  return result;
+}
+
+/// The hidden folder in which a model is written before it replaces the one in `folder`.
+class Draft {
+ public:
+  explicit Draft(const Path& folder) : path_(folder / kReplacementFolder) {
+    remove_entry(path_);
+    create_folder(path_);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
 
 class Conversion {
  public:
@@ -46,6 +92,11 @@ class Conversion {
       : config_(config), file_(file), adapter_(adapter), seed_(seed), options_(options) {
     check_options(options.weights);
     require(options.weights.dtype != DType::F64, "Files hold no f64 weights; convert to f32.");
+    if (file) marks_ = marks_after(*file, adapter != nullptr, options.weights);
+    const Quantization blocks = options.weights.quantization.value_or(Quantization::Q8_0);
+    require(blocks == Quantization::Q8_0 || !marks_.contains(marks::kMergedOverBlocks),
+            "Rounding to fewer than 8 bits would erase a fine-tune that is merged into a quantised "
+            "base; convert to q8_0 or f16, or merge the adapter into the unquantised model.");
   }
 
   void write_gguf(const Path& path, GgufMetadata metadata) {
@@ -62,6 +113,8 @@ class Conversion {
       entries.push_back({std::string(kGgufRopeDivisors), "F32", {std::ssize(divisors)}});
     }
     describe_types(metadata);
+    metadata.erase(marks::kDecoded);
+    for (const auto& [name, value] : marks_) metadata.set_text(name, value);
     GgufWriter writer(path, metadata, entries);
     write_parameters(writer);
     writer.write(std::as_bytes(std::span(divisors)));
@@ -70,22 +123,21 @@ class Conversion {
 
   void write_folder(const Path& folder, const std::optional<Tokenizer>& tokenizer) {
     require(!options_.weights.quantization, "Only GGUF holds quantised weights; end the name ",
-            folder, " in .gguf, or convert to f16 or f32.");
+            folder, " in .gguf, or convert to f16, bf16 or f32.");
     std::vector<SafetensorsWriter::Entry> entries;
     for (nn::ParameterSpec& spec : parameter_specs(config_)) {
       spec.transposed = false;
-      const DType dtype = encoding_of(spec) == Encoding(DType::F32) ? DType::F32 : DType::F16;
+      const DType dtype = unquantized(encoding_of(spec));
       entries.push_back({spec.name, dtype, spec.shape});
       steps_.push_back({std::move(spec), dtype, 0});
     }
-    create_folder(folder);
-    SafetensorsWriter writer(folder / "model.safetensors", entries);
+    const Draft draft(folder);
+    SafetensorsWriter writer(draft.path() / "model.safetensors", entries, marks_);
     write_parameters(writer);
     writer.commit();
-    remove_companions(folder);
-    remove_adapter(folder);
-    write_config(folder, config_, is_all_f32() ? DType::F32 : DType::F16);
-    if (tokenizer) tokenizer->save(folder.string());
+    write_config(draft.path(), config_, dense_type());
+    if (tokenizer) tokenizer->save(draft.path().string());
+    replace_model(draft.path(), folder);
   }
 
  private:
@@ -97,12 +149,17 @@ class Conversion {
 
   [[nodiscard]] Encoding encoding_of(const nn::ParameterSpec& spec) const {
     const Encoding stored = file_ ? file_->encoding_of(spec) : DType::F16;
-    return chosen_encoding(spec, config_, options_.weights, stored);
+    return chosen_encoding(
+        spec, config_, options_.weights,
+        adapter_ && !options_.weights.quantization ? unquantized(stored) : stored);
   }
 
-  [[nodiscard]] bool is_all_f32() const {
-    return std::ranges::all_of(
-        steps_, [](const Step& step) { return step.encoding == Encoding(DType::F32); });
+  /// The type by which a model without quantised matrices is known, since its vectors are f32.
+  [[nodiscard]] DType dense_type() const {
+    for (const DType half : {DType::BF16, DType::F16}) {
+      if (std::ranges::count(steps_, Encoding(half), &Step::encoding) > 0) return half;
+    }
+    return DType::F32;
   }
 
   void describe_types(GgufMetadata& metadata) const {
@@ -113,17 +170,22 @@ class Conversion {
     } else if (std::ranges::all_of(steps_, [](const Step& step) {
                  return std::holds_alternative<DType>(step.encoding);
                })) {
-      metadata.set_integer(key, is_all_f32() ? 0 : 1);
+      metadata.set_integer(key, file_type_number(dense_type()));
     }
   }
 
   /// A parameter of the file. An update is added in f32, so the sum is rounded only once.
   [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
                                 const Device& cpu, ThreadPool& pool) const {
-    const Tensor update = adapter_ ? adapter_->update_of(spec, config_, cpu) : Tensor();
-    if (!update) return file_->read(spec, encoding, pool);
+    const bool merges = adapter_ && adapter_->changes(spec);
+    const bool has_update =
+        merges || (file_->has_mark(marks::kMerged) && file_->encoding_of(spec) != encoding);
+    if (!has_update) return file_->read(spec, encoding, pool);
     HostTensor tensor = file_->read(spec, DType::F32, pool);
-    tensor.add(update.to_vector<float>());
+    std::vector<float> values = tensor.values();
+    if (merges) adapter_->merge(spec, config_, cpu, values);
+    if (can_round_stochastically(encoding)) round_stochastically(values, encoding, key_of(spec, 0));
+    tensor.assign(values);
     tensor.recode(encoding, pool);
     return tensor;
   }
@@ -150,11 +212,13 @@ class Conversion {
   const Adapter* adapter_;
   std::uint64_t seed_;
   const ConvertOptions& options_;
+  Metadata marks_;
   std::vector<Step> steps_;
 };
 
 std::optional<Tokenizer> tokenizer_in(const Path& source) {
-  if (!Tokenizer::is_in(source.string())) return std::nullopt;
+  // One that Weft cannot read is an error, since the result would silently lack it.
+  if (!Tokenizer::is_in(source.string()) && !text::has_tokenizer_files(source)) return std::nullopt;
   return Tokenizer::load(source.string());
 }
 
@@ -174,10 +238,38 @@ GgufMetadata metadata_of(const Gguf& file) {
   return metadata;
 }
 
-/// An adapter cannot change its base's vocabulary, but may have been taught another template.
-void take_chat_template(const Path& adapter, GgufMetadata& metadata) {
-  const std::string text = Tokenizer::load(adapter.string()).chat_template();
-  if (!text.empty()) metadata.set_text("tokenizer.chat_template", text);
+/// An adapter's tokenizer may have another template, and give its tokens other roles.
+void take_tokenizer(const Tokenizer& own, const std::optional<Tokenizer>& base,
+                    std::int64_t vocabulary, GgufMetadata& metadata) {
+  if (base && own.fingerprint() == base->fingerprint() &&
+      own.end_of_text() == base->end_of_text()) {
+    write_gguf_templates(own, metadata);
+  } else {
+    write_gguf_metadata(own, vocabulary, metadata);
+  }
+}
+
+/// The merged model has one tokenizer, so its config names the ends of text of both, and those of
+/// the adapter's generation config.
+ModelConfig with_all_ends(ModelConfig config, const ModelPaths& paths) {
+  std::vector<std::int32_t> ids;
+  for (const Path& source : {paths.base, *paths.adapter}) {
+    const std::optional<Tokenizer> tokenizer = tokenizer_in(source);
+    if (!tokenizer) continue;
+    const text::Definition& definition = tokenizer->definition();
+    ids.insert(ids.end(), definition.ends_of_turn.begin(), definition.ends_of_turn.end());
+    if (definition.end_of_text) ids.push_back(*definition.end_of_text);
+  }
+  if (const Path file = *paths.adapter / "generation_config.json"; is_file(file)) {
+    ModelConfig own = config;
+    read_generation(read_json_file(file), own);
+    config.eos_ids = own.eos_ids;
+  }
+  for (const std::int32_t id : ids) {
+    if (id < config.vocabulary && std::ranges::count(config.eos_ids, id) == 0)
+      config.eos_ids.push_back(id);
+  }
+  return config;
 }
 
 }  // namespace
@@ -185,24 +277,28 @@ void take_chat_template(const Path& adapter, GgufMetadata& metadata) {
 void convert(const Path& source, const Path& out, const ConvertOptions& options) {
   const ModelPaths paths = ModelPaths::resolve(source.string(), options.weights.adapter);
   const ModelFile file = ModelFile::open(paths.base);
+  ModelConfig config = file.config();
   ConvertOptions chosen = options;
   std::optional<Adapter> adapter;
   if (paths.adapter) {
     adapter = Adapter::open(*paths.adapter);
-    adapter->require_fit(file.config());
+    adapter->require_base(file);
+    config = with_all_ends(config, paths);
     chosen.weights.adapter.clear();
-    if (!chosen.weights.quantization)
-      chosen.weights.dtype = options.weights.dtype.value_or(DType::F16);
   }
-  Conversion conversion(file.config(), &file, adapter ? &*adapter : nullptr, 0, chosen);
+  Conversion conversion(config, &file, adapter ? &*adapter : nullptr, 0, chosen);
   if (out.extension() != ".gguf") {
     conversion.write_folder(out, tokenizer_in(paths.tokenizer()));
   } else if (file.gguf()) {
     GgufMetadata metadata = metadata_of(*file.gguf());
-    if (paths.tokenizer() != paths.base) take_chat_template(paths.tokenizer(), metadata);
+    if (paths.tokenizer() != paths.base) {
+      take_tokenizer(tokenizer_in(paths.tokenizer()).value(), tokenizer_in(paths.base),
+                     config.vocabulary, metadata);
+    }
+    add_end_ids(config, metadata);
     conversion.write_gguf(out, metadata);
   } else {
-    conversion.write_gguf(out, metadata_of(file.config(), tokenizer_in(paths.tokenizer())));
+    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())));
   }
 }
 

@@ -13,8 +13,8 @@
 namespace weft::models {
 
 struct ConvertOptions {
-  /// By default each matrix keeps its type, except that bf16 becomes f16, as blocks do in a folder.
-  /// Random weights are f16, and so is a model with an adapter.
+  /// By default each matrix keeps its type, except that blocks become f16 in a folder or under an
+  /// adapter. Random weights are f16.
   ModelOptions weights{};
   int threads = 0;  ///< 0 takes one per core.
   /// Told the share of the parameters that is written. If it throws, the conversion stops.

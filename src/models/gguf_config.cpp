@@ -9,6 +9,8 @@
 #include "models/config_file.h"
 #include "models/gguf_layout.h"
 #include "models/limits.h"
+#include "models/llama_config.h"
+#include "text/end_tokens.h"
 
 namespace weft::models {
 namespace {
@@ -18,6 +20,9 @@ using Scaling = RopeConfig::Scaling;
 constexpr const char* kBeginKey = "tokenizer.ggml.bos_token_id";
 constexpr std::array kEndKeys{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                               "tokenizer.ggml.eom_token_id"};
+
+/// The ends of a text for which those keys have no room.
+constexpr const char* kMoreEndsKey = "tokenizer.weft.end_ids";
 
 constexpr std::array kSizes{std::pair{"block_count", &ModelConfig::layers},
                             std::pair{"attention.head_count", &ModelConfig::heads},
@@ -73,6 +78,17 @@ void recognize_llama3(ModelConfig& config) {
       return;
     }
   }
+}
+
+std::vector<std::int64_t> end_ids_in(const GgufMetadata& metadata) {
+  std::vector<std::int64_t> ids;
+  for (const char* key : kEndKeys) {
+    if (const auto id = metadata.token_id(key)) ids.push_back(*id);
+  }
+  const std::vector<std::int64_t> more = metadata.integers(kMoreEndsKey);
+  require_at_most(limits::kEndIds, more.size(), metadata.source(), "end-of-text ids");
+  ids.insert(ids.end(), more.begin(), more.end());
+  return ids;
 }
 
 class ConfigReader {
@@ -144,7 +160,10 @@ class ConfigReader {
     config_.attention_bias = file_.find("blk.0.attn_output.bias") != nullptr;
     if (config_.architecture != "llama") return;
     config_.window = integer("attention.sliding_window").value_or(0);
-    if (config_.window > 0) config_.architecture = "mistral";
+    if (config_.window == 0) return;
+    config_.architecture = "mistral";
+    const std::string pattern = key_of(config_, "attention.sliding_window_pattern");
+    if (metadata_.has(pattern)) refuse(pattern, "absent");
   }
 
   void read_rope() {
@@ -183,9 +202,10 @@ class ConfigReader {
       return id < config_.vocabulary ? id : -1;
     };
     config_.bos_id = token(kBeginKey);
-    for (const char* key : kEndKeys) {
-      const std::int32_t id = token(key);
-      if (id >= 0 && std::ranges::count(config_.eos_ids, id) == 0) config_.eos_ids.push_back(id);
+    for (const std::int64_t id : end_ids_in(metadata_)) {
+      if (id < 0 || id >= config_.vocabulary || std::ranges::count(config_.eos_ids, id) > 0)
+        continue;
+      config_.eos_ids.push_back(static_cast<std::int32_t>(id));
     }
     config_.sampling.top_k = std::max<std::int64_t>(metadata_.integer(kTopKKey).value_or(0), 0);
     for (const auto& [key, member] : kSamplingNumbers) {
@@ -210,9 +230,16 @@ void write_attention(const ModelConfig& config, GgufMetadata& metadata) {
        {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
     metadata.set_integer(key_of(config, name), config.head_width());
   }
-  if (config.window == 0 || config.first_windowed_layer >= config.layers) return;
-  if (gguf_architecture(config) != "llama" || config.first_windowed_layer > 0) {
-    refuse_to_write(concat("the sliding window of ", config.architecture));
+  std::int64_t windowed = 0;
+  for (std::int64_t layer = 0; layer < config.layers; ++layer) {
+    if (window_of(config, layer) > 0) ++windowed;
+  }
+  if (windowed == 0) return;
+  if (gguf_architecture(config) != "llama" || windowed < config.layers) {
+    // A window that holds the whole context hides nothing, so it can be left out.
+    if (config.window >= config.context) return;
+    refuse_to_write(concat("a sliding window in ", windowed, " of the ", config.layers,
+                           " layers of a ", config.architecture));
   }
   metadata.set_integer(key_of(config, "attention.sliding_window"), config.window);
 }
@@ -271,13 +298,27 @@ std::vector<float> gguf_rope_divisors(const ModelConfig& config) {
 }
 
 void add_end_ids(const ModelConfig& config, GgufMetadata& metadata) {
-  for (const std::int32_t id : config.eos_ids) {
-    if (std::ranges::any_of(kEndKeys, [&](auto* key) { return metadata.token_id(key) == id; })) {
-      continue;
-    }
-    const auto free = std::ranges::find_if(kEndKeys, [&](auto* key) { return !metadata.has(key); });
-    if (free != kEndKeys.end()) metadata.set_integer(*free, id);
+  const std::vector<std::int64_t> named = end_ids_in(metadata);
+  std::vector<std::int32_t> ids = config.eos_ids;
+  std::erase_if(ids, [&](std::int32_t id) { return std::ranges::count(named, id) > 0; });
+  // llama.cpp also knows the usual ends by their texts, so the others get the keys first.
+  const std::vector<std::string_view> tokens = metadata.texts("tokenizer.ggml.tokens");
+  std::ranges::stable_sort(ids, {}, [&](std::int32_t id) {
+    return id >= 0 && id < std::ssize(tokens) && text::is_end_text(tokens[id]);
+  });
+  std::vector<std::int32_t> more;
+  for (const std::int64_t id : metadata.integers(kMoreEndsKey)) {
+    more.push_back(static_cast<std::int32_t>(id));
   }
+  for (const std::int32_t id : ids) {
+    const auto free = std::ranges::find_if(kEndKeys, [&](auto* key) { return !metadata.has(key); });
+    if (free != kEndKeys.end()) {
+      metadata.set_integer(*free, id);
+    } else {
+      more.push_back(id);
+    }
+  }
+  if (!more.empty()) metadata.set_integers(kMoreEndsKey, more);
 }
 
 }  // namespace weft::models

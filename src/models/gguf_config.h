@@ -18,7 +18,8 @@ namespace weft::models {
 /// The values of `rope_freqs`, which is how GGUF holds Llama 3's scaling; none if it needs none.
 [[nodiscard]] std::vector<float> gguf_rope_divisors(const ModelConfig& config);
 
-/// Names those of the config's end-of-text ids that `metadata` lacks, as far as GGUF has keys.
+/// Names those of the config's end-of-text ids that `metadata` lacks. GGUF has keys for three,
+/// and any more go into one of Weft's own.
 void add_end_ids(const ModelConfig& config, GgufMetadata& metadata);
 
 }  // namespace weft::models

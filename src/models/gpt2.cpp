@@ -66,20 +66,20 @@ class Gpt2 final : public Architecture {
  public:
   Gpt2(const ModelConfig& config, const nn::Parameters& root, nn::WeightLayout layout)
       : dimensions_{config.layers, config.heads, config.width / config.heads},
-        tokens_(root.scope("transformer.wte"), config.vocabulary, config.width, kDeviation),
+        tokens_(root, "transformer.wte", config.vocabulary, config.width),
         positions_(root.scope("transformer.wpe"), config.context, config.width, kDeviation),
         final_norm_(root.scope("transformer.ln_f"), config.width, config.norm_epsilon) {
     for (std::uint32_t i = 0; i < config.layers; ++i) {
       blocks_.emplace_back(config, root.scope(concat("transformer.h.", i)), layout, i);
     }
-    if (!config.tied_head) head_.emplace(root.scope("lm_head"), config.vocabulary, config.width);
+    if (!config.tied_head) head_.emplace(root, kHeadScope, config.vocabulary, config.width);
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
     const Tensor places = pass.counts_from_zero() ? positions_.table().rows(0, ids.size(1)).dense()
                                                   : positions_(pass.positions(ids));
     // The residual stream is never narrower than f32, whatever the weights are.
-    Tensor x = pass.dropout.site(0)(ops::widen(tokens_(ids)) + ops::widen(places));
+    Tensor x = pass.dropout.site(0)(tokens_.embed(ids) + ops::widen(places));
     for (const Block& block : blocks_) {
       const auto apply = [&](const Tensor& input) { return block(input, pass); };
       x = pass.recompute ? recompute(apply, x) : apply(x);
@@ -90,16 +90,16 @@ class Gpt2 final : public Architecture {
   [[nodiscard]] Tensor normalize(const Tensor& stream) const override {
     return final_norm_(stream);
   }
-  [[nodiscard]] nn::Weight classifier() const override { return head_.value_or(tokens_).table(); }
+  [[nodiscard]] const TokenTable& classifier() const override { return head_ ? *head_ : tokens_; }
   [[nodiscard]] nn::KvCache::Dimensions cache_dimensions() const override { return dimensions_; }
 
  private:
   nn::KvCache::Dimensions dimensions_;
-  nn::Embedding tokens_;
+  TokenTable tokens_;
   nn::Embedding positions_;
   nn::LayerNorm final_norm_;
   std::vector<Block> blocks_;
-  std::optional<nn::Embedding> head_;
+  std::optional<TokenTable> head_;
 };
 
 }  // namespace
@@ -107,6 +107,12 @@ class Gpt2 final : public Architecture {
 std::unique_ptr<Architecture> gpt2(const ModelConfig& config, const nn::Parameters& parameters,
                                    nn::WeightLayout layout) {
   return std::make_unique<Gpt2>(config, parameters, layout);
+}
+
+bool gpt2_may_skip(std::string_view tensor) {
+  // Older versions of transformers stored the causal mask, under names that look like a bias's.
+  const bool is_mask = tensor.ends_with(".attn.bias") || tensor.ends_with(".attn.masked_bias");
+  return is_mask || tensor.starts_with("v_head.") || tensor.starts_with("multiple_choice_head.");
 }
 
 }  // namespace weft::models

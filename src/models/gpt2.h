@@ -12,4 +12,7 @@ namespace weft::models {
                                                  const nn::Parameters& parameters,
                                                  nn::WeightLayout layout);
 
+/// As `may_skip`, for this family.
+[[nodiscard]] bool gpt2_may_skip(std::string_view tensor);
+
 }  // namespace weft::models

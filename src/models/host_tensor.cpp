@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "base/arithmetic.h"
 #include "formats/gguf.h"
@@ -36,12 +35,6 @@ void read_rows(const StoredTensor& stored, std::size_t first_row, std::span<floa
       DType::F32, std::as_writable_bytes(values));
 }
 
-std::uint32_t key_of(const nn::ParameterSpec& spec, std::uint64_t seed) {
-  auto key = hash(static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32U));
-  for (const char c : spec.name) key = hash<std::uint32_t>(key, static_cast<unsigned char>(c));
-  return key;
-}
-
 Words random_words(const nn::ParameterSpec& spec, BlockType type, std::uint64_t seed,
                    ThreadPool& pool) {
   const Shape shape = spec.held_shape();
@@ -56,11 +49,23 @@ QuantizedMatrix upload_words(const Words& words, BlockType type, const Shape& sh
   return {from_bytes(std::as_bytes(std::span(words)), packed, DType::U32, device), type, shape[1]};
 }
 
+/// A 16-bit type is itself. All others pass through f32 on the host.
+DType host_dtype(const Encoding& encoding) {
+  const auto* dtype = std::get_if<DType>(&encoding);
+  return dtype && is_half(*dtype) ? *dtype : DType::F32;
+}
+
 }  // namespace
+
+std::uint32_t key_of(const nn::ParameterSpec& spec, std::uint64_t seed) {
+  auto key = hash(static_cast<std::uint32_t>(seed), static_cast<std::uint32_t>(seed >> 32U));
+  for (const char c : spec.name) key = hash<std::uint32_t>(key, static_cast<unsigned char>(c));
+  return key;
+}
 
 std::string stored_type_of(const Encoding& encoding) {
   if (const auto* type = std::get_if<BlockType>(&encoding)) return weft::stored_type_of(*type);
-  return std::get<DType>(encoding) == DType::F16 ? "F16" : "F32";
+  return std::string(weft::stored_type_of(host_dtype(encoding)));
 }
 
 HostTensor::HostTensor(std::string name, const Encoding& encoding, Shape shape)
@@ -70,6 +75,12 @@ HostTensor::HostTensor(std::string name, const Encoding& encoding, Shape shape)
 }
 
 std::size_t HostTensor::row_count() const { return element_count(stored_.shape) / width(); }
+
+Encoding HostTensor::encoding() const {
+  if (const auto type = quant::type_named(stored_.type)) return *type;
+  if (stored_.holds(DType::BF16)) return DType::BF16;
+  return stored_.holds(DType::F16) ? DType::F16 : DType::F32;
+}
 
 template <class Source>
 void HostTensor::fill(const Encoding& encoding, ThreadPool& pool, const Source& source) {
@@ -126,20 +137,21 @@ void HostTensor::recode(const Encoding& encoding, ThreadPool& pool) {
   *this = std::move(result);
 }
 
-void HostTensor::add(std::vector<float> values) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    float own = 0;
-    std::memcpy(&own, &stored_.bytes[i * sizeof(float)], sizeof(float));
-    values[i] += own;
-  }
-  const Bytes sums = std::as_bytes(std::span(values));
-  owned_.assign(sums.begin(), sums.end());
+std::vector<float> HostTensor::values() const {
+  std::vector<float> values(element_count(stored_.shape));
+  stored_.read(DType::F32, std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+void HostTensor::assign(std::span<const float> values) {
+  const Bytes bytes = std::as_bytes(values);
+  owned_.assign(bytes.begin(), bytes.end());
   stored_.bytes = owned_;
 }
 
 void HostTensor::transpose(const Encoding& encoding, ThreadPool& pool) {
   if (quant::type_named(stored_.type)) recode(DType::F32, pool);
-  const DType dtype = encoding == Encoding(DType::F16) ? DType::F16 : DType::F32;
+  const DType dtype = host_dtype(encoding);
   HostTensor result(stored_.name, dtype, {stored_.shape[1], stored_.shape[0]});
   stored_.read(dtype, result.owned_, Orientation::Transposed);
   *this = std::move(result);
@@ -161,10 +173,7 @@ void HostTensor::transpose_rows(std::int64_t height, std::int64_t width) {
 
 nn::Weight HostTensor::upload(const Device& device, ThreadPool& pool) const {
   const auto type = quant::type_named(stored_.type);
-  if (!type) {
-    const DType dtype = stored_.holds(DType::F16) ? DType::F16 : DType::F32;
-    return from_bytes(bytes(), stored_.shape, dtype, device);
-  }
+  if (!type) return from_bytes(bytes(), stored_.shape, host_dtype(encoding()), device);
   Words words(row_count() * quant::row_words(*type, width()));
   quant::pack(*type, width(), bytes(), words, pool);
   return upload_words(words, *type, stored_.shape, device);

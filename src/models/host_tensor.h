@@ -4,6 +4,7 @@
 #include <weft/nn.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -32,17 +33,18 @@ class HostTensor {
                                          std::uint64_t seed, ThreadPool& pool);
 
   [[nodiscard]] Bytes bytes() const { return stored_.bytes; }
+  [[nodiscard]] Encoding encoding() const;
 
-  /// Converts, decodes or quantises, as need be. A `DType` must be f32 or f16.
+  /// Converts, decodes or quantises, as need be. A `DType` must be f32, f16 or bf16.
   void recode(const Encoding& encoding, ThreadPool& pool);
-  /// Adds the elements to `values`, and becomes those sums. The tensor must be f32.
-  void add(std::vector<float> values);
+  /// These two need a tensor of f32.
+  [[nodiscard]] std::vector<float> values() const;
+  void assign(std::span<const float> values);
   /// Recodes a matrix as its transpose.
   void transpose(const Encoding& encoding, ThreadPool& pool);
   /// Takes each run of `height * width` rows as a table, and transposes the table. Rows stay whole.
   void transpose_rows(std::int64_t height, std::int64_t width);
 
-  /// The tensor must be f32, f16 or quantised.
   [[nodiscard]] nn::Weight upload(const Device& device, ThreadPool& pool) const;
 
  private:
@@ -58,6 +60,9 @@ class HostTensor {
   StoredTensor stored_;
   std::vector<std::byte> owned_;  ///< Empty while the bytes are a file's.
 };
+
+/// A key for `hash` that differs from one parameter to the next.
+[[nodiscard]] std::uint32_t key_of(const nn::ParameterSpec& spec, std::uint64_t seed);
 
 /// A fresh quantised matrix, in the `held_shape` of `spec`.
 [[nodiscard]] QuantizedMatrix random_matrix(const nn::ParameterSpec& spec, BlockType type,

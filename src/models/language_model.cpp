@@ -1,17 +1,19 @@
 #include <weft/language_model.h>
+#include <weft/transforms.h>
 
+#include <algorithm>
 #include <utility>
 
+#include "base/encoding.h"
 #include "base/fail.h"
-#include "base/utf8.h"
 #include "formats/adapter_folder.h"
 #include "formats/hub.h"
 #include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/precision.h"
 #include "models/weights.h"
 #include "nn/parameter_file.h"
-#include "ops/classifier.h"
 
 namespace weft {
 namespace {
@@ -32,10 +34,17 @@ void require_like_ids(const Tensor& x, std::string_view name, const Tensor& ids)
 }
 
 DType dtype_of(const nn::Parameters& parameters) {
+  std::vector<models::Encoding> held;
   for (const nn::Parameter& parameter : parameters.list()) {
-    if (parameter.block_type || parameter.variable.value().dtype() == DType::F16) return DType::F16;
+    held.push_back(parameter.block_type ? models::Encoding(*parameter.block_type)
+                                        : parameter.variable.value().dtype());
   }
-  return parameters.list().front().variable.value().dtype();
+  return models::model_dtype(held);
+}
+
+/// The thread's precision, as a model of this `dtype` takes it.
+PrecisionScope scope_for(DType dtype) {
+  return PrecisionScope(models::precision_for(dtype, PrecisionScope::current()));
 }
 
 }  // namespace
@@ -48,6 +57,14 @@ struct LanguageModel::Contents {
   std::shared_ptr<const models::Architecture> architecture;
   bool for_training = false;
   std::string name{};  ///< By which `load` finds the base again, if it came from there.
+
+  [[nodiscard]] static std::shared_ptr<Contents> loaded(const models::ModelFile& file,
+                                                        const Device& device,
+                                                        const ModelOptions& options) {
+    auto result = std::make_shared<Contents>(*models::load_model(file, device, options).contents_);
+    if (result->dtype == DType::F16 && !options.dtype) result->dtype = models::model_dtype(file);
+    return result;
+  }
 
   /// The network built again around the same weights, with the matrices of an adapter.
   [[nodiscard]] std::shared_ptr<const Contents> adapted(nn::LoraConfig lora,
@@ -65,6 +82,14 @@ struct LanguageModel::Contents {
     if (!name.empty()) lora.base = name;
     return adapted(lora,
                    [&](const nn::ParameterSpec& spec) { return adapter.read(spec.name, device); });
+  }
+
+  /// The same for an adapter that has not been checked against the model's file.
+  [[nodiscard]] std::shared_ptr<const Contents> checked_and_adapted(
+      const models::Adapter& adapter) const {
+    auto result = adapted(adapter);
+    adapter.require_base(result->parameters, config);
+    return result;
   }
 };
 
@@ -88,11 +113,11 @@ LanguageModel LanguageModel::load(const std::string& source, const Device& devic
   std::optional<models::Adapter> adapter;
   if (paths.adapter) {
     adapter = models::Adapter::open(*paths.adapter);
-    adapter->require_fit(file.config());  // Before the slow part.
+    adapter->require_base(file);  // Before the slow part.
     held.adapter.clear();
     held.for_training = false;
   }
-  const auto base = std::make_shared<Contents>(*models::load_model(file, device, held).contents_);
+  const auto base = Contents::loaded(file, device, held);
   base->name = lasting_name(paths.base.string());
   return LanguageModel(adapter ? base->adapted(*adapter) : base);
 }
@@ -100,12 +125,14 @@ LanguageModel LanguageModel::load(const std::string& source, const Device& devic
 LanguageModel LanguageModel::from_memory(const ModelConfig& config,
                                          std::span<const std::byte> safetensors,
                                          const Device& device, const ModelOptions& options) {
-  return models::load_model({config, Safetensors::from_memory(safetensors)}, device, options);
+  return LanguageModel(
+      Contents::loaded({config, Safetensors::from_memory(safetensors)}, device, options));
 }
 
 LanguageModel LanguageModel::from_memory(std::span<const std::byte> gguf, const Device& device,
                                          const ModelOptions& options) {
-  return models::load_model(models::ModelFile(Gguf::from_memory(gguf)), device, options);
+  return LanguageModel(
+      Contents::loaded(models::ModelFile(Gguf::from_memory(gguf)), device, options));
 }
 
 LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t seed,
@@ -124,18 +151,26 @@ LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t see
 LanguageModel LanguageModel::with_lora(const nn::LoraConfig& config, std::uint64_t seed) const {
   nn::LoraConfig lora = config;
   lora.base = config.base.empty() ? contents_->name : lasting_name(config.base);
-  return LanguageModel(contents_->adapted(lora, nn::random_parameters(seed, device())));
+  require(
+      lora.head_tokens.empty() || !contents_->config.tied_head,
+      "This model's head is tied to its embedding; list the tokens to train as `tokens` alone.");
+  const nn::ParameterSource draw = nn::random_parameters(seed, device());
+  return LanguageModel(contents_->adapted(lora, [&](const nn::ParameterSpec& spec) -> nn::Weight {
+    if (!spec.name.ends_with(models::kTokenRows)) return draw(spec);
+    return models::original_rows(parameters(), lora, spec.name, device());
+  }));
 }
 
 LanguageModel LanguageModel::with_adapter(const std::string& source) const {
-  return LanguageModel(contents_->adapted(models::Adapter::open(resolve_model(source))));
+  return LanguageModel(contents_->checked_and_adapted(
+      models::Adapter::open(resolve_model(source, {.files = ModelFiles::Adapter}))));
 }
 
 LanguageModel LanguageModel::with_adapter(std::string_view config,
                                           std::span<const std::byte> safetensors) const {
-  return LanguageModel(
-      contents_->adapted({Json::parse(utf8::from_saved_text(std::string(config)), kAdapterConfig),
-                          Safetensors::from_memory(safetensors, kAdapterWeights), "memory"}));
+  return LanguageModel(contents_->checked_and_adapted(
+      {Json::parse(to_utf8(std::string(config), kAdapterConfig), kAdapterConfig),
+       Safetensors::from_memory(safetensors, kAdapterWeights), "memory"}));
 }
 
 void LanguageModel::save(const std::string& folder) const {
@@ -145,8 +180,13 @@ void LanguageModel::save(const std::string& folder) const {
     return;
   }
   // The weights go first: if the disk fills, an earlier model in the folder stays whole.
-  nn::write_parameters(Path(folder) / "model.safetensors", parameters().list(), DType::F32);
-  models::write_config(folder, config(), dtype());
+  const bool is_f16 = std::ranges::any_of(parameters().list(), [](const nn::Parameter& own) {
+    return own.block_type || own.variable.value().dtype() == DType::F16;
+  });
+  Metadata marks;
+  if (is_f16 && dtype() == DType::BF16) marks[models::marks::kDecoded] = "true";
+  nn::write_parameters(Path(folder) / "model.safetensors", parameters().list(), DType::F32, marks);
+  models::write_config(folder, config(), is_f16 ? DType::F16 : dtype());
   models::remove_adapter(folder);
 }
 
@@ -158,6 +198,7 @@ const models::Architecture& LanguageModel::architecture() const { return *conten
 
 Tensor LanguageModel::logits(const Tensor& ids) const {
   require_ids(ids, config());
+  const PrecisionScope scope = scope_for(dtype());
   return architecture().logits(architecture().stream(ids, {}), config().vocabulary);
 }
 
@@ -166,19 +207,18 @@ Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
   require_ids(ids, config());
   require_like_ids(options.sequence_ids, "sequence ids", ids);
   require_like_ids(options.positions, "positions", ids);
+  const PrecisionScope scope = scope_for(dtype());
   const Tensor x =
       architecture().normalize(architecture().stream(ids, {.dropout = options.dropout,
                                                            .recompute = options.recompute,
                                                            .sequence_ids = options.sequence_ids,
                                                            .packed_positions = options.positions}));
-  const nn::Weight head = architecture().classifier();
-  const std::optional<BlockType> type = head.block_type();
-  if (!type) return classifier_loss(x, head.data(), targets);
-  return ops::classifier_loss(x, QuantizedMatrix(head.data(), *type, config().width), targets);
+  return architecture().classifier().loss(x, targets);
 }
 
 Activations LanguageModel::look_inside(const Tensor& ids) const {
   require_ids(ids, config());
+  const PrecisionScope scope = scope_for(dtype());
   Activations activations;
   const Tensor last = architecture().stream(ids, {.activations = &activations});
   activations.hidden.push_back(last);
@@ -190,6 +230,7 @@ Tensor LanguageModel::logits_from_hidden(const Tensor& hidden) const {
   require(hidden.rank() >= 1 && hidden.size(-1) == config().width && is_floating(hidden.dtype()),
           "This model's hidden states are floats [..., ", config().width, "], not ", hidden.dtype(),
           ' ', hidden.shape(), '.');
+  const PrecisionScope scope = scope_for(dtype());
   return architecture().logits(hidden, config().vocabulary);
 }
 

@@ -3,12 +3,13 @@
 #include <weft/rope.h>
 #include <weft/transforms.h>
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "base/fail.h"
 #include "models/llama_config.h"
 #include "nn/attention_weights.h"
-#include "ops/common.h"
 
 namespace weft::models {
 namespace {
@@ -27,7 +28,7 @@ class Attention {
             std::uint32_t layer)
       : layer_(layer),
         head_size_(config.head_width()),
-        window_(layer >= config.first_windowed_layer ? config.window : 0),
+        window_(window_of(config, layer)),
         qkv_(scope, config.width,
              {{"q_proj", config.heads * head_size_},
               {"k_proj", config.kv_head_count() * head_size_},
@@ -120,17 +121,17 @@ class Llama final : public Architecture {
       : dimensions_{config.layers, config.kv_head_count(), config.head_width()},
         frequencies_(config.rope.frequencies(config.head_width())),
         magnitude_(static_cast<float>(config.rope.magnitude())),
-        tokens_(root.scope("model.embed_tokens"), config.vocabulary, config.width),
+        tokens_(root, "model.embed_tokens", config.vocabulary, config.width),
         final_norm_(root.scope("model.norm"), config.width, config.norm_epsilon) {
     for (std::uint32_t i = 0; i < config.layers; ++i) {
       blocks_.emplace_back(config, root.scope(concat("model.layers.", i)), joined, i);
     }
-    if (!config.tied_head) head_.emplace(root.scope("lm_head"), config.vocabulary, config.width);
+    if (!config.tied_head) head_.emplace(root, kHeadScope, config.vocabulary, config.width);
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
     const Tensor rotation = rope_rotation(pass.positions(ids), frequencies_, magnitude_);
-    Tensor x = pass.dropout.site(0)(ops::widen(tokens_(ids)));
+    Tensor x = pass.dropout.site(0)(tokens_.embed(ids));
     for (const Block& block : blocks_) {
       const auto apply = [&](const Tensor& input) { return block(input, rotation, pass); };
       x = pass.recompute ? recompute(apply, x) : apply(x);
@@ -141,17 +142,17 @@ class Llama final : public Architecture {
   [[nodiscard]] Tensor normalize(const Tensor& stream) const override {
     return final_norm_(stream);
   }
-  [[nodiscard]] nn::Weight classifier() const override { return head_.value_or(tokens_).table(); }
+  [[nodiscard]] const TokenTable& classifier() const override { return head_ ? *head_ : tokens_; }
   [[nodiscard]] nn::KvCache::Dimensions cache_dimensions() const override { return dimensions_; }
 
  private:
   nn::KvCache::Dimensions dimensions_;
   std::vector<double> frequencies_;
   float magnitude_;
-  nn::Embedding tokens_;
+  TokenTable tokens_;
   nn::RmsNorm final_norm_;
   std::vector<Block> blocks_;
-  std::optional<nn::Embedding> head_;
+  std::optional<TokenTable> head_;
 };
 
 }  // namespace
@@ -159,6 +160,20 @@ class Llama final : public Architecture {
 std::unique_ptr<Architecture> llama(const ModelConfig& config, const nn::Parameters& parameters,
                                     bool joined) {
   return std::make_unique<Llama>(config, parameters, joined);
+}
+
+bool llama_may_skip(std::string_view tensor) {
+  // Parts that lie beside the language model, and that its logits do not depend on. They see
+  // images, draft later tokens, or give reinforcement learning its values.
+  constexpr auto kOtherParts = std::to_array<std::string_view>(
+      {"vision_tower.", "vision_model.", "visual.", "multi_modal_projector.", "mm_projector.",
+       "mtp.", "mtp_layers.", "medusa_head.", "v_head."});
+  // Older versions of transformers stored the tables that follow from RoPE's settings.
+  constexpr auto kTables = std::to_array<std::string_view>(
+      {"rotary_emb.inv_freq", "rotary_emb.cos_cached", "rotary_emb.sin_cached"});
+  if (tensor.starts_with("model.")) tensor.remove_prefix(tensor.find('.') + 1);
+  return std::ranges::any_of(kOtherParts, [&](auto part) { return tensor.starts_with(part); }) ||
+         std::ranges::any_of(kTables, [&](auto table) { return tensor.ends_with(table); });
 }
 
 }  // namespace weft::models

@@ -12,4 +12,7 @@ namespace weft::models {
 [[nodiscard]] std::unique_ptr<Architecture> llama(const ModelConfig& config,
                                                   const nn::Parameters& parameters, bool joined);
 
+/// As `may_skip`, for this family.
+[[nodiscard]] bool llama_may_skip(std::string_view tensor);
+
 }  // namespace weft::models

@@ -10,6 +10,10 @@ namespace {
 
 using Scaling = RopeConfig::Scaling;
 
+// The entries of "layer_types".
+constexpr std::string_view kFull = "full_attention";
+constexpr std::string_view kSliding = "sliding_attention";
+
 /// For a setting whose default in transformers differs from what null means, which is 0 here.
 std::int64_t size_unless_absent(const Json& json, std::string_view key, std::int64_t absent) {
   const bool is_there = std::ranges::count(json.members(), key, &Json::key) > 0;
@@ -34,12 +38,13 @@ RopeConfig rope_from_json(const Json& json, const std::string& source, std::int6
   RopeConfig rope;
   rope.theta = json.get("rope_theta", rope.theta);
   const Json* found = json.find("rope_scaling");
-  if (!found) found = json.find("rope_parameters");
+  if (!found || found->members().empty()) found = json.find("rope_parameters");
   if (!found) return rope;
 
   const Json& settings = *found;
   require_supported(settings, source, "partial_rotary_factor", {1});
-  require_supported(settings, source, "full_attention", {nullptr});  // Settings per kind of layer.
+  // Settings for each kind of layer would lie under these names.
+  for (const auto kind : {kFull, kSliding}) require_supported(settings, source, kind, {nullptr});
   rope.theta = settings.get("rope_theta", rope.theta);
   const std::string_view key = settings.find("rope_type") ? "rope_type" : "type";
   const auto type = settings.get<std::string>(key, "default");
@@ -56,7 +61,9 @@ RopeConfig rope_from_json(const Json& json, const std::string& source, std::int6
                                   : Scaling::Llama3;
   rope.factor = settings.get<double>("factor");
   if (rope.scaling == Scaling::Linear) return rope;
-  rope.original_context = settings.get("original_max_position_embeddings", context);
+  // transformers lets the value beside the RoPE settings override the one among them.
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  rope.original_context = json.get(kOriginal, settings.get(kOriginal, context));
   if (rope.scaling == Scaling::Yarn) {
     read_yarn(settings, source, rope);
   } else {
@@ -100,20 +107,36 @@ Json rope_to_json(const ModelConfig& config) {
       .set("truncate", rope.truncate);
 }
 
-/// Qwen's window holds from some layer on, which a list of all layers' kinds may also say.
-void read_qwen_window(const Json& json, const std::string& source, ModelConfig& config) {
-  if (!json.get("use_sliding_window", false)) return;
+/// Mistral's window holds in every layer, and Qwen's from some layer on.
+void read_window(const Json& json, ModelConfig& config) {
+  const bool is_mistral = config.architecture == "mistral";
+  if (!is_mistral && !json.get("use_sliding_window", false)) return;
   config.window = size_unless_absent(json, "sliding_window", 4096);
-  config.first_windowed_layer = json.get<std::int64_t>("max_window_layers", 28);
-  if (!json.find("layer_types")) return;
-  const auto kinds = json.get<std::vector<std::string>>("layer_types");
-  config.first_windowed_layer = std::ranges::count(kinds, "full_attention");
-  if (std::count(kinds.begin() + config.first_windowed_layer, kinds.end(), "sliding_attention") !=
-      config.layers - config.first_windowed_layer) {
-    fail(ErrorKind::Unsupported, source,
-         " sets \"layer_types\" in an order that Weft does not support; "
-         "use a model whose layers with a window are its last.");
+  if (!is_mistral) config.first_windowed_layer = json.get<std::int64_t>("max_window_layers", 28);
+}
+
+/// A list of each layer's kind overrides the family's rule for where the window holds.
+void read_layer_types(const Json& types, const std::string& source, ModelConfig& config) {
+  const auto kinds = types.as<std::vector<std::string_view>>();
+  if (std::ssize(kinds) != config.layers)
+    types.reject(concat("a list of ", config.layers, " kinds"));
+  if (std::ranges::count(kinds, kFull) + std::ranges::count(kinds, kSliding) != config.layers) {
+    fail(ErrorKind::Unsupported, source, " has a kind of layer in \"layer_types\" that Weft does ",
+         "not support; use a model with only ", kFull, " and ", kSliding, '.');
   }
+  if (config.window == 0) return;
+  config.first_windowed_layer = std::ranges::find(kinds, kSliding) - kinds.begin();
+  for (std::int64_t layer = config.first_windowed_layer; layer < config.layers; ++layer) {
+    if (kinds[layer] == kFull) config.unwindowed_layers.push_back(layer);
+  }
+}
+
+Json layer_types(const ModelConfig& config) {
+  Json kinds = Json::array();
+  for (std::int64_t layer = 0; layer < config.layers; ++layer) {
+    kinds.push(window_of(config, layer) > 0 ? kSliding : kFull);
+  }
+  return kinds;
 }
 
 std::string_view class_name(std::string_view architecture) {
@@ -124,13 +147,21 @@ std::string_view class_name(std::string_view architecture) {
 
 }  // namespace
 
+std::int64_t window_of(const ModelConfig& config, std::int64_t layer) {
+  const bool sees_all = layer < config.first_windowed_layer ||
+                        std::ranges::count(config.unwindowed_layers, layer) > 0;
+  return sees_all ? 0 : config.window;
+}
+
 ModelConfig llama_from_json(const Json& json, const std::string& source) {
   require_supported(json, source, "hidden_act", {"silu", "swish"});
   require_supported(json, source, "mlp_bias", {false});
   require_supported(json, source, "partial_rotary_factor", {1});
   require_supported(json, source, "rope_interleaved", {false});
 
-  const auto type = json.get<std::string>("model_type");
+  // Ministral is transformers' name for a Mistral that has "layer_types".
+  auto type = json.get<std::string>("model_type");
+  if (type == "ministral") type = "mistral";
   ModelConfig config{
       .architecture = type,
       .layers = json.get<std::int64_t>("num_hidden_layers"),
@@ -146,8 +177,10 @@ ModelConfig llama_from_json(const Json& json, const std::string& source) {
       .attention_bias = (type == "llama" || type == "qwen3") && json.get("attention_bias", false)};
   config.rope = rope_from_json(json, source, config.context);
   config.zero_init_outputs = json.get("zero_init_outputs", false);
-  if (type == "mistral") config.window = size_unless_absent(json, "sliding_window", 4096);
-  if (type.starts_with("qwen")) read_qwen_window(json, source, config);
+  if (type != "llama") {
+    read_window(json, config);
+    if (const Json* types = json.find("layer_types")) read_layer_types(*types, source, config);
+  }
   // A size that only repeats its default is dropped, so that equal models have equal configs.
   if (config.kv_heads == config.heads) config.kv_heads = 0;
   if (config.heads > 0 && config.width % config.heads == 0 &&
@@ -178,7 +211,11 @@ Json llama_to_json(const ModelConfig& config) {
   if (config.zero_init_outputs) json.set("zero_init_outputs", true);
   if (config.architecture == "llama") return json;
   json.set("sliding_window", config.window > 0 ? Json(config.window) : Json());
-  if (config.architecture == "mistral") return json;
+  const bool is_mistral = config.architecture == "mistral";
+  if (!config.unwindowed_layers.empty() || (is_mistral && config.first_windowed_layer > 0)) {
+    json.set("layer_types", layer_types(config));
+  }
+  if (is_mistral) return json;
   return json.set("use_sliding_window", config.window > 0)
       .set("max_window_layers", config.first_windowed_layer);
 }

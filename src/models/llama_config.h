@@ -17,6 +17,9 @@ namespace weft::models {
   return config.architecture == "qwen3";
 }
 
+/// How many tokens a query of this layer sees, or 0 for all.
+[[nodiscard]] std::int64_t window_of(const ModelConfig& config, std::int64_t layer);
+
 /// All but the special tokens. `source` names the file in errors.
 [[nodiscard]] ModelConfig llama_from_json(const Json& json, const std::string& source);
 [[nodiscard]] Json llama_to_json(const ModelConfig& config);

@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 
 namespace weft::models {
@@ -14,8 +15,9 @@ struct WeightType {
   std::optional<Quantization> quantization;
 };
 
-constexpr std::array<WeightType, 6> kWeightTypes{{{"f32", DType::F32, {}},
+constexpr std::array<WeightType, 7> kWeightTypes{{{"f32", DType::F32, {}},
                                                   {"f16", DType::F16, {}},
+                                                  {"bf16", DType::BF16, {}},
                                                   {"q8_0", {}, Quantization::Q8_0},
                                                   {"q4_0", {}, Quantization::Q4_0},
                                                   {"q4_k_m", {}, Quantization::Q4_K_M},
@@ -33,7 +35,8 @@ std::vector<std::string> weight_type_names() {
 ModelOptions weights_of_type(std::string_view name) {
   std::string choices;
   for (const WeightType& type : kWeightTypes) {
-    if (type.name == name) return {.dtype = type.dtype, .quantization = type.quantization};
+    if (type.name == ascii::lower(name))
+      return {.dtype = type.dtype, .quantization = type.quantization};
     choices += concat(choices.empty() ? "" : ", ", type.name);
   }
   fail(ErrorKind::InvalidArgument, "There is no type \"", name, "\"; --type takes ", choices, '.');

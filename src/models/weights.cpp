@@ -7,8 +7,7 @@ namespace weft::models {
 
 void check_options(const ModelOptions& options) {
   const DType dtype = options.dtype.value_or(DType::F32);
-  require(dtype == DType::F32 || dtype == DType::F16 || dtype == DType::F64,
-          "Weights are held as f32, f16 or f64, not ", dtype, '.');
+  require(is_floating(dtype), "Weights are held as f32, f16, bf16 or f64, not ", dtype, '.');
   require(options.adapter.empty(), "Only load takes an adapter's name; call with_adapter instead.");
   if (!options.quantization) return;
   require(!options.dtype, "Weights are either quantised or ", dtype, "; ask for only one.");
@@ -18,7 +17,12 @@ void check_options(const ModelOptions& options) {
 
 Encoding chosen_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,
                          const ModelOptions& options, const Encoding& usual) {
-  if (options.quantization) return quantized_encoding(spec, config, *options.quantization);
+  if (options.quantization) {
+    const Encoding encoding = quantized_encoding(spec, config, *options.quantization);
+    // A matrix whose rows fit no block takes 16 bits, and f16 could lose the range that it has.
+    const bool is_wide = usual == Encoding(DType::BF16) || usual == Encoding(DType::F32);
+    return encoding == Encoding(DType::F16) && is_wide ? DType::BF16 : encoding;
+  }
   if (spec.shape.size() < 2 && options.dtype != DType::F64) return DType::F32;
   return options.dtype ? *options.dtype : usual;
 }

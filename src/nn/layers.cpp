@@ -16,7 +16,7 @@ float deviation_of(std::optional<float> asked, std::int64_t in) {
 }
 
 /// The input of a matrix and of its adapter. Narrowed once for both, it also has their gradients
-/// meet in f16.
+/// meet as halves.
 Tensor shared_operand(const Tensor& x) { return ops::mixed_operand(x); }
 
 std::vector<Parameter> declare(const Parameters& parameters,

@@ -16,7 +16,7 @@ void require_same_parameters(const Safetensors& file, const std::vector<Paramete
   for (const Parameter& parameter : parameters) {
     const ParameterSpec& spec = parameter.spec;
     require(!parameter.block_type, "The parameter ", spec.name,
-            " is quantised, so it cannot be assigned; build the model with f32 or f16 weights.");
+            " is quantised, so it cannot be assigned; build the model with dense weights.");
     if (const Shape& shape = file.at(spec.name).shape; shape != spec.shape) {
       fail(ErrorKind::InvalidFile, "The tensor ", spec.name, " in ", file.source(),
            " has the shape ", shape, " where the model has ", spec.shape,
@@ -45,8 +45,8 @@ Tensor read_parameter(const StoredTensor& stored, const Parameter& parameter) {
 
 }  // namespace
 
-void write_parameters(const Path& path, const std::vector<Parameter>& parameters,
-                      DType doubles_as) {
+void write_parameters(const Path& path, const std::vector<Parameter>& parameters, DType doubles_as,
+                      const Metadata& metadata) {
   const auto file_type = [&](const Parameter& parameter) {
     if (parameter.block_type) return DType::F16;
     return held_type(parameter) == DType::F64 ? doubles_as : held_type(parameter);
@@ -56,7 +56,7 @@ void write_parameters(const Path& path, const std::vector<Parameter>& parameters
   for (const Parameter& parameter : parameters) {
     entries.push_back({parameter.spec.name, file_type(parameter), parameter.spec.shape});
   }
-  SafetensorsWriter writer(path, entries);
+  SafetensorsWriter writer(path, entries, metadata);
   ops::VariableReader reader;
   for (const Parameter& parameter : parameters) {
     const ParameterSpec& spec = parameter.spec;

@@ -155,7 +155,7 @@ Weight Parameters::first_value(const ParameterSpec& spec) const {
 Variable Parameters::add(ParameterSpec spec) const {
   const Parameter parameter = add_joined({std::move(spec)})[0];
   require(!parameter.block_type, "The parameter ", parameter.spec.name,
-          " cannot be quantised; hold it as f16 or f32.");
+          " cannot be quantised; hold it as a float.");
   return parameter.variable;
 }
 

@@ -6,5 +6,7 @@ weft_test(models
   gpt2_test.cpp
   llama_test.cpp
   lora_plan_test.cpp
+  merge_test.cpp
+  range_test.cpp
 )
 target_link_libraries(models_test PRIVATE weft_oracle)

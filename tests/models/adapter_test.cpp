@@ -127,15 +127,16 @@ TEST_P(Adapters, AreSavedAsPeftSavesThemEvenFromAGguf) {
   EXPECT_TRUE(peft.is_in(load(path("base"), {.adapter = path("lora")})));
 }
 
-TEST_P(Adapters, AreMergedToF16UnlessATypeIsGiven) {
+TEST_P(Adapters, AreMergedInTheTypeOfTheirBase) {
   peft.base().save(path("base"));
   peft.on(load(path("base"))).save(path("lora"));
   for (const char* name : {"merged", "merged.gguf"}) {
-    models::convert(path("lora"), path(name), {.weights = {.dtype = DType::F32}});
+    models::convert(path("lora"), path(name));
     EXPECT_FALSE(load(path(name)).parameters().lora());
     EXPECT_TRUE(peft.is_in(load(path(name)))) << name;
   }
-  models::convert(path("base"), path("half"), {.weights = {.adapter = path("lora")}});
+  models::convert(path("base"), path("half-base"), {.weights = {.dtype = DType::F16}});
+  models::convert(path("half-base"), path("half"), {.weights = {.adapter = path("lora")}});
   for (const Safetensors half = Safetensors::open(path("half"));
        const StoredTensor& tensor : half.tensors()) {
     EXPECT_EQ(tensor.type, tensor.shape.size() == 2 ? "F16" : "F32");

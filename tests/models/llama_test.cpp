@@ -49,7 +49,8 @@ TEST_P(LlamaFamily, IsSavedAndLoadedAsItWas) {
 
 INSTANTIATE_TEST_SUITE_P(, LlamaFamily,
                          testing::Values("llama2", "linear", "llama3", "divisors", "mistral",
-                                         "qwen2", "qwen3"),
+                                         "qwen2", "qwen3", "layer_types", "qwen_layer_types",
+                                         "original_context"),
                          [](const auto& test) { return test.param; });
 
 using TinyLlama = DeviceTest;
@@ -104,12 +105,6 @@ TEST(Llama, StaysCloseWithF16WeightsAndCache) {
   EXPECT_TRUE(decodes_right(model, "qwen3", 1e-2));
 }
 
-TEST(Llama, RefusesToHoldItsWeightsAsBf16) {
-  EXPECT_TRUE(fails(
-      [] { std::ignore = tiny_llama(llama_config("qwen3"), device(), {.dtype = DType::BF16}); },
-      ErrorKind::InvalidArgument, {"bf16"}));
-}
-
 TEST(Llama, TakesItsRopeScalingUnderEitherNameOrAsDivisors) {
   Json json = answers("tiny_llama").at("llama3").at("config");
   const ModelConfig scaled = ModelConfig::from_json(json.dump());
@@ -143,7 +138,7 @@ TEST(Llama, RefusesSettingsByName) {
   EXPECT_TRUE(is_refused("llama2", R"({"hidden_act": "gelu"})", kUnsupported, "hidden_act"));
   EXPECT_TRUE(is_refused("llama2", R"({"mlp_bias": true})", kUnsupported, "mlp_bias"));
   EXPECT_TRUE(is_refused("llama2", R"({"partial_rotary_factor": 0.5})", kUnsupported, "partial"));
-  EXPECT_TRUE(is_refused("qwen3", R"({"layer_types": ["sliding_attention", "full_attention"]})",
+  EXPECT_TRUE(is_refused("qwen3", R"({"layer_types": ["linear_attention", "full_attention"]})",
                          kUnsupported, "layer_types"));
   constexpr ErrorKind kInvalid = ErrorKind::InvalidFile;
   EXPECT_TRUE(is_refused("llama2", R"({"num_key_value_heads": 3})", kInvalid, "3 heads"));
@@ -197,7 +192,7 @@ TEST(QuantizedModel, ComputesWhatItsDecodedWeightsDo) {
       return LanguageModel(config, source, on);
     };
     const LanguageModel quantized = model(false, device());
-    EXPECT_EQ(quantized.dtype(), DType::F16);
+    EXPECT_EQ(quantized.dtype(), DType::BF16);
     const Tensor expected = model(true, device()).logits(row(tiny_ids, device()));
     // The CPU's kernel rounds activations to 16 bits, which tests/quant bounds. Its composite does
     // not, and so shows whether the model itself is exact.

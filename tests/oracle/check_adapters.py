@@ -72,6 +72,19 @@ def comparisons(program: str, preset: str, folder: Path) -> Iterator[tuple[str, 
     convert(theirs, merged)
     yield "PEFT's, merged by Weft", distance(python_scores(load(merged)), python_scores(model))
 
+    tokens = sorted(set(tokenizer(TEXT).input_ids))[::-4]
+    flags = [*LORA.split(), "--lora-tokens", ",".join(map(str, tokens)), "--overwrite"]
+    run_weft(program, "train", "--model", base, *flags, *data, "--out", ours)
+    yield "ours with rows of tokens, in PEFT", difference(auto.from_pretrained(ours), ours)
+
+    config = LoraConfig(r=4, target_modules="all-linear", trainable_token_indices=tokens)
+    model = get_peft_model(load(base), config)
+    for name, rows in model.named_parameters():
+        if "trainable_tokens_delta" in name:
+            torch.nn.init.normal_(rows, std=0.1)
+    model.save_pretrained(theirs)
+    yield "PEFT's with rows of tokens, in Weft", difference(model, theirs)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)

@@ -3,7 +3,8 @@
 python tests/oracle/tiny_llama.py
 """
 
-import copy
+import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,25 @@ MODELS: dict[str, dict[str, Any]] = {
         },
     },
     "mistral": {"model_type": "mistral", "sliding_window": 5, "rms_norm_eps": 0.01},
+    "layer_types": {
+        "model_type": "mistral",
+        "num_hidden_layers": 4,
+        "head_dim": 4,
+        "sliding_window": 5,
+        "layer_types": ["full_attention", "sliding_attention"] * 2,
+    },
+    "qwen_layer_types": {
+        "model_type": "qwen2",
+        "use_sliding_window": True,
+        "sliding_window": 5,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
+    "original_context": {
+        "model_type": "llama",
+        "head_dim": 16,
+        "original_max_position_embeddings": 32,
+        "rope_scaling": YARN,
+    },
     "qwen2": {
         "model_type": "qwen2",
         "head_dim": 16,
@@ -76,7 +96,10 @@ MODELS: dict[str, dict[str, Any]] = {
 
 def build(settings: dict[str, Any]) -> Any:
     auto: Any = AutoModelForCausalLM
-    model = auto.from_config(AutoConfig.for_model(**copy.deepcopy(settings)))
+    # Only on reading a file does transformers choose another class for "layer_types".
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "config.json").write_text(json.dumps(settings))
+        model = auto.from_config(AutoConfig.from_pretrained(folder))
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.copy_(formula(name, parameter.numel()).view_as(parameter))

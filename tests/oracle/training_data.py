@@ -38,17 +38,6 @@ TEMPLATES = {
         "{{ ' ' + m.content.strip() + ' ' + eos_token }}{% endgeneration %}"
         "{% else %}{{ '<q>' + m.content + '</q>' }}{% endif %}{% endfor %}"
     ),
-    "another_opening": (
-        "{% for m in messages %}{{ m.role + '>' }}" + REPLY + "{% generation %}"
-        "{{ m.content + eos_token }}{% endgeneration %}{% else %}{{ m.content }}{% endif %}"
-        "{% endfor %}{{ 'assistant>(hm)' if add_generation_prompt else eos_token }}"
-    ),
-    "prompt_moves_the_system": (
-        "{% for m in messages[1:] %}" + REPLY + "{% generation %}{{ m.content + eos_token }}"
-        "{% endgeneration %}{% else %}"
-        "{{ '<q>' + (messages[0].content if loop.last else '') + m.content + '</q>' }}"
-        "{% endif %}{% endfor %}"
-    ),
 }
 
 

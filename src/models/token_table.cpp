@@ -1,0 +1,74 @@
+#include "models/token_table.h"
+
+#include <set>
+#include <string>
+
+#include "base/fail.h"
+#include "ops/classifier.h"
+#include "ops/common.h"
+
+namespace weft::models {
+
+TokenTable::TokenTable(const nn::Parameters& root, std::string_view scope, std::int64_t tokens,
+                       std::int64_t width)
+    : table_(root.scope(scope), tokens, width) {
+  if (root.lora()) replaced_ = replaced_tokens(*root.lora(), scope);
+  if (replaced_.empty()) return;
+  std::set<std::int32_t> seen;
+  for (const std::int32_t id : replaced_) {
+    require(id >= 0 && id < tokens && seen.insert(id).second, "An adapter cannot train the token ",
+            id, "; name each once, with an id below ", tokens, '.');
+  }
+  rows_ = root.scope(scope).add(
+      {.name = std::string(kTokenRows), .shape = {std::ssize(replaced_), width}});
+}
+
+Tensor TokenTable::embed(const Tensor& ids) const {
+  Tensor own = ops::widen(table_(ids));
+  if (!rows_) return own;
+  Shape column = ids.shape();
+  column.push_back(1);
+  const Tensor is_replaced = equal(reshape(ids, column), replaced_ids(ids.device()));
+  return own + linear(cast(is_replaced, own.dtype()), differences());
+}
+
+Tensor TokenTable::logits(const Tensor& x, std::int64_t classes) const {
+  Tensor own = table_.table().rows(0, classes).project(x);
+  if (!rows_) return own;
+  return ops::add_to_columns(ops::widen(own), {replaced_, nn::Weight(differences()).project(x)});
+}
+
+Tensor TokenTable::loss(const Tensor& x, const Tensor& targets) const {
+  ops::ColumnOffsets offsets;
+  if (rows_) offsets = {replaced_, nn::Weight(differences()).project(x)};
+  const nn::Weight table = table_.table();
+  std::optional<ops::Packing> packing;
+  if (const auto type = table.block_type()) {
+    packing = ops::packing_of(QuantizedMatrix(table.data(), *type, x.size(-1)));
+  }
+  return ops::classifier_loss(x, table.data(), packing, targets, offsets);
+}
+
+Tensor TokenTable::replaced_ids(const Device& device) const {
+  return tensor(replaced_, {std::ssize(replaced_)}, device);
+}
+
+Tensor TokenTable::differences() const {
+  const Tensor rows = rows_.value();
+  return rows - ops::widen(table_(replaced_ids(rows.device())));
+}
+
+Tensor original_rows(const nn::Parameters& base, const nn::LoraConfig& lora, std::string_view name,
+                     const Device& device) {
+  const std::vector<std::int32_t>& ids = replaced_tokens(lora, name);
+  name.remove_suffix(kTokenRows.size());
+  const nn::Weight table = base.at(concat(name, "weight")).value();
+  return ops::widen(table.take(tensor(ids, {std::ssize(ids)}, device)));
+}
+
+const std::vector<std::int32_t>& replaced_tokens(const nn::LoraConfig& lora,
+                                                 std::string_view name) {
+  return name.starts_with(kHeadScope) ? lora.head_tokens : lora.tokens;
+}
+
+}  // namespace weft::models

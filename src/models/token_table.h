@@ -1,0 +1,59 @@
+#pragma once
+
+#include <weft/nn.h>
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace weft::models {
+
+/// What follows a table's name in that of the rows which an adapter replaces, as in PEFT.
+inline constexpr std::string_view kTokenRows = "token_adapter.trainable_tokens_delta";
+inline constexpr std::string_view kHeadScope = "lm_head";
+
+/// Whether this is the name of the token embedding's matrix.
+[[nodiscard]] inline bool is_embedding(std::string_view name) {
+  return name == "transformer.wte.weight" || name == "model.embed_tokens.weight";
+}
+
+[[nodiscard]] inline bool is_token_table(std::string_view name) {
+  return is_embedding(name) || name.starts_with(kHeadScope);
+}
+
+/// A matrix [V, C] with a row for each token: an embedding, a head, or both if they are tied.
+///
+/// An adapter may replace a few of its rows. The table may be quantised and is too large to copy at
+/// each step, so it stays as it is, and the differences of those rows are added to each result.
+class TokenTable {
+ public:
+  /// Declares "weight", and the rows that the list's adapter replaces.
+  TokenTable(const nn::Parameters& root, std::string_view scope, std::int64_t tokens,
+             std::int64_t width);
+
+  /// The rows at the i32 `ids` [...], as [..., C], and at least as wide as f32.
+  [[nodiscard]] Tensor embed(const Tensor& ids) const;
+  /// The logits [..., classes] of the first `classes` tokens, from x [..., C].
+  [[nodiscard]] Tensor logits(const Tensor& x, std::int64_t classes) const;
+  /// As `classifier_loss`.
+  [[nodiscard]] Tensor loss(const Tensor& x, const Tensor& targets) const;
+
+ private:
+  [[nodiscard]] Tensor replaced_ids(const Device& device) const;
+  /// The adapter's rows less the table's own, [n, C].
+  [[nodiscard]] Tensor differences() const;
+
+  nn::Embedding table_;
+  std::vector<std::int32_t> replaced_;
+  Variable rows_;  ///< One for each of `replaced_`.
+};
+
+/// The first value of the parameter `name`, which ends in `kTokenRows`: the rows that `base` has.
+[[nodiscard]] Tensor original_rows(const nn::Parameters& base, const nn::LoraConfig& lora,
+                                   std::string_view name, const Device& device);
+
+/// The tokens whose rows `lora` replaces in the table that `name` begins with.
+[[nodiscard]] const std::vector<std::int32_t>& replaced_tokens(const nn::LoraConfig& lora,
+                                                               std::string_view name);
+
+}  // namespace weft::models
