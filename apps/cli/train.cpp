@@ -45,6 +45,18 @@ Flag names_flag(const std::string& name, const std::string& value_name,
           }};
 }
 
+Flag tokens_flag(std::optional<std::vector<std::int32_t>>& target) {
+  return {.name = "--lora-tokens",
+          .value_name = "ID,...|none",
+          .help =
+              "Tokens whose rows the adapter trains too (default: the special ones that the data "
+              "teaches)",
+          .accept = [&target](const std::string& text) {
+            target =
+                text == "none" ? std::vector<std::int32_t>() : parse_ids("--lora-tokens", text);
+          }};
+}
+
 Flag betas_flag(std::optional<std::vector<double>>& target) {
   return {.name = "--betas",
           .value_name = "A,B",
@@ -87,14 +99,19 @@ std::string shell_word(const std::string& text) {
 std::string summary(const TrainStatus& status, const std::string& out) {
   std::string text = concat("Trained ", status.step, " of ", status.steps, " steps in ",
                             duration_text(status.seconds));
+  if (status.skipped_steps > 0)
+    text += concat(", of which ", status.skipped_steps, " overflowed and were skipped");
   if (status.end == TrainEnd::EarlyStop) text += ", until validation stopped improving";
-  if (status.best) {
+  const Path files = train::latest_run(out);
+  if (files != out) {
+    text += concat(". ", out, " keeps its earlier model until this run has one");
+  } else if (status.best) {
     text += concat(". The best model (validation loss ", fixed(status.best->loss, 4), ", step ",
                    status.best->step, ") is in ", out);
-  } else if (status.loss) {
+  } else if (status.loss && train::holds_weights(out)) {
     text += concat(". The model (loss ", fixed(*status.loss, 4), ") is in ", out);
   }
-  text += concat("\nCurves and samples: ", Path(out) / train::kReportFile, '\n');
+  text += concat("\nCurves and samples: ", files / train::kReportFile, '\n');
   if (status.end == TrainEnd::TimeLimit || status.end == TrainEnd::Cancelled) {
     text += concat("To go on: weft train --out ", shell_word(out), " --resume\n");
   }
@@ -104,6 +121,8 @@ std::string summary(const TrainStatus& status, const std::string& out) {
 Json status_json(const TrainStatus& status) {
   const std::optional<Evaluation>& best = status.best;
   return Json::object({{"steps", status.step},
+                       {"skipped_steps", status.skipped_steps},
+                       {"base_val_loss", status.base ? Json(status.base->loss) : Json()},
                        {"loss", or_null(status.loss)},
                        {"val_loss", best ? Json(best->loss) : Json()},
                        {"val_bits_per_byte", best ? or_null(best->bits_per_byte) : Json()},
@@ -135,7 +154,7 @@ class Train final : public Command {
       options_.ranks = job.ranks();
       options_.threads = session.threads();
       if (!job.is_first()) return dry_run_ ? Json::object({}) : follow(session);
-    } else if (options_.resume) {
+    } else if (train::continues_run(options_)) {
       session.prefer_device(train::open_checkpoint(options_.out).record().device_id);
     }
     LiveLine preparation;
@@ -148,20 +167,22 @@ class Train final : public Command {
 
  private:
   Flags model_flags() {
-    return {preset_flag(preset_, "The model's shape and its recipe (default: char-small)"),
-            text_flag("--model", "MODEL", settings_.model,
-                      "Fine-tune this folder, GGUF file or adapter, or owner/name on the hub"),
-            text_flag("--tokenizer", "NAME", settings_.tokenizer,
-                      "char, bpe:SIZE, a folder or owner/name (default: the preset's or model's)"),
-            number_flag("--layers", settings_.layers, {1},
-                        "Transformer blocks (default: the preset's)"),
-            number_flag("--heads", settings_.heads, {1}, "Attention heads (default: the preset's)"),
-            number_flag("--width", settings_.width, {1},
-                        "The width of the residual stream (default: the preset's)"),
-            number_flag("--vocabulary", settings_.vocabulary, {1},
-                        "Rows of the token embedding (default: the tokenizer's size)"),
-            number_flag("--context", settings_.context, {1},
-                        "Tokens per sequence (default: the preset's, or the model's up to 2048)")};
+    return {
+        preset_flag(preset_, "The model's shape and its recipe (default: char-small)"),
+        text_flag("--model", "MODEL", settings_.model,
+                  "Fine-tune this folder, GGUF file or adapter, or owner/name on the hub"),
+        text_flag("--tokenizer", "NAME", settings_.tokenizer,
+                  "char, bpe:SIZE, a folder or owner/name (default: the preset's or model's)"),
+        number_flag("--layers", settings_.layers, {1},
+                    "Transformer blocks (default: the preset's)"),
+        number_flag("--heads", settings_.heads, {1}, "Attention heads (default: the preset's)"),
+        number_flag("--width", settings_.width, {1},
+                    "The width of the residual stream (default: the preset's)"),
+        number_flag("--vocabulary", settings_.vocabulary, {1},
+                    "Rows of the token embedding (default: the tokenizer's size)"),
+        number_flag(
+            "--context", settings_.context, {1},
+            "Tokens per sequence (default: the preset's, the longest example's, or up to 2048)")};
   }
 
   Flags tuning_flags() {
@@ -173,8 +194,9 @@ class Train final : public Command {
                         "Scales the adapter by this over its rank (default: twice the rank)"),
             names_flag("--lora-targets", "NAME,...", settings_.lora_targets,
                        "The layers to adapt, such as q_proj,v_proj (default: all in the blocks)"),
+            tokens_flag(settings_.lora_tokens),
             text_flag("--type", "TYPE", settings_.type,
-                      "With --lora, hold the base as f32, f16, q8_0, q4_0, q4_k_m or q6_k")};
+                      "With --lora, hold the base as f32, f16, bf16, q8_0, q4_0, q4_k_m or q6_k")};
   }
 
   Flags data_flags() {
@@ -185,7 +207,8 @@ class Train final : public Command {
             number_flag("--val-fraction", settings_.val_fraction, {0, 1},
                         "Validate on this share of --data (default: 0.1; 0 for none)"),
             names_flag("--roles", "NAME=ROLE,...", settings_.roles,
-                       "What the data's roles stand for, as in agent=assistant,customer=user")};
+                       "What the data's roles stand for, as in agent=assistant,customer=user"),
+            encoding_flag(settings_.encoding)};
   }
 
   Flags step_flags() {
@@ -231,7 +254,9 @@ class Train final : public Command {
                     "End after so many evaluations in a row without a new best"),
         text_flag("--out", "DIR", options_.out,
                   "The folder for the model, its report and checkpoint"),
-        switch_flag("--resume", options_.resume, "Continue the run in --out; needs no other flag"),
+        switch_flag("--resume", options_.resume,
+                    "Continue the run in --out, which needs no other flag; with --data, start it "
+                    "if there is none"),
         switch_flag("--overwrite", options_.overwrite, "Replace a run or a model in --out"),
         number_flag("--eval-every", settings_.eval_every, {},
                     "Steps between evaluations (default: 250 or fewer; 0 for only at the end)"),
@@ -246,6 +271,7 @@ class Train final : public Command {
 
   void complete_options(const Session& session) {
     if (!preset_.empty()) settings_.preset = preset_;
+    if (settings_.type) settings_.type = ascii::lower(*settings_.type);
     if (recompute_) settings_.recompute = true;
     options_.threads = session.threads();
     settings_.precision = session.asked_precision();
@@ -263,7 +289,7 @@ class Train final : public Command {
     const train::Outline outline = train::dry_run(session.device(), options_);
     session.print(concat(
         outline.text(), "\n\nThe first ", outline.training.examples > 0 ? "example" : "sequence",
-        "; the loss falls on what is between ⟦ and ⟧:\n\n", outline.marked_example, '\n'));
+        "; the model learns what is between ⟦ and ⟧:\n\n", outline.marked_example, '\n'));
     Json mask = Json::array();
     for (const bool is_target : outline.example.is_target) mask.push(is_target ? 1 : 0);
     Json result = outline.record.to_json();

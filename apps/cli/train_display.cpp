@@ -18,7 +18,7 @@ std::string evaluation_line(const TrainStatus& status) {
   const std::optional<double>& bits = evaluation.bits_per_byte;
   return concat("step ", evaluation.step, "  validation loss ", fixed(evaluation.loss, 4),
                 bits ? concat(" (", fixed(*bits, 3), " bits/byte)") : "",
-                status.best->step == evaluation.step ? "  best" : "");
+                status.best && status.best->step == evaluation.step ? "  best" : "");
 }
 
 }  // namespace

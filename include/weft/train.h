@@ -42,6 +42,9 @@ struct TrainSettings {
   std::optional<double> lora_alpha{};  ///< As `nn::LoraConfig::alpha`.
   /// As `nn::LoraConfig::targets`.
   std::optional<std::vector<std::string>> lora_targets{};
+  /// Tokens whose rows of the embedding and the head an adapter trains too. By default they are the
+  /// special tokens that the examples teach, such as the end of a turn.
+  std::optional<std::vector<std::int32_t>> lora_tokens{};
   std::optional<std::string> type{};  ///< How an adapter's base is held: "f16", "q8_0" and so on.
 
   /// Text files, JSON Lines, JSON arrays, token files and folders.
@@ -51,6 +54,8 @@ struct TrainSettings {
   std::optional<double> val_fraction{};  ///< The share of `data` to hold out.
   /// What the data's own roles stand for, each as in "agent=assistant".
   std::optional<std::vector<std::string>> roles{};
+  /// That of the data's files which have no byte order mark, as iconv names it; by default UTF-8.
+  std::optional<std::string> encoding{};
 
   std::optional<std::int64_t> steps{};  ///< The length in updates.
   std::optional<double> epochs{};       ///< The length in passes over the data.
@@ -93,10 +98,12 @@ struct Ranks {
 
 /// The settings of a `Trainer`.
 struct TrainOptions {
-  std::string out{};           ///< The run's folder.
-  TrainSettings settings{};    ///< A resumed run needs none.
-  bool resume = false;         ///< Continues the run in `out`.
-  bool overwrite = false;      ///< Replaces a run or a model in `out`.
+  std::string out{};         ///< The run's folder.
+  TrainSettings settings{};  ///< A resumed run needs none.
+  /// Continues the run in `out`. If there is none and the settings have data, it starts one.
+  bool resume = false;
+  /// Replaces a run or a model in `out`, once the new run has a model.
+  bool overwrite = false;
   std::string cache_folder{};  ///< Keeps the tokens of large texts; empty takes the user's cache.
   int threads = 0;             ///< For reading the data; 0 takes one per core.
   /// Gets a sentence for each thing that the user should know, such as a skipped file.
@@ -138,6 +145,8 @@ struct TrainStatus {
   std::optional<Evaluation> best;        ///< That of the model in the run's folder.
   std::optional<TrainSample> sample;     ///< The latest.
   std::optional<TrainEnd> end;           ///< Set once it has ended.
+  std::optional<Evaluation> base;  ///< Of the model that is fine-tuned, before the first step.
+  std::int64_t skipped_steps = 0;  ///< Those that changed nothing, since f16 overflowed in them.
 };
 
 /// A run that trains a language model into a folder, which it locks while it lives.
@@ -156,6 +165,7 @@ class Trainer {
 
   /// Takes one step, and evaluates, samples and saves if that is due. Returns false once the run
   /// has ended and is saved. If it throws, the last checkpoint is intact, and the Trainer is spent.
+  /// A run that ends no better than it began has no model, and throws a `Numeric` error.
   bool step();
   /// Makes the run save and end after the step under way. Any thread or signal handler may call it.
   void cancel() noexcept;

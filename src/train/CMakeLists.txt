@@ -18,7 +18,9 @@ target_sources(weft PRIVATE
   packing.cpp
   plan.cpp
   recipes.cpp
+  record_fields.cpp
   records.cpp
+  reply_text.cpp
   report.cpp
   run_folder.cpp
   saved_text.cpp
@@ -27,8 +29,10 @@ target_sources(weft PRIVATE
   stepper.cpp
   stream_dataset.cpp
   team.cpp
+  token_cache.cpp
   token_stream.cpp
   trainee.cpp
   trainer.cpp
+  verdict.cpp
   windows.cpp
 )

@@ -42,13 +42,16 @@ RunRecord record_from_json(const Json& json, const std::string& source) {
       .device_id = json.at("device").get<std::string>("id"),
       .device_name = json.at("device").get<std::string>("name"),
       .ranks = json.at("device").get<int>("ranks"),
-      .began = static_cast<std::time_t>(number_up_to(json, "began", kLatestTime))};
+      .began = static_cast<std::time_t>(number_up_to(json, "began", kLatestTime)),
+      .takes_all_text = json.get("takes_all_text", true)};
 }
 
 Json progress_json(const Progress& progress) {
   return Json::object({{"step", progress.step},
                        {"seconds", progress.seconds},
                        {"loss", progress.loss ? Json(*progress.loss) : Json()},
+                       {"skipped_steps", progress.skipped_steps},
+                       {"base", progress.base ? to_json(*progress.base) : Json()},
                        {"evaluation", progress.evaluation ? to_json(*progress.evaluation) : Json()},
                        {"best", progress.best ? to_json(*progress.best) : Json()},
                        {"evaluations_since_best", progress.evaluations_since_best},
@@ -61,8 +64,12 @@ Progress progress_from_json(const Json& json, std::int64_t steps) {
                     .evaluations_since_best = number_up_to(json, "evaluations_since_best", steps),
                     .tuning = json.get<std::string>("tuning")};
   if (const Json* loss = json.find("loss")) progress.loss = loss->as<double>();
+  if (json.find("skipped_steps")) {
+    progress.skipped_steps = number_up_to(json, "skipped_steps", progress.step);
+  }
   for (const auto& [key, evaluation] :
-       {std::pair{"evaluation", &progress.evaluation}, std::pair{"best", &progress.best}}) {
+       {std::pair{"base", &progress.base}, std::pair{"evaluation", &progress.evaluation},
+        std::pair{"best", &progress.best}}) {
     const Json* value = json.find(key);
     if (value == nullptr) continue;
     *evaluation = evaluation_from_json(*value);
@@ -84,6 +91,7 @@ Json RunRecord::to_json() const {
        {"device", Json::object({{"id", device_id}, {"name", device_name}, {"ranks", ranks}})},
        {"folder", folder},
        {"began", began},
+       {"takes_all_text", takes_all_text},
        {"hashes", Json::object({{"data", hashes.data},
                                 {"val_data", or_null(hashes.val_data)},
                                 {"tokenizer", or_null(hashes.tokenizer)},
@@ -162,6 +170,8 @@ void Checkpoint::read_header(const Json& header) {
 
 void Checkpoint::restore(const StateLayout& layout) const {
   for (const auto& [variable, parts] : layout) {
+    const std::string& first = parts.front().name;
+    if (first.starts_with("optimizer.loss_scale.") && !file_.find(first)) continue;
     const Tensor current = variable.value();
     const DType dtype = current.dtype();
     for (const SavedVariable::Part& part : parts) {

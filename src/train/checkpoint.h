@@ -35,6 +35,7 @@ struct RunRecord {
   std::string device_name;
   int ranks = 1;
   std::time_t began = 0;  ///< A chat template that writes the date must write the same on resuming.
+  bool takes_all_text = false;  ///< As `Reading::takes_all`.
 
   [[nodiscard]] Json to_json() const;
 };
@@ -44,6 +45,9 @@ struct Progress {
   std::int64_t step = 0;
   double seconds = 0;
   std::optional<double> loss;
+  std::optional<double> first_loss;  ///< That of step 1, which `History` supplies on resuming.
+  std::int64_t skipped_steps = 0;
+  std::optional<Evaluation> base;  ///< Of the model that is fine-tuned, before the first step.
   std::optional<Evaluation> evaluation;
   std::optional<Evaluation> best;
   std::int64_t evaluations_since_best = 0;
@@ -69,7 +73,8 @@ class Checkpoint {
   [[nodiscard]] const RunRecord& record() const { return record_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
 
-  /// Needs a checkpoint from after the first step.
+  /// Needs a checkpoint from after the first step. A loss scale that it lacks stays as it is, since
+  /// a run may resume in another precision.
   void restore(const StateLayout& layout) const;
 
  private:

@@ -4,61 +4,31 @@
 #include <optional>
 
 #include "base/sha256.h"
-#include "formats/json_file.h"
 #include "train/documents.h"
 
 namespace weft::train {
 namespace {
 
 // Raise this when the same files and tokenizer would give other tokens.
-constexpr int kCacheVersion = 2;
-// Written last, so its presence means that the shards are whole.
-constexpr const char* kIndexFile = "index.json";
+constexpr int kCacheVersion = 3;
 
-Path shard_path(const Path& folder, std::size_t index) { return folder / concat(index, ".bin"); }
-
-std::optional<TokenStream> open_cached(const Path& folder, std::int64_t vocabulary,
-                                       const Listener& listener) {
-  if (!is_file(folder / kIndexFile)) return std::nullopt;
-  try {
-    const Json index = read_json_file(folder / kIndexFile);
-    std::vector<TokenFile> shards;
-    do {
-      shards.emplace_back(shard_path(folder, shards.size())).check_ids(vocabulary);
-    } while (shards.size() < index.get<std::size_t>("shards"));
-    if (TokenStream tokens(shards); tokens.size() == index.get<std::int64_t>("tokens")) {
-      return tokens;
-    }
-  } catch (const Error& error) {
-    listener.notice("Ignoring the cached tokens: ", error.what());
-  }
-  return std::nullopt;
-}
-
-/// Encodes pieces side by side, a round at a time, and moves the tokens to disk as they pile up.
+/// Encodes pieces side by side, a round at a time.
 class Encoder {
  public:
-  Encoder(const Tokenizer& tokenizer, Path folder, std::int64_t shard_tokens, ThreadPool& pool)
-      : tokenizer_(tokenizer),
-        folder_(std::move(folder)),
-        shard_tokens_(shard_tokens),
-        pool_(pool) {}
+  Encoder(const Tokenizer& tokenizer, CachedTokens& tokens, std::int64_t round_bytes,
+          ThreadPool& pool)
+      : tokenizer_(tokenizer), tokens_(tokens), round_bytes_(round_bytes), pool_(pool) {}
 
   void add(Piece piece) {
     constexpr std::int64_t kUpkeep = 128;  // Of a piece and its ids, which counts if they are tiny.
     waiting_bytes_ += std::ssize(piece.text) + kUpkeep;
     waiting_.push_back(std::move(piece));
-    if (waiting_bytes_ >= shard_tokens_) encode_waiting();
+    if (waiting_bytes_ >= round_bytes_) encode_waiting();
   }
 
   TokenStream finish() {
     encode_waiting();
-    if (shards_.empty()) return TokenStream(std::move(ids_));
-    if (!ids_.empty()) write_shard();
-    TokenStream tokens(shards_);
-    write_file(folder_ / kIndexFile,
-               Json::object({{"shards", shards_.size()}, {"tokens", tokens.size()}}).dump());
-    return tokens;
+    return tokens_.finish();
   }
 
  private:
@@ -81,39 +51,30 @@ class Encoder {
     const bool separates =
         separator && !(tokenizer_.adds_begin_of_text() && separator == tokenizer_.begin_of_text());
     for (std::size_t i = 0; i < waiting_.size(); ++i) {
-      const bool is_first = ids_.empty() && shards_.empty();
-      if (separates && waiting_[i].starts_document && !is_first) ids_.push_back(*separator);
-      ids_.insert(ids_.end(), encoded[i].begin(), encoded[i].end());
-      if (std::ssize(ids_) >= shard_tokens_) write_shard();
+      const bool is_first = !std::exchange(has_begun_, true);
+      if (separates && waiting_[i].starts_document && !is_first)
+        tokens_.append(std::span(&*separator, 1));
+      tokens_.append(encoded[i]);
     }
     waiting_.clear();
     waiting_bytes_ = 0;
   }
 
-  void write_shard() {
-    create_folder(folder_);
-    const Path path = shard_path(folder_, shards_.size());
-    write_token_file(path, ids_);
-    shards_.emplace_back(path);
-    ids_.clear();
-  }
-
   const Tokenizer& tokenizer_;
-  Path folder_;
-  std::int64_t shard_tokens_;
+  CachedTokens& tokens_;
+  std::int64_t round_bytes_;
   ThreadPool& pool_;
   std::vector<Piece> waiting_;
   std::int64_t waiting_bytes_ = 0;
-  std::vector<std::int32_t> ids_;
-  std::vector<TokenFile> shards_;
+  bool has_begun_ = false;
 };
 
 }  // namespace
 
 Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Path>& excluded,
-                    ThreadPool& pool, const Listener& listener) {
+                    ThreadPool& pool, const Listener& listener, const Reading& reading) {
   if (paths.empty()) return {};
-  DataFiles files = list_data(paths, excluded, listener);
+  DataFiles files = list_data(paths, excluded, listener, reading);
   // The same bytes are other documents as JSON Lines than as text. Checkpoints hold this hash.
   Sha256 hash;
   for (const DataFile& file : files) hash.add(concat(static_cast<int>(file.kind)));
@@ -124,7 +85,8 @@ Corpus Corpus::open(const std::vector<std::string>& paths, const std::vector<Pat
 bool Corpus::has_replies() const {
   return std::ranges::any_of(files, [](const DataFile& file) {
     return file.kind == FileKind::Records &&
-           kind_of_first_record(file.path).value_or(Record::Kind::Text) != Record::Kind::Text;
+           beginning_of(file.path, file.reading.encoding).record.value_or(Record::Kind::Text) !=
+               Record::Kind::Text;
   });
 }
 
@@ -141,7 +103,7 @@ bool Corpus::is_few_records() const {
 void Corpus::read_examples(const Roles& roles, const Listener& listener) {
   for (const DataFile& file : files) {
     if (file.kind == FileKind::Records) {
-      read_records(file.path, roles, listener,
+      read_records(file.path, file.reading.encoding, roles,
                    [&](Record record) { records.push_back(std::move(record)); });
       continue;
     }
@@ -154,10 +116,16 @@ void Corpus::read_examples(const Roles& roles, const Listener& listener) {
 
 TokenStream tokenise(const Corpus& corpus, const Tokenizer& tokenizer, const TokenCache& cache,
                      ThreadPool& pool, const Listener& listener) {
-  const Path folder =
-      cache.folder / sha256(concat(kCacheVersion, ' ', corpus.hash, ' ', tokenizer.fingerprint()));
-  if (auto cached = open_cached(folder, tokenizer.size(), listener)) return *std::move(cached);
-  Encoder encoder(tokenizer, folder, cache.shard_tokens, pool);
+  const std::string tokenizer_hash = tokenizer.fingerprint();
+  std::string source = tokenizer_hash;
+  for (const DataFile& file : corpus.files) source += concat('\n', file.path);
+  const Reading& reading = corpus.files.at(0).reading;
+  CachedTokens tokens(cache, sha256(source),
+                      sha256(concat(kCacheVersion, ' ', corpus.hash, ' ', tokenizer_hash,
+                                    reading.encoding, reading.takes_all)),
+                      listener);
+  if (auto cached = tokens.open(tokenizer.size())) return *std::move(cached);
+  Encoder encoder(tokenizer, tokens, cache.shard_tokens, pool);
   read_documents(corpus.files, listener, "Tokenising",
                  [&](Piece piece) { encoder.add(std::move(piece)); });
   return encoder.finish();

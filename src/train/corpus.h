@@ -8,7 +8,7 @@
 
 #include "train/data_files.h"
 #include "train/records.h"
-#include "train/token_stream.h"
+#include "train/token_cache.h"
 
 namespace weft::train {
 
@@ -21,7 +21,7 @@ struct Corpus {
 
   [[nodiscard]] static Corpus open(const std::vector<std::string>& paths,
                                    const std::vector<Path>& excluded, ThreadPool& pool,
-                                   const Listener& listener);
+                                   const Listener& listener, const Reading& reading = {});
   [[nodiscard]] bool is_text() const { return !files.empty() && files[0].kind != FileKind::Tokens; }
   /// Whether a file begins with a record that is more than a text.
   [[nodiscard]] bool has_replies() const;
@@ -30,12 +30,6 @@ struct Corpus {
 
   /// Fills `records`. A text file is one record.
   void read_examples(const Roles& roles, const Listener& listener);
-};
-
-struct TokenCache {
-  Path folder;
-  /// At most about this many tokens are in memory at once. A text with fewer is not cached.
-  std::int64_t shard_tokens = 1 << 22;
 };
 
 /// The tokens of text, with an end of text between documents if the tokenizer has one. They are

@@ -1,40 +1,85 @@
 #include "train/data_files.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/ascii.h"
+#include "base/encoding.h"
 #include "base/sha256.h"
 #include "train/records.h"
 #include "train/run_layout.h"
-#include "train/saved_text.h"
 
 namespace weft::train {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A `.json` that is only met in a folder may be anything, and records may have any name. So for
-/// those the first record decides.
-FileKind kind_of(const Path& path, bool is_named) {
-  const std::string extension = ascii::lower(path.extension().string());
-  if (extension == ".bin") return FileKind::Tokens;
-  if (extension == ".jsonl" || extension == ".ndjson" || (extension == ".json" && is_named)) {
-    return FileKind::Records;
+bool has_extension(const Path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::count(extensions, ascii::lower(path.extension().string())) > 0;
+}
+
+/// Records may have any name, and a `.json` that is only met in a folder may be anything. So for
+/// those the beginning decides.
+FileKind kind_of(const Path& path, const Reading& reading, bool is_named) {
+  const bool is_json = has_extension(path, {".json"});
+  if (has_extension(path, {".bin"})) return FileKind::Tokens;
+  if (has_extension(path, {".jsonl", ".ndjson"}) || (is_json && is_named)) return FileKind::Records;
+  if (!is_named && !is_json) return FileKind::Text;
+  const Beginning beginning = beginning_of(path, reading.encoding);
+  const bool is_table = is_json && beginning.is_list && !reading.takes_all;
+  return beginning.record || is_table ? FileKind::Records : FileKind::Text;
+}
+
+/// As Git judges it, a file with a zero byte near its start is no text. One whose name says that it
+/// is text is read all the same, so that it is converted or refused rather than passed over.
+bool is_binary(const Path& path) {
+  if (has_extension(path, {".bin", ".txt", ".md", ".json", ".jsonl", ".ndjson"})) return false;
+  const SharedBytes start = InputFile(path).part(0, 8192);
+  return as_utf8(text_of(start.bytes())).value_or("").find('\0') != std::string_view::npos;
+}
+
+void refuse_other_formats(const Path& path) {
+  const auto refuse = [&](std::string_view remedy) {
+    fail(ErrorKind::InvalidFile, "Weft cannot read the data in ", path, "; ", remedy, '.');
+  };
+  if (has_extension(path, {".csv", ".tsv"})) {
+    refuse("convert its rows to JSON Lines, or name it .txt to learn it as plain text");
   }
-  if (!is_file(path) || (!is_named && extension != ".json")) return FileKind::Text;
-  return kind_of_first_record(path) ? FileKind::Records : FileKind::Text;
+  if (has_extension(path, {".parquet", ".arrow", ".feather", ".avro", ".orc", ".xlsx", ".xls",
+                           ".ods", ".db", ".sqlite", ".h5", ".npy", ".npz", ".pkl", ".tfrecord"})) {
+    refuse("convert it to JSON Lines");
+  }
+  if (has_extension(path, {".gz", ".zst", ".zip", ".xz", ".bz2", ".7z", ".tar", ".tgz", ".rar"})) {
+    refuse("it is not text, so unpack it first");
+  }
+  if (has_extension(path, {".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub"})) {
+    refuse("it is not text in any --encoding, from line 1 on, so export its text first");
+  }
 }
 
-/// As Git judges it: text has no zero byte near its start.
-bool is_binary(const DataFile& file) {
-  return file.kind != FileKind::Tokens &&
-         SavedText(file.path, 8192).view().find('\0') != std::string_view::npos;
+/// Whether a file of this name only tells about the data set that it lies in.
+bool is_description(const DataFile& file) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"readme", "license", "licence", "notice", "citation", "changelog", "dataset_info",
+       "dataset_infos", "dataset_dict", "state", "metadata"});
+  return file.kind == FileKind::Text &&
+         std::ranges::count(kNames, ascii::lower(file.path.stem().string())) > 0;
 }
 
-bool is_table(const DataFile& file) {
-  const std::string extension = ascii::lower(file.path.extension().string());
-  return file.kind == FileKind::Text && (extension == ".csv" || extension == ".tsv");
+/// A folder of records or token files is a data set, and so is one of nothing but JSON. Its
+/// descriptions are then no data, and its other JSON is not source code but must hold records.
+void settle_data_set(DataFiles& files) {
+  const auto is_text = [](const DataFile& file) { return file.kind == FileKind::Text; };
+  const auto is_json = [](const DataFile& file) { return has_extension(file.path, {".json"}); };
+  DataFiles data = files;
+  std::erase_if(data, is_description);
+  const bool is_all_json = !data.empty() && std::ranges::all_of(data, is_json);
+  if (std::ranges::all_of(data, is_text) && !is_all_json) return;
+  for (DataFile& file : data) {
+    if (is_json(file)) file.kind = FileKind::Records;
+  }
+  files = std::move(data);
 }
 
 /// Empty if there is no such file or folder.
@@ -45,38 +90,40 @@ Path real_path(const Path& path) {
 
 class Lister {
  public:
-  explicit Lister(const std::vector<Path>& excluded) {
+  Lister(const std::vector<Path>& excluded, Reading reading) : reading_(std::move(reading)) {
     for (const Path& path : excluded) excluded_.insert(real_path(path));
     excluded_.erase(Path());
   }
 
-  void add(const Path& path) {
-    if (is_folder(path)) {
-      visited_.clear();
-      add_folder(path);
-    } else if (!is_file(path)) {
-      fail(ErrorKind::Io, "There is no file or folder ", path, "; check the path of the data.");
-    } else if (DataFile file{path, kind_of(path, true)}; !is_binary(file)) {
-      files.push_back(std::move(file));
-    } else {
-      fail(ErrorKind::InvalidFile, path,
-           " is not text, or is UTF-16 without a byte order mark, as it has zero bytes; give UTF-8 "
-           "text, JSON Lines (.jsonl) or token files (.bin), and unpack archives first.");
+  [[nodiscard]] DataFiles list(const Path& path) {
+    if (is_file(path)) {
+      if (!reading_.takes_all) refuse_other_formats(path);
+      return {{path, kind_of(path, reading_, true), reading_}};
     }
+    if (!is_folder(path)) {
+      fail(ErrorKind::Io, "There is no file or folder ", path, "; check the path of the data.");
+    }
+    visited_.clear();
+    DataFiles files;
+    add_folder(path, files);
+    if (!reading_.takes_all) settle_data_set(files);
+    return files;
   }
 
-  DataFiles files;
   std::vector<Path> skipped;
 
  private:
-  void add_folder(const Path& folder) {
+  void add_folder(const Path& folder, DataFiles& files) {
     if (!visited_.insert(real_path(folder)).second) return;  // Links can form a cycle.
     for (const Path& path : list_folder(folder)) {
       if (is_left_out(path)) continue;
       if (is_folder(path)) {
-        add_folder(path);
-      } else if (DataFile file{path, kind_of(path, false)}; is_file(path) && !is_binary(file)) {
-        files.push_back(std::move(file));
+        add_folder(path, files);
+        continue;
+      }
+      if (!reading_.takes_all) refuse_other_formats(path);
+      if (is_file(path) && !is_binary(path)) {
+        files.push_back({path, kind_of(path, reading_, false), reading_});
       } else {
         skipped.push_back(path);
       }
@@ -88,6 +135,7 @@ class Lister {
            (!excluded_.empty() && excluded_.contains(real_path(path)));
   }
 
+  Reading reading_;
   std::set<Path> excluded_;
   std::set<Path> visited_;
 };
@@ -104,29 +152,21 @@ void refuse_mixture(const DataFiles& files) {
 }  // namespace
 
 DataFiles list_data(const std::vector<std::string>& paths, const std::vector<Path>& excluded,
-                    const Listener& listener) {
-  Lister lister(excluded);
+                    const Listener& listener, const Reading& reading) {
+  Lister lister(excluded, reading);
+  DataFiles files;
   for (const std::string& path : paths) {
-    const std::size_t before = lister.files.size();
-    lister.add(path);
-    require(
-        lister.files.size() > before, "The folder ", path,
-        " holds no text, JSON Lines or token files; check the path of the data",
-        lister.skipped.empty() ? "." : ", and save UTF-16 that has no byte order mark as UTF-8.");
+    const DataFiles own = lister.list(path);
+    require(!own.empty(), "The folder ", path,
+            " holds no text, JSON Lines or token files; check the path of the data.");
+    files.insert(files.end(), own.begin(), own.end());
   }
   if (const std::size_t count = lister.skipped.size(); count > 0) {
     listener.notice("Skipping ", lister.skipped[0],
-                    count > 1 ? concat(" and ", count - 1, " more") : "",
-                    ": not text, or UTF-16 without a byte order mark");
+                    count > 1 ? concat(" and ", count - 1, " more") : "", ": not text");
   }
-  if (const auto table = std::ranges::find_if(lister.files, is_table);
-      table != lister.files.end()) {
-    listener.notice(
-        table->path,
-        " is read as plain text; to train on its rows as examples, convert it to JSON Lines");
-  }
-  refuse_mixture(lister.files);
-  return std::move(lister.files);
+  refuse_mixture(files);
+  return files;
 }
 
 std::string hash_files(const std::vector<Path>& files, ThreadPool& pool, const Listener& listener) {

@@ -13,18 +13,29 @@ namespace weft::train {
 /// The numbers enter the hash of a run's data.
 enum class FileKind : std::uint8_t { Text = 0, Records = 1, Tokens = 2 };
 
+/// How a run takes its files.
+struct Reading {
+  std::string encoding{};  ///< As for `to_utf8`.
+  /// A run that 0.1.0 began took every file of text, whatever its name, and read invalid bytes as
+  /// U+FFFD. It can only resume on that same text.
+  bool takes_all = false;
+};
+
 struct DataFile {
   Path path;
   FileKind kind;
+  Reading reading{};
 };
 
 using DataFiles = std::vector<DataFile>;
 
 /// The files that `paths` name, in order. A folder gives its files sorted by name, at any depth,
-/// without those that are hidden, binary, in a run's folder or under one of `excluded`.
-/// Token files and text together are refused.
+/// without those that are hidden, binary, in a run's folder or under one of `excluded`, and
+/// without the files that only describe a data set. Data in a format that Weft cannot read is
+/// refused, and so are token files and text together.
 [[nodiscard]] DataFiles list_data(const std::vector<std::string>& paths,
-                                  const std::vector<Path>& excluded, const Listener& listener);
+                                  const std::vector<Path>& excluded, const Listener& listener,
+                                  const Reading& reading = {});
 
 /// A hash of the files' contents and order, and not of their names. It is the SHA-256 of the
 /// SHA-256s of large pieces, which threads can compute side by side.

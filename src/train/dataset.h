@@ -34,6 +34,9 @@ struct Dataset {
   DataCounts validation_counts{};
   Example shown{};                     ///< The one that a dry run shows.
   std::vector<std::int32_t> prompt{};  ///< What samples continue.
+  /// The special tokens that the training examples teach the model to write, such as the end of a
+  /// turn, in order of id. A stream has none listed.
+  std::vector<std::int32_t> special_targets{};
 };
 
 inline constexpr double kValidationShare = 0.1;
@@ -49,7 +52,10 @@ struct ExampleData {
   const std::vector<Record>& training;
   const std::vector<Record>* validation;  ///< May be null.
   const ExampleEncoder& encoder;
-  std::int64_t longest_context;  ///< That it may choose.
+  /// The longest context that it may choose for a text, which loses nothing by being divided.
+  std::int64_t longest_text;
+  /// The same for an example with a reply, which would be cut.
+  std::int64_t longest_context = longest_text;
 };
 
 /// Packed examples, with whole conversations held out. It also settles `context`, to hold the

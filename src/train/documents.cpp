@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/encoding.h"
 #include "base/utf8.h"
+#include "train/record_fields.h"
 #include "train/records.h"
 #include "train/saved_text.h"
 
@@ -41,7 +43,8 @@ class Reader {
 
   void read(const DataFile& file) {
     if (file.kind == FileKind::Records) {
-      read_records(file.path, {}, listener_, [&](const Record& record) {
+      read_records(file.path, file.reading.encoding, {}, [&](const Record& record) {
+        unused_.add(record);
         if (record.kind != Record::Kind::Text) {
           fail(ErrorKind::InvalidFile, record.place.text(),
                " is a conversation among plain texts; put conversations into a file of their own.");
@@ -50,23 +53,21 @@ class Reader {
       });
       return;
     }
-    read_document(SavedText(file.path).view(), file);
+    const SavedText text(file.path, file.reading.encoding);
+    if (!file.reading.takes_all) require_text(text.view(), file.path.string());
+    read_document(text.view(), file);
+    text.require_unchanged();
   }
+
+  void finish() const { unused_.tell(listener_); }
 
  private:
   void read_document(const std::string_view whole, const DataFile& file) {
-    bool is_repaired = false;
     for (std::string_view text = whole; !text.empty();) {
       const std::string_view piece = text.substr(0, piece_size(text, piece_bytes_));
       // A record spells its line ends out, so they do not depend on how the file was saved.
       std::string clean = file.kind == FileKind::Text ? with_line_feeds(piece) : std::string(piece);
-      if (!utf8::is_valid(clean)) {
-        clean = utf8::replace_invalid(clean);
-        if (!std::exchange(is_repaired, true)) {
-          const std::string_view before = whole.substr(0, utf8::valid_prefix(whole));
-          notice_invalid_bytes({&file.path, std::ranges::count(before, '\n') + 1}, listener_);
-        }
-      }
+      if (file.reading.takes_all) clean = utf8::replace_invalid(clean);
       take_({std::move(clean), text.size() == whole.size(), &file.path});
       text.remove_prefix(piece.size());
       done_ += piece.size();
@@ -78,6 +79,7 @@ class Reader {
   std::string_view work_;
   const std::function<void(Piece)>& take_;
   std::size_t piece_bytes_;
+  UnusedFields unused_;
   std::uint64_t done_ = 0;
   std::uint64_t total_ = 0;
 };
@@ -88,6 +90,7 @@ void read_documents(const DataFiles& files, const Listener& listener, std::strin
                     const std::function<void(Piece)>& take, std::size_t piece_bytes) {
   Reader reader(files, listener, work, take, piece_bytes);
   for (const DataFile& file : files) reader.read(file);
+  reader.finish();
 }
 
 }  // namespace weft::train

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "text/definition.h"
 #include "train/dataset.h"
 #include "train/keys.h"
 #include "train/packing.h"
+#include "train/record_fields.h"
 #include "train/shuffle.h"
 #include "train/windows.h"
 
@@ -33,6 +35,18 @@ std::vector<Group> encode_all(const std::vector<Record>& records, const ExampleE
     listener.progress("Tokenising", first + count, records.size());
   }
   return groups;
+}
+
+void tell_unused_fields(const ExampleData& data, const Listener& listener) {
+  UnusedFields unused;
+  for (const std::vector<Record>* records : {&data.training, data.validation}) {
+    if (!records) continue;
+    for (const Record& record : *records) {
+      unused.add(record);
+      unused.add_for_template(record, data.encoder.template_source(record));
+    }
+  }
+  unused.tell(listener);
 }
 
 std::int64_t longest(const Group& group) {
@@ -101,6 +115,27 @@ DataCounts counts_of(const std::vector<Group>& groups) {
     }
   }
   return counts;
+}
+
+std::vector<std::int32_t> special_targets(const std::vector<Group>& groups,
+                                          const Tokenizer& tokenizer) {
+  std::vector<bool> is_taught(tokenizer.size());
+  for (const Group& group : groups) {
+    for (const auto& [ids, is_target] : group) {
+      for (std::size_t i = 0; i < ids.size(); ++i) {
+        if (is_target[i]) is_taught[ids[i]] = true;
+      }
+    }
+  }
+  // Tags such as "<think>" are often not marked as special. Runs of spaces are added tokens too.
+  const auto is_markup = [](const text::AddedToken& token) {
+    return token.special || token.text.starts_with('<');
+  };
+  std::vector<std::int32_t> special;
+  for (const text::AddedToken& token : tokenizer.definition().added) {
+    if (is_taught[token.id] && is_markup(token)) special.push_back(token.id);
+  }
+  return special;
 }
 
 std::uint64_t hash_of(const Group& group) {
@@ -180,16 +215,22 @@ std::vector<std::int32_t> prompt_of(const Example& example) {
 
 Dataset example_dataset(const ExampleData& data, TrainSettings& settings, ThreadPool& pool,
                         const Listener& listener) {
+  tell_unused_fields(data, listener);
   std::vector<Group> training = encode_all(data.training, data.encoder, pool, listener);
   std::vector<Group> validation;
   if (data.validation) validation = encode_all(*data.validation, data.encoder, pool, listener);
 
-  std::int64_t positions = 1;
-  for (const std::vector<Group>* groups : {&training, &validation}) {
-    for (const Group& group : *groups) positions = std::max(positions, longest(group) - 1);
-  }
-  const std::int64_t context = settings.context.value_or(
-      std::min(round_up(positions, kContextMultiple), data.longest_context));
+  std::int64_t needed = 1;
+  const auto make_room = [&](const std::vector<Record>& records, const std::vector<Group>& groups) {
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      const std::int64_t most =
+          records[i].kind == Record::Kind::Text ? data.longest_text : data.longest_context;
+      needed = std::max(needed, std::min(round_up(longest(groups[i]) - 1, kContextMultiple), most));
+    }
+  };
+  make_room(data.training, training);
+  if (data.validation) make_room(*data.validation, validation);
+  const std::int64_t context = settings.context.value_or(needed);
   settings.context = context;
 
   const auto fit = [&](const std::vector<Record>& records, std::vector<Group>& groups,
@@ -210,7 +251,8 @@ Dataset example_dataset(const ExampleData& data, TrainSettings& settings, Thread
   Dataset dataset{.training_counts = counts_of(training),
                   .validation_counts = counts_of(validation),
                   .shown = training[0].back(),
-                  .prompt = prompt_of((validation.empty() ? training : validation)[0][0])};
+                  .prompt = prompt_of((validation.empty() ? training : validation)[0][0]),
+                  .special_targets = special_targets(training, data.encoder.tokenizer())};
   dataset.validation = validation_rows(std::move(validation), context);
 
   const std::uint64_t seed = *settings.seed;

@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/fail.h"
+#include "text/chat_template.h"
 #include "text/definition.h"
+#include "train/reply_text.h"
 
 namespace weft::train {
 namespace {
@@ -19,6 +22,10 @@ constexpr const char* kPlainTemplate =
     "{% endfor %}"
     "{% if add_generation_prompt %}Assistant:{% endif %}";
 
+constexpr const char* kToolUse = "tool_use";
+
+bool has_tools(const Record& record) { return record.template_fields.contains("tools"); }
+
 std::size_t shared_prefix(const Ids& a, const Ids& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -27,6 +34,15 @@ Example with_targets_from(Ids ids, std::size_t first) {
   std::vector<bool> is_target(ids.size());
   for (std::size_t i = std::max<std::size_t>(first, 1); i < ids.size(); ++i) is_target[i] = true;
   return {std::move(ids), std::move(is_target)};
+}
+
+/// The tokens of a prompt and then those of its reply. `joined` has those of both as one text, and
+/// serves unless one of them spans the seam, where a model could never draw it.
+Ids after_prompt(const Ids& prompt, Ids joined, const Ids& reply) {
+  if (shared_prefix(prompt, joined) == prompt.size()) return joined;
+  joined = prompt;
+  joined.insert(joined.end(), reply.begin(), reply.end());
+  return joined;
 }
 
 }  // namespace
@@ -57,9 +73,16 @@ ExampleEncoder::ExampleEncoder(Tokenizer tokenizer, std::optional<ChatTemplate> 
     : tokenizer_(std::move(tokenizer)),
       template_(std::move(chat_template)),
       end_ids_(tokenizer_.end_ids()),
-      prompting_{.now = now},
-      whole_{.add_generation_prompt = false, .now = now},
-      context_(context) {}
+      now_(now),
+      context_(context) {
+  const auto& named = tokenizer_.definition().named_templates;
+  if (template_ && named.contains(kToolUse)) tool_template_.emplace(tokenizer_, named.at(kToolUse));
+}
+
+const std::string& ExampleEncoder::template_source(const Record& record) const {
+  return tool_template_ && has_tools(record) ? tokenizer_.definition().named_templates.at(kToolUse)
+                                             : tokenizer_.chat_template();
+}
 
 std::vector<Example> ExampleEncoder::encode(const Record& record) const {
   const bool is_text = record.kind == Record::Kind::Text;
@@ -86,20 +109,33 @@ Example ExampleEncoder::document(std::string_view text) const {
   return with_targets_from(std::move(ids), 0);
 }
 
-/// A token that spans the seam is a target.
+/// The prompt has the tokens that `generate` gives it.
 Example ExampleEncoder::completion(std::string_view prompt, std::string_view reply) const {
-  Ids ids = tokenizer_.encode_prompt(concat(prompt, reply));
-  const std::size_t start = shared_prefix(tokenizer_.encode_prompt(prompt), ids);
+  const std::optional<std::int32_t> end = take_spelt_end(reply);
+  const Ids sent = tokenizer_.encode_prompt(prompt, SpecialTokens::Parse);
+  Ids ids = after_prompt(sent, tokenizer_.encode_prompt(concat(prompt, reply)),
+                         tokenizer_.encode_continuation(reply));
+  if (end) ids.push_back(*end);
   close(ids);
-  return with_targets_from(std::move(ids), start);
+  return with_targets_from(std::move(ids), sent.size());
 }
 
 std::vector<Example> ExampleEncoder::conversation(const Record& record) const {
+  const ChatTemplate& chat = tool_template_ && has_tools(record) ? *tool_template_ : *template_;
+  const RenderOptions options{
+      .variables = record.variables, .now = now_, .message_fields = record.message_fields};
+  std::vector<Message> messages = record.messages;
+  for (auto& [role, content] : messages) {
+    // The template ends each turn itself.
+    if (std::string_view text = content; role == "assistant" && take_spelt_end(text))
+      content.resize(text.size());
+  }
+
   // Each reply is rendered with all before it, so going on to the end would take quadratic time.
   std::vector<Example> turns;
   for (const std::size_t reply : record.replies) {
     const Example& turn =
-        turns.emplace_back(last_reply(std::span(record.messages).first(reply + 1)));
+        turns.emplace_back(last_reply(chat, std::span(messages).first(reply + 1), options));
     if (turn.size() - turn.target_count() > context_) break;
   }
   std::vector<Example> examples;
@@ -121,32 +157,37 @@ std::vector<Example> ExampleEncoder::conversation(const Record& record) const {
 
 /// The messages up to the token that ends the last one's turn. A message's own text is never such
 /// a token.
-Example ExampleEncoder::last_reply(std::span<const Message> messages) const {
-  Ids ids = template_->encode(messages, whole_);
-  const std::size_t start = start_of_reply(messages, ids);
-  if (start == ids.size()) return {};  // The template leaves the reply out.
-  const auto end = std::find_first_of(ids.begin() + static_cast<std::ptrdiff_t>(start), ids.end(),
-                                      end_ids_.begin(), end_ids_.end());
+Example ExampleEncoder::last_reply(const ChatTemplate& chat, std::span<const Message> messages,
+                                   const RenderOptions& options) const {
+  const auto [prompt, reply] = reply_text(chat, messages, options);
+  jinja::Text joined = prompt;
+  joined.append(reply);
+  const auto encode = [&](const jinja::Text& own) {
+    return tokenizer_.encode(own.bytes(), text::written_by_template(own));
+  };
+  const Ids sent = encode(prompt);
+  Ids ids =
+      after_prompt(sent, encode(joined),
+                   tokenizer_.encode_continuation(reply.bytes(), text::written_by_template(reply)));
+  if (ids.size() == sent.size()) return {};  // The template leaves the reply out.
+  const auto end = std::find_first_of(ids.begin() + std::ssize(sent), ids.end(), end_ids_.begin(),
+                                      end_ids_.end());
   if (end != ids.end()) ids.erase(end + 1, ids.end());
   close(ids);
-  return with_targets_from(std::move(ids), start);
+  return with_targets_from(std::move(ids), sent.size());
 }
 
-/// A reply starts where the prompt for it ends. But a template may lay the prompt out otherwise
-/// than the finished turn. The reply then starts at the first token that depends on it.
-std::size_t ExampleEncoder::start_of_reply(std::span<const Message> messages,
-                                           const Ids& ids) const {
-  if (const auto before = messages.first(messages.size() - 1); !before.empty()) {
-    const Ids prompt = template_->encode(before, prompting_);
-    if (shared_prefix(prompt, ids) == prompt.size()) return prompt.size();
+std::optional<std::int32_t> ExampleEncoder::take_spelt_end(std::string_view& reply) const {
+  std::optional<std::int32_t> first;
+  while (true) {
+    const std::string_view text = reply.substr(0, reply.find_last_not_of(" \t\r\n") + 1);
+    const auto id = std::ranges::find_if(end_ids_, [&](std::int32_t own) {
+      return tokenizer_.definition().added_token(own) && text.ends_with(tokenizer_.token(own));
+    });
+    if (id == end_ids_.end() || tokenizer_.token(*id).empty()) return first;
+    reply = text.substr(0, text.size() - tokenizer_.token(*id).size());
+    first = *id;
   }
-  std::vector<Message> probe(messages.begin(), messages.end());
-  std::size_t start = ids.size();
-  for (const char* other : {"a", "s"}) {
-    probe.back().content = other;
-    start = std::min(start, shared_prefix(template_->encode(probe, whole_), ids));
-  }
-  return start;
 }
 
 /// Without a token that ends it, a model would not learn to stop.

@@ -18,7 +18,7 @@ namespace weft::train {
 /// Tokens that attend to each other, and to no others.
 struct Example {
   std::vector<std::int32_t> ids;
-  std::vector<bool> is_target;  ///< For each id, whether the loss falls on predicting it.
+  std::vector<bool> is_target;  ///< For each id, whether the model learns to predict it.
 
   [[nodiscard]] std::int64_t size() const { return std::ssize(ids); }
   [[nodiscard]] std::int64_t target_count() const;
@@ -44,20 +44,25 @@ class ExampleEncoder {
   /// so that each is learnt after the very tokens that come before it in a chat.
   [[nodiscard]] std::vector<Example> encode(const Record& record) const;
 
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  /// The source of the template that lays out this record.
+  [[nodiscard]] const std::string& template_source(const Record& record) const;
+
  private:
   [[nodiscard]] Example document(std::string_view text) const;
   [[nodiscard]] Example completion(std::string_view prompt, std::string_view reply) const;
   [[nodiscard]] std::vector<Example> conversation(const Record& record) const;
-  [[nodiscard]] Example last_reply(std::span<const Message> messages) const;
-  [[nodiscard]] std::size_t start_of_reply(std::span<const Message> messages,
-                                           const std::vector<std::int32_t>& ids) const;
+  [[nodiscard]] Example last_reply(const ChatTemplate& chat, std::span<const Message> messages,
+                                   const RenderOptions& options) const;
+  /// Takes an end token that is spelt out at the end of `reply` off it, and returns that token.
+  std::optional<std::int32_t> take_spelt_end(std::string_view& reply) const;
   void close(std::vector<std::int32_t>& ids) const;
 
   Tokenizer tokenizer_;
   std::optional<ChatTemplate> template_;
+  std::optional<ChatTemplate> tool_template_;  ///< Some models have another for chats with tools.
   std::vector<std::int32_t> end_ids_;
-  RenderOptions prompting_;
-  RenderOptions whole_;
+  std::time_t now_;
   std::int64_t context_;
 };
 

@@ -2,10 +2,12 @@
 
 #include <weft/error.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <limits>
 
+#include "train/checkpoint.h"
 #include "train/run_layout.h"
 
 namespace weft::train {
@@ -41,7 +43,8 @@ StepRecord step_from_json(const Json& json) {
           .rate = json.get<double>("lr"),
           .gradient_norm = json.get("grad_norm", kNotANumber),
           .tokens = json.get<std::int64_t>("tokens"),
-          .seconds = json.get<double>("seconds")};
+          .seconds = json.get<double>("seconds"),
+          .skipped = json.get("skipped", false)};
 }
 
 }  // namespace
@@ -90,6 +93,15 @@ void History::add(const TrainSample& sample) {
 void History::sync() {
   metrics_file_.sync();
   samples_file_.sync();
+}
+
+void History::complete(Progress& progress) const {
+  if (!progress.base && !evaluations_.empty() && evaluations_.front().step == 0) {
+    progress.base = evaluations_.front();
+  }
+  if (!steps_.empty() && steps_.front().step == 1) progress.first_loss = steps_.front().loss;
+  const std::int64_t logged = std::ranges::count(steps_, true, &StepRecord::skipped);
+  progress.skipped_steps = std::clamp(logged, progress.skipped_steps, progress.step);
 }
 
 Json to_json(const Evaluation& evaluation) {

@@ -11,6 +11,8 @@
 
 namespace weft::train {
 
+struct Progress;
+
 struct StepRecord {
   std::int64_t step = 0;
   float loss = 0;
@@ -35,6 +37,8 @@ class History {
   void add(const TrainSample& sample);
   /// Puts the files on the disk, so that they reach as far as the next checkpoint.
   void sync();
+  /// Gives `progress` what a checkpoint may lack: the first losses and the skipped steps.
+  void complete(Progress& progress) const;
 
   [[nodiscard]] const std::vector<StepRecord>& steps() const { return steps_; }
   [[nodiscard]] const std::vector<Evaluation>& evaluations() const { return evaluations_; }

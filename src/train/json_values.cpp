@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/encoding.h"
 #include "base/fail.h"
-#include "train/saved_text.h"
 
 namespace weft::train {
 namespace {

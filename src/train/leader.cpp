@@ -15,6 +15,7 @@
 #include "train/run_folder.h"
 #include "train/run_layout.h"
 #include "train/settings.h"
+#include "train/verdict.h"
 
 namespace weft::train {
 namespace {
@@ -61,11 +62,7 @@ class Leader final : public Role {
     require_agreement(team_, plan_);
     listener_.notice(outline_of(plan_, *learner_).text());
     if (team_.size() > 1) listener_.notice("Each batch is shared among ", team_.size(), " ranks");
-    const bool has_changed = plan_.checkpoint && announce_resumption();
-    plan_.checkpoint ? folder_.resume(plan_, learner_->model()) : folder_.begin(plan_);
-    history_.emplace(folder_.path(), progress_.step,
-                     progress_.evaluation ? progress_.evaluation->step : 0);
-    has_changed ? write_checkpoint() : write_report();
+    plan_.checkpoint ? resume() : begin(options);
     publish();
   }
 
@@ -77,6 +74,7 @@ class Leader final : public Role {
     if (const std::optional<TrainEnd> end = reason_to_end()) finish(*end);
     publish();
     is_spent_ = false;
+    if (status_.end && status_.end != TrainEnd::Cancelled && !has_result()) fail_without_result();
     return !status_.end;
   }
 
@@ -86,6 +84,7 @@ class Leader final : public Role {
  private:
   [[nodiscard]] const TrainSettings& settings() const { return plan_.settings(); }
   [[nodiscard]] std::int64_t step_tokens() const { return *settings().batch * *settings().context; }
+  [[nodiscard]] bool has_result() const { return train::has_result(plan_.record, progress_); }
 
   void build(const Fit& fit) {
     learner_.reset();
@@ -93,6 +92,32 @@ class Leader final : public Role {
     const Fit& chosen = learner_->stepper().fit();
     plan_.record.settings.micro_batch = chosen.micro_batch;
     plan_.record.settings.recompute = chosen.recompute;
+  }
+
+  void begin(const TrainOptions& options) {
+    if (options.resume)
+      listener_.notice("There is no run in ", folder_.out(), ", so this starts one");
+    folder_.begin(plan_);
+    if (folder_.is_waiting()) {
+      listener_.notice("What ", folder_.out(), " holds stays until this run has a model");
+    }
+    open_history();
+    write_report();
+  }
+
+  void resume() {
+    const bool has_changed = announce_resumption();
+    folder_.resume(plan_, learner_->model());
+    open_history();
+    history_->complete(progress_);
+    if (progress_.step > 0) save_latest_model();
+    has_changed ? write_checkpoint() : commit_result();
+    write_report();
+  }
+
+  void open_history() {
+    history_.emplace(folder_.path(), progress_.step,
+                     progress_.evaluation ? progress_.evaluation->step : 0);
   }
 
   /// Tells what has changed since the checkpoint, and returns whether anything has.
@@ -106,6 +131,10 @@ class Leader final : public Role {
     if (saved.ranks != team_.size())
       changes.push_back(concat("ranks ", saved.ranks, " → ", team_.size()));
     listener_.notice("Resuming after step ", progress_.step);
+    if (folder_.is_waiting()) {
+      listener_.notice("This is the run that is to replace the one in ", folder_.out(),
+                       "; to resume that one, delete ", folder_.path());
+    }
     for (const std::string& change : changes) listener_.notice("Changed: ", change);
     return !changes.empty();
   }
@@ -124,7 +153,6 @@ class Leader final : public Role {
 
   void advance() {
     if (started_ < first_step_) {
-      evaluate_base();
       take_first_step();
     } else {
       start_step();
@@ -142,6 +170,7 @@ class Leader final : public Role {
   void take_first_step() {
     while (true) {
       try {
+        evaluate_base();
         start_step();
         collect(0);
         break;
@@ -161,7 +190,8 @@ class Leader final : public Role {
     if (!may_refit_) {
       fail(ErrorKind::OutOfMemory, "A micro-batch of ", *settings().micro_batch, " needs ",
            bytes_text(learner_->stepper().needed_bytes()), ", which ", plan_.record.device_id,
-           " cannot give; run again with --resume and a smaller --micro-batch, or --recompute.");
+           " cannot give; run again with ", folder_.has_checkpoint() ? "--resume and " : "",
+           "a smaller --micro-batch, or --recompute.");
     }
     listener_.notice("Out of memory; trying micro-batches of ", fit->micro_batch,
                      fit->recompute ? " with recomputation" : "");
@@ -198,11 +228,13 @@ class Leader final : public Role {
       time_step(step);
       progress_.step = step;
       progress_.loss = report.loss;
+      if (step == 1) progress_.first_loss = report.loss;
       progress_.seconds = earlier_seconds_ + since_start_.seconds();
       StepRecord record{
           step, report.loss, rate, report.gradient_norm, step * step_tokens(), progress_.seconds};
       if (settings().precision == Precision::Mixed) record.loss_scale = report.loss_scale;
       record.skipped = !report.applied;
+      if (record.skipped) ++progress_.skipped_steps;
       history_->add(record);
     }
   }
@@ -216,42 +248,63 @@ class Leader final : public Role {
 
   [[noreturn]] void stop_diverged(std::string_view what, std::int64_t step) {
     write_report();
-    fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and kept the ",
-         "checkpoint of step ", saved_, "; train again with a lower --lr or a longer --warmup",
-         settings().precision == Precision::Mixed ? ", or with --precision f32." : ".");
+    const bool can_resume = folder_.has_checkpoint();
+    fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and ",
+         can_resume ? concat("kept the checkpoint of step ", saved_, "; go on with --resume and")
+                    : concat("left ", folder_.out(), " as it was; train again with"),
+         " a lower --lr or a longer --warmup",
+         settings().precision == Precision::F32 ? "." : ", or --precision f32.");
   }
 
-  /// What fine-tuning starts from. It is for comparison only, and never counts as the best.
+  [[noreturn]] void fail_without_result() const {
+    const Verdict verdict = why_no_result(plan_.record, progress_);
+    fail(ErrorKind::Numeric, verdict.cause, ", so ", folder_.out(),
+         folder_.is_waiting() ? " keeps what it held" : " gets no model",
+         ", and the last weights are in ", folder_.path() / kCheckpointFolder, "; ", verdict.remedy,
+         '.');
+  }
+
+  /// What fine-tuning starts from, which every later evaluation must beat.
   void evaluate_base() {
-    const bool is_wanted = settings().model && started_ == 0 && *settings().eval_every > 0;
-    if (!is_wanted || !learner_->can_evaluate() || !history_->evaluations().empty()) return;
-    try {
-      const Evaluation evaluation = evaluate_together(0);
-      if (!std::isfinite(evaluation.loss)) return;
-      history_->add(evaluation);
-      listener_.notice("Validation loss before training: ", rounded_text(evaluation.loss, 5));
-    } catch (const Error& error) {
-      // The first step finds out what fits.
-      if (error.kind() != ErrorKind::OutOfMemory || team_.size() > 1) throw;
-    }
+    if (!settings().model || started_ > 0 || progress_.base || !learner_->can_evaluate()) return;
+    const Evaluation evaluation = evaluate_together(0);
+    if (!std::isfinite(evaluation.loss)) return;
+    history_->add(evaluation);
+    progress_.base = evaluation;
+    listener_.notice("Validation loss before training: ", rounded_text(evaluation.loss, 5));
   }
 
   void evaluate() {
     collect(0);
     const bool is_done = progress_.evaluation && progress_.evaluation->step == started_;
     if (is_done || !learner_->can_evaluate()) return;
-    const Evaluation evaluation = evaluate_together(started_);
+    const Evaluation evaluation = evaluate_or_save();
     if (!std::isfinite(evaluation.loss)) stop_diverged("The validation loss after step ", started_);
     history_->add(evaluation);
     progress_.evaluation = evaluation;
     ++progress_.evaluations_since_best;
-    if (!progress_.best || evaluation.loss < progress_.best->loss) {
+    const bool is_best = progress_.skipped_steps < progress_.step &&
+                         improves(plan_.record, progress_, evaluation) &&
+                         (!progress_.best || evaluation.loss < progress_.best->loss);
+    if (is_best) {
       learner_->model().save(folder_.path().string());
       progress_.best = evaluation;
       progress_.evaluations_since_best = 0;
     }
     has_unsaved_evaluation_ = true;
-    write_report();
+    is_best&& folder_.is_waiting() ? write_checkpoint() : write_report();
+  }
+
+  /// The steps so far are sound even if the device has no room left to evaluate them.
+  [[nodiscard]] Evaluation evaluate_or_save() {
+    try {
+      return evaluate_together(started_);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::OutOfMemory) throw;
+      save();
+      fail(ErrorKind::OutOfMemory, plan_.record.device_id, " has no memory left to evaluate step ",
+           started_, ", which is saved; go on with --resume and a smaller --micro-batch.");
+    }
   }
 
   void sample() {
@@ -259,7 +312,14 @@ class Leader final : public Role {
     const bool is_done =
         !history_->samples().empty() && history_->samples().back().step == started_;
     if (is_done || !learner_->can_sample() || *settings().sample_every == 0) return;
-    history_->add(learner_->sample(started_));
+    std::optional<TrainSample> sample;
+    try {
+      sample = learner_->sample(started_);
+    } catch (const Error& error) {
+      listener_.notice("There is no sample of step ", started_, ": ", error.what());
+      return;
+    }
+    history_->add(*sample);
     write_report();
   }
 
@@ -268,8 +328,19 @@ class Leader final : public Role {
     if (saved_ == started_ && !has_unsaved_evaluation_) return;
     // A loss scale lets a ruined model go on for some steps, which must not replace a good one.
     if (!std::isfinite(progress_.loss.value_or(0))) stop_diverged("The loss of step ", started_);
-    if (!progress_.best) learner_->model().save(folder_.path().string());
+    save_latest_model();
     write_checkpoint();
+  }
+
+  /// The latest model is the run's result until one is evaluated. If the run has no result, the
+  /// model goes beside the checkpoint, where nobody takes it for one.
+  void save_latest_model() const {
+    if (has_result()) {
+      if (!progress_.best) learner_->model().save(folder_.path().string());
+      return;
+    }
+    folder_.set_aside(learner_->model());
+    if (!progress_.best) folder_.remove_model();
   }
 
   void write_checkpoint() {
@@ -279,12 +350,22 @@ class Leader final : public Role {
     saved_ = started_;
     has_unsaved_evaluation_ = false;
     since_save_ = {};
+    commit_result();
     write_report();
+  }
+
+  /// Needs a checkpoint of the present step. A model that is still to be evaluated replaces no
+  /// other, since it may prove to be no result.
+  void commit_result() {
+    const bool was_waiting = folder_.is_waiting();
+    if (!has_result() || (was_waiting && !progress_.best && learner_->can_evaluate())) return;
+    folder_.commit();
+    if (was_waiting) open_history();
   }
 
   void write_report() const {
     write_file(folder_.path() / kReportFile,
-               report_html(folder_.path(), plan_.record, progress_, *history_));
+               report_html(folder_.out(), plan_.record, progress_, *history_));
   }
 
   void finish(TrainEnd end) {
@@ -302,7 +383,9 @@ class Leader final : public Role {
     status_.tokens = progress_.step * step_tokens();
     status_.seconds = progress_.seconds;
     status_.evaluation = progress_.evaluation;
-    status_.best = progress_.best;
+    status_.best = has_result() ? progress_.best : std::nullopt;
+    status_.base = progress_.base;
+    status_.skipped_steps = progress_.skipped_steps;
     if (!history_->samples().empty()) status_.sample = history_->samples().back();
     if (progress_.step < first_step_) return;
 

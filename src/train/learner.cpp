@@ -110,12 +110,15 @@ TrainSample Learner::sample(std::int64_t step) {
       std::max<std::int64_t>(kSampleTokens, std::ssize(prompt_) + kSampleTokens / 2);
   const std::int64_t context =
       std::ssize(prompt_) > kPromptTokens ? std::min(length, model_.config().context) : context_;
-  if (!generator_) generator_.emplace(model_, *tokenizer_, InferenceOptions{.context = context});
+  // A failure drops the generator, which frees its memory and whatever state the failure left.
+  Generator generator =
+      generator_ ? std::move(*generator_) : Generator(model_, *tokenizer_, {.context = context});
+  generator_.reset();
   std::vector<std::int32_t> ids = prompt_;
   // A sample may be longer than the context. It then goes on from its last half context.
   while (std::ssize(ids) < length) {
     const std::int64_t kept = std::ssize(ids) < context ? std::ssize(ids) : context / 2;
-    const Generation more = generator_->generate(
+    const Generation more = generator.generate(
         std::span(ids).last(kept),
         {.max_tokens = length - std::ssize(ids),
          .temperature = 0.8F,
@@ -124,6 +127,7 @@ TrainSample Learner::sample(std::int64_t step) {
     ids.insert(ids.end(), more.ids.begin(), more.ids.end());
     if (more.finish_reason != FinishReason::Length || more.ids.empty()) break;
   }
+  generator_ = std::move(generator);
   return {step, utf8::replace_invalid(tokenizer_->decode(ids))};
 }
 

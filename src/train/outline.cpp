@@ -1,7 +1,10 @@
 #include "train/outline.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "text/definition.h"
 #include "train/learner.h"
 #include "train/numbers.h"
 
@@ -20,14 +23,41 @@ std::string trained_text(const TrainSettings& settings, std::int64_t count) {
   return settings.freeze ? concat(", of which ", count_text(count), " train") : "";
 }
 
+/// For each token, whether it continues text that only spells a special token.
+std::vector<bool> continues_spelling(const Example& example, const Tokenizer& tokenizer) {
+  std::string whole;
+  std::vector<std::size_t> starts;
+  for (const std::int32_t id : example.ids) {
+    starts.push_back(whole.size());
+    whole += tokenizer.token(id);
+  }
+  std::vector<bool> continues(starts.size());
+  for (const text::AddedToken& token : tokenizer.definition().added) {
+    if (!token.special) continue;
+    for (auto at = whole.find(token.text); at != std::string::npos;
+         at = whole.find(token.text, at + 1)) {
+      auto start = std::ranges::upper_bound(starts, at);
+      for (; start != starts.end() && *start < at + token.text.size(); ++start)
+        continues[start - starts.begin()] = true;
+    }
+  }
+  return continues;
+}
+
 std::string marked(const Example& example, const std::optional<Tokenizer>& tokenizer) {
+  const std::vector<bool> is_spelt =
+      tokenizer ? continues_spelling(example, *tokenizer) : std::vector<bool>(example.ids.size());
   std::string text;
   for (std::int64_t i = 0; i < example.size(); ++i) {
     const bool is_target = example.is_target[i];
     if (!tokenizer && i > 0) text += ' ';
+    if (is_spelt[i]) text += "·";
     if (is_target && !example.is_target[i - 1]) text += "⟦";
     text += tokenizer ? concat(tokenizer->token(example.ids[i])) : concat(example.ids[i]);
     if (is_target && (i + 1 == example.size() || !example.is_target[i + 1])) text += "⟧";
+  }
+  if (std::find(is_spelt.begin(), is_spelt.end(), true) != is_spelt.end()) {
+    text += "\n\nWhat is divided by · is ordinary text, and not the special token that it spells.";
   }
   return utf8::replace_invalid(text);
 }
@@ -46,7 +76,7 @@ std::string Outline::text() const {
                 *settings.context, " tokens (", rounded_text(epochs, 3), " epochs)",
                 is_split ? concat(", in micro-batches of ", *settings.micro_batch) : "",
                 *settings.recompute ? ", with recomputation" : "", ", in ",
-                settings.precision == Precision::Mixed ? "mixed" : "f32", " precision and ",
+                settings.precision == Precision::F32 ? "f32" : "mixed", " precision and ",
                 bytes_text(needed_bytes));
 }
 

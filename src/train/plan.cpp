@@ -10,6 +10,7 @@
 #include "formats/hub.h"
 #include "models/adapter.h"
 #include "models/model_file.h"
+#include "models/preview.h"
 #include "train/corpus.h"
 #include "train/data_tokenizer.h"
 #include "train/recipes.h"
@@ -76,8 +77,13 @@ class Planner {
     choose_tokenizer();
     provide_template();
     settings_.model ? adopt_shape() : choose_shape();
-    settings_.precision = settings_.precision.value_or(device_.fastest_precision());
+    settings_.precision = run_precision(settings_.precision.value_or(device_.fastest_precision()),
+                                        asked_weights(settings_), plan_.base);
     read_data();
+    if (settings_.lora && !settings_.lora_tokens && !keeps_tokens_ &&
+        !plan_.data.special_targets.empty()) {
+      settings_.lora_tokens = plan_.data.special_targets;
+    }
     return std::move(plan_);
   }
 
@@ -87,11 +93,14 @@ class Planner {
     const std::int64_t step = checkpoint.progress().step;
     settings_ = with_changes(with_moved_paths(saved.settings, saved.folder, plan_.record.folder),
                              with_absolute_paths(options_.settings));
+    if (settings_.precision != saved.settings.precision)
+      change_precision(*saved.settings.precision);
     if (!plan_.stays_on_device()) {
       settings_.micro_batch = options_.settings.micro_batch;
       settings_.recompute = options_.settings.recompute;
     }
     plan_.record.began = saved.began;
+    plan_.record.takes_all_text = saved.takes_all_text;
     config_ = saved.config;
     hashes_.model = saved.hashes.model;
     const bool names_base = options_.settings.model && settings_.model != saved.settings.model;
@@ -103,7 +112,7 @@ class Planner {
     for (const std::string& path : val_paths()) require_present(path, "--val-data");
     open_corpora();
     if (!saved.hashes.tokenizer.empty()) {
-      set_tokenizer(Tokenizer::load((Path(options_.out) / kCheckpointFolder).string()));
+      set_tokenizer(Tokenizer::load((latest_run(options_.out) / kCheckpointFolder).string()));
     }
     refuse_changed_inputs(saved.hashes);
     if (training_.is_text() && !plan_.tokenizer) {
@@ -124,9 +133,19 @@ class Planner {
  private:
   [[nodiscard]] Path fetch(const std::string& source, ModelFiles files) const {
     const auto show = [&](const DownloadProgress& download) {
-      listener_.progress(concat("Downloading ", download.file), download.done, download.total);
+      listener_.progress(download.activity(), download.done, download.total);
     };
-    return resolve_model(source, {files, show});
+    ResolveOptions options{.files = files, .progress = show};
+    if (files == ModelFiles::All) options.check = models::require_runnable;
+    return resolve_model(source, options);
+  }
+
+  /// A resumed run may not have its base at hand. So "mixed" is the half that it had, and after f32
+  /// it is bf16 for a model of unknown range.
+  void change_precision(Precision saved) {
+    if (settings_.precision != Precision::Mixed) return;
+    const bool fits_f16 = !settings_.model || asked_weights(settings_).dtype == DType::F16;
+    if (saved == Precision::MixedBf16 || !fits_f16) settings_.precision = Precision::MixedBf16;
   }
 
   void open_base() {
@@ -158,6 +177,9 @@ class Planner {
     adopt(settings_.lora, adapter.rank, "--lora");
     adopt(settings_.lora_alpha, adapter.alpha, "--lora-alpha");
     if (!adapter.targets.empty()) adopt(settings_.lora_targets, adapter.targets, "--lora-targets");
+    if (!adapter.tokens.empty() || settings_.lora_tokens)
+      adopt(settings_.lora_tokens, adapter.tokens, "--lora-tokens");
+    keeps_tokens_ = true;
   }
 
   [[nodiscard]] std::vector<std::string> val_paths() const {
@@ -166,9 +188,10 @@ class Planner {
 
   void open_corpora() {
     std::vector<Path> excluded{options_.out};
-    validation_ = Corpus::open(val_paths(), excluded, pool_, listener_);
+    const Reading reading{settings_.encoding.value_or(""), plan_.record.takes_all_text};
+    validation_ = Corpus::open(val_paths(), excluded, pool_, listener_, reading);
     for (const std::string& path : val_paths()) excluded.emplace_back(path);
-    training_ = Corpus::open(*settings_.data, excluded, pool_, listener_);
+    training_ = Corpus::open(*settings_.data, excluded, pool_, listener_, reading);
     require(validation_.files.empty() || validation_.is_text() == training_.is_text(),
             "--data and --val-data mix token files with text; give both of one kind.");
     hashes_.data = training_.hash;
@@ -284,8 +307,8 @@ class Planner {
                         plan_.tokenizer ? plan_.tokenizer->size() : config_.vocabulary, listener_);
     }
     const Path cache = cache_folder(options_.cache_folder);
-    return tokenise(corpus, *plan_.tokenizer,
-                    {(cache.empty() ? Path(".weft-cache") : cache) / "tokens"}, pool_, listener_);
+    return tokenise(corpus, *plan_.tokenizer, {cache.empty() ? cache : cache / "tokens"}, pool_,
+                    listener_);
   }
 
   [[nodiscard]] Dataset read_stream() {
@@ -303,10 +326,10 @@ class Planner {
       chat.emplace(*plan_.tokenizer);
     }
     const ExampleEncoder encoder(*plan_.tokenizer, chat, plan_.record.began,
-                                 settings_.context.value_or(default_context(config_)));
+                                 settings_.context.value_or(config_.context));
     return example_dataset(
         {training_.records, validation_.files.empty() ? nullptr : &validation_.records, encoder,
-         default_context(config_)},
+         default_context(config_), config_.context},
         settings_, pool_, listener_);
   }
 
@@ -329,6 +352,7 @@ class Planner {
   Path own_tokenizer_;  ///< Where the base keeps it, if it has one.
   Corpus training_;
   Corpus validation_;
+  bool keeps_tokens_ = false;  ///< Whether an adapter that is trained further has decided them.
   bool has_examples_ = false;  ///< Rather than one stream of tokens.
 };
 
@@ -350,7 +374,7 @@ bool Plan::stays_on_device() const {
 Plan make_plan(const TrainOptions& options, const Device& device) {
   check(options);
   Planner planner(options, device);
-  return options.resume ? std::move(planner).resume() : std::move(planner).begin();
+  return continues_run(options) ? std::move(planner).resume() : std::move(planner).begin();
 }
 
 }  // namespace weft::train

@@ -5,8 +5,11 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/encoding.h"
+#include "base/fail.h"
 #include "base/utf8.h"
 #include "formats/json.h"
+#include "train/record_fields.h"
 #include "train/saved_text.h"
 
 namespace weft::train {
@@ -25,6 +28,10 @@ const Json* find_any(const Json& object, Names names) {
     if (const Json* member = object.find(name)) return member;
   }
   return nullptr;
+}
+
+bool is_one_of(const Json& member, Names names) {
+  return std::ranges::count(names, member.key()) > 0;
 }
 
 /// The members of a record under their usual names. Public data sets often carry several forms of
@@ -78,17 +85,20 @@ class RecordReader {
     if (!kind) refuse_fields();
     record_.kind = *kind;
     if (*kind == Kind::Text) {
-      record_.text = fields_.text->as<std::string>();
-      return std::move(record_);
-    }
-    if (fields_.messages) {
-      add_messages(*fields_.messages);
+      record_.text = use(fields_.text)->as<std::string>();
+    } else if (fields_.messages) {
+      add_messages(*use(fields_.messages));
     } else {
-      fields_.instruction ? add_instruction() : add_turn("user", *fields_.prompt);
+      fields_.instruction ? add_instruction() : add_turn("user", *use(fields_.prompt));
       record_.replies.clear();
-      add_turn("assistant", *fields_.reply);
+      add_turn("assistant", *use(fields_.reply));
     }
-    add_system();
+    if (!json_.is_object()) return std::move(record_);
+    if (*kind != Kind::Text) {
+      add_system();
+      add_variables();
+    }
+    note_other_fields();
     return std::move(record_);
   }
 
@@ -108,14 +118,28 @@ class RecordReader {
            R"("output"; each record must be an object such as {"text": "a document"}.)");
   }
 
-  void add(std::string role, std::string content, bool is_learnt = true) {
+  const Json* use(const Json* member) {
+    used_.insert(member);
+    return member;
+  }
+
+  /// `fields` are the message's other members.
+  void add(std::string role, std::string content, bool is_learnt = true,
+           const Json& fields = Json::object()) {
     if (record_.messages.size() == kMostMessages) {
       refuse(" has more messages than the limit of ", kMostMessages, "; divide the conversation.");
     }
-    if (role == "assistant" && is_learnt && !ascii::trim(content).empty()) {
+    const bool says_something = !ascii::trim(content).empty() || fields.find("tool_calls");
+    if (role == "assistant" && is_learnt && says_something) {
       record_.replies.push_back(record_.messages.size());
     }
     record_.messages.push_back({std::move(role), std::move(content)});
+    record_.message_fields.push_back(for_template(fields));
+  }
+
+  [[nodiscard]] std::string for_template(const Json& object) {
+    for (const Json& member : object.members()) record_.template_fields.insert(member.key());
+    return object.members().empty() ? "" : object.dump();
   }
 
   void add_turn(const char* role, const Json& value) {
@@ -123,15 +147,15 @@ class RecordReader {
   }
 
   void add_instruction() {
-    if (const Json* history = json_.find("history")) {
+    if (const Json* history = use(json_.find("history"))) {
       for (const Json& pair : history->items()) {
         if (pair.items().size() != 2) pair.reject("an instruction and its reply");
         add("user", content_of(pair.items()[0]));
         add("assistant", content_of(pair.items()[1]));
       }
     }
-    std::string request = content_of(*fields_.instruction);
-    if (const Json* member = find_any(json_, {"input", "context"})) {
+    std::string request = content_of(*use(fields_.instruction));
+    if (const Json* member = use(find_any(json_, {"input", "context"}))) {
       const std::string input = content_of(*member);
       request += concat(request.empty() || input.empty() ? "" : "\n\n", input);
     }
@@ -142,13 +166,21 @@ class RecordReader {
     if (!list.is_array()) list.reject("a list of messages");
     for (const Json& message : list.items()) {
       if (!message.is_object()) message.reject(R"(a message, with a "role" and a "content")");
-      const Json* calls = find_any(message, {"tool_calls", "function_call"});
-      if (calls && !(calls->is_array() && calls->items().empty())) {
-        refuse(R"( has tool calls, which Weft does not render; write them into the "content".)");
+      Json fields = Json::object();
+      for (const Json& member : message.members()) {
+        const bool is_weight = member.key() == "weight" && (member == Json(0) || member == Json(1));
+        if (is_weight || !has_content(member) ||
+            is_one_of(member, {"role", "from", "content", "value"}))
+          continue;
+        refuse_if_decisive(member, record_.place);
+        fields.add(member.key(), member);
       }
       const Json* content = find_any(message, {"content", "value"});
-      if (content == nullptr) refuse(R"( has a message with no "content"; add it.)");
-      add(role_of(message), content_of(*content), message.get("weight", 1.0) != 0);
+      if (!content && !fields.find("tool_calls"))
+        refuse(R"( has a message with no "content"; add it.)");
+      const Json* weight = message.find("weight");
+      add(role_of(message), content ? content_of(*content) : "", !weight || *weight != Json(0),
+          fields);
     }
   }
 
@@ -166,20 +198,58 @@ class RecordReader {
 
   /// A system prompt that stands beside the messages.
   void add_system() {
-    const Json* member = json_.is_object() ? json_.find("system") : nullptr;
+    const Json* member = use(find_any(json_, {"system", "system_prompt", "system_message"}));
     std::vector<Message>& messages = record_.messages;
-    if (member == nullptr || messages.empty() || messages[0].role == "system") return;
-    std::string content = content_of(*member);
-    if (content.empty()) return;
+    std::string content = member ? content_of(*member) : "";
+    if (content.empty() || messages.empty() || messages[0] == Message{"system", content}) return;
+    if (messages[0].role == "system") {
+      refuse(" has a \"", member->key(), "\" that differs from its system message; remove one.");
+    }
     messages.insert(messages.begin(), {"system", std::move(content)});
+    record_.message_fields.emplace(record_.message_fields.begin());
     for (std::size_t& reply : record_.replies) ++reply;
     record_.kind = Kind::Conversation;
+  }
+
+  /// What TRL passes to `apply_chat_template`. Tables keep such values as the text of their JSON.
+  void add_variables() {
+    const auto value_of = [&](const char* name) -> std::optional<Json> {
+      const Json* member = use(json_.find(name));
+      if (!member || !has_content(*member)) return std::nullopt;
+      if (!member->is_string() || member->key() == "reasoning_effort") return *member;
+      return Json::parse(member->as<std::string_view>(),
+                         concat('"', name, "\" in ", record_.place.text()));
+    };
+    Json variables = value_of("chat_template_kwargs").value_or(Json::object());
+    for (const char* name : {"tools", "documents", "enable_thinking", "reasoning_effort"}) {
+      if (const auto value = value_of(name); value && has_content(*value))
+        variables.set(name, *value);
+    }
+    record_.variables = for_template(variables);
+    if (!record_.variables.empty()) record_.kind = Kind::Conversation;
+  }
+
+  void note_other_fields() {
+    for (const Json& member : json_.members()) {
+      if (used_.contains(&member) || !has_content(member)) continue;
+      record_.unused_fields.push_back(member.key());
+      if (record_.kind == Kind::Text) continue;
+      refuse_if_decisive(member, record_.place);
+      const bool is_context =
+          is_one_of(member, {"input", "context", "history"}) && !fields_.messages;
+      if (is_context || is_one_of(member, {"system_prompt", "system_message", "reasoning",
+                                           "reasoning_content", "thinking", "tool_calls"})) {
+        refuse(" has a \"", member.key(), R"(" whose place in the conversation is not known; )",
+               R"(move it into the "messages", or remove it.)");
+      }
+    }
   }
 
   const Json& json_;
   Fields fields_;
   const Roles& roles_;
   Record record_;
+  std::set<const Json*> used_;  ///< The members of `json_` that have been read.
 };
 
 }  // namespace
@@ -204,39 +274,32 @@ std::optional<std::string> Roles::find(std::string_view name) const {
   return is_role(lower) ? std::optional(std::move(lower)) : std::nullopt;
 }
 
-void read_records(const Path& file, const Roles& roles, const Listener& listener,
+void read_records(const Path& file, const std::string& encoding, const Roles& roles,
                   const std::function<void(Record)>& take) {
-  const SavedText text(file);
+  const SavedText text(file, encoding);
+  require_text(text.view(), file.string());
   JsonValues values(text.view(), file);
-  bool is_repaired = false;
-  while (std::optional<std::string_view> value = values.next()) {
-    std::string repaired;
-    if (!utf8::is_valid(*value)) {
-      if (!std::exchange(is_repaired, true)) notice_invalid_bytes(values.place(), listener);
-      repaired = utf8::replace_invalid(*value);
-      value = repaired;
-    }
+  while (const std::optional<std::string_view> value = values.next()) {
     const Json json = Json::parse(*value, values.place().text());
     take(RecordReader(json, values.place(), roles).read());
   }
+  text.require_unchanged();
 }
 
-std::optional<Kind> kind_of_first_record(const Path& file) {
-  const SavedText text(file);
+Beginning beginning_of(const Path& file, const std::string& encoding) {
+  const SavedText text(file, encoding);
+  Beginning beginning;
   try {
-    const std::string_view first = JsonValues(text.view(), file).next().value_or("");
-    if (!first.starts_with('{') && !first.starts_with('[')) return std::nullopt;
-    const Json json = Json::parse(utf8::replace_invalid(first), "");
-    return Fields(json).kind();
+    JsonValues values(text.view(), file);
+    const std::string_view first = values.next().value_or("");
+    if (!first.starts_with('{') && !first.starts_with('[')) return {};
+    // Bytes that are not UTF-8 are refused later, when their line can be named.
+    beginning.record = Fields(Json::parse(utf8::replace_invalid(first), "")).kind();
+    beginning.is_list = first.starts_with('{') && (values.place().item > 0 || values.next());
   } catch (const Error&) {
-    return std::nullopt;
+    return beginning;
   }
-}
-
-void notice_invalid_bytes(const Place& first, const Listener& listener) {
-  listener.notice(*first.file, " is not all UTF-8, from line ", first.line,
-                  " on, and its invalid bytes are read as U+FFFD; if it is in another encoding, "
-                  "such as Windows-1252, save it as UTF-8");
+  return beginning;
 }
 
 }  // namespace weft::train

@@ -6,11 +6,11 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "train/json_values.h"
-#include "train/listener.h"
 
 namespace weft::train {
 
@@ -27,6 +27,11 @@ struct Record {
   std::string text{};
   std::vector<Message> messages{};
   std::vector<std::size_t> replies{};  ///< The messages to learn, in order.
+  // What the chat template gets besides the messages, as in `RenderOptions`.
+  std::string variables{};
+  std::vector<std::string> message_fields{};
+  std::set<std::string> template_fields{};   ///< The names of the members of those two.
+  std::vector<std::string> unused_fields{};  ///< The names of the record's other members.
 };
 
 /// The roles that chat templates know, and the user's names for them.
@@ -44,13 +49,15 @@ class Roles {
 };
 
 /// Passes on each record of a JSON file, and throws at the first bad one, naming its line. The
-/// records' places point to `file`.
-void read_records(const Path& file, const Roles& roles, const Listener& listener,
+/// records' places point to `file`. `encoding` is as for `to_utf8`.
+void read_records(const Path& file, const std::string& encoding, const Roles& roles,
                   const std::function<void(Record)>& take);
 
-/// Nothing unless the file begins with JSON that has the fields of a record.
-[[nodiscard]] std::optional<Record::Kind> kind_of_first_record(const Path& file);
-
-void notice_invalid_bytes(const Place& first, const Listener& listener);
+/// How a file begins.
+struct Beginning {
+  std::optional<Record::Kind> record;  ///< Set if it is JSON that has the fields of a record.
+  bool is_list = false;  ///< Whether it is an array of objects, or one object after another.
+};
+[[nodiscard]] Beginning beginning_of(const Path& file, const std::string& encoding);
 
 }  // namespace weft::train

@@ -7,6 +7,7 @@
 #include "train/chart.h"
 #include "train/numbers.h"
 #include "train/settings.h"
+#include "train/verdict.h"
 
 namespace weft::train {
 namespace {
@@ -79,14 +80,18 @@ std::string tile(std::string_view label, std::string_view value, std::string_vie
 
 std::string tiles(const RunRecord& record, const Progress& progress) {
   const TrainSettings& settings = record.settings;
-  std::string html = tile("Step", concat(progress.step), concat("of ", *settings.steps));
+  const std::int64_t skipped = progress.skipped_steps;
+  std::string html =
+      tile("Step", concat(progress.step),
+           concat("of ", *settings.steps, skipped > 0 ? concat(", ", skipped, " skipped") : ""));
   if (progress.loss) html += tile("Training loss", rounded_text(*progress.loss, 4), "last step");
-  if (const std::optional<Evaluation>& best = progress.best) {
+  const bool has_best = progress.best && improves(record, progress, *progress.best);
+  if (const std::optional<Evaluation>& best = has_best ? progress.best : progress.base) {
     const std::string bits = best->bits_per_byte
                                  ? concat(", ", rounded_text(*best->bits_per_byte, 4), " bits/byte")
                                  : "";
     html += tile("Best validation loss", rounded_text(best->loss, 5),
-                 concat("step ", best->step, bits));
+                 concat(has_best ? concat("step ", best->step) : "before training", bits));
   }
   html += tile("Tokens", count_text(progress.step * *settings.batch * *settings.context),
                concat("in ", rounded_text(progress.seconds / 60, 3), " min"));

@@ -20,13 +20,9 @@ inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kCheckpointFolder = "checkpoint";
 inline constexpr const char* kStateFile = "state.safetensors";
 
-/// All that a run writes besides its lock.
-inline constexpr std::array kRunEntries = {kCheckpointFolder, kRunFile,
-                                           kMetricsFile,      kSamplesFile,
-                                           kReportFile,       kWeightsFile,
-                                           kAdapterFile,      kAdapterConfigFile,
-                                           kConfigFile,       "generation_config.json",
-                                           "tokenizer.json",  "tokenizer_config.json"};
+/// All that a run writes besides its lock and the files of its model.
+inline constexpr std::array kRunEntries = {kCheckpointFolder, kRunFile, kMetricsFile, kSamplesFile,
+                                           kReportFile};
 
 [[nodiscard]] inline bool holds_run(const Path& folder) {
   return is_file(folder / kCheckpointFolder / kStateFile);

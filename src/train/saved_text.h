@@ -7,23 +7,23 @@
 
 namespace weft::train {
 
-/// The text of a file as editors save it: UTF-8 with or without a byte order mark, which is mapped,
-/// or UTF-16, which is converted in memory. Invalid UTF-8 stays as it is.
+/// The text of a file, as `to_utf8` gives it. One that is UTF-8 already is mapped, and so may be
+/// larger than memory.
 class SavedText {
  public:
-  /// Reads no more than `most_bytes` of the file.
-  explicit SavedText(const Path& path, std::size_t most_bytes = std::string_view::npos);
+  SavedText(const Path& path, const std::string& encoding);
   SavedText(const SavedText&) = delete;
   SavedText& operator=(const SavedText&) = delete;
 
+  /// It is not checked, so that a look at its start costs little.
   [[nodiscard]] std::string_view view() const { return text_; }
+  /// Throws if the file has been written to since it was opened.
+  void require_unchanged() const { file_.require_unchanged(); }
 
  private:
-  SharedBytes bytes_;
+  MappedFile file_;
   std::string converted_;
   std::string_view text_;
 };
-
-inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 }  // namespace weft::train

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/encoding.h"
 #include "base/fail.h"
 #include "base/file.h"
 #include "models/weight_types.h"
 #include "train/data_tokenizer.h"
 #include "train/records.h"
+#include "train/run_folder.h"
 
 namespace weft::train {
 namespace {
@@ -46,11 +48,13 @@ void for_each_setting(const Visit& visit) {
   visit(&S::lora, {"lora", Fixed, 1, kMostRank});
   visit(&S::lora_alpha, {"lora_alpha", Fixed, 1e-9});
   visit(&S::lora_targets, {"lora_targets"});
+  visit(&S::lora_tokens, {"lora_tokens"});
   visit(&S::type, {"type"});
   visit(&S::data, {"data", Free});
   visit(&S::val_data, {"val_data", Free});
   visit(&S::val_fraction, {"val_fraction", Fixed, 0, kBelowOne});
   visit(&S::roles, {"roles"});
+  visit(&S::encoding, {"encoding", Free});
   visit(&S::steps, {"steps", Free, 1, kMostSteps});
   visit(&S::epochs, {"epochs", Free, 1e-9, kMostSteps});
   visit(&S::time_limit, {"time_limit", Free});
@@ -58,12 +62,12 @@ void for_each_setting(const Visit& visit) {
   visit(&S::batch, {"batch", Fixed, 1, kMostRows});
   visit(&S::micro_batch, {"micro_batch", Free, 1});
   visit(&S::recompute, {"recompute", Free});
-  visit(&S::precision, {"precision"});
+  visit(&S::precision, {"precision", Free});
   visit(&S::optimizer, {"optimizer"});
-  visit(&S::lr, {"lr"});
-  visit(&S::min_lr, {"min_lr"});
+  visit(&S::lr, {"lr", Free});
+  visit(&S::min_lr, {"min_lr", Free});
   visit(&S::schedule, {"schedule"});
-  visit(&S::warmup, {"warmup", Fixed, 0, kMostSteps});
+  visit(&S::warmup, {"warmup", Free, 0, kMostSteps});
   visit(&S::betas, {"betas", Fixed, 0, kBelowOne});
   visit(&S::weight_decay, {"weight_decay"});
   visit(&S::clip, {"clip"});
@@ -76,8 +80,8 @@ void for_each_setting(const Visit& visit) {
 
 /// A run may do without these. It settles all others before its first checkpoint.
 constexpr auto kOptional = std::to_array<std::string_view>(
-    {"preset", "model", "tokenizer", "freeze", "lora", "lora_alpha", "lora_targets", "type",
-     "val_data", "val_fraction", "roles", "epochs"});
+    {"preset", "model", "tokenizer", "freeze", "lora", "lora_alpha", "lora_targets", "lora_tokens",
+     "type", "val_data", "val_fraction", "roles", "encoding", "epochs"});
 
 std::string flag_of(std::string_view name) {
   std::string flag = concat("--", name);
@@ -85,7 +89,7 @@ std::string flag_of(std::string_view name) {
   return flag;
 }
 
-constexpr auto names_of(Precision /*tag*/) { return std::array{"f32", "mixed"}; }
+constexpr auto names_of(Precision /*tag*/) { return std::array{"f32", "mixed", "bf16"}; }
 constexpr auto names_of(Kind /*tag*/) { return std::array{"cosine", "constant", "wsd"}; }
 constexpr auto names_of(TrainOptimizer /*tag*/) {
   return std::array{"adamw", "muon", "sgd", "adam"};
@@ -148,6 +152,7 @@ void check_values(const TrainSettings& settings) {
           "--betas takes two numbers, as in 0.9,0.99.");
   // Reading these refuses a bad one.
   if (settings.roles) static_cast<void>(Roles(*settings.roles));
+  if (settings.encoding) check_encoding(*settings.encoding);
   if (settings.type) static_cast<void>(models::weights_of_type(*settings.type));
   if (settings.tokenizer) static_cast<void>(bpe_size(*settings.tokenizer));
   if (settings.lr && settings.min_lr) {
@@ -172,11 +177,11 @@ void check(const TrainOptions& options) {
   require(!given.steps || !given.epochs, "--steps and --epochs both set the length; give one.");
   require(!given.val_data || !given.val_fraction,
           "--val-data and --val-fraction both choose the validation data; give one.");
-  if (!options.resume) {
+  if (!continues_run(options)) {
     require(given.model || (!given.lora && !given.type), given.lora ? "--lora" : "--type",
             " is for fine-tuning; name the base with --model.");
-    require(given.lora || (!given.lora_alpha && !given.lora_targets),
-            given.lora_alpha ? "--lora-alpha" : "--lora-targets", " needs --lora RANK; add it.");
+    require(given.lora || (!given.lora_alpha && !given.lora_targets && !given.lora_tokens),
+            "--lora-alpha, --lora-targets and --lora-tokens need --lora RANK; add it.");
   }
   if (!given.model) return;
   const Json values = to_json(given);
@@ -215,6 +220,8 @@ TrainSettings with_moved_paths(TrainSettings saved, const Path& from, const Path
 
 TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {
   if (given.steps) saved.epochs.reset();
+  // The whole schedule follows a new peak.
+  if (given.lr && given.lr != saved.lr && *saved.lr > 0) *saved.min_lr *= *given.lr / *saved.lr;
   for_each_setting([&](auto member, const Rule& rule) {
     if (!(given.*member) || given.*member == saved.*member) return;
     require(rule.on_resume == OnResume::Free, flag_of(rule.name), " is ",
@@ -223,6 +230,7 @@ TrainSettings with_changes(TrainSettings saved, const TrainSettings& given) {
             "; leave it out to resume, or start a new run with another --out.");
     saved.*member = given.*member;
   });
+  check_values(saved);
   return saved;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "models/adapter.h"
+#include "models/precision.h"
 #include "models/weight_types.h"
 
 namespace weft::train {
@@ -13,8 +14,7 @@ namespace {
 
 ModelOptions base_options(const TrainSettings& settings, const Path& base) {
   if (!settings.lora) return {.for_training = true};
-  return frozen_base(settings.type ? models::weights_of_type(*settings.type) : ModelOptions(),
-                     *settings.precision, base);
+  return frozen_base(asked_weights(settings), *settings.precision, base);
 }
 
 /// Whether its rows are looked up or give logits, so that it is no map between hidden states.
@@ -27,13 +27,25 @@ bool is_table(const nn::Parameter& parameter) {
 
 }  // namespace
 
+Precision run_precision(Precision precision, const ModelOptions& held, const Path& base) {
+  if (precision != Precision::Mixed || held.dtype == DType::F16) return precision;
+  if (held.quantization || held.dtype == DType::BF16) return Precision::MixedBf16;
+  const bool fits_f16 =
+      base.empty() || models::model_dtype(models::ModelFile::open(base)) == DType::F16;
+  return fits_f16 ? Precision::Mixed : Precision::MixedBf16;
+}
+
+ModelOptions asked_weights(const TrainSettings& settings) {
+  return settings.type ? models::weights_of_type(*settings.type) : ModelOptions();
+}
+
 ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base) {
   // Mixed precision would narrow a base in f32 again at each step. A GGUF's blocks stay as they
   // are.
   const bool is_open = !asked.dtype && !asked.quantization;
-  if (is_open && precision == Precision::Mixed &&
+  if (is_open && precision != Precision::F32 &&
       (base.empty() || is_folder(models::ModelPaths::resolve(base.string(), "").base))) {
-    asked.dtype = DType::F16;
+    asked.dtype = operand_type(precision);
   }
   return asked;
 }
@@ -45,11 +57,15 @@ LanguageModel initial_model(const TrainSettings& settings, const ModelConfig& co
                             ? LanguageModel::random(config, *settings.seed, device, options)
                             : LanguageModel::load(base.string(), device, options);
   if (settings.lora && !model.parameters().lora()) {
-    model = model.with_lora({.rank = *settings.lora,
-                             .alpha = settings.lora_alpha.value_or(0),
-                             .targets = settings.lora_targets.value_or(std::vector<std::string>()),
-                             .base = settings.model.value_or("")},
-                            *settings.seed);
+    const auto tokens = settings.lora_tokens.value_or(std::vector<std::int32_t>());
+    model = model.with_lora(
+        {.rank = *settings.lora,
+         .alpha = settings.lora_alpha.value_or(0),
+         .targets = settings.lora_targets.value_or(std::vector<std::string>()),
+         .base = settings.model.value_or(""),
+         .tokens = tokens,
+         .head_tokens = model.config().tied_head ? std::vector<std::int32_t>() : tokens},
+        *settings.seed);
   }
   if (settings.freeze) {
     for (const std::string& pattern : *settings.freeze) model.parameters().freeze(pattern);

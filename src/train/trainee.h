@@ -12,6 +12,14 @@
 
 namespace weft::train {
 
+/// `precision` as a run takes it: `Mixed` means bf16, unless the model is fresh or is known to fit
+/// f16 because it is held or stored so. A fresh one has no `base`.
+[[nodiscard]] Precision run_precision(Precision precision, const ModelOptions& held,
+                                      const Path& base);
+
+/// How the settings ask for the base of an adapter to be held.
+[[nodiscard]] ModelOptions asked_weights(const TrainSettings& settings);
+
 /// How to hold the base of an adapter, where `asked` leaves that open. A random one has no path.
 [[nodiscard]] ModelOptions frozen_base(ModelOptions asked, Precision precision, const Path& base);
 

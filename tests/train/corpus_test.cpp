@@ -15,7 +15,9 @@ using test::Paths;
 
 class CorpusTest : public testing::Test {
  protected:
-  Corpus open(const Paths& paths) const { return Corpus::open(paths, {}, pool, listener); }
+  Corpus open(const Paths& paths) const {
+    return Corpus::open(paths, {}, pool, listener, {encoding});
+  }
 
   std::vector<std::int32_t> ids(const Corpus& corpus, const Tokenizer& tokenizer,
                                 std::int64_t shard_tokens = 1 << 20) const {
@@ -33,6 +35,7 @@ class CorpusTest : public testing::Test {
   test::Workspace folder;
   mutable ThreadPool pool{2};
   Listener listener{folder.options().notice};
+  std::string encoding;
   Path cache = folder / "cache";
 };
 
@@ -61,11 +64,20 @@ TEST_F(CorpusTest, TextIsReadAsPeopleSaveIt) {
   EXPECT_EQ(text(folder.file("my données/été 1.txt", "hé")), "hé");
   EXPECT_EQ(text(folder.file("little.txt", "\xFF\xFEh\0\xE9\0"sv)), "hé");
   EXPECT_EQ(text(folder.file("big.txt", "\xFE\xFF\0h\0\xE9"sv)), "hé");
-  EXPECT_EQ(text(folder.file("latin.txt", "\nh\xE9!")), "\nh\uFFFD!");
-  EXPECT_TRUE(folder.was_told("latin.txt is not all UTF-8, from line 2"));
-  EXPECT_TRUE(folder.was_told("Windows-1252"));
+  EXPECT_TRUE(fails([&] { text(folder.file("latin.txt", "\nh\xE9!")); }, ErrorKind::InvalidFile,
+                    {"latin.txt", "line 2", "--encoding"}));
   EXPECT_TRUE(fails([&] { text(folder.file("bare.txt", "h\0i\0"sv)); }, ErrorKind::InvalidFile,
                     {"bare.txt", "UTF-16"}));
+}
+
+TEST_F(CorpusTest, ANamedEncodingServesWhereThereIsNoByteOrderMark) {
+  encoding = "windows-1252";
+  EXPECT_EQ(text(folder.file("a.txt", "h\xE9\x80")), "hé€");
+  EXPECT_EQ(text(folder.file("a.txt", "\xEF\xBB\xBFhé")), "hé");
+  encoding = "SHIFT_JIS";
+  EXPECT_EQ(text(folder.file("a.jsonl", "{\"text\": \"\x93\xFA\x96\x7B\"}")), "日本");
+  EXPECT_TRUE(fails([&] { text(folder.file("a.txt", "a\n\x93")); }, ErrorKind::InvalidFile,
+                    {"a.txt", "line 2", "SHIFT_JIS"}));
 }
 
 TEST_F(CorpusTest, JsonLinesHoldADocumentEach) {
@@ -136,9 +148,46 @@ TEST_F(CorpusTest, CacheServesOnlyTheSameTextAndTokenizer) {
   const Corpus corpus = open(folder.file("a.txt", "bccb"));
   EXPECT_EQ(ids(corpus, narrow, 2), (std::vector{0, 1, 1, 0}));
   EXPECT_EQ(ids(corpus, Tokenizer::characters("abc"), 2), (std::vector{1, 2, 2, 1}));
-  EXPECT_EQ(ids(open(folder.file("a.txt", "ccbb")), narrow, 2), (std::vector{1, 1, 0, 0}));
+  EXPECT_EQ(ids(open(folder.file("b.txt", "ccbb")), narrow, 2), (std::vector{1, 1, 0, 0}));
+  folder.write("a.txt", "cccc");
   // The file has changed since `corpus` was hashed, so only the cache can still give this.
   EXPECT_EQ(ids(corpus, narrow, 2), (std::vector{0, 1, 1, 0}));
+}
+
+TEST_F(CorpusTest, AnEditedTextReplacesItsTokensInTheCache) {
+  for (const char* text : {"bccb", "cbbc", "cccb"})
+    ids(open(folder.file("a.txt", text)), Tokenizer::characters("bc"), 2);
+  EXPECT_EQ(list_folder(cache).size(), 1U);
+}
+
+TEST_F(CorpusTest, CacheDropsTheTextThatWasUsedLongestAgo) {
+  const auto use = [&](const Corpus& corpus) {
+    const TokenCache small{.folder = cache, .shard_tokens = 2, .most_texts = 2};
+    return tokenise(corpus, Tokenizer::characters("abc"), small, pool, listener).read(0, 1)[0];
+  };
+  const Corpus first = open(folder.file("a.txt", "aaaa"));
+  const Corpus second = open(folder.file("b.txt", "bbbb"));
+  use(first);
+  use(second);
+  for (const Path& entry : list_folder(cache)) {
+    std::filesystem::last_write_time(
+        entry, std::filesystem::last_write_time(entry) - std::chrono::hours(1));
+  }
+  use(first);
+  use(open(folder.file("c.txt", "cccc")));
+  // Only what is still cached does not see that its file has changed.
+  folder.write("a.txt", "cccc");
+  folder.write("b.txt", "cccc");
+  EXPECT_EQ(use(first), 0);
+  EXPECT_EQ(use(second), 2);
+}
+
+TEST_F(CorpusTest, WorksWithoutACache) {
+  const Corpus corpus = open(folder.file("a.txt", "bccb"));
+  for (const Path& unusable : {folder / "a.txt" / "cache", Path()}) {
+    cache = unusable;
+    EXPECT_EQ(ids(corpus, Tokenizer::characters("bc"), 2), (std::vector{0, 1, 1, 0}));
+  }
 }
 
 TEST_F(CorpusTest, DamagedCacheIsMadeAgain) {

@@ -127,7 +127,41 @@ TEST(Examples, WithoutATemplateACompletionFollowsItsPrompt) {
   const Tokenizer tokenizer = Tokenizer::train_bpe(" b", 258);
   const ExampleEncoder encoder(tokenizer, std::nullopt, 0);
   EXPECT_EQ(marked(encoder.encode(exchange("a:", " b")), tokenizer), Texts{"a:{ b$}"});
-  EXPECT_EQ(marked(encoder.encode(exchange("a: ", "b")), tokenizer), Texts{"a:{ b$}"});
+  EXPECT_EQ(marked(encoder.encode(exchange("a: ", "b")), tokenizer), Texts{"a: {b$}"});
+}
+
+TEST(Examples, AnEndThatAReplySpellsIsTheToken) {
+  const Record record = exchange("a", "b<|endoftext|>\n");
+  EXPECT_EQ(marked(ExampleEncoder(bytes(), std::nullopt, 0).encode(record)), Texts{"a{b$}"});
+  EXPECT_EQ(marked(encoder_for("{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
+                       .encode(record)),
+            Texts{"a${b$}"});
+}
+
+TEST(Examples, HaveTheSystemMessageThatOnlyAPromptShows) {
+  const ExampleEncoder encoder = encoder_for(
+      "{% for m in messages[1:] %}{% if m.role == 'user' %}[{{ messages[0].content if loop.last }}"
+      "{{ m.content }}]{% else %} {{ m.content }}{{ eos_token }}{% endif %}{% endfor %}");
+  EXPECT_EQ(marked(encoder.encode(conversation({{"system", "S"},
+                                                {"user", "1"},
+                                                {"assistant", "2"},
+                                                {"user", "3"},
+                                                {"assistant", "4"}}))),
+            (Texts{"[S1]{ 2$}", "[1] 2$[S3]{ 4$}"}));
+}
+
+TEST(Examples, FollowAnOpeningThatOnlyAPromptHas) {
+  const ExampleEncoder encoder = encoder_for(
+      "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}{{ eos_token }}{% endfor %}"
+      "{% if add_generation_prompt %}a:(hm){% endif %}");
+  EXPECT_EQ(marked(encoder.encode(exchange("1", "2"))), Texts{"u:1$a:(hm){2$}"});
+}
+
+TEST(Examples, HaveTheReasoningThatATemplateCutsFromEveryFinishedTurn) {
+  const ExampleEncoder encoder = encoder_for(
+      "{% for m in messages %}{{ m.role[0] }}:{{ m.content.split('</t>')[-1] }}{{ eos_token }}"
+      "{% endfor %}{% if add_generation_prompt %}a:<t>{% endif %}");
+  EXPECT_EQ(marked(encoder.encode(exchange("1", "<t>hm</t>2"))), Texts{"u:1$a:<t>{hm</t>2$}"});
 }
 
 TEST(Packing, FillsTheFullestRowAndRestartsPositions) {
@@ -148,7 +182,7 @@ class ExampleDataset : public testing::Test {
   Dataset make(TrainSettings& settings) const {
     ThreadPool pool(2);
     settings.seed = settings.seed.value_or(0);
-    return example_dataset({records, nullptr, encoder, 2048}, settings, pool,
+    return example_dataset({records, nullptr, encoder, 2048, 8192}, settings, pool,
                            {folder.options().notice});
   }
 
@@ -175,6 +209,7 @@ TEST_F(ExampleDataset, HoldsOutWholeExamplesAndVisitsTheRestOncePerEpoch) {
   const auto epoch = targets(data.batch(1, data.rows_per_epoch));
   EXPECT_EQ(held_out.size(), 12U);
   EXPECT_EQ(epoch.size(), 108U);
+  EXPECT_EQ(data.special_targets, Ids{*bytes().end_of_text()});
   for (const std::int32_t id : held_out) EXPECT_FALSE(epoch.contains(id));
   EXPECT_EQ(targets(data.batch(2, data.rows_per_epoch)), epoch);
   EXPECT_NE(data.batch(2, data.rows_per_epoch).ids, data.batch(1, data.rows_per_epoch).ids);
@@ -204,6 +239,14 @@ TEST_F(ExampleDataset, CountsAloudWhatIsCutOrHasNothingToLearn) {
 
   records = {records[2]};
   EXPECT_TRUE(test::fails([&] { make(settings); }, ErrorKind::InvalidArgument, {"--context"}));
+}
+
+TEST_F(ExampleDataset, CutsNoReplyThatTheModelCanHold) {
+  records = {exchange(std::string(3000, 'a'), "b"),
+             {Kind::Text, at_line(2), std::string(5000, 'a')}};
+  TrainSettings settings;
+  EXPECT_EQ(make(settings).training_counts.targets, 2 + 5000);
+  EXPECT_EQ(settings.context, 3008);
 }
 
 TEST_F(ExampleDataset, FitsContextAndBatchToASmallFile) {

@@ -128,7 +128,8 @@ TEST_F(FineTuning, AnAdapterIsAllThatIsSavedAndCanBeTrainedFurther) {
   EXPECT_FALSE(is_file(folder / "run/model.safetensors"));
   ASSERT_FALSE(stored_parameters().empty());
   for (const std::string& name : stored_parameters())
-    EXPECT_NE(name.find("lora_"), name.npos) << name;
+    EXPECT_TRUE(name.find("lora_") != name.npos || name.ends_with("trainable_tokens_delta"))
+        << name;
 
   settings.model = options.out;
   options.out = (folder / "llama").string();

@@ -17,8 +17,10 @@ constexpr double kRounding = 1e-4;
 class FormatOne : public testing::Test {
  protected:
   FormatOne() {
-    std::filesystem::copy(Path(WEFT_FIXTURES) / "version-1", folder.path(),
-                          std::filesystem::copy_options::recursive);
+    for (const char* fixture : {"version-1", "version-1-files"}) {
+      std::filesystem::copy(Path(WEFT_FIXTURES) / fixture, folder.path(),
+                            std::filesystem::copy_options::recursive);
+    }
   }
 
   void expect_resumes_as_recorded(const std::string& run) {
@@ -46,6 +48,7 @@ class FormatOne : public testing::Test {
 
 TEST_F(FormatOne, AModelResumes) { expect_resumes_as_recorded("model"); }
 TEST_F(FormatOne, AnAdapterResumes) { expect_resumes_as_recorded("adapter"); }
+TEST_F(FormatOne, ARunResumesOnFilesThatANewOneRefuses) { expect_resumes_as_recorded("mixed"); }
 
 TEST_F(FormatOne, AnAdapterLoads) {
   const std::string adapter = (folder / "adapter").string();

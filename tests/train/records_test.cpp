@@ -23,7 +23,7 @@ class Records : public testing::Test {
   std::string read(std::string_view contents, const Roles& roles = {}) const {
     const Path file = folder.write("chat.jsonl", contents);
     std::string text;
-    read_records(file, roles, {}, [&](const Record& record) {
+    read_records(file, "", roles, [&](const Record& record) {
       text += record.text;
       for (std::size_t i = 0; i < record.messages.size(); ++i) {
         text += concat(i > 0 ? "|" : "", record.messages[i].role,
@@ -67,6 +67,11 @@ TEST_F(Records, AlpacaJoinsItsInputAndLearnsOnlyItsOutput) {
             "system:S|user:a|assistant:b|user:I\n\nX|assistant*:O;");
 }
 
+TEST_F(Records, ASystemPromptMayStandBesideTheMessages) {
+  EXPECT_EQ(read(R"({"system_prompt": "S", "prompt": "Q", "completion": "A", "label": true})"),
+            "system:S|user:Q|assistant*:A;");
+}
+
 TEST_F(Records, RepliesThatAreEmptyOrWeighNothingAreNotLearnt) {
   EXPECT_EQ(
       read(R"({"messages": [{"role": "assistant", "content": "a", "weight": 0},)"
@@ -84,8 +89,6 @@ TEST_F(Records, HowAFileWasSavedChangesNothing) {
            concat(a, '\r', b, '\r'),
            concat("\xFF\xFE", utf16(lines, false)),
            concat("\xFE\xFF", utf16(lines, true)),
-           utf16(lines, false),
-           utf16(lines, true),
            concat('[', a, ',', b, "]\n"),
            concat("[\r\n  ", a, ",\r\n  {\r\n", b.substr(1), ",\r\n]\r\n"),
            concat("{\n", a.substr(1), "\n{\n", b.substr(1)),
@@ -93,6 +96,9 @@ TEST_F(Records, HowAFileWasSavedChangesNothing) {
     EXPECT_EQ(read(contents), "a]\"};b;") << contents;
   }
   EXPECT_EQ(read("[]"), "");
+  EXPECT_TRUE(is_refused(utf16(lines, false), {"line 1", "--encoding UTF-16LE"}));
+  EXPECT_TRUE(
+      is_refused(lines + "{\"text\": \"caf\xE9\"}", {"line 3", "chat.jsonl", "--encoding"}));
 }
 
 TEST_F(Records, ABadOneIsNamedByFileAndLine) {
@@ -102,7 +108,13 @@ TEST_F(Records, ABadOneIsNamedByFileAndLine) {
            {R"({"messages": [{"role": "user"}]})", "content"},
            {R"({"messages": [{"content": "Hi"}]})", "role"},
            {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})", "text"},
-           {R"({"messages": [{"role": "assistant", "tool_calls": [{}]}]})", "tool calls"},
+           {R"({"messages": [{"role": "user", "content": "", "train": false}]})", "train"},
+           {R"({"messages": [{"role": "user", "content": "", "weight": 0.5}]})", "weight"},
+           {R"({"prompt": "Q", "completion": "A", "label": false})", "label"},
+           {R"({"prompt": "Q", "completion": "A", "input": "X"})", "input"},
+           {R"({"messages": [], "rejected": "A"})", "rejected"},
+           {R"({"messages": [], "images": ["a.png"]})", "images"},
+           {R"({"messages": [{"role": "system", "content": "a"}], "system": "b"})", "differs"},
            {R"({"prompt": "Q"})", "completion"},
            {R"({"instruction": "Q"})", "output"},
            {R"({"output": "A"})", "instruction"},
@@ -138,15 +150,30 @@ TEST_F(Records, AreKnownByTheirContentsWhereTheNameDoesNotTell) {
   EXPECT_EQ(kind(folder.write("chat.txt", record)), FileKind::Records);
   EXPECT_EQ(kind(folder.write("play.txt", "[Enter HAMLET]\n")), FileKind::Text);
   EXPECT_EQ(kind(folder.write("a/chat.json", record).parent_path()), FileKind::Records);
+  folder.write("b/source.js", "let a;");
   EXPECT_EQ(kind(folder.write("b/package.json", R"({"name": 1})").parent_path()), FileKind::Text);
 }
 
-TEST_F(Records, ATableIsNotTakenForExamplesInSilence) {
-  EXPECT_EQ(
-      list_data(folder.file("pairs.CSV", "prompt,completion\n"), {}, {folder.options().notice})[0]
-          .kind,
-      FileKind::Text);
-  EXPECT_TRUE(folder.was_told("JSON Lines"));
+TEST_F(Records, AFolderOfThemHasNoOtherData) {
+  for (const char* name : {"set/README.md", "set/LICENSE", "set/dataset_info.json"})
+    folder.write(name, "{}");
+  const Paths set{(folder / "set").string()};
+  const Path records = folder.write("set/data/train.json", R"([{"question": "Q"}])");
+  EXPECT_EQ(paths_of(list_data(set, {}, {})), std::vector{records});
+  EXPECT_EQ(list_data(set, {}, {})[0].kind, FileKind::Records);
+  folder.write("set/data/train.json", R"({"rows": [{"text": "a"}]})");
+  EXPECT_EQ(list_data(set, {}, {})[0].kind, FileKind::Records);
+}
+
+TEST_F(Records, InAnotherFormatAreRefusedRatherThanPassedOver) {
+  for (const std::string name : {"train.parquet", "pairs.CSV", "train.jsonl.gz", "book.pdf"}) {
+    const test::TempFolder set;
+    set.write("README.md", "About");
+    for (const Path& path : {set.write("data/" + name, "x"), set.path()}) {
+      EXPECT_TRUE(fails([&] { std::ignore = list_data({path.string()}, {}, {}); },
+                        ErrorKind::InvalidFile, {name}));
+    }
+  }
 }
 
 }  // namespace

@@ -142,11 +142,10 @@ TEST_F(Resume, OtherChangesAreRefusedByName) {
     options.settings = settings;
     return options;
   };
-  EXPECT_TRUE(is_refused(with({.lr = 0.5}), {"--lr", "0.5", "0.01"}));
+  EXPECT_TRUE(is_refused(with({.clip = 0.5}), {"--clip", "0.5", "1"}));
   EXPECT_TRUE(is_refused(with({.batch = 8}), {"--batch"}));
   EXPECT_TRUE(is_refused(with({.width = 32}), {"--width"}));
   EXPECT_TRUE(is_refused(with({.seed = 1}), {"--seed"}));
-  EXPECT_TRUE(is_refused(with({.precision = Precision::Mixed}), {"--precision", "f32"}));
   EXPECT_TRUE(is_refused(with({.steps = 9}), {"step 10"}));
   EXPECT_TRUE(is_refused(with({.val_data = folder.file("v.txt", "warp")}), {"--val-data"}));
   folder.write("words.txt", words(1000, 1));

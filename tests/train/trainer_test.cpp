@@ -99,7 +99,7 @@ TEST_F(TrainerTest, ValidationDependsOnNeitherSeedNorBatch) {
   settings.lr = 0;
   settings.seed = 9;
   settings.batch = 7;
-  EXPECT_NEAR(train_to_end(options).best->loss, loss, 1e-6);
+  EXPECT_NEAR(train_until(1, options).base->loss, loss, 1e-6);
 }
 
 TEST_F(TrainerTest, ShortDataNeedsOneTokenBeyondTheContext) {
