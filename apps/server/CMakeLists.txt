@@ -6,6 +6,7 @@ add_library(weft_server STATIC
   fields.cpp
   guard.cpp
   http.cpp
+  logprobs.cpp
   replies.cpp
   requests.cpp
   routes.cpp

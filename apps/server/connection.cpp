@@ -16,11 +16,11 @@ Connection::Connection(platform::Socket socket, std::chrono::milliseconds patien
     : socket_(std::move(socket)), patience_(patience) {}
 
 bool Connection::await_request(const std::function<bool()>& should_stop) {
-  const Clock::time_point until = Clock::now() + patience_;
+  begin_wait(patience_);
   while (!has_unread() && !socket_.wait(In, Clock::now() + kStopInterval)) {
-    if (should_stop() || Clock::now() >= until) return false;
+    if (should_stop() || Clock::now() >= deadline_) return false;
   }
-  deadline_ = Clock::now() + patience_;
+  begin_wait(patience_);
   return has_unread() || receive();
 }
 
@@ -47,9 +47,39 @@ bool Connection::is_broken() const { return write_failed_ || socket_.has_ended()
 
 void Connection::linger(std::chrono::milliseconds time) {
   socket_.end_output();
-  deadline_ = Clock::now() + time;
+  begin_wait(time);
   while (!write_failed_ && receive()) {
   }
+}
+
+std::optional<Connection::Clock::time_point> Connection::waiting_since() const {
+  const std::lock_guard lock(mutex_);
+  return waiting_since_;
+}
+
+bool Connection::dismiss() {
+  const std::lock_guard lock(mutex_);
+  if (!waiting_since_) return false;
+  is_dismissed_ = true;
+  socket_.end_input();
+  return true;
+}
+
+bool Connection::is_dismissed() const {
+  const std::lock_guard lock(mutex_);
+  return is_dismissed_;
+}
+
+bool Connection::begin_answer() {
+  const std::lock_guard lock(mutex_);
+  waiting_since_.reset();
+  return !is_dismissed_;
+}
+
+void Connection::begin_wait(std::chrono::milliseconds time) {
+  const std::lock_guard lock(mutex_);
+  waiting_since_ = Clock::now();
+  deadline_ = *waiting_since_ + time;
 }
 
 /// Replaces the buffer's contents with the next bytes that come.

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +16,8 @@ namespace weft::server {
 /// One client's socket, on which no wait is without end.
 class Connection {
  public:
+  using Clock = std::chrono::steady_clock;
+
   Connection(platform::Socket socket, std::chrono::milliseconds patience);
 
   [[nodiscard]] platform::SocketHandle socket() const { return socket_.handle(); }
@@ -38,9 +42,20 @@ class Connection {
   /// reset the connection, and a client that is still sending would never see its refusal.
   void linger(std::chrono::milliseconds time);
 
- private:
-  using Clock = std::chrono::steady_clock;
+  // A server that is full makes room by dismissing a connection on which it only waits for the
+  // client. Any thread may call the first three of these.
 
+  /// When that wait began. Nothing while a request is answered.
+  [[nodiscard]] std::optional<Clock::time_point> waiting_since() const;
+  /// Makes all reading fail, unless a request is being answered. Tells whether it did.
+  bool dismiss();
+  [[nodiscard]] bool is_dismissed() const;
+  /// Keeps it from being dismissed until it next waits. False if that comes too late.
+  [[nodiscard]] bool begin_answer();
+
+ private:
+  /// Gives the client `time` from now on.
+  void begin_wait(std::chrono::milliseconds time);
   [[nodiscard]] bool receive();
 
   platform::Socket socket_;
@@ -52,6 +67,10 @@ class Connection {
   bool is_late_ = false;
   bool is_too_long_ = false;
   bool write_failed_ = false;
+
+  mutable std::mutex mutex_;  ///< Guards the two below.
+  std::optional<Clock::time_point> waiting_since_ = Clock::now();
+  bool is_dismissed_ = false;
 };
 
 }  // namespace weft::server

@@ -9,10 +9,12 @@
 #define CPPHTTPLIB_LISTEN_BACKLOG 1024
 #include <httplib.h>
 
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <list>
 #include <system_error>
+#include <vector>
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -23,6 +25,32 @@ namespace {
 
 constexpr std::chrono::milliseconds kStopInterval(50);
 constexpr std::chrono::milliseconds kLinger(1000);
+
+Refusal too_many_connections() {
+  return {503, "The server has too many connections; try again shortly."};
+}
+
+/// A connection, and the thread that owns it.
+struct Peer {
+  std::weak_ptr<Connection> connection;
+  std::future<void> thread;
+};
+
+/// Whether there is a place for one more, if need be that of the peer that has waited longest.
+bool make_room(const std::list<Peer>& peers, std::size_t places) {
+  if (peers.size() < places) return true;
+  std::size_t taken = 0;
+  std::vector<std::pair<Connection::Clock::time_point, std::shared_ptr<Connection>>> waiting;
+  for (const Peer& peer : peers) {
+    const std::shared_ptr<Connection> connection = peer.connection.lock();
+    if (!connection || connection->is_dismissed()) continue;
+    ++taken;
+    if (const auto since = connection->waiting_since()) waiting.emplace_back(*since, connection);
+  }
+  std::ranges::sort(waiting);
+  return taken < places ||
+         std::ranges::any_of(waiting, [](const auto& own) { return own.second->dismiss(); });
+}
 
 /// A connection as httplib reads and writes it.
 class Wire final : public httplib::Stream {
@@ -105,6 +133,10 @@ class Exchange {
   }
 
   void answer(const httplib::Request& raw, httplib::Response& response) {
+    if (!connection_.begin_answer()) {
+      response.status = 503;
+      return;
+    }
     request_.body = raw.body;
     try {
       copy(service_.answer(request_), response);
@@ -127,6 +159,7 @@ class Exchange {
 
  private:
   [[nodiscard]] Refusal refusal_for(int status) const {
+    if (connection_.is_dismissed()) return too_many_connections();
     if (connection_.is_late()) {
       return {408, concat("The request took more than ", limits_.patience.count() / 1000.0,
                           " seconds to arrive; send it faster.")};
@@ -178,19 +211,20 @@ class HttpServer::Listener : httplib::Server {
   }
 
   void serve(Service& service, const std::function<bool()>& should_stop) {
-    std::list<std::future<void>> conversations;
+    std::list<Peer> peers;
     while (!should_stop()) {
       std::optional<platform::Socket> client = socket_->accept(kStopInterval);
-      conversations.remove_if([](const std::future<void>& conversation) {
-        return conversation.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      peers.remove_if([](const Peer& peer) {
+        return peer.thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       });
       if (!client) continue;
       const auto connection = std::make_shared<Connection>(std::move(*client), limits_.patience);
       try {
-        if (conversations.size() >= limits_.connections) throw std::length_error("connections");
-        conversations.push_back(std::async(std::launch::async, [&, own = connection]() mutable {
-          converse(service, *std::exchange(own, nullptr));
-        }));
+        if (!make_room(peers, limits_.connections)) throw std::length_error("connections");
+        peers.push_back(
+            {connection, std::async(std::launch::async, [&, own = connection]() mutable {
+               converse(service, *std::exchange(own, nullptr));
+             })});
       } catch (const std::exception&) {
         turn_away(service, *connection);
       }
@@ -227,7 +261,9 @@ class HttpServer::Listener : httplib::Server {
 
   void converse(Service& service, Connection& connection) {
     Wire wire(connection);
+    bool is_new = true;
     while (connection.await_request([&] { return is_stopping_.load(); })) {
+      is_new = false;
       Exchange exchange(service, connection, limits_);
       current = &exchange;
       const bool is_last = is_stopping_;
@@ -240,11 +276,12 @@ class HttpServer::Listener : httplib::Server {
         return;
       }
     }
+    // Clients expect a connection to close between requests, but not before the first.
+    if (is_new && connection.is_dismissed()) turn_away(service, connection);
   }
 
   static void turn_away(Service& service, Connection& connection) {
-    const Response response =
-        service.refuse({}, {503, "The server has too many connections; try again shortly."});
+    const Response response = service.refuse({}, too_many_connections());
     connection.write(concat("HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n",
                             "Content-Type: ", response.content_type, "\r\nContent-Length: ",
                             response.body.size(), "\r\n\r\n", response.body));

@@ -63,6 +63,8 @@ class Service {
 struct Limits {
   std::size_t body_bytes = std::size_t{4} << 20U;
   std::size_t head_bytes = std::size_t{64} << 10U;
+  /// One more takes the place of the connection that has waited longest for its client's request.
+  /// It is refused only if all are being answered.
   std::size_t connections = 256;
   /// How long a client may take to begin a request, to send all of it, or to accept more bytes.
   std::chrono::milliseconds patience = std::chrono::seconds(10);

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/utf8.h"
 #include "generate/inference.h"
 
 namespace weft::server {
@@ -33,94 +32,14 @@ std::string random_id() {
   return id;
 }
 
-std::int64_t count_characters(std::string_view bytes) {
-  return std::ranges::count_if(bytes, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
+/// The text of an object that has members, up to where the value of one more, `key`, goes.
+std::string opened(const Json& object, std::string_view key) {
+  std::string text = object.dump();
+  text.pop_back();
+  return concat(text, ",\"", key, "\":");
 }
 
-/// A token that is only part of a character is spelled out, as "bytes:\xe2\x80".
-std::string token_text(std::string_view bytes) {
-  if (utf8::is_valid(bytes)) return std::string(bytes);
-  std::string text = "bytes:";
-  for (const unsigned char byte : bytes) {
-    text += concat("\\x", kHexDigits[byte / 16], kHexDigits[byte % 16]);
-  }
-  return text;
-}
-
-Json chat_token(const Prediction::Token& token, const Tokenizer& tokenizer) {
-  const std::string_view bytes = tokenizer.token(token.id);
-  return Json::object(
-      {{"token", token_text(bytes)},
-       {"logprob", token.logprob},
-       {"bytes", Json::array(std::vector<std::uint8_t>(bytes.begin(), bytes.end()))}});
-}
-
-Json chat_logprobs(const std::vector<Prediction>& predictions, const Tokenizer& tokenizer) {
-  Json content = Json::array();
-  for (const Prediction& prediction : predictions) {
-    Json alternatives = Json::array();
-    for (const auto& token : prediction.alternatives)
-      alternatives.push(chat_token(token, tokenizer));
-    content.push(
-        chat_token(prediction.actual, tokenizer).set("top_logprobs", std::move(alternatives)));
-  }
-  return Json::object({{"refusal", nullptr}}).set("content", std::move(content));
-}
-
-/// The four parallel lists that are a completion's logprobs.
-class TokenLists {
- public:
-  explicit TokenLists(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
-
-  /// The first token of a prompt has no `prediction`.
-  void add(std::int32_t id, const Prediction* prediction, std::int64_t offset) {
-    tokens_.push(text_of(id));
-    offsets_.push(offset);
-    logprobs_.push(prediction ? Json(prediction->actual.logprob) : Json());
-    alternatives_.push(prediction ? alternatives_of(*prediction) : Json());
-  }
-
-  /// Offsets count back from the end of `text`, which lacks the BOS token and any added space.
-  void add_prompt(const std::vector<std::int32_t>& ids, const std::vector<Prediction>& predictions,
-                  std::string_view text) {
-    std::int64_t offset = count_characters(text);
-    for (const std::int32_t id : ids) offset -= count_characters(tokenizer_.token(id));
-    for (std::size_t i = 0; i < ids.size(); ++i) {
-      add(ids[i], i > 0 ? &predictions.at(i - 1) : nullptr, std::max<std::int64_t>(offset, 0));
-      offset += count_characters(tokenizer_.token(ids[i]));
-    }
-  }
-
-  [[nodiscard]] Json json() && {
-    Json lists = Json::object();
-    lists.add("tokens", std::move(tokens_)).add("token_logprobs", std::move(logprobs_));
-    lists.add("top_logprobs", std::move(alternatives_)).add("text_offset", std::move(offsets_));
-    return lists;
-  }
-
- private:
-  [[nodiscard]] std::string text_of(std::int32_t id) const {
-    return token_text(tokenizer_.token(id));
-  }
-
-  /// The actual token is always among them. Of two tokens with one text, the likelier stands.
-  [[nodiscard]] Json alternatives_of(const Prediction& prediction) const {
-    Json by_text = Json::object();
-    const auto add = [&](const Prediction::Token& token) {
-      const std::string text = text_of(token.id);
-      if (by_text.find(text) == nullptr) by_text.add(text, token.logprob);
-    };
-    std::ranges::for_each(prediction.alternatives, add);
-    add(prediction.actual);
-    return by_text;
-  }
-
-  const Tokenizer& tokenizer_;
-  Json tokens_ = Json::array();
-  Json logprobs_ = Json::array();
-  Json alternatives_ = Json::array();
-  Json offsets_ = Json::array();
-};
+std::string event(std::string_view data) { return concat("data: ", data, "\n\n"); }
 
 template <class T>
 void append(std::vector<T>& to, const std::vector<T>& values) {
@@ -149,21 +68,32 @@ Reply::Reply(Order order, const ServedModel& model)
       model_(model),
       id_((order_.is_chat ? "chatcmpl-" : "cmpl-") + random_id()),
       created_(std::time(nullptr)),
-      choices_(order_.tasks.size()) {}
+      choices_(order_.tasks.size()),
+      scores_(order_.tasks.prompts.size()) {}
 
-std::optional<Json> Reply::chunk(const Progress& progress) {
+void Reply::stream(const Progress& progress, const Write& write) {
+  const Tasks& tasks = order_.tasks;
+  PromptScores& scores = scores_[tasks.prompt_of(progress.task)];
+  if (!scores.predictions && tasks.options.prompt_logprobs &&
+      !tasks.is_first_choice(progress.task)) {
+    scores.early.push_back(progress);
+    return;
+  }
   count(progress);
   const Generation& added = progress.added;
   const bool shows = !added.text.empty() || !added.predictions.empty() || added.finish_reason;
-  if (!shows && choices_[progress.task].has_begun) return std::nullopt;
-  Json chunk = envelope(Json::array().push(choice_json(progress.task, added)));
-  if (order_.streams_usage) chunk.add("usage", nullptr);
-  return chunk;
+  if (shows || !choices_[progress.task].has_begun) {
+    write(event(concat(opened(envelope(), "choices"), '[', choice_json(progress.task, added),
+                       order_.streams_usage ? R"(],"usage":null})" : "]}")));
+  }
+  for (const Progress& early : std::exchange(scores.early, {})) stream(early, write);
 }
 
-std::optional<Json> Reply::usage_chunk() const {
-  if (!order_.streams_usage) return std::nullopt;
-  return envelope(Json::array()).add("usage", usage_json());
+void Reply::end_stream(const Write& write) const {
+  if (order_.streams_usage) {
+    write(event(envelope().add("choices", Json::array()).add("usage", usage_json()).dump()));
+  }
+  write(event("[DONE]"));
 }
 
 void Reply::add(const Progress& progress) {
@@ -171,15 +101,25 @@ void Reply::add(const Progress& progress) {
   Generation& total = choices_[progress.task].total;
   total.text += progress.added.text;
   append(total.predictions, progress.added.predictions);
-  append(total.prompt_predictions, progress.added.prompt_predictions);
 }
 
-Json Reply::whole() {
-  Json choices = Json::array();
-  for (std::size_t i = 0; i < choices_.size(); ++i) choices.push(choice_json(i, choices_[i].total));
-  Json reply = envelope(std::move(choices));
-  reply.add("usage", usage_json());
-  return reply;
+bool Reply::is_large() const {
+  constexpr std::size_t kMostLogprobs = 50'000;
+  const Tasks& tasks = order_.tasks;
+  const Usage counts = usage();
+  const std::size_t echoed =
+      tasks.options.prompt_logprobs ? counts.prompt * tasks.choices_per_prompt : 0;
+  return tasks.options.logprobs &&
+         (echoed + counts.completion) * (tasks.options.alternatives + 1) > kMostLogprobs;
+}
+
+void Reply::write_whole(const Write& write) {
+  write(opened(envelope(), "choices"));
+  for (std::size_t i = 0; i < choices_.size(); ++i) {
+    write(i == 0 ? "[" : ",");
+    write(choice_json(i, choices_[i].total));
+  }
+  write(concat(R"(],"usage":)", usage_json().dump(), '}'));
 }
 
 std::string Reply::summary() const {
@@ -192,14 +132,18 @@ void Reply::count(const Progress& progress) {
   append(total.ids, progress.added.ids);
   total.finish_reason = progress.added.finish_reason;
   total.reused_tokens = progress.added.reused_tokens;
+  PromptScores& scores = scores_[order_.tasks.prompt_of(progress.task)];
+  if (!scores.predictions && order_.tasks.is_first_choice(progress.task)) {
+    scores.predictions = progress.added.prompt_predictions;
+  }
 }
 
 Reply::Usage Reply::usage() const {
   Usage counts;
   for (std::size_t i = 0; i < choices_.size(); ++i) {
     counts.completion += choices_[i].total.ids.size();
-    if (i % order_.choices_per_prompt != 0) continue;
-    counts.prompt += order_.tasks[i].prompt.size();
+    if (!order_.tasks.is_first_choice(i)) continue;
+    counts.prompt += order_.tasks.prompts[order_.tasks.prompt_of(i)].size();
     counts.cached += choices_[i].total.reused_tokens;
   }
   return counts;
@@ -214,26 +158,35 @@ Json Reply::usage_json() const {
        {"prompt_tokens_details", Json::object({{"cached_tokens", counts.cached}})}});
 }
 
-Json Reply::envelope(Json choices) const {
+Json Reply::envelope() const {
   const char* chat_kind = order_.streams ? "chat.completion.chunk" : "chat.completion";
-  Json reply = Json::object({{"id", id_},
-                             {"object", order_.is_chat ? chat_kind : "text_completion"},
-                             {"created", created_},
-                             {"model", model_.name}});
-  reply.add("choices", std::move(choices));
-  return reply;
+  return Json::object({{"id", id_},
+                       {"object", order_.is_chat ? chat_kind : "text_completion"},
+                       {"created", created_},
+                       {"model", model_.name}});
 }
 
-Json Reply::choice_json(std::size_t index, const Generation& part) {
-  Json choice = order_.is_chat ? chat_choice(index, part) : completion_choice(index, part);
-  choice.add("finish_reason", part.finish_reason ? Json(to_string(*part.finish_reason)) : Json());
-  choices_[index].has_begun = true;
-  return choice;
-}
-
-Json Reply::chat_choice(std::size_t index, const Generation& part) {
+std::string Reply::choice_json(std::size_t index, const Generation& part) {
   Choice& choice = choices_[index];
-  std::string_view text = part.text;
+  Json json = Json::object({{"index", index}});
+  if (order_.is_chat) {
+    json.add(order_.streams ? "delta" : "message", chat_message(choice, part.text));
+  } else {
+    const bool echoes = !choice.has_begun && !order_.echoes.empty();
+    json.add("text", echoes ? order_.echoes[order_.tasks.prompt_of(index)] + part.text : part.text);
+  }
+  json.add("finish_reason", part.finish_reason ? Json(to_string(*part.finish_reason)) : Json());
+
+  std::string logprobs = "null";
+  if (order_.tasks.options.logprobs) {
+    logprobs = order_.is_chat ? chat_logprobs(part.predictions, model_.tokenizer)
+                              : completion_logprobs(index, part);
+  }
+  choice.has_begun = true;
+  return concat(opened(json, "logprobs"), logprobs, '}');
+}
+
+Json Reply::chat_message(Choice& choice, std::string_view text) const {
   if (!text.empty() && !std::exchange(choice.has_text, true) && text.starts_with(' ') &&
       inference::begins_with_added_space(model_.tokenizer, choice.total.ids)) {
     text.remove_prefix(1);
@@ -242,30 +195,28 @@ Json Reply::chat_choice(std::size_t index, const Generation& part) {
   if (!choice.has_begun) message.add("role", "assistant");
   if (!choice.has_begun || !text.empty()) message.add("content", text);
   if (!choice.has_begun) message.add("refusal", nullptr);
-
-  Json json = Json::object({{"index", index}, {order_.streams ? "delta" : "message", message}});
-  const bool has_logprobs = order_.tasks[index].options.logprobs;
-  json.add("logprobs", has_logprobs ? chat_logprobs(part.predictions, model_.tokenizer) : Json());
-  return json;
+  return message;
 }
 
-Json Reply::completion_choice(std::size_t index, const Generation& part) {
+std::string Reply::completion_logprobs(std::size_t index, const Generation& part) {
   Choice& choice = choices_[index];
-  const Task& task = order_.tasks[index];
-  TokenLists lists(model_.tokenizer);
-  std::string echo;
-  if (!choice.has_begun && !order_.echoes.empty()) {
-    echo = order_.echoes[index / order_.choices_per_prompt];
-    choice.characters = count_characters(echo);
-    if (task.options.logprobs) lists.add_prompt(task.prompt, part.prompt_predictions, echo);
+  TokenLists lists = !choice.has_begun && order_.tasks.options.prompt_logprobs
+                         ? echo_lists(order_.tasks.prompt_of(index))
+                         : TokenLists(model_.tokenizer, choice.characters);
+  for (const Prediction& prediction : part.predictions) lists.add(prediction);
+  choice.characters = lists.offset();
+  return lists.json();
+}
+
+// The choices of a prompt begin one after the other, so keeping the last prompt's lists is enough
+// to build those of each about once.
+const TokenLists& Reply::echo_lists(std::size_t prompt) {
+  if (!last_echo_ || last_echo_->first != prompt) {
+    last_echo_.emplace(prompt, TokenLists::of_prompt(model_.tokenizer, order_.echoes[prompt],
+                                                     order_.tasks.prompts[prompt],
+                                                     scores_[prompt].predictions.value()));
   }
-  for (const Prediction& prediction : part.predictions) {
-    lists.add(prediction.actual.id, &prediction, choice.characters);
-    choice.characters += count_characters(model_.tokenizer.token(prediction.actual.id));
-  }
-  Json json = Json::object({{"index", index}, {"text", echo + part.text}});
-  json.add("logprobs", task.options.logprobs ? std::move(lists).json() : Json());
-  return json;
+  return last_echo_->second;
 }
 
 }  // namespace weft::server

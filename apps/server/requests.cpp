@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/sha256.h"
 #include "server/fields.h"
 
 namespace weft::server {
@@ -23,16 +24,11 @@ constexpr std::size_t kMostBiases = 16'384;
 constexpr std::int64_t kCompletionTokens = 16;
 
 /// Fields that change nothing in the answer, or nothing without one that is refused.
-constexpr std::array kIgnored{"model",
-                              "user",
-                              "metadata",
-                              "store",
-                              "service_tier",
-                              "safety_identifier",
-                              "prompt_cache_key",
-                              "prompt_cache_retention",
-                              "prediction",
-                              "parallel_tool_calls"};
+constexpr std::array kIgnored{
+    "model",      "metadata",           "store", "service_tier", "prompt_cache_retention",
+    "prediction", "parallel_tool_calls"};
+/// Fields that say on whose behalf a request is made. vLLM's clients send the last.
+constexpr std::array kCacheScope{"user", "safety_identifier", "prompt_cache_key", "cache_salt"};
 
 /// Accepts a field that Weft lacks, if it asks for nothing.
 void allow_only(Fields& fields, std::string_view key, std::initializer_list<Json> harmless) {
@@ -77,6 +73,15 @@ std::uint64_t seed_of(const std::optional<Field>& field) {
   return std::uniform_int_distribution<std::uint64_t>()(source);
 }
 
+std::string cache_scope_of(Fields& fields, std::string_view credentials) {
+  Json parts = Json::array({sha256(credentials)});
+  for (const char* key : kCacheScope) {
+    const std::optional<Field> field = fields.find(key);
+    parts.push(field ? field->json : Json());
+  }
+  return sha256(parts.dump());
+}
+
 /// The fields that both requests have.
 GenerateOptions read_options(Fields& fields, const ServedModel& model, std::int64_t max_tokens) {
   GenerateOptions options = model.defaults;
@@ -108,18 +113,21 @@ GenerateOptions read_options(Fields& fields, const ServedModel& model, std::int6
   return options;
 }
 
-/// An order without its tasks.
-Order read_form(Fields& fields) {
+/// An order without its prompts.
+Order read_form(Fields& fields, std::string_view credentials, const ServedModel& model,
+                std::int64_t max_tokens) {
   for (const char* key : kIgnored) std::ignore = fields.find(key);
   Order order{.streams = is_set(fields, "stream")};
+  order.tasks.options = read_options(fields, model, max_tokens);
+  order.tasks.options.cache_scope = cache_scope_of(fields, credentials);
   if (const auto field = fields.find("stream_options")) {
     Fields options(*field);
     order.streams_usage = is_set(options, "include_usage");
   }
   if (const auto field = fields.find("n")) {
-    order.choices_per_prompt = field->integer(1, kMostChoices);
+    order.tasks.choices_per_prompt = field->integer(1, kMostChoices);
   }
-  allow_only(fields, "best_of", {1, order.choices_per_prompt});
+  allow_only(fields, "best_of", {1, order.tasks.choices_per_prompt});
   allow_only(fields, "response_format", {Json::object({{"type", "text"}})});
   return order;
 }
@@ -133,22 +141,23 @@ std::vector<std::int32_t> encoded(const Field& source, const auto& encode) {
   }
 }
 
-void add_prompt(Order& order, const Field& source, const std::vector<std::int32_t>& prompt,
-                GenerateOptions options, const ServedModel& model) {
-  if (std::ssize(prompt) > model.context) {
+void add_prompt(Tasks& tasks, const Field& source, const std::vector<std::int32_t>& prompt,
+                const ServedModel& model) {
+  // A client that scores a prompt drops the last entry as the drawn token's, so there must be one.
+  const bool must_draw = tasks.options.prompt_logprobs && tasks.options.max_tokens > 0;
+  if (std::ssize(prompt) + int{must_draw} > model.context) {
     throw ApiError(400,
-                   concat("The prompt has ", prompt.size(), " tokens, but the context holds ",
-                          model.context, "; shorten the prompt."),
+                   concat("The prompt has ", prompt.size(),
+                          must_draw ? " tokens and needs room for one more" : " tokens",
+                          ", but the context holds ", model.context, "; shorten the prompt."),
                    source.name, "context_length_exceeded");
   }
-  if (order.tasks.size() + order.choices_per_prompt > kMostChoices) {
+  if (tasks.size() + tasks.choices_per_prompt > kMostChoices) {
     throw ApiError(400,
                    concat("A request may ask for ", kMostChoices, " texts at most; ask for fewer."),
                    "n", "invalid_value");
   }
-  for (std::size_t i = 0; i < order.choices_per_prompt; ++i, ++options.seed) {
-    order.tasks.push_back({prompt, options});
-  }
+  tasks.prompts.push_back(prompt);
 }
 
 std::string content_of(const Field& content) {
@@ -204,13 +213,13 @@ std::vector<std::int32_t> ids_of(const Field& prompt, const Tokenizer& tokenizer
 
 }  // namespace
 
-Order read_chat_request(const Json& body, const ServedModel& model) {
+Order read_chat_request(const Json& body, std::string_view credentials, const ServedModel& model) {
   require(model.chat_template.has_value(), model.name,
           " has no chat template; use /v1/completions, or start the server with a --template.");
   Fields fields({body, ""});
-  Order order = read_form(fields);
+  Order order = read_form(fields, credentials, model, kUnbounded);
   order.is_chat = true;
-  GenerateOptions options = read_options(fields, model, kUnbounded);
+  GenerateOptions& options = order.tasks.options;
   options.logprobs = is_set(fields, "logprobs");
   if (const auto field = fields.find("top_logprobs")) {
     options.alternatives = field->integer(0, GenerateOptions::kMostAlternatives);
@@ -234,14 +243,15 @@ Order read_chat_request(const Json& body, const ServedModel& model) {
   for (const Field& item : source.items()) messages.push_back(message_of(item));
   if (messages.empty()) source.reject("an array of at least one message");
   const auto encode = [&] { return model.chat_template->encode(messages, rendering); };
-  add_prompt(order, source, encoded(source, encode), options, model);
+  add_prompt(order.tasks, source, encoded(source, encode), model);
   return order;
 }
 
-Order read_completion_request(const Json& body, const ServedModel& model) {
+Order read_completion_request(const Json& body, std::string_view credentials,
+                              const ServedModel& model) {
   Fields fields({body, ""});
-  Order order = read_form(fields);
-  GenerateOptions options = read_options(fields, model, kCompletionTokens);
+  Order order = read_form(fields, credentials, model, kCompletionTokens);
+  GenerateOptions& options = order.tasks.options;
   const bool echoes = is_set(fields, "echo");
   if (const auto field = fields.find("logprobs"); field && field->json != Json(false)) {
     options.logprobs = true;
@@ -254,7 +264,7 @@ Order read_completion_request(const Json& body, const ServedModel& model) {
 
   for (const Field& prompt : prompts_in(source)) {
     const std::vector<std::int32_t> ids = ids_of(prompt, model.tokenizer);
-    add_prompt(order, prompt, ids, options, model);
+    add_prompt(order.tasks, prompt, ids, model);
     if (!echoes) continue;
     order.echoes.push_back(prompt.json.is_string() ? prompt.text() : model.tokenizer.decode(ids));
   }

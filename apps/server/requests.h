@@ -6,6 +6,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/json.h"
@@ -26,12 +27,15 @@ struct Order {
   bool is_chat = false;
   bool streams = false;
   bool streams_usage = false;
-  std::size_t choices_per_prompt = 1;
-  std::vector<Task> tasks;          ///< One for each choice; those of a prompt lie together.
+  Tasks tasks;
   std::vector<std::string> echoes;  ///< The text of each prompt, if the reply repeats it.
 };
 
-[[nodiscard]] Order read_chat_request(const Json& body, const ServedModel& model);
-[[nodiscard]] Order read_completion_request(const Json& body, const ServedModel& model);
+/// `credentials` are those that came with the request, whether or not the server asks for any.
+/// Requests with different ones share nothing in the KV cache.
+[[nodiscard]] Order read_chat_request(const Json& body, std::string_view credentials,
+                                      const ServedModel& model);
+[[nodiscard]] Order read_completion_request(const Json& body, std::string_view credentials,
+                                            const ServedModel& model);
 
 }  // namespace weft::server

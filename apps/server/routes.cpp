@@ -24,8 +24,34 @@ Response json_response(const Json& json, int status = 200) {
   return {.status = status, .content_type = "application/json", .body = json.dump()};
 }
 
-std::string event(const std::optional<Json>& json) {
-  return json ? concat("data: ", json->dump(), "\n\n") : "";
+ApiError client_left() { return {kClientLeft, "The client left before the reply ended."}; }
+
+/// Sends all that `produce` writes, small pieces together. Throws if the client stops taking them.
+void send_all(const Send& send, const std::function<void(const Write&)>& produce) {
+  constexpr std::size_t kFullBytes = 64U << 10U;
+  std::string pending;
+  const auto flush = [&] {
+    if (!send(pending)) throw client_left();
+    pending.clear();
+  };
+  produce([&](std::string_view piece) {
+    pending += piece;
+    if (pending.size() >= kFullBytes) flush();
+  });
+  flush();
+}
+
+/// A large one goes out as it is written, and so is never in memory as a whole.
+Response whole_response(const std::shared_ptr<Reply>& reply) {
+  Response response{.content_type = "application/json"};
+  if (reply->is_large()) {
+    response.stream = [reply](const Send& send) {
+      send_all(send, [&](const Write& write) { reply->write_whole(write); });
+    };
+  } else {
+    reply->write_whole([&](std::string_view piece) { response.body += piece; });
+  }
+  return response;
 }
 
 bool generates(std::string_view path) {
@@ -49,7 +75,7 @@ std::string one_line(std::string text) {
 void follow(Job& job, const std::function<bool()>& is_abandoned,
             const std::function<void(const std::vector<Progress>&)>& take) {
   while (const std::optional<std::vector<Progress>> batch = job.take(kWatchInterval)) {
-    if (is_abandoned()) throw ApiError(kClientLeft, "The client left before the reply ended.");
+    if (is_abandoned()) throw client_left();
     take(*batch);
   }
 }
@@ -94,7 +120,8 @@ Response Api::route(const Request& request) {
   if (generates(path)) {
     require_method(request, "POST");
     const auto read = path == "/v1/completions" ? read_completion_request : read_chat_request;
-    Order order = read(parse_body(request.body), model_);
+    Order order =
+        read(parse_body(request.body), request.header("authorization").value_or(""), model_);
     return generate(request, std::move(order));
   }
   if (path == "/v1/models" || path.starts_with("/v1/models/")) {
@@ -134,17 +161,17 @@ Response Api::generate(const Request& request, Order order) {
       for (const Progress& progress : batch) reply->add(progress);
     });
     log_success();
-    return json_response(reply->whole());
+    return whole_response(reply);
   }
   const Request head{.path = request.path, .is_abandoned = request.is_abandoned};
   const auto stream = [=, this](const Send& send) {
     try {
       follow(*job, head.is_abandoned, [&](const std::vector<Progress>& batch) {
-        std::string events;
-        for (const Progress& progress : batch) events += event(reply->chunk(progress));
-        send(events);
+        send_all(send, [&](const Write& write) {
+          for (const Progress& progress : batch) reply->stream(progress, write);
+        });
       });
-      send(event(reply->usage_chunk()) + "data: [DONE]\n\n");
+      send_all(send, [&](const Write& write) { reply->end_stream(write); });
       log_success();
     } catch (const ApiError& error) {
       send(concat("data: ", failure(head, error).body, "\n\n"));

@@ -28,7 +28,14 @@ bool has_kind(const std::exception& error, ErrorKind kind) {
 
 }  // namespace
 
-Job::Job(std::vector<Task> tasks, bool streams)
+GenerateOptions Tasks::options_of(std::size_t task) const {
+  GenerateOptions own = options;
+  own.seed += task % choices_per_prompt;
+  own.prompt_logprobs = options.prompt_logprobs && is_first_choice(task);
+  return own;
+}
+
+Job::Job(Tasks tasks, bool streams)
     : tasks_(std::move(tasks)), streams_(streams), unfinished_(tasks_.size()) {}
 
 std::optional<std::vector<Progress>> Job::take(std::chrono::milliseconds time) {
@@ -77,28 +84,27 @@ Scheduler::~Scheduler() {
 
 Scheduler::Status Scheduler::status() {
   const std::lock_guard lock(mutex_);
-  drop_abandoned();
-  return {running_, waiting_.size(), fault_};
+  settle();
+  Status status{.fault = fault_};
+  for (const Account& account : accounts_) {
+    status.running += account.running;
+    status.waiting += account.waiting;
+  }
+  return status;
 }
 
-std::shared_ptr<Job> Scheduler::submit(std::vector<Task> tasks, bool streams) {
-  if (tasks.size() > capacity_) {
-    throw ApiError(400,
-                   concat("The request asks for ", tasks.size(), " texts, but the server holds ",
-                          capacity_, " at most; ask for fewer."),
-                   "n", "invalid_value");
-  }
-  for (const Task& task : tasks) generator_.check(task.prompt, task.options);
+std::shared_ptr<Job> Scheduler::submit(Tasks tasks, bool streams) {
+  for (const auto& prompt : tasks.prompts) generator_.check(prompt, tasks.options);
   auto job = std::make_shared<Job>(std::move(tasks), streams);
 
   const std::lock_guard lock(mutex_);
   if (fault_) throw ApiError(503, *fault_);
-  drop_abandoned();
-  if (running_ + waiting_.size() + job->tasks().size() > capacity_) {
+  settle();
+  if (accounts_.size() >= capacity_) {
     throw ApiError(429, "The server's queue is full; try again shortly.", "",
                    "rate_limit_exceeded");
   }
-  for (std::size_t i = 0; i < job->tasks().size(); ++i) waiting_.push_back({job, i});
+  accounts_.push_back({.job = job, .waiting = job->tasks().size()});
   woken_.notify_one();
   return job;
 }
@@ -121,18 +127,22 @@ void Scheduler::work() {
 
 std::vector<std::size_t> Scheduler::admit() {
   std::unique_lock lock(mutex_);
-  const auto has_news = [&] { return running_ > 0 || !waiting_.empty() || fault_; };
+  const auto has_news = [&] { return !accounts_.empty() || fault_; };
   if (!woken_.wait_for(lock, kProbeInterval, has_news)) {
     lock.unlock();
     device_.synchronize();
     return {};
   }
   std::vector<std::size_t> admitted;
-  for (std::size_t i = 0; i < sequences_.size() && !waiting_.empty(); ++i) {
+  const auto rank = [](const Account& own) { return std::pair(own.waiting == 0, own.running); };
+  for (std::size_t i = 0; i < sequences_.size(); ++i) {
     if (sequences_[i]) continue;
-    sequences_[i] = std::move(waiting_.front());
-    waiting_.pop_front();
-    ++running_;
+    const auto next = std::ranges::min_element(accounts_, {}, rank);
+    if (next == accounts_.end() || next->waiting == 0) break;
+    sequences_[i] = {.job = next->job, .account = next, .task = next->next_task++};
+    --next->waiting;
+    ++next->running;
+    accounts_.splice(accounts_.end(), accounts_, next);
     admitted.push_back(i);
   }
   return admitted;
@@ -144,8 +154,9 @@ void Scheduler::start(std::size_t sequence) {
     vacate(sequence);
     return;
   }
-  const Task& task = job->tasks()[sequences_[sequence]->task];
-  generator_.start(sequence, task.prompt, task.options);
+  const Tasks& tasks = job->tasks();
+  const std::size_t task = sequences_[sequence]->task;
+  generator_.start(sequence, tasks.prompts[tasks.prompt_of(task)], tasks.options_of(task));
   report(sequence, "");  // One that leaves no room for a token has ended already.
 }
 
@@ -169,6 +180,7 @@ void Scheduler::report(std::size_t sequence, std::string text) {
                      .reused_tokens = result.reused_tokens,
                      .predictions = from(result.predictions, entry.tokens_sent)}};
   if (entry.tokens_sent == 0) progress.added.prompt_predictions = result.prompt_predictions;
+  if (result.end_prediction) progress.added.predictions.push_back(*result.end_prediction);
   entry.tokens_sent = result.ids.size();
   // A client that hears of the end must find its place free for its next request.
   const std::shared_ptr<Job> job = result.finish_reason ? vacate(sequence) : entry.job.lock();
@@ -191,11 +203,11 @@ void Scheduler::recover(const std::exception& error) {
 }
 
 std::shared_ptr<Job> Scheduler::vacate(std::size_t sequence) {
-  std::shared_ptr<Job> job = sequences_[sequence]->job.lock();
-  sequences_[sequence].reset();
+  const Entry entry = *std::exchange(sequences_[sequence], std::nullopt);
   const std::lock_guard lock(mutex_);
-  --running_;
-  return job;
+  --entry.account->running;
+  settle();
+  return entry.job.lock();
 }
 
 void Scheduler::fail_running(std::size_t sequence, const ApiError& error) {
@@ -209,13 +221,16 @@ void Scheduler::shut_down(const std::string& reason) {
     if (sequences_[i]) fail_running(i, error);
   }
   const std::lock_guard lock(mutex_);
-  for (const Entry& entry : std::exchange(waiting_, {})) {
-    if (const std::shared_ptr<Job> job = entry.job.lock()) job->fail(error);
+  for (const Account& account : std::exchange(accounts_, {})) {
+    if (const std::shared_ptr<Job> job = account.job.lock()) job->fail(error);
   }
 }
 
-void Scheduler::drop_abandoned() {
-  std::erase_if(waiting_, [](const Entry& entry) { return entry.job.expired(); });
+void Scheduler::settle() {
+  for (Account& account : accounts_) {
+    if (account.job.expired()) account.waiting = 0;
+  }
+  accounts_.remove_if([](const Account& own) { return own.running + own.waiting == 0; });
 }
 
 }  // namespace weft::server

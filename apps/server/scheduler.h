@@ -4,7 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -16,13 +16,23 @@
 
 namespace weft::server {
 
-/// One text to generate.
-struct Task {
-  std::vector<std::int32_t> prompt;
+/// The texts that one request asks for. Those of a prompt are numbered one after the other.
+struct Tasks {
+  std::vector<std::vector<std::int32_t>> prompts;
+  std::size_t choices_per_prompt = 1;
   GenerateOptions options;
+
+  [[nodiscard]] std::size_t size() const { return prompts.size() * choices_per_prompt; }
+  [[nodiscard]] std::size_t prompt_of(std::size_t task) const { return task / choices_per_prompt; }
+  [[nodiscard]] bool is_first_choice(std::size_t task) const {
+    return task % choices_per_prompt == 0;
+  }
+  /// Each choice has its own seed, and only the first scores the prompt.
+  [[nodiscard]] GenerateOptions options_of(std::size_t task) const;
 };
 
-/// What a token, or the end, added to a task's generation. The first has the prompt's predictions.
+/// What a token, or the end, added to a task's generation. The first has the prompt's predictions,
+/// and the last has that of an end-of-text token among its `predictions`.
 struct Progress {
   std::size_t task = 0;
   Generation added;
@@ -33,9 +43,9 @@ struct Progress {
 class Job {
  public:
   /// A job that `streams` wakes its reader for every token, and any other only at its end.
-  Job(std::vector<Task> tasks, bool streams);
+  Job(Tasks tasks, bool streams);
 
-  [[nodiscard]] const std::vector<Task>& tasks() const { return tasks_; }
+  [[nodiscard]] const Tasks& tasks() const { return tasks_; }
 
   /// The progress since the last call, for which it waits up to `time`. Nothing once all has been
   /// taken. Throws an `ApiError` if the job has failed.
@@ -45,7 +55,7 @@ class Job {
   void fail(const ApiError& error);
 
  private:
-  const std::vector<Task> tasks_;
+  const Tasks tasks_;
   const bool streams_;
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -56,12 +66,13 @@ class Job {
 
 struct SchedulerOptions {
   std::size_t parallel = 4;  ///< Tasks that run at once.
-  std::size_t queue = 64;    ///< Tasks that may wait.
+  std::size_t queue = 64;    ///< Jobs that it holds beyond `parallel`.
   InferenceOptions inference{};
 };
 
-/// Runs the tasks of all clients as one batch, in the order of their coming, on a thread of its
-/// own. It never waits for a client. Any thread may use it.
+/// Runs the tasks of all clients as one batch, on a thread of its own. A free sequence goes to the
+/// job that has the fewest tasks running, and among equals to the one that has waited longest. It
+/// never waits for a client. Any thread may use it.
 class Scheduler {
  public:
   struct Status {
@@ -81,11 +92,21 @@ class Scheduler {
 
   /// Queues all of `tasks`, or else none and throws: an `Error` for a task that cannot be done, and
   /// an `ApiError` if there is no room or no device.
-  [[nodiscard]] std::shared_ptr<Job> submit(std::vector<Task> tasks, bool streams);
+  [[nodiscard]] std::shared_ptr<Job> submit(Tasks tasks, bool streams);
 
  private:
+  /// How far a job has come. It is kept while any of its tasks runs or waits.
+  struct Account {
+    std::weak_ptr<Job> job;
+    std::size_t next_task = 0;
+    std::size_t waiting = 0;
+    std::size_t running = 0;
+  };
+
+  /// A task that runs.
   struct Entry {
     std::weak_ptr<Job> job;
+    std::list<Account>::iterator account;
     std::size_t task = 0;
     std::size_t tokens_sent = 0;
   };
@@ -102,7 +123,8 @@ class Scheduler {
   void fail_running(std::size_t sequence, const ApiError& error);
   /// Fails every job.
   void shut_down(const std::string& reason);
-  void drop_abandoned();
+  /// Closes the accounts of jobs that are done or abandoned. The mutex must be held.
+  void settle();
 
   Device device_;
   std::size_t capacity_;
@@ -112,8 +134,7 @@ class Scheduler {
 
   std::mutex mutex_;
   std::condition_variable woken_;
-  std::deque<Entry> waiting_;
-  std::size_t running_ = 0;
+  std::list<Account> accounts_;  ///< By the time of their coming or of their last start.
   std::optional<std::string> fault_;
   std::thread thread_;
 };

@@ -21,7 +21,8 @@ struct InferenceOptions {
   /// Tokens per sequence; 0 takes the model's own, up to 8,192.
   std::int64_t context = 0;
   /// For prompts, scoring and steps of more than four sequences; fewer are always decoded in f32.
-  /// By default it is mixed where the weights are f16 and the device has matrix units.
+  /// By default it is mixed where the weights are halves or quantised and the device has matrix
+  /// units. The half is the model's `dtype`.
   std::optional<Precision> precision{};
   /// The most tokens of a prompt that go through the model at once.
   std::int64_t chunk = 512;
@@ -63,9 +64,16 @@ struct GenerateOptions {
   bool prompt_logprobs = false;  ///< Fills `prompt_predictions`, for which no cache is reused.
   /// How many of the likeliest tokens each prediction lists, up to `kMostAlternatives`.
   std::int64_t alternatives = 0;
+  /// For prompts that must stay private. `reused_tokens` and the time to the first token show how
+  /// much of a prompt was cached, so a guess at another's prompt could be tested token by token.
+  /// With a scope, `reuse_cache` shares only whole blocks of 64 tokens, and only within that scope.
+  std::optional<std::string> cache_scope{};
 
   /// These defaults, with the sampling that the model's `generation_config.json` suggests.
   [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
+  /// The same, but with a top-k of 50 and a top-p of 0.95 if the model suggests none of top-k,
+  /// top-p and min-p. A long reply would otherwise soon draw one of the many unlikely tokens.
+  [[nodiscard]] static GenerateOptions for_chat(const ModelConfig& config);
 };
 
 /// Why a generation has ended.
@@ -99,12 +107,14 @@ struct Generation {
   std::int64_t reused_tokens = 0;       ///< Of the prompt; see `GenerateOptions::reuse_cache`.
   std::vector<Prediction> predictions;  ///< For each of `ids`, if asked for.
   std::vector<Prediction> prompt_predictions;  ///< For each token of the prompt after its first.
+  /// For the end-of-text token, if one was drawn and predictions were asked for.
+  std::optional<Prediction> end_prediction{};
 };
 
 /// Continues several prompts at once, reading the weights once per step for all of them. It has a
 /// fixed number of sequences, and a KV cache with room for the context of each. One may start or
-/// end at any time, and draws the tokens that it would draw alone, rounding aside. Prompts are read
-/// in turn, a chunk at a time between the steps, whose cost follows the sequences under way.
+/// end at any time, and draws the tokens that it would draw alone, rounding aside. Prompts take
+/// turns, a chunk at a time between the steps, whose cost follows the sequences under way.
 class BatchGenerator {
  public:
   /// What a chunk of its prompt, one more token, or the end added to a sequence.
@@ -113,7 +123,7 @@ class BatchGenerator {
     std::string text;          ///< Empty within the prompt, a character or a possible stop string.
   };
 
-  /// Gives ids and no text.
+  /// Gives ids and no text. Throws `OutOfMemory` if the device cannot hold the KV cache.
   BatchGenerator(const LanguageModel& model, std::size_t sequences,
                  const InferenceOptions& options = {});
   /// Gives text too, and never draws an id that the tokenizer lacks.
@@ -127,7 +137,8 @@ class BatchGenerator {
   /// The most tokens of one sequence, prompt and reply together.
   [[nodiscard]] std::int64_t context() const;
 
-  /// Drops all generations, and compiles every shader that a later one could need.
+  /// Drops all generations, allocates the KV cache, and compiles every shader that a later one
+  /// could need.
   void warm_up();
   /// Throws what `start` would throw for these. Any thread may call it.
   void check(std::span<const std::int32_t> prompt, const GenerateOptions& options) const;
@@ -138,7 +149,8 @@ class BatchGenerator {
              const GenerateOptions& options = {});
   /// Waits for one step or one chunk of a prompt, and returns a piece for each sequence that it
   /// advanced or ended. Returns none once all have ended. A `Numeric` error has cancelled the
-  /// sequences whose logits were at fault, and the others can go on.
+  /// sequences whose logits were at fault, and they leave nothing in the cache. The others can
+  /// go on.
   std::vector<Piece> next();
   /// Makes the next call of `next` end that sequence. Any thread may call it.
   void cancel(std::size_t sequence);

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace weft::inference {
@@ -10,10 +12,16 @@ namespace weft::inference {
 /// The blocks of a KV cache that one sequence has, in the order of its positions.
 using Blocks = std::vector<std::int32_t>;
 
+/// As `GenerateOptions::cache_scope`.
+using CacheScope = std::optional<std::string>;
+
 /// Lends the blocks of a KV cache to sequences, and remembers which tokens each holds. A block's
 /// keys depend on all tokens before them, so the blocks form a tree in which each path spells a
 /// text. Sequences that begin alike share whole blocks. One that nobody has keeps its tokens until
 /// it is lent again, the least recently used first.
+///
+/// A sequence finds only the blocks of its own scope. One without a scope may also take over an
+/// unused block of which only the beginning matches.
 class BlockPool {
  public:
   /// With `keeps_branches`, a block is never rewritten to save part of it while others follow it.
@@ -21,17 +29,22 @@ class BlockPool {
 
   /// Fills the empty `blocks` with those that hold the longest beginning of `tokens`, and returns
   /// its length. The sequence may write from there on.
-  std::int64_t take_prefix(std::span<const std::int32_t> tokens, Blocks& blocks);
+  std::int64_t take_prefix(std::span<const std::int32_t> tokens, Blocks& blocks,
+                           const CacheScope& scope = {});
   /// Adds to `blocks` until they cover `positions`.
   void extend(Blocks& blocks, std::int64_t positions);
   /// Notes that `blocks` hold `tokens`, or will before any work that is queued later runs.
-  void record(const Blocks& blocks, std::span<const std::int32_t> tokens);
+  void record(const Blocks& blocks, std::span<const std::int32_t> tokens,
+              const CacheScope& scope = {});
   /// Takes `blocks` back, and empties the list.
   void release(Blocks& blocks);
+  /// The same for blocks whose contents are damaged: no later sequence finds them.
+  void discard(Blocks& blocks);
 
  private:
   struct Block {
     std::vector<std::int32_t> tokens;  ///< Empty unless it is in the tree.
+    CacheScope scope;
     std::int32_t parent = 0;
     Blocks children;
     std::int64_t users = 0;
@@ -43,10 +56,10 @@ class BlockPool {
     Blocks last_first;
   };
 
-  [[nodiscard]] Match longest_match(std::int32_t parent,
-                                    std::span<const std::int32_t> tokens) const;
+  [[nodiscard]] Match longest_match(std::int32_t parent, std::span<const std::int32_t> tokens,
+                                    const CacheScope& scope) const;
   void use(std::int32_t block);
-  /// Takes an unused block out of the tree, with all that follow it.
+  /// Takes a block out of the tree, with all that follow it.
   void forget(std::int32_t block);
 
   std::int64_t block_size_;

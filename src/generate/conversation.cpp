@@ -25,8 +25,9 @@ Conversation::Conversation(const LanguageModel& model, ChatTemplate chat_templat
   if (options.system) messages_.push_back({"system", *options.system});
 }
 
-// Dropping a turn moves every later token, so the cache must be filled again. Freeing twice the
-// room lets several turns pass before that cost comes back.
+// Dropping a turn moves every later token, so the cache must be filled again. Freeing a quarter of
+// the context beyond the reply's room spreads that cost over at least as many new tokens, however
+// short the turns are.
 std::vector<std::int32_t> Conversation::fit(std::vector<Message>& messages,
                                             std::int64_t max_tokens) const {
   const std::int64_t context = generator_.context();
@@ -34,12 +35,13 @@ std::vector<std::int32_t> Conversation::fit(std::vector<Message>& messages,
   std::vector<std::int32_t> prompt = template_.encode(messages, rendering_);
   if (std::ssize(prompt) + room <= context) return prompt;
 
+  const std::int64_t most_kept = context - room - (context / 4);
   std::int64_t too_few = 0;
   std::int64_t enough = (std::ssize(messages) - 1) / 2;
   while (enough - too_few > 1) {
     const std::int64_t turns = (too_few + enough) / 2;
     prompt = template_.encode(without_oldest(turns, messages), rendering_);
-    (std::ssize(prompt) + 2 * room <= context ? enough : too_few) = turns;
+    (std::ssize(prompt) <= most_kept ? enough : too_few) = turns;
   }
   messages = without_oldest(enough, std::move(messages));
   prompt = template_.encode(messages, rendering_);

@@ -40,16 +40,33 @@ Tensor first_rows(const Tensor& x, std::int64_t count) {
 /// `count` sequences, or a whole tile if matrix units will take them.
 std::int64_t tiled(std::int64_t count, const Device& device, Precision precision) {
   const bool has_units =
-      precision == Precision::Mixed && device.fastest_precision() == Precision::Mixed;
+      precision != Precision::F32 && device.fastest_precision() == Precision::Mixed;
   return has_units && count > kMostVectorRows ? std::max(count, kTileRows) : count;
 }
 
-/// The tokens, and then the predictions if they are wanted.
-Tensors draw_and_predict(const Tensor& logits, RowState& state, bool predicts) {
-  const Tensor token = draw(logits, state);
-  if (!predicts) return {token};
-  const Tensors predicted = predict(logits, slice(token, 1, 0, 1));
-  return {token, predicted[0], predicted[1]};
+Tensors layers_of(const nn::KvCache& cache, const LanguageModel& model) {
+  Tensors layers(model.config().layers);
+  for (std::size_t i = 0; i < layers.size(); ++i) layers[i] = cache.layer(i).value();
+  return layers;
+}
+
+/// `cache`, which has taken no memory yet, if the device has room for it and for a step.
+nn::KvCache fitting(nn::KvCache cache, const LanguageModel& model, std::int64_t sequences,
+                    std::int64_t context) {
+  // A step holds a few arrays with a float for each token of the vocabulary: the logits, the
+  // penalties and what sampling makes of them.
+  constexpr std::uint64_t kStepBytesPerToken = 4 * sizeof(float);
+  std::uint64_t needed = kStepBytesPerToken * sequences * model.config().vocabulary;
+  for (const Tensor& layer : layers_of(cache, model)) {
+    needed += static_cast<std::uint64_t>(layer.count()) * size_of(layer.dtype());
+  }
+  const Device& device = model.device();
+  const std::uint64_t limit = device.memory_limit();
+  const std::uint64_t room = limit - std::min(limit, device.stats().bytes);
+  if (limit == 0 || needed <= room) return cache;
+  fail(ErrorKind::OutOfMemory, "Generating with a KV cache of ", sequences, " × ", context,
+       " tokens needs ", bytes_text(needed), ", but ", device.info().id, " has only ",
+       bytes_text(room), " left; use a smaller cache.");
 }
 
 /// What `size_for` gives from 1 to `limit`. The largest comes first, so that the device's workspace
@@ -70,8 +87,9 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       context_(choose_context(model, options.context)),
       chunk_(std::min(options.chunk, context_)),
       precision_(choose_precision(model, options.precision)),
-      cache_(model.architecture().cache_dimensions(), sequences, context_, model.dtype(),
-             model.device()),
+      cache_(fitting({model.architecture().cache_dimensions(), sequences, context_, model.dtype(),
+                      model.device()},
+                     model, sequences, context_)),
       blocks_(sequences, Blocks(ceil_div(context_, nn::KvCache::kBlockSize))),
       rows_(tiled(sequences, model.device(), precision_)),
       table_(zeros({std::ssize(rows_), std::ssize(blocks_[0])}, DType::I32, model.device())) {
@@ -88,7 +106,8 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
   });
   score_chunk_ = compile([this](const Tensors& arguments) {
     const Tensor stream = feed_chunk(arguments);
-    Tensors results = predict(logits(stream, Precision::F32), reshape(arguments[4], {-1, 1}));
+    Tensors results =
+        predict(logits(stream, Precision::F32, true), reshape(arguments[4], {-1, 1}), classes_);
     results.push_back(take_rows(stream, arguments[3]));
     return results;
   });
@@ -192,6 +211,8 @@ void Decoder::leave(std::size_t sequence) {
   }
 }
 
+void Decoder::allocate_cache() const { evaluate(layers_of(cache_, model_)); }
+
 void Decoder::warm_up() {
   for (Row& row : rows_) row.sequence.reset();
   const Device& device = model_.device();
@@ -290,10 +311,22 @@ Tensor Decoder::feed_chunk(const Tensors& arguments) const {
   return feed(ids, {arguments[1], arguments[2]}, ids.count() > 1 ? precision_ : Precision::F32);
 }
 
-/// In mixed precision too they are never rounded to f16, since the widening joins the product.
-Tensor Decoder::logits(const Tensor& stream, Precision precision) const {
+/// In mixed precision too they are never rounded to a half, since the widening joins the product.
+/// A prediction needs those of the whole vocabulary, and a draw only those of the classes.
+Tensor Decoder::logits(const Tensor& stream, Precision precision, bool predicts) const {
   const PrecisionScope scope(precision);
-  return cast(model_.architecture().logits(stream, classes_), DType::F32);
+  const std::int64_t count = predicts ? model_.config().vocabulary : classes_;
+  return cast(model_.architecture().logits(stream, count), DType::F32);
+}
+
+/// The tokens, and then the predictions if they are wanted.
+Tensors Decoder::draw_and_predict(const Tensor& stream, Precision precision, RowState& state,
+                                  bool predicts) const {
+  const Tensor all = logits(stream, precision, predicts);
+  const Tensor token = draw(all, state, classes_);
+  if (!predicts) return {token};
+  const Tensors predicted = predict(all, slice(token, 1, 0, 1), classes_);
+  return {token, predicted[0], predicted[1]};
 }
 
 /// Takes a stream, a row and that row's state. Inside a program the row is set in place, so the
@@ -301,7 +334,7 @@ Tensor Decoder::logits(const Tensor& stream, Precision precision) const {
 Tensors Decoder::first_step(const Tensors& arguments, bool predicts) const {
   RowState state = RowState::from({arguments.begin() + 2, arguments.end()});
   state.key = fold_key(state.key, state.span);
-  Tensors results = draw_and_predict(logits(arguments[0], Precision::F32), state, predicts);
+  Tensors results = draw_and_predict(arguments[0], Precision::F32, state, predicts);
   const Tensors fields = state.fields();
   for (std::size_t i = 0; i < fields.size(); ++i) set_row(i, arguments[1], fields[i]);
   return results;
@@ -319,7 +352,7 @@ Tensors Decoder::next_step(const StepKind& kind) const {
   }
   const Precision precision = kind.rows > kMostVectorRows ? precision_ : Precision::F32;
   const Tensor stream = feed(slice(state.token, 1, 0, 1), layout, precision);
-  Tensors results = draw_and_predict(logits(stream, precision), state, kind.extras.predicts);
+  Tensors results = draw_and_predict(stream, precision, state, kind.extras.predicts);
 
   // The compiler writes the new rows in place, and drops the copy of the others onto themselves.
   const Tensors after = state.fields();

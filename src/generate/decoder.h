@@ -33,7 +33,8 @@ struct Output {
 /// leave. Nothing but `warm_up` waits for the device.
 class Decoder {
  public:
-  /// Only the first `classes` tokens are ever drawn.
+  /// Only the first `classes` tokens are ever drawn. Throws `OutOfMemory` if the device has no
+  /// room for the KV cache.
   Decoder(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options,
           std::int64_t sequences = 1);
   Decoder(const Decoder&) = delete;
@@ -68,6 +69,8 @@ class Decoder {
   /// Takes a sequence out of the steps, unless it is out already.
   void leave(std::size_t sequence);
 
+  /// Takes the KV cache's memory, which otherwise happens at its first use.
+  void allocate_cache() const;
   /// Makes all leave, and runs each program once, leaving the cache as it is.
   void warm_up();
 
@@ -75,7 +78,7 @@ class Decoder {
   /// What the host knows of a row.
   struct Row {
     std::optional<std::size_t> sequence;
-    bool is_paused = true;  ///< On the device. A row that was left need be only if a step has it.
+    bool is_paused = true;  ///< On the device. An empty row is paused before a step includes it.
     Extras extras;
     std::int64_t position = 0;  ///< Of the token that it feeds next, at most.
   };
@@ -101,7 +104,9 @@ class Decoder {
   [[nodiscard]] Tensor feed(const Tensor& ids, const CacheLayout& layout,
                             Precision precision) const;
   [[nodiscard]] Tensor feed_chunk(const Tensors& arguments) const;
-  [[nodiscard]] Tensor logits(const Tensor& stream, Precision precision) const;
+  [[nodiscard]] Tensor logits(const Tensor& stream, Precision precision, bool predicts) const;
+  [[nodiscard]] Tensors draw_and_predict(const Tensor& stream, Precision precision, RowState& state,
+                                         bool predicts) const;
   [[nodiscard]] Tensors first_step(const Tensors& arguments, bool predicts) const;
   [[nodiscard]] Tensors next_step(const StepKind& kind) const;
   void set_row(std::size_t field, const Tensor& row, const Tensor& value) const;

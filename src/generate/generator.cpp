@@ -11,6 +11,15 @@ GenerateOptions GenerateOptions::suggested(const ModelConfig& config) {
           .repeat_penalty = sampling.repeat_penalty};
 }
 
+GenerateOptions GenerateOptions::for_chat(const ModelConfig& config) {
+  GenerateOptions options = suggested(config);
+  if (options.top_k == 0 && options.top_p == 1 && options.min_p == 0) {
+    options.top_k = 50;
+    options.top_p = 0.95F;
+  }
+  return options;
+}
+
 std::string_view to_string(FinishReason reason) {
   switch (reason) {
     case FinishReason::Stop: return "stop";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "models/precision.h"
 
 namespace weft::inference {
 namespace {
@@ -19,8 +20,9 @@ std::int64_t choose_context(const LanguageModel& model, std::int64_t asked) {
 }
 
 Precision choose_precision(const LanguageModel& model, std::optional<Precision> asked) {
-  return asked.value_or(model.dtype() == DType::F16 ? model.device().fastest_precision()
-                                                    : Precision::F32);
+  const Precision usual =
+      is_half(model.dtype()) ? model.device().fastest_precision() : Precision::F32;
+  return models::precision_for(model.dtype(), asked.value_or(usual));
 }
 
 std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device) {
@@ -54,8 +56,8 @@ bool begins_with_added_space(const Tokenizer& tokenizer, std::span<const std::in
 
 void fail_not_finite() {
   fail(ErrorKind::Numeric,
-       "The model's logits are not finite numbers; try f32 weights and precision, and if that "
-       "fails too, the weights are damaged.");
+       "The model's logits are not finite numbers; if it is held as f16, hold it as bf16, "
+       "which has a wider range. Otherwise its weights are damaged.");
 }
 
 }  // namespace weft::inference

@@ -57,6 +57,7 @@ Pipeline::Pieces Pipeline::advance() {
 }
 
 void Pipeline::warm_up() {
+  decoder_.allocate_cache();
   if (device_.info().kind != DeviceKind::Cpu) decoder_.warm_up();
 }
 
@@ -82,14 +83,36 @@ void Pipeline::fill() {
 }
 
 void Pipeline::find_prefix(Run& run) {
-  if (!run.options.reuse_cache || run.options.prompt_logprobs) return;
-  // The last token is fed in any case, for its logits.
-  run.fed = pool_.take_prefix(std::span(run.prompt).first(run.prompt.size() - 1), run.blocks);
+  run.fed = pool_.take_prefix(run.reusable(), run.blocks, run.options.cache_scope);
   run.result.reused_tokens = run.fed;
 }
 
+bool Pipeline::gains_by_waiting(const Run& run) const {
+  if (run.fed > 0) return false;
+  const std::span<const std::int32_t> own = run.reusable();
+  return std::ranges::any_of(prompts_, [&](std::size_t sequence) {
+    const Run& other = *runs_[sequence];
+    const bool shares =
+        other.options.reuse_cache && other.options.cache_scope == run.options.cache_scope;
+    if (other.fed == 0 || !shares) return false;
+    const std::int64_t common = std::ranges::mismatch(own, other.prompt).in1 - own.begin();
+    return common - (common % nn::KvCache::kBlockSize) > other.fed;
+  });
+}
+
+// A prompt goes to the back only when the next chunk is chosen, so one that came during its last
+// chunk is ahead of it. The loop ends, since a prompt waits only for one that has begun.
+std::size_t Pipeline::next_prompt() {
+  for (bool passes = front_had_turn_; passes || gains_by_waiting(*runs_[prompts_.front()]);
+       passes = false) {
+    prompts_.push_back(prompts_.front());
+    prompts_.pop_front();
+  }
+  return prompts_.front();
+}
+
 std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
-  const std::size_t sequence = prompts_.front();
+  const std::size_t sequence = next_prompt();
   Run& run = *runs_[sequence];
   if (run.blocks.empty()) find_prefix(run);
   if (run.options.prompt_logprobs) limit = std::min(limit, decoder_.scored_chunk());
@@ -113,7 +136,8 @@ std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
   }
 
   run.fed += std::ssize(ids);
-  if (run.options.reuse_cache) pool_.record(run.blocks, run.stored());
+  if (run.options.reuse_cache) pool_.record(run.blocks, run.stored(), run.options.cache_scope);
+  front_had_turn_ = !is_last;
   if (is_last) prompts_.pop_front();
   if (!first_draw || run.options.prompt_logprobs) in_flight_.push_back(std::move(chunk));
   if (first_draw) in_flight_.push_back({std::move(*first_draw)});
@@ -147,10 +171,7 @@ Pipeline::Pieces Pipeline::take_chunk() {
     std::vector<Prediction> predictions = read_predictions(work.output.predicted);
     predictions.resize(work.prompt_predictions);
     const auto is_number = [](const Prediction& own) { return !std::isnan(own.actual.logprob); };
-    if (!std::ranges::all_of(predictions, is_number)) {
-      cancel(sequence);
-      fail_not_finite();
-    }
+    if (!std::ranges::all_of(predictions, is_number)) return recover({sequence});
     run.take_prompt_predictions(predictions);
   }
   if (work.ends_run) run.finish(FinishReason::Length);
@@ -161,13 +182,11 @@ Pipeline::Pieces Pipeline::take_chunk() {
 Pipeline::Pieces Pipeline::take_draw() {
   const Output output = in_flight_.front().output;
   const std::vector<std::int32_t> tokens = read_tokens(output.tokens);
-  const auto has_failed = [&](Output::Seat seat) { return tokens[seat.row] < 0; };
-  if (std::ranges::any_of(output.seats, has_failed)) {
-    for (const Output::Seat seat : output.seats) {
-      if (has_failed(seat)) cancel(seat.sequence);
-    }
-    fail_not_finite();
+  std::vector<std::size_t> failed;
+  for (const auto [sequence, row] : output.seats) {
+    if (tokens[row] < 0) failed.push_back(sequence);
   }
+  if (!failed.empty()) return recover(failed);
 
   std::vector<Prediction> predictions;
   if (!output.predicted.empty()) predictions = read_predictions(output.predicted);
@@ -180,12 +199,36 @@ Pipeline::Pieces Pipeline::take_draw() {
   return pieces;
 }
 
+// A NaN at one position spreads to the earlier ones of its chunk, since attention multiplies it by
+// a weight of zero. So the blocks that a run found in the cache may have been spoilt by another,
+// whose failure had yet to show or which was cancelled before it could. Such a run fails at its
+// first token, and gets a second try with blocks of its own.
+Pipeline::Pieces Pipeline::recover(const std::vector<std::size_t>& failed) {
+  Pieces restarted;
+  for (const std::size_t sequence : failed) {
+    Run& run = *runs_[sequence];
+    pool_.discard(run.blocks);
+    release(sequence);
+    if (run.result.reused_tokens > 0 && run.result.ids.empty()) {
+      run.restart_without_reuse();
+      prompts_.push_back(sequence);
+      restarted.push_back({sequence, ""});
+    } else {
+      run.finish(FinishReason::Cancelled);
+    }
+  }
+  if (restarted.size() < failed.size()) fail_not_finite();
+  return restarted;
+}
+
 void Pipeline::release(std::size_t sequence) {
   if (std::optional<Run>& run = runs_[sequence]; run && !run->blocks.empty()) {
-    if (run->options.reuse_cache) pool_.record(run->blocks, run->stored());
+    if (run->options.reuse_cache)
+      pool_.record(run->blocks, run->stored(), run->options.cache_scope);
     pool_.release(run->blocks);
   }
   decoder_.leave(sequence);
+  if (!prompts_.empty() && prompts_.front() == sequence) front_had_turn_ = false;
   std::erase(prompts_, sequence);
   for (Work& work : in_flight_) {
     std::erase_if(work.output.seats, [&](Output::Seat seat) { return seat.sequence == sequence; });

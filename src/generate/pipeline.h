@@ -45,7 +45,12 @@ class Pipeline {
 
   void fill();
   void find_prefix(Run& run);
-  /// Queues at most `limit` tokens of the first waiting prompt, and returns their padded number.
+  /// Whether a prompt that has not begun would find more of itself in the cache if it let another
+  /// go on first.
+  [[nodiscard]] bool gains_by_waiting(const Run& run) const;
+  /// Brings the prompt whose turn it is to the front, and returns its sequence.
+  [[nodiscard]] std::size_t next_prompt();
+  /// Queues at most `limit` tokens of the next prompt, and returns their padded number.
   std::int64_t queue_chunk(std::int64_t limit);
   void queue_step();
   /// Gives a run's blocks room for `positions`.
@@ -53,6 +58,8 @@ class Pipeline {
 
   [[nodiscard]] Pieces take_chunk();
   [[nodiscard]] Pieces take_draw();
+  /// Ends or restarts the runs whose logits were not finite. Throws if any has ended.
+  [[nodiscard]] Pieces recover(const std::vector<std::size_t>& failed);
   /// Frees all that a sequence holds: its blocks, its row and its seats in the work in flight.
   void release(std::size_t sequence);
 
@@ -62,6 +69,7 @@ class Pipeline {
   std::size_t depth_;  ///< Of the work in flight.
   std::vector<std::optional<Run>> runs_;
   std::deque<std::size_t> prompts_;  ///< The sequences that wait for chunks, in order.
+  bool front_had_turn_ = false;      ///< Whether the last chunk was of the first in `prompts_`.
   std::int64_t fed_since_step_ = 0;
   std::deque<Work> in_flight_;
 };

@@ -85,7 +85,8 @@ Run::Run(const LanguageModel& model, const std::optional<Tokenizer>& tokenizer,
       prompt(checked(ids, model, context)),
       eos_ids(asked.eos_ids ? *asked.eos_ids : default_eos_ids(model, tokenizer)),
       budget(std::min<std::int64_t>(asked.max_tokens, context - std::ssize(prompt))),
-      stops(asked.stop) {
+      stops(asked.stop),
+      may_reuse(asked.reuse_cache && !asked.prompt_logprobs) {
   const std::int64_t classes = classes_of(model, tokenizer);
   validate(options, classes);
   require(options.stop.empty() || tokenizer,
@@ -103,6 +104,17 @@ std::vector<std::int32_t> Run::stored() const {
   return tokens;
 }
 
+std::span<const std::int32_t> Run::reusable() const {
+  return std::span(prompt).first(may_reuse ? prompt.size() - 1 : 0);
+}
+
+void Run::restart_without_reuse() {
+  may_reuse = false;
+  fed = 0;
+  draws = 0;
+  result.reused_tokens = 0;
+}
+
 void Run::take_prompt_predictions(std::span<const Prediction> predictions) {
   for (const Prediction& prediction : predictions) {
     result.prompt_predictions.push_back(shortened(prediction, options.alternatives));
@@ -110,7 +122,10 @@ void Run::take_prompt_predictions(std::span<const Prediction> predictions) {
 }
 
 std::string Run::take(std::int32_t token, const Prediction* prediction) {
-  if (std::ranges::count(eos_ids, token) > 0) return finish(FinishReason::Stop);
+  if (std::ranges::count(eos_ids, token) > 0) {
+    if (options.logprobs) result.end_prediction = shortened(*prediction, options.alternatives);
+    return finish(FinishReason::Stop);
+  }
   result.ids.push_back(token);
   if (options.logprobs) result.predictions.push_back(shortened(*prediction, options.alternatives));
   const std::string settled = text ? stops.push(text->push(token)) : "";

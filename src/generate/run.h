@@ -28,7 +28,12 @@ struct Run {
   [[nodiscard]] bool needs_steps() const { return !has_ended() && draws > 0 && draws < budget; }
   /// The tokens that it has put in the cache. A drawn one gets there only with the draw after it.
   [[nodiscard]] std::vector<std::int32_t> stored() const;
+  /// The tokens that it may find in the cache. The last of the prompt is fed in any case, for its
+  /// logits.
+  [[nodiscard]] std::span<const std::int32_t> reusable() const;
 
+  /// Goes back to the start of the prompt, to compute all of it. No token may have been taken.
+  void restart_without_reuse();
   /// Takes the predictions for the next tokens of the prompt.
   void take_prompt_predictions(std::span<const Prediction> predictions);
   /// Takes one token, with its prediction if that was asked for, and returns the text it settles.
@@ -43,6 +48,7 @@ struct Run {
   StopFilter stops;
   std::optional<TextStream> text;
 
+  bool may_reuse = false;  ///< Whether it looks for its prompt in the cache.
   Blocks blocks;
   std::int64_t fed = 0;    ///< Tokens of the prompt that the device has been given, or had.
   std::int64_t draws = 0;  ///< Tokens that the device has been asked for.

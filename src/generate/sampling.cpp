@@ -18,6 +18,10 @@ constexpr float kInReply = 2;
 
 Tensor column(const Tensor& x, std::int64_t i) { return slice(x, 1, i, i + 1); }
 
+Tensor first_columns(const Tensor& x, std::int64_t count) {
+  return count == x.size(1) ? x : slice(x, 1, 0, count);
+}
+
 template <class T>
 Tensor one_row(const std::vector<T>& values, const Device& device) {
   return tensor(values, {1, std::ssize(values)}, device);
@@ -103,8 +107,9 @@ Tensors RowState::fields() const {
   return all;
 }
 
-Tensor draw(Tensor logits, RowState& state) {
+Tensor draw(Tensor logits, RowState& state, std::int64_t classes) {
   const std::int64_t rows = logits.size(0);
+  logits = first_columns(logits, classes);
   if (state.seen) logits = adjusted(logits, state);
   const Tensor drawn =
       reshape(sample(logits, state.settings, reshape(column(state.key, 0), {rows})), {rows, 1});
@@ -131,9 +136,10 @@ std::vector<std::int32_t> read_tokens(const Tensor& drawn) {
 }
 
 // The actual token goes in the first column, and the alternatives after it.
-Tensors predict(const Tensor& logits, const Tensor& actual) {
-  const Sorted best = top_k(logits, std::min(GenerateOptions::kMostAlternatives, logits.size(1)));
-  const Tensor peak = column(best.values, 0);
+Tensors predict(const Tensor& logits, const Tensor& actual, std::int64_t classes) {
+  const Sorted best =
+      top_k(first_columns(logits, classes), std::min(GenerateOptions::kMostAlternatives, classes));
+  const Tensor peak = classes == logits.size(1) ? column(best.values, 0) : max(logits, {1}, true);
   const Tensor log_total = log(sum(exp(logits - peak), {1}, true));
   const Tensor chosen = concatenate({gather(logits, 1, actual), best.values}, 1);
   return {concatenate({actual, best.indices}, 1), chosen - peak - log_total};

@@ -53,13 +53,15 @@ struct RowState {
   [[nodiscard]] static std::size_t field_count(bool adjusts) { return adjusts ? 9 : 7; }
 };
 
-/// Draws a token from each row of `logits`, and readies `state` to feed it. The result [rows, 2]
-/// has it in both lanes, or -1 if the logits are not finite.
-[[nodiscard]] Tensor draw(Tensor logits, RowState& state);
+/// Draws one of the first `classes` tokens from each row of `logits`, and readies `state` to feed
+/// it. The result [rows, 2] has it in both lanes, or -1 if the logits are not finite.
+[[nodiscard]] Tensor draw(Tensor logits, RowState& state, std::int64_t classes);
 [[nodiscard]] std::vector<std::int32_t> read_tokens(const Tensor& drawn);
 
-/// The predictions of `logits` [rows, classes], given the `actual` tokens [rows, 1].
-[[nodiscard]] Tensors predict(const Tensor& logits, const Tensor& actual);
+/// The predictions of `logits` [rows, vocabulary], given the `actual` tokens [rows, 1]. As in
+/// transformers, the softmax is over the whole vocabulary, even where that is padded beyond the
+/// tokenizer's. The alternatives come from the first `classes` tokens.
+[[nodiscard]] Tensors predict(const Tensor& logits, const Tensor& actual, std::int64_t classes);
 /// Each has as many alternatives as there can be.
 [[nodiscard]] std::vector<Prediction> read_predictions(const Tensors& predicted);
 

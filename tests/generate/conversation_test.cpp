@@ -71,7 +71,8 @@ TEST_F(Chat, DropsTheOldestTurnsButNeverTheSystemMessage) {
     ask(conversation, message, &turn);
     EXPECT_EQ(turn.dropped_turns, 0);
   }
-  // 44 tokens would not fit. One turn fewer leaves room for this reply, and two for the next too.
+  // 44 tokens would not fit. Two turns fewer leave room for this reply and a quarter of the
+  // context.
   const std::string reply = ask(conversation, "end", &turn);
   EXPECT_EQ(turn.dropped_turns, 2);
   EXPECT_EQ(turn.prompt_tokens, 26);
@@ -79,6 +80,30 @@ TEST_F(Chat, DropsTheOldestTurnsButNeverTheSystemMessage) {
   EXPECT_EQ(conversation.messages()[1], (Message{"user", "six"}));
   EXPECT_EQ(reply.size(), 4);
   EXPECT_EQ(reply, fresh_reply(conversation.messages()));
+}
+
+// A quarter of the context is free after each refill, so refilling costs at most three tokens for
+// each new one.
+TEST_F(Chat, ReadsTokensInProportionToItsTurns) {
+  ModelConfig longer = config();
+  longer.context = 400;
+  Conversation conversation(tiny_model(device(), {}, longer), chat_template);
+  constexpr int kTurns = 200;
+  constexpr int kTokensPerTurn = 7;
+  std::int64_t read = 0;
+  for (int i = 0; i < kTurns; ++i) {
+    Turn turn;
+    ask(conversation, {static_cast<char>('a' + (i * i % 23))}, &turn);
+    read += turn.prompt_tokens - turn.reused_tokens;
+  }
+  EXPECT_LT(read, 4 * kTokensPerTurn * kTurns);
+}
+
+TEST_F(Chat, TruncatesTheSamplingUnlessTheModelDoes) {
+  ModelConfig own = config();
+  EXPECT_EQ(GenerateOptions::for_chat(own).top_k, 50);
+  own.sampling.min_p = 0.1F;
+  EXPECT_EQ(GenerateOptions::for_chat(own).top_k, 0);
 }
 
 TEST_F(Chat, LosesNothingToAMessageThatCannotFit) {

@@ -44,7 +44,7 @@ TEST(PublishedGpt2, HasTransformersLogitsTextAndPerplexity) {
 TEST(PublishedGpt2, HasTransformersTextOnAGpu) {
   WEFT_NEEDS_TEST_DATA();
   const std::vector<std::string> gpus = gpu_devices();
-  if (gpus.empty()) return;
+  if (gpus.empty()) GTEST_SKIP() << "This build has no GPU driver.";
   Generator generator(LanguageModel::load(kName, device(gpus.front())),
                       {.context = 16, .chunk = 9});
   Ids expected = answers("gpt2").get<Ids>("greedy_ids");

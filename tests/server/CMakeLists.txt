@@ -3,7 +3,8 @@ if(WEFT_BUILD_PROGRAM)
     api_test.cpp
     client.cpp
     guard_test.cpp
-    limits_test.cpp
+    isolation_test.cpp
+  limits_test.cpp
     load_test.cpp
     scheduler_test.cpp
     test_server.cpp

@@ -99,7 +99,7 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
   refuses(kCompletions, R"({"prompt": "a", "logprobs": 21})", "logprobs");
   refuses(kCompletions, R"({"prompt": [1, 31]})", "prompt[1]");
   refuses(kCompletions, R"({"prompt": ""})", "prompt");
-  refuses(kCompletions, R"({"prompt": "a", "n": 100})", "n");
+  refuses(kCompletions, R"({"prompt": "a", "n": 129})", "n");
   // This tokenizer lacks capitals.
   refuses(kCompletions, R"({"prompt": ["a", "A"]})", "prompt[1]");
   refuses(kChat, R"({"messages": [{"role": "user", "content": "A"}]})", "messages");
@@ -141,7 +141,7 @@ TEST(Api, GivesEachPromptItsChoicesAndCountsCachedTokens) {
   }
   EXPECT_EQ(reply.json().at("usage").get<int>("total_tokens"), 72 + 64);
   const Json usage = server.post(kCompletions, greedy(text, 1)).json().at("usage");
-  EXPECT_EQ(usage.at("prompt_tokens_details").get<int>("cached_tokens"), 69);
+  EXPECT_EQ(usage.at("prompt_tokens_details").get<int>("cached_tokens"), 64);
 }
 
 TEST(Api, EchoesAPromptWithItsScores) {

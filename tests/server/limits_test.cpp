@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <list>
 
 #include "base/fail.h"
@@ -56,13 +57,15 @@ TEST(Limits, EndARequestThatTrickles) {
   EXPECT_EQ(Client(server.port()).receive().status, 0);  // A silent one is just closed.
 }
 
-TEST(Limits, TurnAwayConnectionsBeyondTheMost) {
+TEST(Limits, IdleConnectionsGiveWayToNewOnes) {
   const TestServer server({.limits = {.connections = 3, .patience = 60s}});
   std::list<Client> idle;
   for (int i = 0; i < 3; ++i) idle.emplace_back(server.port());
-  EXPECT_TRUE(is_error(Client(server.port()).receive(), 503, {"connections"}));
-  idle.pop_back();
-  EXPECT_TRUE(eventually([&] { return server.get("/health").status == 200; }));
+  EXPECT_EQ(server.get("/health").status, 200);
+  const auto is_dismissed = [](Client& client) {
+    return client.hears_within(0) && is_error(client.receive(), 503, {"connections"});
+  };
+  EXPECT_TRUE(eventually([&] { return std::ranges::any_of(idle, is_dismissed); }));
 }
 
 TEST(Http, TakesRequestsAsCommonClientsSendThem) {

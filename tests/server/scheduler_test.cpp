@@ -56,7 +56,6 @@ TEST_F(Scheduling, AnswersAFullQueueWith429AndServesThoseInIt) {
   const HttpReply refused = server.post(kCompletions, greedy("a", 1, true));
   EXPECT_TRUE(is_error(refused, 429, {"rate_limit"}));
   EXPECT_NE(refused.head.find("retry-after"), std::string::npos);
-  EXPECT_TRUE(is_error(server.post(kCompletions, R"({"prompt": "a", "n": 5})"), 400, {"4"}));
 
   faulty.allow_all();
   int i = 0;
