@@ -19,7 +19,6 @@ add_executable(weft_cli
   message_reader.cpp
   model_flags.cpp
   profile.cpp
-  saved_form.cpp
   score.cpp
   serve.cpp
   session.cpp

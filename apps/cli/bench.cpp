@@ -90,7 +90,8 @@ class Bench final : public Command {
     if (work_ != Work::Train && (lora_ || optimizer_)) {
       throw UsageError("only train takes ", lora_ ? "--lora" : "--optimizer", "; leave it out");
     }
-    if (!is_inference() && !lora_ && (weights_.quantization || weights_.dtype == DType::F16)) {
+    if (!is_inference() && !lora_ &&
+        (weights_.quantization || is_half(weights_.dtype.value_or(DType::F32)))) {
       throw UsageError(
           "full training holds f32 weights; instead of --type, use --precision mixed, or add "
           "--lora");
@@ -111,10 +112,14 @@ class Bench final : public Command {
     return config;
   }
 
+  [[nodiscard]] Precision training_precision(Session& session) const {
+    return train::run_precision(session.precision(), weights_, model_);
+  }
+
   Json bench_model(Session& session, const ModelConfig& config) const {
     ModelOptions options = weights_;
     options.for_training = !is_inference() && !lora_;
-    if (lora_) options = train::frozen_base(options, session.precision(), model_);
+    if (lora_) options = train::frozen_base(options, training_precision(session), model_);
     const LanguageModel model =
         model_.empty() ? LanguageModel::random(config, seed_, session.device(), options)
                        : LanguageModel::load(model_, session.device(), options);
@@ -153,9 +158,10 @@ class Bench final : public Command {
     const std::int64_t length = context(model.config());
     const optim::Rule rule = train::update_rule(optimizer_.value_or(TrainOptimizer::AdamW),
                                                 {.beta2 = 0.95, .weight_decay = 0.1}, model);
-    const train::Stepper stepper(
-        model,
-        {.batch = batch(), .context = length, .precision = session.precision(), .optimizer = rule});
+    const train::Stepper stepper(model, {.batch = batch(),
+                                         .context = length,
+                                         .precision = training_precision(session),
+                                         .optimizer = rule});
     const auto data = train::Batch::random(batch(), length, model.config().vocabulary);
     std::deque<optim::PendingStep> pending;
     std::int64_t steps = 0;

@@ -73,17 +73,16 @@ class RandomPool {
     std::uniform_real_distribution<float> draw(-1, 1);
     for (float& value : values_) {
       value = draw(engine);
-      if (dtype == DType::F16) {
-        halves_.push_back(f32_to_f16(value));
-        value = f16_to_f32(halves_.back());
-      }
+      if (!is_half(dtype)) continue;
+      halves_.push_back(dtype == DType::F16 ? f32_to_f16(value) : f32_to_bf16(value));
+      value = dtype == DType::F16 ? f16_to_f32(halves_.back()) : bf16_to_f32(halves_.back());
     }
   }
 
   /// The first `count` entries.
   [[nodiscard]] Tensor upload(std::int64_t count, const Device& device) const {
-    const auto pool = dtype_ == DType::F16 ? std::as_bytes(std::span(halves_))
-                                           : std::as_bytes(std::span(values_));
+    const auto pool =
+        is_half(dtype_) ? std::as_bytes(std::span(halves_)) : std::as_bytes(std::span(values_));
     const std::size_t size = static_cast<std::size_t>(count) * size_of(dtype_);
     std::vector<std::byte> bytes;
     bytes.reserve(size);
@@ -232,10 +231,11 @@ Json report(const Session& session, const std::vector<Timed>& timings) {
 Json bench_matmul(Session& session, const ModelConfig& config, std::int64_t tokens,
                   const Durations& durations) {
   const Device& device = session.device();
-  const bool mixed = session.precision() == Precision::Mixed;
-  const double tolerance = mixed ? 4e-3 : 2e-4;  // Rounding a result to f16 costs up to 2e-3.
-  const RandomPool a(mixed ? DType::F16 : DType::F32, 1);
-  const RandomPool b(mixed ? DType::F16 : DType::F32, 2);
+  const DType dtype = operand_type(session.precision());
+  // Rounding a result to f16 costs up to 2e-3, and bf16 has three digits fewer.
+  const double tolerance = is_half(dtype) ? 4e-3 * (dtype == DType::BF16 ? 8 : 1) : 2e-4;
+  const RandomPool a(dtype, 1);
+  const RandomPool b(dtype, 2);
   const std::vector<Product> products = products_of(config, tokens);
   const auto count = static_cast<double>(products.size());
 

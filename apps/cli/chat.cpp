@@ -23,6 +23,7 @@ class Chat final : public Command {
         prose_flag("--system", system_, "The system message (default: the template's own)"),
         prose_flag("--prompt", prompt_, "Answer this one message, and read no input"),
         template_flag(template_file_),
+        encoding_flag(encoding_),
     };
     return {
         "chat", "Talk with a model",
@@ -34,13 +35,16 @@ class Chat final : public Command {
     const std::string path = fetch_model(model_);
     const ChatTemplate chat_template = template_for(load_tokenizer(path, weights_));
     const LanguageModel model = LanguageModel::load(path, session.device(), weights_);
-    GenerateOptions defaults = GenerateOptions::suggested(model.config());
+    GenerateOptions defaults = GenerateOptions::for_chat(model.config());
     defaults.max_tokens = std::numeric_limits<std::int32_t>::max();
     options_ = generation_.over(defaults);
-    Conversation conversation(
-        model, chat_template,
-        {.system = system_,
-         .inference = {.context = context_, .precision = session.asked_precision()}});
+    const std::uint64_t first_seed = options_.seed;
+    Conversation conversation = with_cache_sized_by("--context", [&] {
+      return Conversation(
+          model, chat_template,
+          {.system = system_,
+           .inference = {.context = context_, .precision = session.asked_precision()}});
+    });
     session.start_profile();
 
     if (prompt_) {
@@ -49,13 +53,13 @@ class Chat final : public Command {
       converse(session, conversation);
     }
     Json result = turns_.empty() ? Json::object() : turns_.back();
-    result.set("turns", Json::array(turns_));
+    result.set("turns", Json::array(turns_)).set("seed", first_seed);
     return result;
   }
 
  private:
   [[nodiscard]] ChatTemplate template_for(const Tokenizer& tokenizer) const {
-    if (template_file_) return {tokenizer, read_text(*template_file_)};
+    if (template_file_) return {tokenizer, read_input_text(*template_file_, encoding_)};
     require(!tokenizer.chat_template().empty(), model_,
             " has no chat template, so it may not be tuned for chat; continue a text with "
             "`weft generate`, or give a --template");
@@ -63,7 +67,7 @@ class Chat final : public Command {
   }
 
   void converse(const Session& session, Conversation& conversation) {
-    MessageReader reader;
+    MessageReader reader(encoding_.value_or(""));
     const CtrlC ctrl_c(!reader.is_interactive());
     if (reader.is_interactive()) note("Ctrl-C stops a reply, and Ctrl-D ends the chat.\n");
     while (const std::optional<std::string> message = reader.read()) {
@@ -108,6 +112,7 @@ class Chat final : public Command {
   std::optional<std::string> system_;
   std::optional<std::string> prompt_;
   std::optional<std::string> template_file_;
+  std::optional<std::string> encoding_;
   GenerationFlags generation_;
   ModelOptions weights_;
   std::int64_t context_ = 0;

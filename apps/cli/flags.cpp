@@ -55,7 +55,7 @@ template double parse_number(const std::string&, const std::string&, Range);
 
 std::size_t parse_choice(const std::string& flag, const std::string& text,
                          const std::vector<std::string>& names) {
-  const auto found = std::find(names.begin(), names.end(), text);
+  const auto found = std::find(names.begin(), names.end(), ascii::lower(text));
   if (found == names.end()) {
     throw UsageError(flag, " takes one of ", join(names, ", "), ", not \"", text, "\"");
   }

@@ -31,20 +31,24 @@ class Generate final : public Command {
     const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     const Tokenizer tokenizer = load_tokenizer(folder, weights_);
     const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(prompt_, SpecialTokens::Parse);
-    Generator generator(model, tokenizer,
-                        {.context = context_, .precision = session.asked_precision()});
+    Generator generator = with_cache_sized_by("--context", [&] {
+      return Generator(model, tokenizer,
+                       {.context = context_, .precision = session.asked_precision()});
+    });
+    const GenerateOptions options = generation_.over({});
     session.start_profile();
 
     const double started = session.seconds_since_start();
-    generator.start(prompt, generation_.over({}));
+    generator.start(prompt, options);
     session.print(prompt_);
     const Timeline timeline = stream(session, started, [&] { return generator.next(); });
     const Generation& result = generator.result();
     const double rate = timeline.tokens_per_second(result.ids.size());
     const std::string_view reason = to_string(result.finish_reason.value());
     note(concat(result.ids.size(), result.ids.size() == 1 ? " token at " : " tokens at ",
-                fixed(rate, 1), " tokens/s, ended by ", reason));
-    return describe(result, std::ssize(prompt), timeline);
+                fixed(rate, 1), " tokens/s, ended by ", reason,
+                options.temperature > 0 ? concat(", with --seed ", options.seed) : ""));
+    return describe(result, std::ssize(prompt), timeline).set("seed", options.seed);
   }
 
  private:

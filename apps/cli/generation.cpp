@@ -1,5 +1,7 @@
 #include "generation.h"
 
+#include <random>
+
 namespace weft::cli {
 
 Flags GenerationFlags::after(Flags own, Defaults defaults) {
@@ -15,15 +17,17 @@ Flags GenerationFlags::after(Flags own, Defaults defaults) {
               number_flag("--temperature", temperature_, {0},
                           help("0 always takes the likeliest token", plain.temperature)),
               number_flag("--top-k", top_k_, {0},
-                          help("Keep only this many tokens; 0 keeps all", plain.top_k)),
+                          help("Keep only this many tokens; 0 keeps all", plain.top_k,
+                               "the model's, else 50")),
               number_flag("--top-p", top_p_, {0, 1},
-                          help("Keep the fewest tokens with this much probability", plain.top_p)),
+                          help("Keep the fewest tokens with this much probability", plain.top_p,
+                               "the model's, else 0.95")),
               number_flag("--min-p", min_p_, {0, 1},
                           help("Drop tokens below this share of the likeliest", plain.min_p)),
               number_flag("--repeat-penalty", repeat_penalty_, {0.01},
                           help("Above 1, discourage tokens seen so far", plain.repeat_penalty)),
               list_flag("--stop", "TEXT", stop_, "End just before any of these texts"),
-              number_flag("--seed", seed_, {0}, "Decides the draws (default: 0)")});
+              number_flag("--seed", seed_, {0}, "Decides the draws (default: a fresh one)")});
   return own;
 }
 
@@ -35,7 +39,8 @@ GenerateOptions GenerationFlags::over(GenerateOptions defaults) const {
   defaults.min_p = min_p_.value_or(defaults.min_p);
   defaults.repeat_penalty = repeat_penalty_.value_or(defaults.repeat_penalty);
   defaults.stop = stop_;
-  defaults.seed = seed_;
+  // 32 bits pass unchanged through programs that read JSON's numbers as doubles.
+  defaults.seed = seed_ ? *seed_ : std::random_device()();
   return defaults;
 }
 

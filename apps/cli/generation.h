@@ -1,6 +1,6 @@
 #pragma once
 
-// What `generate` and `chat` share.
+// What `generate`, `chat` and `serve` share.
 
 #include <weft/generate.h>
 
@@ -21,7 +21,7 @@ class GenerationFlags {
 
   /// `own`, followed by these flags. `defaults` is for the help.
   [[nodiscard]] Flags after(Flags own, Defaults defaults);
-  /// `defaults`, but for the flags that were given.
+  /// `defaults`, but for the flags that were given. Without --seed, it draws a fresh one.
   [[nodiscard]] GenerateOptions over(GenerateOptions defaults) const;
 
  private:
@@ -32,8 +32,21 @@ class GenerationFlags {
   std::optional<float> min_p_;
   std::optional<float> repeat_penalty_;
   std::vector<std::string> stop_;
-  std::uint64_t seed_ = 0;
+  std::optional<std::uint64_t> seed_;
 };
+
+/// Returns what `make` gives, which holds a KV cache. If the memory does not suffice, the error
+/// names the `flags` that decide the cache's size.
+template <class Make>
+[[nodiscard]] auto with_cache_sized_by(std::string_view flags, const Make& make) {
+  try {
+    return make();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::OutOfMemory) throw;
+    const std::string_view message = error.what();
+    fail(ErrorKind::OutOfMemory, message.substr(0, message.rfind(';')), "; lower ", flags, '.');
+  }
+}
 
 /// Moments of a generation, in seconds since the program started.
 struct Timeline {

@@ -51,6 +51,7 @@ ExitStatus run(int argc, const char* const* argv) {
 
 int main(int argc, char** argv) {
   weft::platform::survive_failed_writes();
+  weft::platform::explain_lost_mappings();
   const int status = weft::cli::run(argc, argv);
   weft::cli::Job::leave(status);
   return status;

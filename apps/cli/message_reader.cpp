@@ -1,9 +1,10 @@
 #include "message_reader.h"
 
+#include <utility>
+
 #include "base/ascii.h"
+#include "base/encoding.h"
 #include "base/platform/console.h"
-#include "base/utf8.h"
-#include "saved_form.h"
 #include "stop_signal.h"
 #include "terminal.h"
 
@@ -13,24 +14,18 @@ namespace {
 /// Nobody types this soon after Enter, so such input is the rest of a paste.
 constexpr std::chrono::milliseconds kTimeOfPaste(10);
 
-/// UTF-16 and UTF-32 cannot be cut into lines before they are converted.
-bool is_wide(std::string_view bytes) {
-  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
-}
+constexpr std::string_view kSource = "the input";
 
 }  // namespace
 
-MessageReader::MessageReader() {
+MessageReader::MessageReader(std::string encoding) : encoding_(std::move(encoding)) {
   if (platform::is_terminal(platform::Stream::Input)) editor_.emplace();
 }
 
 std::optional<std::string> MessageReader::read() {
-  while (const std::optional<std::string> line = editor_ ? read_typed() : read_piped()) {
-    std::string message = utf8::from_saved_text(*line);
-    if (message.ends_with('\r')) message.pop_back();
-    if (ascii::trim(message).empty()) continue;
-    warn_of_saved_form(message, "this message");
-    return message;
+  while (std::optional<std::string> message = editor_ ? read_typed() : read_piped()) {
+    if (message->ends_with('\r')) message->pop_back();
+    if (!ascii::trim(*message).empty()) return message;
   }
   return std::nullopt;
 }
@@ -57,14 +52,16 @@ std::optional<std::string> MessageReader::read_typed() {
 
 std::optional<std::string> MessageReader::read_piped() {
   for (std::size_t searched = 0;
-       !has_ended_ && (is_wide(unread_) || unread_.find('\n', searched) == std::string::npos);) {
+       !has_ended_ &&
+       (!as_utf8(unread_, encoding_) || unread_.find('\n', searched) == std::string::npos);) {
     searched = unread_.size();
     has_ended_ = !read_more_input(unread_);
   }
-  if (is_wide(unread_)) unread_ = utf8::from_saved_text(unread_);
+  unread_ = to_utf8(std::move(unread_), kSource, std::exchange(encoding_, {}));
   if (unread_.empty()) return std::nullopt;
   std::string line = unread_.substr(0, unread_.find('\n'));
   unread_.erase(0, line.size() + 1);
+  require_text(line, kSource, ++lines_read_);
   return line;
 }
 

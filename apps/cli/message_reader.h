@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -12,7 +13,9 @@ namespace weft::cli {
 /// A `CtrlC` must live meanwhile.
 class MessageReader {
  public:
-  MessageReader();
+  /// Piped input is in `encoding`, as for `to_utf8`. If it has to be converted, all of it is read
+  /// first, since the bytes of a line feed are not the same in every encoding.
+  explicit MessageReader(std::string encoding);
 
   [[nodiscard]] bool is_interactive() const { return editor_.has_value(); }
   /// Skips blank lines, and returns nothing at the end of the input.
@@ -23,7 +26,9 @@ class MessageReader {
   [[nodiscard]] std::optional<std::string> read_piped();
 
   std::optional<platform::LineEditor> editor_;
+  std::string encoding_;
   std::string unread_;
+  std::int64_t lines_read_ = 0;
   bool has_ended_ = false;
 };
 

@@ -1,30 +1,35 @@
 #include "model_flags.h"
 
+#include <algorithm>
+#include <functional>
 #include <tuple>
 
-#include "base/utf8.h"
+#include "base/encoding.h"
 #include "formats/adapter_folder.h"
 #include "models/adapter.h"
+#include "models/preview.h"
 #include "models/weight_types.h"
-#include "saved_form.h"
 #include "terminal.h"
 
 namespace weft::cli {
+namespace {
+
+std::string name_of_input(const std::string& file) { return file == "-" ? "the input" : file; }
+
+}  // namespace
+
+void show_download(LiveLine& line, const DownloadProgress& progress) {
+  if (progress.waiting || progress.total == 0) return line.show(progress.activity());
+  line.show(progress.activity(),
+            static_cast<double>(progress.done) / static_cast<double>(progress.total),
+            concat("of ", bytes_text(progress.total)));
+}
 
 std::string fetch_model(const std::string& source, ModelFiles files) {
   LiveLine line;
-  const auto show = [&line](const DownloadProgress& progress) {
-    const std::string title = concat("Downloading ", progress.file);
-    if (progress.waiting) {
-      line.show(concat("Waiting for another process that is downloading ", progress.file));
-    } else if (progress.total == 0) {
-      line.show(concat(title, ' ', bytes_text(progress.done)));
-    } else {
-      line.show(title, static_cast<double>(progress.done) / static_cast<double>(progress.total),
-                concat("of ", bytes_text(progress.total)));
-    }
-  };
-  const ResolveOptions options{.files = files, .progress = show};
+  ResolveOptions options{.files = files,
+                         .progress = std::bind_front(show_download, std::ref(line))};
+  if (files == ModelFiles::All) options.check = models::require_runnable;
   const Path path = resolve_model(source, options);
   // Loading would download an adapter's base too, but in silence.
   if (files == ModelFiles::All && is_adapter(path)) std::ignore = resolve_base(path, options);
@@ -69,6 +74,28 @@ Flag template_flag(std::optional<std::string>& file) {
   return text_flag("--template", "FILE", file, "A Jinja chat template (default: the model's own)");
 }
 
+Flag encoding_flag(std::optional<std::string>& name) {
+  return {.name = "--encoding",
+          .value_name = "NAME",
+          .help = "That of text with no byte order mark, such as WINDOWS-1252 (default: UTF-8)",
+          .accept = [&name](const std::string& text) {
+            try {
+              check_encoding(name.emplace(text));
+            } catch (const Error& error) {
+              throw UsageError(error.what());
+            }
+          }};
+}
+
+std::string read_input_text(const std::string& file, const std::optional<std::string>& encoding) {
+  std::string bytes = file == "-" ? "" : read_file(file);
+  while (file == "-" && read_more_input(bytes)) {
+  }
+  std::string text = to_utf8(std::move(bytes), name_of_input(file), encoding.value_or(""));
+  require_text(text, name_of_input(file));
+  return text;
+}
+
 Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options) {
   return Tokenizer::load(models::ModelPaths::resolve(model, options.adapter).tokenizer().string());
 }
@@ -85,17 +112,17 @@ Flag TextFlags::file_flag() {
 }
 
 std::string TextFlags::read_quietly() const {
-  if (text) return *text;
-  if (*file != "-") return read_text(*file);
-  std::string input;
-  while (read_more_input(input)) {
-  }
-  return utf8::from_saved_text(std::move(input));
+  return text ? *text : read_input_text(*file, encoding);
 }
 
 std::string TextFlags::read() const {
   std::string input = read_quietly();
-  if (file) warn_of_saved_form(input, *file == "-" ? "the input" : *file);
+  if (const std::size_t end = input.find('\r'); file && end != std::string::npos) {
+    const auto line = std::ranges::count(std::string_view(input).substr(0, end), '\n') + 1;
+    note(
+        one_line(concat("Warning: line ", line, " of ", name_of_input(*file),
+                        " ends in CRLF or CR, which makes other tokens than LF; save it with LF")));
+  }
   return input;
 }
 

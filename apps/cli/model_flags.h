@@ -12,6 +12,10 @@
 
 namespace weft::cli {
 
+class LiveLine;
+
+void show_download(LiveLine& line, const DownloadProgress& progress);
+
 /// The local path that a --model or --tokenizer value means. A download shows its progress.
 [[nodiscard]] std::string fetch_model(const std::string& source,
                                       ModelFiles files = ModelFiles::All);
@@ -20,12 +24,16 @@ namespace weft::cli {
 /// Takes one of `ModelConfig::preset_names`.
 [[nodiscard]] Flag preset_flag(std::string& name, const std::string& help);
 /// Sets the `dtype` or the `quantization` of `options`.
-[[nodiscard]] Flag type_flag(
-    ModelOptions& options,
-    std::string_view by_default = "as the model's files hold them; f16 for bf16");
+[[nodiscard]] Flag type_flag(ModelOptions& options,
+                             std::string_view by_default = "as the model's files hold them");
 /// Sets the `adapter` of `options`.
 [[nodiscard]] Flag adapter_flag(ModelOptions& options);
 [[nodiscard]] Flag template_flag(std::optional<std::string>& file);
+/// Every command that reads the user's text files has this one.
+[[nodiscard]] Flag encoding_flag(std::optional<std::string>& name);
+/// The text of a file, or of standard input for "-". What is not text is refused.
+[[nodiscard]] std::string read_input_text(const std::string& file,
+                                          const std::optional<std::string>& encoding);
 /// The tokenizer of the adapter in `options` if that has one, and else the model's.
 [[nodiscard]] Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options);
 /// --context as inference means it; `context` stays 0 for the model's own.
@@ -35,14 +43,15 @@ namespace weft::cli {
 struct TextFlags {
   std::optional<std::string> text;
   std::optional<std::string> file;
+  std::optional<std::string> encoding;
 
   [[nodiscard]] Flag text_flag();
   [[nodiscard]] Flag file_flag();
   /// How many of the two were given.
   [[nodiscard]] int given() const { return int{text.has_value()} + int{file.has_value()}; }
-  /// As `read_text` gives it.
+  /// As `read_input_text` gives it.
   [[nodiscard]] std::string read_quietly() const;
-  /// The same, with a warning if the way that it was saved will show in its tokens.
+  /// The same, with a warning if its line ends will show in its tokens.
   [[nodiscard]] std::string read() const;
 };
 

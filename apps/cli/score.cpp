@@ -60,6 +60,7 @@ class Score final : public Command {
                 required(model_flag(model_)),
                 input_.text_flag(),
                 input_.file_flag(),
+                encoding_flag(input_.encoding),
                 {.name = "--ids",
                  .value_name = "1,2,3",
                  .help = "Token ids instead of text; they need no tokenizer",

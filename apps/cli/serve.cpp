@@ -7,6 +7,7 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "command.h"
+#include "generation.h"
 #include "model_flags.h"
 #include "server/routes.h"
 #include "stop_signal.h"
@@ -40,6 +41,7 @@ class Serve final : public Command {
         type_flag(weights_),
         context_flag(scheduler_.inference.context),
         template_flag(template_file_),
+        encoding_flag(encoding_),
         text_flag("--host", "ADDRESS", host_, "Where to listen (default: 127.0.0.1)"),
         number_flag("--port", port_, {0, 65535}, "The port; 0 takes a free one (default: 8080)"),
         text_flag("--api-key", "KEY", api_key_,
@@ -49,7 +51,7 @@ class Serve final : public Command {
         number_flag("--parallel", parallel_, {1, 1024},
                     concat("Replies at once, each with a KV cache (default: ", parallel_, ")")),
         number_flag("--queue", queue_, {0, 4096},
-                    concat("Replies that may wait; more get 429 (default: ", queue_, ")")),
+                    concat("Requests beyond --parallel; more get 429 (default: ", queue_, ")")),
     };
     return {"serve", "Serve a model over OpenAI's API",
             "weft serve --model HuggingFaceTB/SmolLM2-135M-Instruct --parallel 8",
@@ -73,7 +75,9 @@ class Serve final : public Command {
                                      .guard = guard_for(http),
                                      .scheduler = scheduler_,
                                      .log = log_line};
-    server::Api api(LanguageModel::load(path, session.device(), weights_), tokenizer, options);
+    const LanguageModel model = LanguageModel::load(path, session.device(), weights_);
+    server::Api api = with_cache_sized_by("--parallel or --context",
+                                          [&] { return server::Api(model, tokenizer, options); });
     session.start_profile();
 
     const StopSignal stop;
@@ -110,7 +114,7 @@ class Serve final : public Command {
   }
 
   [[nodiscard]] std::optional<ChatTemplate> template_for(const Tokenizer& tokenizer) const {
-    if (template_file_) return ChatTemplate(tokenizer, read_text(*template_file_));
+    if (template_file_) return ChatTemplate(tokenizer, read_input_text(*template_file_, encoding_));
     if (!tokenizer.chat_template().empty()) return ChatTemplate(tokenizer);
     note(concat(model_, " has no chat template, so it serves /v1/completions alone."));
     return std::nullopt;
@@ -119,6 +123,7 @@ class Serve final : public Command {
   std::string model_;
   ModelOptions weights_;
   std::optional<std::string> template_file_;
+  std::optional<std::string> encoding_;
   std::string host_ = "127.0.0.1";
   int port_ = 8080;
   std::optional<std::string> api_key_;

@@ -31,11 +31,14 @@ Flags Session::with_device_flags(Flags own) {
                    check_device_name(name);
                    device_name_ = name;
                  }});
-  own.push_back(
-      choice_flag("--precision", precision_,
-                  {{"auto", std::nullopt}, {"f32", Precision::F32}, {"mixed", Precision::Mixed}},
-                  "mixed multiplies in f16 and sums in f32 (default: auto, which is mixed where "
-                  "matrix units make that faster)"));
+  own.push_back(choice_flag("--precision", precision_,
+                            {{"auto", std::nullopt},
+                             {"f32", Precision::F32},
+                             {"mixed", Precision::Mixed},
+                             {"bf16", Precision::MixedBf16}},
+                            "mixed multiplies in the model's half, f16 or bf16, and sums in f32 "
+                            "(default: auto, which is mixed where "
+                            "matrix units make that faster)"));
   own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
                             "CPU threads (default: one per core)"));
   own.push_back(

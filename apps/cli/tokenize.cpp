@@ -30,7 +30,7 @@ class Tokenize final : public Command {
         {required(
              text_flag("--model", "MODEL", model_,
                        "A model or only a tokenizer: a folder, a file, or owner/name on the hub")),
-         input_.text_flag(), input_.file_flag(),
+         input_.text_flag(), input_.file_flag(), encoding_flag(input_.encoding),
          switch_flag("--decode", decode_, "Read ids, or a .bin token file, and print their text"),
          text_flag("--out", "FILE.bin", out_, "Write a token file, which `weft train` reads"),
          switch_flag("--overwrite", overwrite_, "Replace the --out file if it exists")}};

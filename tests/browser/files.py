@@ -42,8 +42,22 @@ def write_with_gap(path: Path, gguf: bytes, first_tensor: str, gap: int) -> None
         file.write(gguf[start:])
 
 
+def scale_bf16(path: Path, exponents: dict[str, int]) -> None:
+    """Multiplies the tensors whose names hold a key by that power of two."""
+    data = bytearray(path.read_bytes())
+    start = 8 + struct.unpack_from("<Q", data)[0]
+    for name, entry in json.loads(data[8:start]).items():
+        for exponent in (value for key, value in exponents.items() if key in name):
+            begin, end = entry["data_offsets"]
+            halves = memoryview(data)[start + begin : start + end].cast("H")
+            for i, bits in enumerate(halves):
+                if bits & 0x7FFF:
+                    halves[i] = bits + (exponent << 7)
+    path.write_bytes(data)
+
+
 def write_zero_llama(folder: Path, layers: int, width: int, gap: int) -> int:
-    """A sparse folder whose f16 weights follow an unused tensor. Returns the weights' bytes."""
+    """A sparse folder whose f16 weights follow a skipped tensor. Returns the weights' bytes."""
     vocabulary = 512
     config = {
         "model_type": "llama",
@@ -56,7 +70,7 @@ def write_zero_llama(folder: Path, layers: int, width: int, gap: int) -> int:
         "tie_word_embeddings": True,
     }
     shapes = {
-        "unused": [gap // 2],
+        "vision_tower.weight": [gap // 2],
         "model.embed_tokens.weight": [vocabulary, width],
         "model.norm.weight": [width],
     }

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from files import GIB, write_with_gap, write_zero_llama
+from files import GIB, scale_bf16, write_with_gap, write_zero_llama
 from harness import DATA, ROOT, SCRATCH, SITE, STORIES, BrowserTest, address, native
 from playwright.sync_api import Page
 
@@ -102,6 +102,20 @@ class Inference(ModuleTest):
         self.assertGreater(whole[-1]["tokensPerSecond"], 0)
         self.assertEqual([x.get("finishReason") for x in aborted], [None] * 3 + ["cancelled"])
         self.assertEqual("".join(x["text"] for x in stopped), greedy(48)["text"].split(".")[0])
+
+    def test_values_beyond_f16s_range_change_no_token(self) -> None:
+        folder = SCRATCH / "wide"
+        native("convert", "--model", STORIES, "--type", "bf16", "--out", folder, "--overwrite")
+        flags = ["--prompt", PROMPT, "--temperature", 0, "--max-tokens", 8, "--device", "cpu"]
+        expected = native("generate", "--model", folder, *flags)["ids"]
+        scale_bf16(folder / "model.safetensors", {"v_proj": 24, "o_proj": -24})
+        found = run(
+            self.start(),
+            """const model = await weft.load("/scratch/wide/", {context: 32});
+            return ids(model.generate(prompt, {temperature: 0, maxTokens: 8}));""",
+            prompt=PROMPT,
+        )
+        self.assertEqual(found, expected)
 
     def test_a_token_takes_one_submission_and_the_native_dispatches(self) -> None:
         flags = ["--model", STORIES, "--device", "webgpu", "--context", 128]
@@ -241,6 +255,24 @@ class Training(ModuleTest):
         for folder in (unzip(archive) / "módel", out):
             expected = native("score", "--model", folder, "--text", "First Citizen")
             self.assert_close(scores["logprobs"], expected["logprobs"])
+
+    def test_text_in_another_encoding_needs_its_name(self) -> None:
+        text = "Un café, s'il vous plaît. " * 20
+        refusal, named, clean = run(
+            self.start(),
+            """const data = new File([new Uint8Array(bytes)], "menu.txt");
+            const losses = async (options) => {
+              const training = await weft.train({...settings, ...options});
+              return (await all(training.run())).map((event) => event.loss);
+            };
+            return [await failure(losses({data})), await losses({data, encoding: "WINDOWS-1252"}),
+                    await losses({data: text})];""",
+            text=text,
+            bytes=list(text.encode("cp1252")),
+            settings=TINY | {"steps": 2, "sampleEvery": 0},
+        )
+        self.assertRegex(refusal, "invalid-file: At line 1, .*menu.txt is not UTF-8")
+        self.assertEqual(named, clean)
 
     def test_a_lora_learns_and_loads_natively(self) -> None:
         text = "Tom wove a blue weft. "

@@ -37,8 +37,9 @@ class AdapterFlag : public testing::Test {
 TEST_F(AdapterFlag, MeansWhatTheAdaptersFolderMeansAsAModel) {
   EXPECT_EQ(loss(base.path(), {"--adapter", lora, "--type", "f32"}), loss(lora));
   EXPECT_NE(loss(base.path()), loss(lora));
-  EXPECT_EQ(run("generate", base.path(), {"--prompt", "a", "--adapter", lora}).at("text"),
-            run("generate", lora, {"--prompt", "a"}).at("text"));
+  EXPECT_EQ(
+      run("generate", base.path(), {"--prompt", "a", "--seed", "1", "--adapter", lora}).at("text"),
+      run("generate", lora, {"--prompt", "a", "--seed", "1"}).at("text"));
   EXPECT_EQ(run_json({"tokenize", "--model", lora, "--text", "ab"}).at("ids"), Json::array({1, 2}));
 
   const Json facts = run_json({"inspect", "--model", lora});
@@ -47,13 +48,18 @@ TEST_F(AdapterFlag, MeansWhatTheAdaptersFolderMeansAsAModel) {
   EXPECT_EQ(facts.at("tensors").items().size(), 8U);
 }
 
-TEST_F(AdapterFlag, IsMergedByConvertWithAWarningBelowEightBits) {
-  const std::string folder = (temp / "merged").string();
-  EXPECT_FALSE(contains(run_weft({"convert", "--model", lora, "--out", folder}).err, "Warning"));
-  EXPECT_NEAR(loss(folder), loss(lora), 1e-2);
+TEST_F(AdapterFlag, IsMergedByConvertAndOnlyOnce) {
+  ASSERT_EQ(run_weft({"convert", "--model", lora, "--type", "BF16", "--out", merged}).status, 0);
+  EXPECT_NEAR(loss(merged), loss(lora), 1e-2);
+  EXPECT_TRUE(
+      refuses({"score", "--model", merged, "--adapter", lora, "--text", "ab", "--device", "cpu"}, 1,
+              {"merged into it already"}));
+}
 
-  const Outcome rounded = run_weft({"convert", "--model", lora, "--type", "q4_0", "--out", merged});
-  EXPECT_TRUE(contains(rounded.err, "erase a fine-tune")) << rounded.err;
+TEST_F(AdapterFlag, IsNotMergedOverTheModelOfARun) {
+  const Path run = temp.write("run/run.json", "{}").parent_path();
+  EXPECT_TRUE(refuses({"convert", "--model", lora, "--out", run.string(), "--overwrite"}, 1,
+                      {"training run"}));
 }
 
 TEST_F(AdapterFlag, RefusesWhatItCannotMean) {

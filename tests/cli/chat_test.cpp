@@ -70,7 +70,7 @@ class Keyboard {
 
 TEST(Chat, AnswersPipedInputLineByLine) {
   const ChatModel model;
-  const Arguments flags{"--system", "f", "--max-tokens", "2"};
+  const Arguments flags{"--system", "f", "--max-tokens", "2", "--seed", "0"};
   const RunOptions piped{.input = "ab\r\n\n  \ncd"};
   const Json result = model.chat(flags, piped);
   EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"ab", "cd"}));
@@ -100,7 +100,8 @@ TEST(Chat, AnswersAPromptAsGenerateContinuesItsRendering) {
 
 TEST(Chat, TakesItsDefaultsFromTheModel) {
   const ChatModel model;
-  const auto text = [&](const Arguments& flags) {
+  const auto text = [&](Arguments flags) {
+    flags.insert(flags.end(), {"--seed", "0"});
     return model.chat(flags, {.input = "a"}).get<std::string>("text");
   };
   const std::string sampled = text({});
@@ -113,12 +114,20 @@ TEST(Chat, TakesItsDefaultsFromTheModel) {
   EXPECT_EQ(text({}), "");
 }
 
+TEST(Chat, DrawsAFreshSeedAndTellsIt) {
+  const ChatModel model;
+  const Json first = model.chat({"--prompt", "a"}, {});
+  EXPECT_NE(model.chat({"--prompt", "a"}, {}).at("seed"), first.at("seed"));
+  EXPECT_EQ(model.chat({"--prompt", "a", "--seed", first.at("seed").dump()}, {}).at("ids"),
+            first.at("ids"));
+}
+
 TEST(Chat, SaysWhenItForgets) {
   const ChatModel model;
   const Outcome outcome =
       run_weft(model.on_cpu("chat", {"--max-tokens", "2"}), {.input = "abc\nabc\nabc\n"});
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_TRUE(contains(outcome.err, "forgets the oldest turn")) << outcome.err;
+  EXPECT_TRUE(contains(outcome.err, "forgets the oldest 2 turns")) << outcome.err;
 }
 
 TEST(Chat, ExplainsWhatItCannotDo) {

@@ -10,7 +10,8 @@ namespace {
 
 TEST(Generate, PrintsThePromptAndWhatTheJsonCallsNew) {
   const TinyModel model;
-  const Arguments arguments = model.on_cpu("generate", {"--prompt", "abc", "--max-tokens", "9"});
+  const Arguments arguments =
+      model.on_cpu("generate", {"--prompt", "abc", "--max-tokens", "9", "--seed", "0"});
   const Json result = run_json(arguments);
   std::string spelled;
   for (const int id : result.get<std::vector<int>>("ids")) spelled += " abcdef"[id];
@@ -106,6 +107,7 @@ TEST(Score, RefusesBadInput) {
 }
 
 TEST(Score, AgreesOnEveryDriver) {
+  if (gpu_devices().empty()) GTEST_SKIP() << "This build has no GPU driver.";
   const TinyModel model;
   const auto loss = [&](const std::string& id) {
     const Json result =

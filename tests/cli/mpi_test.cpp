@@ -111,6 +111,13 @@ TEST_F(Mpi, AFailureOfTheFirstRankEndsAll) {
   EXPECT_TRUE(contains(outcome.err, "nowhere")) << outcome.err;
 }
 
+TEST_F(Mpi, AShellThatInheritsSlurmsVariablesTrainsAlone) {
+  const Outcome outcome = run_weft(train("run", {"--steps", "2", "--device", "cpu"}),
+                                   {.launcher = {"/usr/bin/env", "SLURM_STEP_NUM_TASKS=4"}});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(losses("run").size(), 2U);
+}
+
 TEST_F(Mpi, WithoutTheBridgeSeveralProcessesAreRefused) {
   const Outcome outcome = run_weft(
       train("run", {}), {.launcher = {"/usr/bin/env", "PMI_SIZE=2", "WEFT_MPI_BRIDGE=absent.so"}});

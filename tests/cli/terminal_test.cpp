@@ -47,8 +47,11 @@ TEST(Terminal, IsNotSteeredByASequenceThatTokensSplit) {
 
 TEST(Terminal, GetsNoC1ControlFromTheBytesOfTokens) {
   const TinyModel model;
-  Tokenizer::train_bpe("a", 257).save(model.path());
-  EXPECT_EQ(on_terminal(decoding(model, "\xC2\x9B \x9B")), "\\x9b \uFFFD\r\n");
+  const Tokenizer tokenizer = Tokenizer::train_bpe("a", 257);
+  tokenizer.save(model.path());
+  const std::string ids = Json::array(tokenizer.encode("\xC2\x9B \x9B")).dump();
+  EXPECT_EQ(on_terminal({"tokenize", "--model", model.path(), "--decode", "--text", ids}),
+            "\\x9b \uFFFD\r\n");
 }
 
 TEST(Terminal, ShowsEachNameAndValueOfAFileOnItsOwnLine) {

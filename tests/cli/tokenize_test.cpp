@@ -35,7 +35,9 @@ TEST_F(Tokenize, NamesTheLineAndTheCauseWhenSavingHasChangedTheBytes) {
   const auto said = [&](const std::string& text) {
     return run_weft(with({"--file", "-"}), {.input = text}).err;
   };
-  EXPECT_TRUE(contains(said("a\ncaf\xE9"), "line 2 of the input is not UTF-8"));
+  EXPECT_TRUE(contains(said("a\ncaf\xE9"), "line 2, the input is not UTF-8"));
+  EXPECT_EQ(run_weft(with({"--file", "-", "--encoding", "UTF-16LE"}), {.input = {'a', '\0'}}).out,
+            "1\n");
   EXPECT_TRUE(contains(said("a\r\nb"), "CRLF"));
   EXPECT_TRUE(contains(said({'a', '\0'}), "UTF-16"));
   EXPECT_EQ(said("ab"), "");

@@ -1,5 +1,8 @@
 # The C++ samples of the docs. The tutorial and the README hold whole programs, which are examples.
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+# Watching the folder finds new pages. A glob that is checked at each build would make Ninja report
+# work even when all is current.
+file(GLOB pages ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs)
 list(FILTER pages EXCLUDE REGEX "/tutorial\\.md$")
 set(script ${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
 add_custom_command(OUTPUT samples.cpp DEPENDS ${pages} ${script} VERBATIM

@@ -70,9 +70,14 @@ LoadedModel::LoadedModel(const Json& parameters, const Device& device)
   device.synchronize();  // A failure belongs to this call, not to the first generation.
 }
 
+GenerateOptions LoadedModel::defaults() const {
+  return tokenizer_.chat_template().empty() ? GenerateOptions::suggested(model_.config())
+                                            : GenerateOptions::for_chat(model_.config());
+}
+
 Json LoadedModel::info() const {
   const ModelConfig& config = model_.config();
-  const SamplingDefaults& sampling = config.sampling;
+  const GenerateOptions sampling = defaults();
   return Json::object({{"architecture", config.architecture},
                        {"parameters", config.parameter_count()},
                        {"layers", config.layers},
@@ -104,7 +109,7 @@ void LoadedModel::generate(const Json& parameters) {
   if (!generator_) generator_.emplace(model_, tokenizer_, InferenceOptions{.context = context_});
   generator_->start(
       tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
-      over(GenerateOptions::suggested(model_.config()), parameters.at("options")));
+      over(defaults(), parameters.at("options")));
   given_ids_ = 0;
 }
 
@@ -116,7 +121,7 @@ Json LoadedModel::next(bool cancel) {
 }
 
 Chat::Chat(const LoadedModel& model, const Json& parameters)
-    : defaults_(GenerateOptions::suggested(model.model().config())),
+    : defaults_(model.defaults()),
       conversation_(model.model(), ChatTemplate(model.tokenizer()),
                     chat_options(model, parameters)) {}
 

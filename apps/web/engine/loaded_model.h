@@ -24,6 +24,8 @@ class LoadedModel {
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] std::int64_t context() const { return context_; }
+  /// For the options that a call leaves out.
+  [[nodiscard]] GenerateOptions defaults() const;
 
   [[nodiscard]] Json score(const Json& parameters) const;
   void generate(const Json& parameters);

@@ -144,7 +144,8 @@ async function takeFolder(remote: Remote): Promise<void> {
   const isAdapter = !config && (await remote.take(ADAPTER_CONFIG)) !== null;
   if (!isAdapter) await parseJson(config ?? (await remote.need("config.json")));
   if (!(await remote.take("tokenizer.json"))) {
-    for (const name of ["vocab.json", "merges.txt", "added_tokens.json"]) await remote.take(name);
+    for (const name of ["merges.txt", "added_tokens.json"]) await remote.take(name);
+    if (!(await remote.take("vocab.json"))) await remote.take("tokenizer.model");
   }
   for (const name of SETTINGS_FILES) await remote.take(name);
   await (isAdapter ? remote.need("adapter_model.safetensors") : takeWeights(remote));

@@ -60,7 +60,7 @@ export interface LoadOptions {
   /** A LoRA folder to apply. */
   adapter?: ModelSource;
   /** How the weights are held. By default they stay as the file has them. */
-  type?: "f32" | "f16" | "q8_0" | "q4_0" | "q4_k_m" | "q6_k";
+  type?: "f32" | "f16" | "bf16" | "q8_0" | "q4_0" | "q4_k_m" | "q6_k";
   /** Tokens per sequence. The default is the model's own, up to 4,096. */
   context?: number;
   /** Whether downloads are kept in, and taken from, the browser's cache storage. Default: true. */
@@ -103,7 +103,10 @@ export interface ModelInfo {
   context: number;
   /** Whether it has a chat template, which `Model.chat` needs. */
   canChat: boolean;
-  /** What the model's authors suggest, and so the defaults of `GenerateOptions`. */
+  /**
+   * The defaults of `GenerateOptions`: what the model's authors suggest. A model that can chat and
+   * suggests none of top-k, top-p and min-p gets a top-k of 50 and a top-p of 0.95.
+   */
   sampling: Sampling;
 }
 
@@ -213,6 +216,8 @@ export interface Trace {
 export interface TrainOptions {
   /** Text, or files of text or JSON Lines. */
   data: string | File | Iterable<File>;
+  /** That of files without a byte order mark, such as "WINDOWS-1252". Default: UTF-8. */
+  encoding?: string;
   /** The shape and recipe of a fresh model with a token per character. Default: "char-small". */
   preset?: "char-small" | "char";
   layers?: number;
@@ -223,6 +228,8 @@ export interface TrainOptions {
   /** The rank of a LoRA, which is trained in place of the weights of `model`. */
   lora?: number;
   loraAlpha?: number;
+  /** Tokens whose rows a LoRA trains too. Default: the special ones that the data teaches. */
+  loraTokens?: number[];
   context?: number;
   valFraction?: number;
   steps?: number;

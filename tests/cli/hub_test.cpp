@@ -1,0 +1,111 @@
+// What the commands take from the hub before they need a model's weights, or instead of them.
+
+#include <weft/language_model.h>
+
+#include "base/fail.h"
+#include "formats/gguf.h"
+#include "program.h"
+#include "support/devices.h"
+#include "support/expect_error.h"
+#include "support/mock_hub.h"
+
+namespace weft::test {
+namespace {
+
+constexpr const char* kWeights = "model.safetensors";
+
+class FromTheHub : public MockHub {
+ protected:
+  FromTheHub() {
+    for (const auto& entry : std::filesystem::directory_iterator(model.path())) {
+      files[entry.path().filename().string()] = read_file(entry.path());
+    }
+  }
+
+  /// The model as a GGUF file on the hub, and the path of a local copy.
+  std::string publish_gguf() {
+    const std::string path = (home / "m.gguf").string();
+    EXPECT_EQ(run_weft({"convert", "--model", model.path(), "--out", path}).status, 0);
+    files["m.gguf"] = read_file(path);
+    return path;
+  }
+
+  static Json inspect(const std::string& name) { return run_json({"inspect", "--model", name}); }
+
+  /// The long context makes the weights half a megabyte.
+  const TinyModel model{" abcdef", 8192};
+};
+
+TEST_F(FromTheHub, InspectReadsOnlyHeaders) {
+  const Json expected = inspect(model.path());
+  EXPECT_EQ(inspect("owner/model"), expected);
+  EXPECT_LT(bytes_from_storage, 4096U);
+
+  std::filesystem::remove_all(root);
+  Json shards = Json::object();
+  for (const Json& tensor : expected.at("tensors").items()) {
+    shards.add(tensor.get<std::string>("name"), "1.safetensors");
+  }
+  files["model.safetensors.index.json"] = Json::object({{"weight_map", shards}}).dump();
+  files["1.safetensors"] = files.extract(kWeights).mapped();
+  EXPECT_EQ(inspect("owner/model"), expected);
+  EXPECT_LT(bytes_from_storage, 8192U);
+
+  const std::string gguf = publish_gguf();
+  EXPECT_EQ(inspect("owner/model:m.gguf"), inspect(gguf));
+  EXPECT_LT(bytes_from_storage, files["m.gguf"].size() / 4);
+}
+
+TEST_F(FromTheHub, InspectLeavesAnAdaptersBaseAlone) {
+  const std::string folder = (home / "lora").string();
+  LanguageModel::load(model.path(), device())
+      .with_lora({.rank = 2, .base = "owner/absent"})
+      .save(folder);
+  files.clear();
+  for (const char* name : {"adapter_config.json", "adapter_model.safetensors"}) {
+    files[name] = read_file(Path(folder) / name);
+  }
+  EXPECT_EQ(inspect("owner/model"), inspect(folder));
+  EXPECT_LT(bytes_from_storage, files["adapter_model.safetensors"].size());
+}
+
+TEST_F(FromTheHub, AnUnsupportedConfigIsRefusedBeforeTheWeightsArrive) {
+  files["config.json"] = R"({"model_type": "mamba"})";
+  const std::string text = home.write("text.txt", std::string(1000, 'a')).string();
+  const std::string out = (home / "out").string();
+  for (Arguments arguments :
+       std::vector<Arguments>{{"generate", "--prompt", "a", "--device", "cpu"},
+                              {"convert", "--out", out},
+                              {"train", "--data", text, "--out", out, "--device", "cpu"}}) {
+    arguments.insert(arguments.end(), {"--model", "owner/model"});
+    EXPECT_TRUE(refuses(arguments, 1, {"mamba"})) << arguments[0];
+  }
+  EXPECT_TRUE(fails([] { (void)LanguageModel::load("owner/model", device()); },
+                    ErrorKind::Unsupported, {"mamba"}));
+  EXPECT_TRUE(storage.take_requests().empty());
+  EXPECT_EQ(inspect("owner/model").at("architecture"), "mamba");
+}
+
+TEST_F(FromTheHub, AGgufFileIsJudgedByItsHeader) {
+  const Gguf sound = Gguf::open(publish_gguf());
+  // Integers take as many bytes as floats, and no model computes with them.
+  std::vector<GgufWriter::Entry> entries;
+  for (const StoredTensor& tensor : sound.tensors())
+    entries.push_back({tensor.name, "I32", tensor.shape});
+  GgufWriter writer(home / "odd.gguf", sound.metadata(), entries);
+  for (const StoredTensor& tensor : sound.tensors()) writer.write(tensor.bytes);
+  writer.commit();
+  files["odd.gguf"] = read_file(home / "odd.gguf");
+
+  const auto score = [](const std::string& name) {
+    return Arguments{"score",     "--model", name,       "--ids", "1,2,3",
+                     "--context", "4",       "--device", "cpu"};
+  };
+  EXPECT_TRUE(refuses(score("owner/model:odd.gguf"), 1, {"I32"}));
+  EXPECT_LT(bytes_from_storage, files["odd.gguf"].size() / 4);
+  EXPECT_EQ(run_json(score("owner/model:m.gguf")).at("loss"),
+            run_json(score(sound.source())).at("loss"));
+}
+
+}  // namespace
+}  // namespace weft::test
