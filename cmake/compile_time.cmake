@@ -16,6 +16,9 @@ function(weft_precompile_headers target)
   target_compile_options(${target} PUBLIC
     "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>>"
     "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>>")
+  # Clang's holds absolute paths, so ccache must not hand it to another build folder.
+  target_compile_definitions(${target} PUBLIC
+    "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:Clang>:WEFT_BUILD_FOLDER=\"${CMAKE_BINARY_DIR}\">>")
 endfunction()
 
 # weft_share_headers(TARGET OWNER): both must be compiled with the same flags.

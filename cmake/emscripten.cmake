@@ -13,6 +13,8 @@ else()
   add_link_options(-fwasm-exceptions -sJSPI -sJSPI_EXPORTS=weft_answer -Wno-experimental -O1)
 endif()
 add_compile_options(-msimd128 -idirafter${WEFT_HEADERS} "SHELL:-Xclang -fno-pch-timestamp")
+# A precompiled header holds absolute paths, so ccache must not hand it to another build folder.
+add_compile_definitions(WEFT_BUILD_FOLDER="${CMAKE_BINARY_DIR}")
 # Where size_t has 32 bits, its product with an int64_t stays signed.
 add_compile_options(-Wno-error=sign-compare)
 
