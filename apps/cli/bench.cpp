@@ -50,6 +50,7 @@ class Bench final : public Command {
                 number_flag("--context", context_, {1},
                             "Tokens per sequence (default: the model's own, up to 2,048 for "
                             "train and matmul, and else up to 8,192)"),
+                kv_type_flag(kv_type_),
                 number_flag("--depth", depth_, {0, 1 << 24},
                             "Tokens of context before decode starts (default: 0)"),
                 number_flag("--seed", seed_, {0}, "Decides weights and draws (default: 0)"),
@@ -84,6 +85,9 @@ class Bench final : public Command {
     if (is_inference() && batch_.value_or(1) != 1) {
       throw UsageError("decode and prefill run one sequence; leave out --batch");
     }
+    if (kv_type_ && !is_inference()) {
+      throw UsageError("only decode and prefill take --kv-type; leave it out");
+    }
     if (depth_ > 0 && work_ != Work::Decode) {
       throw UsageError("only decode takes --depth; leave it out");
     }
@@ -113,7 +117,8 @@ class Bench final : public Command {
   }
 
   [[nodiscard]] Precision training_precision(Session& session) const {
-    return train::run_precision(session.precision(), weights_, model_);
+    const Precision usual = train::usual_precision(session.device(), lora_.has_value(), weights_, model_);
+    return train::run_precision(session.asked_precision().value_or(usual), weights_, model_);
   }
 
   Json bench_model(Session& session, const ModelConfig& config) const {
@@ -136,7 +141,7 @@ class Bench final : public Command {
   Json bench_inference(Session& session, const LanguageModel& model) const {
     const bool decodes = work_ == Work::Decode;
     Generator generator(
-        model, {.context = inference_context(model), .precision = session.asked_precision()});
+        model, {.context = inference_context(model), .precision = session.asked_precision(), .kv_type = kv_type_});
     const std::int64_t room = generator.context() - 1 - depth_;
     require(room > 0, "a context of ", generator.context(),
             " tokens leaves none to generate after ", depth_ + 1,
@@ -219,6 +224,7 @@ class Bench final : public Command {
   std::optional<std::int64_t> lora_;
   std::optional<TrainOptimizer> optimizer_;
   std::int64_t context_ = 0;
+  std::optional<KvType> kv_type_;
   std::int64_t depth_ = 0;
   std::uint64_t seed_ = 0;
   Durations durations_;

@@ -20,6 +20,7 @@ class Chat final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
+        kv_type_flag(kv_type_),
         prose_flag("--system", system_, "The system message (default: the template's own)"),
         prose_flag("--prompt", prompt_, "Answer this one message, and read no input"),
         template_flag(template_file_),
@@ -43,7 +44,7 @@ class Chat final : public Command {
       return Conversation(
           model, chat_template,
           {.system = system_,
-           .inference = {.context = context_, .precision = session.asked_precision()}});
+           .inference = {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_}});
     });
     session.start_profile();
 
@@ -116,6 +117,7 @@ class Chat final : public Command {
   GenerationFlags generation_;
   ModelOptions weights_;
   std::int64_t context_ = 0;
+  std::optional<KvType> kv_type_;
 
   GenerateOptions options_;
   std::vector<Json> turns_;

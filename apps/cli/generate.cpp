@@ -18,6 +18,7 @@ class Generate final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(context_),
+        kv_type_flag(kv_type_),
         prose_flag("--prompt", prompt_,
                    "The text to continue, with no chat template (default: none)"),
     };
@@ -33,7 +34,7 @@ class Generate final : public Command {
     const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(prompt_, SpecialTokens::Parse);
     Generator generator = with_cache_sized_by("--context", [&] {
       return Generator(model, tokenizer,
-                       {.context = context_, .precision = session.asked_precision()});
+                       {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_});
     });
     const GenerateOptions options = generation_.over({});
     session.start_profile();
@@ -57,6 +58,7 @@ class Generate final : public Command {
   GenerationFlags generation_;
   ModelOptions weights_;
   std::int64_t context_ = 0;
+  std::optional<KvType> kv_type_;
 };
 
 }  // namespace

@@ -105,6 +105,12 @@ Flag context_flag(std::int64_t& context) {
                      "Tokens per sequence (default: the model's own, up to 8,192)");
 }
 
+Flag kv_type_flag(std::optional<KvType>& type) {
+  return choice_flag("--kv-type", type,
+                     {{"f16", KvType::F16}, {"bf16", KvType::BF16}, {"q8_0", KvType::Q8_0}},
+                     "How the KV cache is held (default: as the model computes)");
+}
+
 Flag TextFlags::text_flag() { return prose_flag("--text", text, "The text itself"); }
 
 Flag TextFlags::file_flag() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/generate.h>
 #include <weft/language_model.h>
 #include <weft/tokenizer.h>
 
@@ -38,6 +39,7 @@ void show_download(LiveLine& line, const DownloadProgress& progress);
 [[nodiscard]] Tokenizer load_tokenizer(const std::string& model, const ModelOptions& options);
 /// --context as inference means it; `context` stays 0 for the model's own.
 [[nodiscard]] Flag context_flag(std::int64_t& context);
+[[nodiscard]] Flag kv_type_flag(std::optional<KvType>& type);
 
 /// The input of `tokenize` and `score`: --text or --file.
 struct TextFlags {

@@ -40,6 +40,7 @@ class Serve final : public Command {
         adapter_flag(weights_),
         type_flag(weights_),
         context_flag(scheduler_.inference.context),
+        kv_type_flag(scheduler_.inference.kv_type),
         template_flag(template_file_),
         encoding_flag(encoding_),
         text_flag("--host", "ADDRESS", host_, "Where to listen (default: 127.0.0.1)"),

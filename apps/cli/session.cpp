@@ -36,9 +36,8 @@ Flags Session::with_device_flags(Flags own) {
                              {"f32", Precision::F32},
                              {"mixed", Precision::Mixed},
                              {"bf16", Precision::MixedBf16}},
-                            "mixed multiplies in the model's half, f16 or bf16, and sums in f32 "
-                            "(default: auto, which is mixed where "
-                            "matrix units make that faster)"));
+                            "f32 rounds no activation; mixed multiplies in the model's half, or in bytes "
+                            "(default: auto, which rounds where that is faster)"));
   own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
                             "CPU threads (default: one per core)"));
   own.push_back(

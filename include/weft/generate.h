@@ -16,16 +16,21 @@
 
 namespace weft {
 
+/// How a KV cache holds keys and values. `Q8_0` takes a byte for each, and a scale for each 32.
+enum class KvType : std::uint8_t { F16, BF16, Q8_0 };
+
 /// The settings of a generator, which hold for all that it generates.
 struct InferenceOptions {
   /// Tokens per sequence; 0 takes the model's own, up to 8,192.
   std::int64_t context = 0;
-  /// For prompts, scoring and steps of more than four sequences; fewer are always decoded in f32.
+  /// For prompts, scoring and steps of more than four sequences; fewer keep activations in f32.
   /// By default it is mixed where the weights are halves or quantised and the device has matrix
-  /// units. The half is the model's `dtype`.
+  /// units. The half is the model's `dtype`. Unless this is `F32`, a product with such weights may
+  /// also round its input to bytes, or sum a few terms in f16, where the device is faster so.
   std::optional<Precision> precision{};
   /// The most tokens of a prompt that go through the model at once.
   std::int64_t chunk = 512;
+  std::optional<KvType> kv_type{};  ///< By default the cache is of the model's `dtype`.
 };
 
 /// The settings of one generation. The penalties and the bias apply first, and then the

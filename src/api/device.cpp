@@ -17,6 +17,16 @@ using runtime::Engine;
 namespace api {
 namespace {
 
+std::optional<gpu::Method> method_named(const std::string& name) {
+  std::string names;
+  for (const gpu::Method method : gpu::kMethods) {
+    if (name == name_of(method)) return method;
+    names += concat(names.empty() ? "" : ", ", name_of(method));
+  }
+  require(name.empty(), "WEFT_GPU_METHOD is \"", name, "\"; unset it, or use one of ", names, '.');
+  return std::nullopt;
+}
+
 /// Null if `name` is "auto" and there is no real GPU.
 std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
   const std::string cache = cache_folder(options.device.cache_folder);
@@ -25,7 +35,8 @@ std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOpti
   if (!driver) return nullptr;
   gpu::BackendOptions backend{.capabilities = driver->capabilities(),
                               .cache_folder = cache,
-                              .dump_folder = first_variable({"WEFT_DUMP_SHADERS"})};
+                              .dump_folder = first_variable({"WEFT_DUMP_SHADERS"}),
+                              .method = method_named(first_variable({"WEFT_GPU_METHOD"}))};
   if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
   if (options.edit_backend) options.edit_backend(backend);
   return gpu::make_backend(std::move(driver), backend);

@@ -6,6 +6,7 @@ target_sources(weft PRIVATE
   huge_pages.cpp
   kernels/attention.cpp
   kernels/attention_head.cpp
+  kernels/byte_heads.cpp
   kernels/cached_attention.cpp
   kernels/elementwise.cpp
   kernels/indexing.cpp

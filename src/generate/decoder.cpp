@@ -44,6 +44,12 @@ std::int64_t tiled(std::int64_t count, const Device& device, Precision precision
   return has_units && count > kMostVectorRows ? std::max(count, kTileRows) : count;
 }
 
+DType cache_dtype(const LanguageModel& model, std::optional<KvType> asked) {
+  if (!asked) return model.dtype();
+  if (asked == KvType::Q8_0) return DType::U32;
+  return asked == KvType::F16 ? DType::F16 : DType::BF16;
+}
+
 Tensors layers_of(const nn::KvCache& cache, const LanguageModel& model) {
   Tensors layers(model.config().layers);
   for (std::size_t i = 0; i < layers.size(); ++i) layers[i] = cache.layer(i).value();
@@ -87,7 +93,8 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       context_(choose_context(model, options.context)),
       chunk_(std::min(options.chunk, context_)),
       precision_(choose_precision(model, options.precision)),
-      cache_(fitting({model.architecture().cache_dimensions(), sequences, context_, model.dtype(),
+      leeway_(choose_leeway(model, options.precision)),
+      cache_(fitting({model.architecture().cache_dimensions(), sequences, context_, cache_dtype(model, options.kv_type),
                       model.device()},
                      model, sequences, context_)),
       blocks_(sequences, Blocks(ceil_div(context_, nn::KvCache::kBlockSize))),
@@ -302,6 +309,7 @@ Tensors Decoder::run_step(const StepKind& kind) {
 /// The stream [B · T, C] of `ids` [B, T], which join the cache.
 Tensor Decoder::feed(const Tensor& ids, const CacheLayout& layout, Precision precision) const {
   const PrecisionScope scope(precision);
+  const ops::LeewayScope allowed(leeway_);
   const models::Pass pass{.cache = &cache_, .layout = layout};
   return reshape(model_.architecture().stream(ids, pass), {ids.count(), -1});
 }
@@ -322,6 +330,8 @@ Tensor Decoder::logits(const Tensor& stream, Precision precision, bool predicts)
 /// The tokens, and then the predictions if they are wanted.
 Tensors Decoder::draw_and_predict(const Tensor& stream, Precision precision, RowState& state,
                                   bool predicts) const {
+  // Short sums would be too coarse for logits, which may all lie far from zero.
+  const ops::LeewayScope allowed(std::min(leeway_, ops::Leeway::Bytes));
   const Tensor all = logits(stream, precision, predicts);
   const Tensor token = draw(all, state, classes_);
   if (!predicts) return {token};

@@ -11,6 +11,7 @@
 #include "generate/block_pool.h"
 #include "generate/sampling.h"
 #include "nn/kv_cache.h"
+#include "ops/leeway.h"
 
 namespace weft::inference {
 
@@ -116,6 +117,7 @@ class Decoder {
   std::int64_t context_;
   std::int64_t chunk_;
   Precision precision_;
+  ops::Leeway leeway_;
   nn::KvCache cache_;
   std::vector<Blocks> blocks_;  ///< By sequence.
   std::vector<Row> rows_;

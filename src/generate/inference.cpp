@@ -25,6 +25,11 @@ Precision choose_precision(const LanguageModel& model, std::optional<Precision> 
   return models::precision_for(model.dtype(), asked.value_or(usual));
 }
 
+ops::Leeway choose_leeway(const LanguageModel& model, std::optional<Precision> asked) {
+  const bool is_exact = asked == Precision::F32 || !is_half(model.dtype());
+  return is_exact ? ops::Leeway::None : ops::Leeway::ShortSums;
+}
+
 std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device) {
   if (count == 1) return 1;
   // On the CPU padding is dear and compiling is cheap; on a GPU it is the other way round.

@@ -8,12 +8,15 @@
 #include <optional>
 #include <span>
 
+#include "ops/leeway.h"
+
 namespace weft::inference {
 
 /// The context to use when `asked` is asked for; 0 asks for the default.
 [[nodiscard]] std::int64_t choose_context(const LanguageModel& model, std::int64_t asked);
 [[nodiscard]] Precision choose_precision(const LanguageModel& model,
                                          std::optional<Precision> asked);
+[[nodiscard]] ops::Leeway choose_leeway(const LanguageModel& model, std::optional<Precision> asked);
 
 /// The token count, at most `limit`, that `count` tokens are padded to. A program is compiled for
 /// each such bucket.

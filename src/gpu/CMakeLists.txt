@@ -2,26 +2,33 @@ add_subdirectory(drivers)
 
 target_sources(weft PRIVATE
   backend.cpp
+  capabilities.cpp
   kernels/attention.cpp
   kernels/attention_matrix.cpp
   kernels/attention_registers.cpp
   kernels/attention_tilings.cpp
   kernels/cached_attention.cpp
   kernels/cross_entropy.cpp
+  kernels/decode_attention.cpp
   kernels/flash.cpp
   kernels/formula.cpp
   kernels/gemm.cpp
   kernels/gemm_f64.cpp
   kernels/gemm_matrix.cpp
   kernels/gemm_registers.cpp
+  kernels/gemm_rounded.cpp
   kernels/gemm_tilings.cpp
   kernels/gemv.cpp
+  kernels/gemv_plans.cpp
+  kernels/head_row.cpp
   kernels/indexing.cpp
+  kernels/kv_cache.cpp
   kernels/lowering.cpp
   kernels/norm.cpp
   kernels/packed.cpp
   kernels/probe.cpp
   kernels/reduce.cpp
+  kernels/rounding.cpp
   kernels/rows.cpp
   kernels/sample.cpp
   kernels/scan.cpp
@@ -32,6 +39,8 @@ target_sources(weft PRIVATE
   kernels/work.cpp
   linker.cpp
   paged_buffer.cpp
+  prober.cpp
+  sample_product.cpp
   shader/algebra.cpp
   shader/bindings.cpp
   shader/builder.cpp
@@ -46,5 +55,7 @@ target_sources(weft PRIVATE
   shader/value.cpp
   shader/wgsl.cpp
   shader/workgroup.cpp
+  trial.cpp
   tuner.cpp
+  workbench.cpp
 )

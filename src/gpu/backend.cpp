@@ -3,34 +3,45 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "base/sha256.h"
 #include "gpu/kernels/kernels.h"
-#include "gpu/kernels/probe.h"
-#include "gpu/linker.h"
-#include "gpu/paged_buffer.h"
-#include "gpu/tuner.h"
+#include "gpu/prober.h"
+#include "gpu/trial.h"
 #include "ops/attention.h"
 
 namespace weft::gpu {
 namespace {
 
 std::string tuning_file(const BackendOptions& options, const DeviceInfo& info) {
+  // Raised whenever kernels gain variants that could beat the choices which users have stored.
+  constexpr int kGeneration = 2;
   if (options.cache_folder.empty()) return {};
-  const std::string device = sha256(concat(info.name, options.capabilities.subgroup_size));
+  const std::string device =
+      sha256(concat(info.name, options.capabilities.subgroup_size, ' ', kGeneration,
+                    options.method ? name_of(*options.method) : ""));
   return concat(options.cache_folder, "/tuning/", info.driver, "-", device.substr(0, 12), ".txt");
+}
+
+/// Until its speed is measured, a GPU is taken to be the slowest of its sort.
+Capabilities with_assumed_speed(Capabilities device, DeviceKind kind) {
+  device.submission_work = kind == DeviceKind::DiscreteGpu ? 0x1p36 : 0x1p32;
+  return device;
 }
 
 class GpuBackend final : public runtime::Backend {
  public:
   GpuBackend(std::unique_ptr<Driver> driver, const BackendOptions& options)
       : driver_(std::move(driver)),
-        device_(options.capabilities),
-        least_tuned_flops_(options.least_tuned_flops.value_or(
-            info().kind == DeviceKind::SoftwareGpu ? std::numeric_limits<double>::max() : 0x1p28)),
+        is_real_(info().kind != DeviceKind::SoftwareGpu && !options.only_compiles),
+        least_tuned_work_(options.least_tuned_work.value_or(
+            is_real_ ? 0x1p28 : std::numeric_limits<double>::max())),
+        method_(options.method),
         linker_(*driver_, options.dump_folder),
+        pacer_(*driver_),
+        prober_(*driver_, linker_,
+                is_real_ ? with_assumed_speed(options.capabilities, info().kind) : options.capabilities, options.only_compiles),
         tuner_(tuning_file(options, info())) {}
 
   [[nodiscard]] bool has_kernel(const graph::Op& op,
@@ -46,21 +57,21 @@ class GpuBackend final : public runtime::Backend {
   [[nodiscard]] bool takes_prologue(const graph::Type& a, const graph::Type& /*b*/) const override {
     return a.shape.size() == 2 && a.shape[0] <= kMostGemvRows;
   }
-  [[nodiscard]] int max_bindings() const override { return device_.bindings; }
-  [[nodiscard]] std::uint64_t binding_bytes() const override { return page_bytes(device_); }
+  [[nodiscard]] int max_bindings() const override { return device().bindings; }
+  [[nodiscard]] std::uint64_t binding_bytes() const override { return page_bytes(device()); }
 
   [[nodiscard]] const DeviceInfo& info() const override { return driver_->info(); }
-  [[nodiscard]] std::uint64_t memory_bytes() const override { return device_.memory_bytes; }
+  [[nodiscard]] std::uint64_t memory_bytes() const override { return device().memory_bytes; }
   [[nodiscard]] bool supports(DType dtype) const override {
-    return (dtype != DType::F64 || device_.f64) && (dtype != DType::I64 || device_.i64);
+    return (dtype != DType::F64 || device().f64) && (dtype != DType::I64 || device().i64);
   }
   [[nodiscard]] Precision fastest_precision() const override {
-    return tile_shape(device_) ? Precision::Mixed : Precision::F32;
+    return tile_shape(device()) ? Precision::Mixed : Precision::F32;
   }
   [[nodiscard]] DeviceStats stats() const override { return driver_->stats(); }
 
   [[nodiscard]] std::unique_ptr<runtime::Buffer> allocate(std::uint64_t bytes) override {
-    return std::make_unique<PagedBuffer>(*driver_, bytes, page_bytes(device_));
+    return std::make_unique<PagedBuffer>(*driver_, bytes, page_bytes(device()));
   }
   void write(runtime::Buffer& buffer, std::span<const std::byte> bytes) override {
     paged(buffer).write(bytes);
@@ -75,40 +86,37 @@ class GpuBackend final : public runtime::Backend {
 
   void prepare(const std::vector<Task>& tasks, const compiler::Slots& slots,
                std::uint64_t room) override {
-    probe_arithmetic_once();
+    prober_.confirm_arithmetic();
     compiler::Slots trial_slots = slots;
-    std::vector<Trial> trials = collect_trials(tasks, trial_slots);
-    std::erase_if(trials, [&](const Trial& trial) { return trial.bytes(trial_slots) > room; });
-    runtime::Kernels all;
-    for (const Trial& trial : trials) {
-      for (const runtime::Kernels& own : trial.kernels)
-        all.insert(all.end(), own.begin(), own.end());
-    }
-    linker_.compile(all);
-    try {
-      for (const Trial& trial : trials) tuner_.decide(trial.problem, time(trial, trial_slots));
-    } catch (const Error& error) {
-      // Without room to time them, the best guesses will do.
-      if (error.kind() != ErrorKind::OutOfMemory) throw;
+    double work = 0;
+    for_each_choice(tasks, trial_slots, [&](const Choice& choice, const Task&) { work += choice.work; });
+    if (is_real_ && work > device().submission_work) prober_.measure_speed();
+
+    // The first round settles which methods are hopeless, so that the second need not compile them.
+    for (const bool is_first : {true, false}) {
+      while (!confirm_methods(tasks, trial_slots)) {
+      }
+      tune(collect_trials(tasks, trial_slots, is_first), trial_slots, room);
     }
     tuner_.save();
-    for_each_choice(tasks, trial_slots,
-                    [&](const Choice& choice, const auto& /*layout*/) { tuner_.commit(choice); });
+    for_each_choice(tasks, trial_slots, [&](const Choice& choice, const Task&) { tuner_.commit(choice); });
   }
 
   [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
-    Lowering lowering(device_, tile_layout_for(task), slots,
-                      [&](const Choice& choice) { return &tuner_.pick(choice); });
+    std::optional<Choice> own;
+    Lowering lowering(device(), tile_layout_for(task), slots, [&](const Choice& choice) {
+      return &tuner_.pick(own.emplace(narrowed(choice)));
+    });
     gpu::lower(lowering, task);
     return lowering.take_kernels();
   }
 
   [[nodiscard]] std::unique_ptr<runtime::Executable> bind(
       const runtime::Kernels& kernels, std::span<runtime::Buffer* const> buffers) override {
-    return linker_.link(kernels, buffers);
+    return linker_.link(kernels, buffers, device());
   }
   void run(const runtime::Executable& executable) override {
-    static_cast<const Recordings&>(executable).run(*driver_);
+    pacer_.run(static_cast<const Recordings&>(executable));
   }
   [[nodiscard]] std::vector<double> run_timed(const runtime::Executable& executable) override {
     return static_cast<const Recordings&>(executable).run_timed(*driver_);
@@ -120,140 +128,101 @@ class GpuBackend final : public runtime::Backend {
   void pin_tuning(std::string_view choices) override { tuner_.pin(choices); }
 
  private:
-  /// The variants of one problem, each lowered.
-  struct Trial {
-    std::string problem;
-    std::vector<Tuner::Timing> timings;
-    std::vector<runtime::Kernels> kernels;
-
-    [[nodiscard]] std::set<compiler::Slot> used_slots() const {
-      std::set<compiler::Slot> used;
-      for (const runtime::Kernels& own : kernels) {
-        for (const auto& kernel : own) used.insert(kernel->slots.begin(), kernel->slots.end());
-      }
-      return used;
-    }
-
-    [[nodiscard]] std::uint64_t bytes(const compiler::Slots& slots) const {
-      std::uint64_t total = 0;
-      for (const compiler::Slot slot : used_slots()) total += slots.bytes(slot);
-      return total;
-    }
-  };
+  [[nodiscard]] const Capabilities& device() const { return prober_.device(); }
 
   static const PagedBuffer& paged(const runtime::Buffer& buffer) {
     return static_cast<const PagedBuffer&>(buffer);
   }
 
-  void for_each_choice(
-      const std::vector<Task>& tasks, compiler::Slots& slots,
-      const std::function<void(const Choice&, const std::optional<TileLayout>&)>& action) {
+  /// Only the variants of `BackendOptions::method`, if there are any.
+  [[nodiscard]] Choice narrowed(Choice choice) const {
+    if (std::ranges::count(choice.variants, method_, &Variant::method) > 0) {
+      std::erase_if(choice.variants, [&](const Variant& variant) { return variant.method != method_; });
+    }
+    return choice;
+  }
+
+  [[nodiscard]] bool is_worth_timing(const Choice& choice) const {
+    return choice.work >= least_tuned_work_ && tuner_.is_open(choice);
+  }
+
+  void for_each_choice(const std::vector<Task>& tasks, compiler::Slots& slots,
+                       const std::function<void(const Choice&, const Task&)>& action) {
     for (const Task& task : tasks) {
       if (!has_choices(task)) continue;
-      const std::optional<TileLayout> layout = tile_layout_for(task);
-      Lowering lowering(device_, layout, slots, [&](const Choice& choice) {
-        action(choice, layout);
+      Lowering lowering(device(), tile_layout_for(task), slots, [&](const Choice& choice) {
+        action(narrowed(choice), task);
         return nullptr;
       });
+      lowering.skip_kernels();
       gpu::lower(lowering, task);
     }
   }
 
-  std::vector<Trial> collect_trials(const std::vector<Task>& tasks, compiler::Slots& slots) {
+  /// Probes the methods that the tasks may come to use. After a failure the choices are others.
+  bool confirm_methods(const std::vector<Task>& tasks, compiler::Slots& slots) {
+    std::set<std::pair<Method, DType>> used;
+    for_each_choice(tasks, slots, [&](const Choice& choice, const Task& task) {
+      for (const Variant* variant : is_worth_timing(choice) ? tuner_.contenders(choice)
+                                                            : std::vector{&tuner_.pick(choice)}) {
+        used.emplace(variant->method, task.inputs[0].dtype);
+      }
+    });
+    return std::ranges::all_of(used, [&](const auto& use) { return prober_.confirm(use.first, use.second); });
+  }
+
+  /// All that is worth timing. In the first round, a kind of problem whose methods have never been
+  /// compared sends only its largest.
+  std::vector<Trial> collect_trials(const std::vector<Task>& tasks, compiler::Slots& slots,
+                                    bool is_first_round) {
+    std::map<std::string, std::pair<double, std::string>> largest;
+    for_each_choice(tasks, slots, [&](const Choice& choice, const Task&) {
+      if (!is_first_round || !is_worth_timing(choice) || tuner_.knows(choice.kind)) return;
+      largest[choice.kind] = std::max(largest[choice.kind], {choice.work, choice.problem});
+    });
     std::vector<Trial> trials;
     std::set<std::string> seen;
-    for_each_choice(tasks, slots, [&](const Choice& choice, const auto& layout) {
-      if (choice.flops < least_tuned_flops_ || !tuner_.is_open(choice)) return;
-      if (!seen.insert(choice.problem).second) return;
-      Trial& trial = trials.emplace_back(choice.problem);
-      for (const Variant& variant : choice.variants) {
-        Lowering own(device_, layout, slots, {});
-        variant.lower(own);
-        trial.timings.push_back({variant.name, std::numeric_limits<double>::max()});
-        trial.kernels.push_back(own.take_kernels());
-      }
+    for_each_choice(tasks, slots, [&](const Choice& choice, const Task& task) {
+      const auto found = largest.find(choice.kind);
+      const bool waits = found != largest.end() && found->second.second != choice.problem;
+      if (waits || !is_worth_timing(choice) || !seen.insert(choice.problem).second) return;
+      trials.emplace_back(choice, tuner_.contenders(choice), device(), tile_layout_for(task), slots);
     });
     return trials;
   }
 
-  /// The variants take turns, so that a card that is still raising its clocks favours none.
-  std::vector<Tuner::Timing> time(const Trial& trial, const compiler::Slots& slots) {
-    constexpr int kRounds = 4;
-    constexpr double kEnoughSeconds = 0.25;
-    std::vector<std::unique_ptr<runtime::Buffer>> owned;
-    std::vector<runtime::Buffer*> buffers(slots.count());
-    for (const compiler::Slot slot : trial.used_slots()) {
-      buffers[slot] = owned.emplace_back(allocate(slots.bytes(slot))).get();
-    }
-    std::vector<std::unique_ptr<Recordings>> recordings;
-    recordings.reserve(trial.kernels.size());
-    for (const runtime::Kernels& kernels : trial.kernels) {
-      recordings.push_back(linker_.link(kernels, buffers));
-    }
-
-    std::vector<Tuner::Timing> timings = trial.timings;
-    double spent = 0;
-    for (int round = 0; round < kRounds && (round < 2 || spent < kEnoughSeconds); ++round) {
-      for (std::size_t i = 0; i < recordings.size(); ++i) {
-        const std::vector<double> parts = recordings[i]->run_timed(*driver_);
-        const double seconds = std::accumulate(parts.begin(), parts.end(), 0.0);
-        // A clock that wraps around or stands still gives 0, which would win for good.
-        const bool is_measured = std::ranges::count(parts, 0.0) == 0;
-        if (is_measured) timings[i].seconds = std::min(timings[i].seconds, seconds);
-        spent += seconds;
+  void tune(std::vector<Trial> trials, const compiler::Slots& slots, std::uint64_t room) {
+    // Without room to time them, the best guesses will do.
+    std::erase_if(trials, [&](const Trial& trial) { return Workbench::bytes(slots, trial.kernels()) > room; });
+    runtime::Kernels all;
+    for (const Trial& trial : trials) std::ranges::copy(trial.kernels(), std::back_inserter(all));
+    linker_.compile(all);
+    try {
+      for (const Trial& trial : trials) {
+        tuner_.decide(trial.problem(), trial.kind(), trial.time(*driver_, linker_, device(), slots, room));
       }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::OutOfMemory) throw;
     }
-    return timings;
   }
 
-  /// Runs a kernel that fills an f32 tensor, and returns that.
-  std::vector<float> probe(const std::string& name, const Shape& shape,
-                           const std::function<void(Kernel&, const View&)>& kernel) {
-    compiler::Slots slots;
-    const View found = slots.add(DType::F32, shape);
-    Lowering lowering(device_, std::nullopt, slots, {});
-    lowering.add(name, 0, [&](Kernel& k) { kernel(k, found); });
-    PagedBuffer buffer(*driver_, slots.bytes(found.slot), page_bytes(device_));
-    const std::array<runtime::Buffer*, 1> buffers{&buffer};
-    linker_.link(lowering.take_kernels(), buffers)->run(*driver_);
-
-    std::vector<float> values(found.count());
-    buffer.download(slots.bytes(found.slot))->finish(std::as_writable_bytes(std::span(values)));
-    return values;
-  }
-
-  /// Not on opening, so that a model can load while the shader compiler starts.
-  void probe_arithmetic_once() {
-    if (knows_arithmetic_) return;
-    device_ = confirmed(device_, probe("probe arithmetic", {2, kProbeThreads}, probe_arithmetic));
-    knows_arithmetic_ = true;
-  }
-
-  /// The layout of the matrix tiles that an attention over halves would use, found on first use.
+  /// The layout of the matrix tiles that an attention over halves would use.
   std::optional<TileLayout> tile_layout_for(const Task& task) {
     const bool attends =
         task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
                     task.op->as<ops::CachedAttention>());
     if (!attends || !is_half(task.inputs[0].dtype)) return std::nullopt;
-    probe_arithmetic_once();
-    const std::optional<MatrixShape> shape = tile_shape(device_);
-    if (!shape) return std::nullopt;
-    const DType half = tile_type(device_, task.inputs[0].dtype);
-    if (!tile_layouts_.contains(half)) {
-      const auto kernel = [half](Kernel& k, const View& found) { probe_tiles(k, found, half); };
-      tile_layouts_[half] = read_probe(probe("probe tiles", probe_shape(device_), kernel),
-                                       device_.subgroup_size, shape->m);
-    }
-    return tile_layouts_[half];
+    return prober_.tile_layout(task.inputs[0].dtype);
   }
 
   std::unique_ptr<Driver> driver_;
-  Capabilities device_;
-  double least_tuned_flops_;
+  bool is_real_;  ///< Whether its speed means anything, and a watchdog may guard it.
+  double least_tuned_work_;
+  std::optional<Method> method_;
   Linker linker_;
+  Pacer pacer_;
+  Prober prober_;
   Tuner tuner_;
-  bool knows_arithmetic_ = false;
-  std::map<DType, std::optional<TileLayout>> tile_layouts_;
 };
 
 }  // namespace

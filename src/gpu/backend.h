@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gpu/drivers/driver.h"
+#include "gpu/kernels/method.h"
 #include "runtime/backend.h"
 
 namespace weft::gpu {
@@ -17,7 +18,11 @@ struct BackendOptions {
   /// Where every generated shader is written; empty writes none.
   std::string dump_folder;
   /// Smaller problems take their first variant untimed. By default that is all on a software GPU.
-  std::optional<double> least_tuned_flops;
+  std::optional<double> least_tuned_work{};
+  /// If set, every problem that this method can solve is solved by it.
+  std::optional<Method> method{};
+  /// Runs no probe and times nothing, for a driver that compiles kernels but does not run them.
+  bool only_compiles = false;
 };
 
 [[nodiscard]] std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,

@@ -12,26 +12,30 @@
 namespace weft::gpu {
 namespace {
 
-/// About a quarter of a second on an integrated GPU, counting a byte as sixteen operations.
-constexpr double kWorkPerSubmission = 0x1p38;
-
 const Launch& launch_of(const std::shared_ptr<const runtime::Kernel>& kernel) {
   return static_cast<const Step&>(*kernel).launch;
 }
 
 }  // namespace
 
-void Recordings::run(Driver& driver) const {
-  for (const auto& part : parts) {
-    if (part != parts.front()) driver.submit();
-    driver.run(*part);
+void Pacer::run(const Recordings& recordings) {
+  for (const auto& [recording, share] : recordings.parts) {
+    if (driver_.stats().submissions == submission_ && gathered_ > 0 && gathered_ + share > 1) {
+      driver_.submit();
+    }
+    if (const std::uint64_t now = driver_.stats().submissions; now != submission_) {
+      submission_ = now;
+      gathered_ = 0;
+    }
+    driver_.run(*recording);
+    gathered_ += share;
   }
 }
 
 std::vector<double> Recordings::run_timed(Driver& driver) const {
   std::vector<double> seconds;
   for (const auto& part : parts) {
-    const std::vector<double> own = driver.run_timed(*part);
+    const std::vector<double> own = driver.run_timed(*part.recording);
     seconds.insert(seconds.end(), own.begin(), own.end());
   }
   return seconds;
@@ -61,25 +65,28 @@ void Linker::compile(const runtime::Kernels& kernels) {
 }
 
 std::unique_ptr<Recordings> Linker::link(const runtime::Kernels& kernels,
-                                         std::span<runtime::Buffer* const> buffers) {
+                                         std::span<runtime::Buffer* const> buffers, const Capabilities& device) {
   compile(kernels);
   auto recordings = std::make_unique<Recordings>();
   std::vector<Dispatch> dispatches;
-  double work = 0;
+  double share = 0;
+  const auto end_part = [&] {
+    if (!dispatches.empty()) recordings->parts.push_back({driver_.record(dispatches), share});
+    dispatches.clear();
+    share = 0;
+  };
   for (const auto& kernel : kernels) {
     const Launch& launch = launch_of(kernel);
+    const double own = static_cast<const Step&>(*kernel).work / device.submission_work;
     Dispatch dispatch{pipelines_.at(launch.shader.source).get(), {}, launch.grid};
     for (const auto& [slot, bytes] : launch.bindings) {
       dispatch.bindings.push_back(static_cast<const PagedBuffer&>(*buffers[slot]).range(bytes));
     }
+    if (share + own > 1) end_part();
     dispatches.push_back(std::move(dispatch));
-    work += kernel->flops + (16 * kernel->bytes);
-    if (work >= kWorkPerSubmission || &kernel == &kernels.back()) {
-      recordings->parts.push_back(driver_.record(dispatches));
-      dispatches.clear();
-      work = 0;
-    }
+    share += own;
   }
+  end_part();
   return recordings;
 }
 

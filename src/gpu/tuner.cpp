@@ -7,6 +7,11 @@
 namespace weft::gpu {
 namespace {
 
+/// A method that takes this many times as long on one problem is not timed on others of its kind.
+constexpr double kHopeless = 1.25;
+
+std::string listed(Method method) { return concat("not ", name_of(method), ";"); }
+
 void parse(std::string_view text, std::map<std::string, std::string>& choices) {
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n'));
@@ -42,7 +47,7 @@ const Variant* Tuner::find(const Choice& choice) const {
 
 const Variant& Tuner::pick(const Choice& choice) const {
   const Variant* known = find(choice);
-  return known ? *known : choice.variants.at(0);
+  return known ? *known : *contenders(choice).front();
 }
 
 void Tuner::commit(const Choice& choice) {
@@ -50,10 +55,22 @@ void Tuner::commit(const Choice& choice) {
 }
 
 bool Tuner::is_open(const Choice& choice) const {
-  return choice.variants.size() > 1 && find(choice) == nullptr;
+  return find(choice) == nullptr && contenders(choice).size() > 1;
 }
 
-void Tuner::decide(const std::string& problem, const std::vector<Timing>& timings) {
+std::vector<const Variant*> Tuner::contenders(const Choice& choice) const {
+  const auto verdict = timed_.find(choice.kind);
+  std::vector<const Variant*> variants;
+  for (const Variant& variant : choice.variants) {
+    if (verdict == timed_.end() || verdict->second.find(listed(variant.method)) == std::string::npos) {
+      variants.push_back(&variant);
+    }
+  }
+  if (variants.empty()) variants.push_back(&choice.variants.at(0));
+  return variants;
+}
+
+void Tuner::decide(const std::string& problem, const std::string& kind, const std::vector<Timing>& timings) {
   const auto fastest =
       std::min_element(timings.begin(), timings.end(),
                        [](const Timing& a, const Timing& b) { return a.seconds < b.seconds; });
@@ -62,6 +79,19 @@ void Tuner::decide(const std::string& problem, const std::vector<Timing>& timing
   for (const Timing& timing : timings) {
     unsaved_ += concat("# ", timing.seconds * 1e6, " µs: ", timing.variant, "\n");
   }
+  if (knows(kind)) return;
+
+  std::map<Method, double> best;
+  for (const Timing& timing : timings) {
+    double& seconds = best.try_emplace(timing.method, timing.seconds).first->second;
+    seconds = std::min(seconds, timing.seconds);
+  }
+  if (best.size() == 1) return;
+  std::string& hopeless = timed_[kind];
+  for (const auto& [method, seconds] : best) {
+    if (seconds > kHopeless * fastest->seconds) hopeless += listed(method);
+  }
+  unsaved_ += concat(kind, "\t", hopeless, "\n");
 }
 
 void Tuner::save() {

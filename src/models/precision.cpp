@@ -24,4 +24,10 @@ DType model_dtype(const ModelFile& file) {
   return dtype == DType::F16 && file.has_mark(marks::kDecoded) ? DType::BF16 : dtype;
 }
 
+bool is_quantised(const ModelFile& file) {
+  return std::ranges::any_of(parameter_specs(file.config()), [&](const nn::ParameterSpec& spec) {
+    return std::holds_alternative<BlockType>(file.encoding_of(spec));
+  });
+}
+
 }  // namespace weft::models

@@ -13,6 +13,7 @@ namespace weft::models {
 [[nodiscard]] DType model_dtype(const std::vector<Encoding>& parameters);
 /// That of a model that is held as its file has it.
 [[nodiscard]] DType model_dtype(const ModelFile& file);
+[[nodiscard]] bool is_quantised(const ModelFile& file);
 
 /// `precision` as a model of this `dtype` takes it.
 [[nodiscard]] constexpr Precision precision_for(DType dtype, Precision precision) {

@@ -20,7 +20,8 @@ class KvCache {
     std::int64_t head_size = 0;
   };
 
-  /// Room for `positions` tokens of each of `sequences` sequences.
+  /// Room for `positions` tokens of each of `sequences` sequences. With u32, each head is held as
+  /// an `ops::ByteHead`.
   KvCache(const Dimensions& dimensions, std::int64_t sequences, std::int64_t positions, DType dtype,
           const Device& device);
 

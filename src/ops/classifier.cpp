@@ -57,7 +57,7 @@ Tensor add_to_columns(const Tensor& x, const ColumnOffsets& offsets) {
 
 std::string ClassifierLoss::describe() const {
   return concat("classifier_loss(", operand_type(precision), ", ",
-                packing ? packing->name + ", " : "", chunk_bytes, ", ",
+                packing ? concat(packing->name, ops::describe(packing->leeway), ", ") : "", chunk_bytes, ", ",
                 Shape(columns.begin(), columns.end()), ")");
 }
 

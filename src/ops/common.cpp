@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "ops/leeway.h"
 
 namespace weft {
 namespace {
 
 thread_local Precision ambient_precision = Precision::F32;
+thread_local ops::Leeway ambient_leeway = ops::Leeway::None;
 
 }  // namespace
 
@@ -22,6 +24,12 @@ PrecisionScope::~PrecisionScope() { ambient_precision = previous_; }
 Precision PrecisionScope::current() { return ambient_precision; }
 
 namespace ops {
+
+LeewayScope::LeewayScope(Leeway leeway) : previous_(ambient_leeway) { ambient_leeway = leeway; }
+
+LeewayScope::~LeewayScope() { ambient_leeway = previous_; }
+
+Leeway LeewayScope::current() { return ambient_leeway; }
 
 int axis_of(const Tensor& x, int axis) {
   static_cast<void>(x.size(axis));

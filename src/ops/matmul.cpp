@@ -39,7 +39,9 @@ Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
   const Tensors operands = in_one_family({a, b, bias});
   const Tensor left = mixed_operand(operands[0]);
   const Tensor right = mixed_operand(operands[1]);
-  const Tensor sums = bias ? product(left, right) + operands[2] : product(left, right);
+  const bool has_leeway = LeewayScope::current() == Leeway::ShortSums;
+  Tensor sums = graph::make<Matmul>({left, right}, has_leeway ? Leeway::ShortSums : Leeway::None);
+  if (bias) sums = sums + operands[2];
   return left.dtype() == right.dtype() ? convert(sums, left.dtype()) : sums;
 }
 
@@ -47,7 +49,7 @@ Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
 
 Tensor product(const Tensor& a, const Tensor& b) { return graph::make<Matmul>({a, b}); }
 
-std::string Matmul::describe() const { return "matmul"; }
+std::string Matmul::describe() const { return concat("matmul", ops::describe(leeway)); }
 
 Types Matmul::infer(const Types& inputs) const {
   const Shape& a = inputs[0].shape;

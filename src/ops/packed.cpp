@@ -17,7 +17,7 @@ bool holds_rows(const Type& rows, const Packing& packing) {
 
 Packing packing_of(const QuantizedMatrix& matrix) {
   const quant::TypeInfo& info = quant::info_of(matrix.type());
-  return {std::string(info.name), info.format, matrix.width()};
+  return {std::string(info.name), info.format, matrix.width(), LeewayScope::current()};
 }
 
 std::string Unpack::describe() const {
@@ -30,7 +30,7 @@ Types Unpack::infer(const Types& inputs) const {
 }
 
 std::string PackedMatmul::describe() const {
-  return concat("packed_matmul(", packing.name, ", ", packing.width, ")");
+  return concat("packed_matmul(", packing.name, ", ", packing.width, ")", ops::describe(packing.leeway));
 }
 
 // An x in f64, with which gradients are checked, gives f64 through the composite.
@@ -54,7 +54,7 @@ Tensors PackedMatmul::composite(const Tensors& inputs) const {
 }
 
 std::string PackedMatmulGradient::describe() const {
-  return concat("packed_matmul_gradient(", packing.name, ", ", packing.width, ")");
+  return concat("packed_matmul_gradient(", packing.name, ", ", packing.width, ")", ops::describe(packing.leeway));
 }
 
 Types PackedMatmulGradient::infer(const Types& inputs) const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "graph/op.h"
+#include "ops/leeway.h"
 #include "quant/format.h"
 
 namespace weft::ops {
@@ -15,8 +16,10 @@ struct Packing {
   std::string name;  ///< The block type's, such as "q4_k".
   quant::Format format;
   std::int64_t width = 0;
+  Leeway leeway = Leeway::None;  ///< Of products with them.
 };
 
+/// With this thread's leeway.
 [[nodiscard]] Packing packing_of(const QuantizedMatrix& matrix);
 
 /// u32 rows [R, words] → f32 [R, width].

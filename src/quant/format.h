@@ -56,6 +56,16 @@ struct Format {
   bool operator==(const Format&) const = default;
 };
 
+/// A group is the weights that share a scale and an offset: a unit, or half of one.
+[[nodiscard]] constexpr int groups_per_unit(const Format& format) {
+  using Groups = Format::Groups;
+  return format.groups == Groups::TwoScales || format.groups == Groups::Nibbles ? 2 : 1;
+}
+
+[[nodiscard]] constexpr bool has_offsets(const Format& format) {
+  return format.blocks == Format::Blocks::HalfAndOffset;
+}
+
 /// Where the planes of a row start, and where the row ends, in words. The low plane starts at 0.
 struct Planes {
   std::int64_t high, groups, blocks, end;

@@ -68,6 +68,7 @@ Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const T
       summed_loss_(compile([model = model_, precision = *plan.settings().precision](
                                const Tensors& batch) -> Tensors {
         const PrecisionScope scope(precision);
+        const ops::LeewayScope allowed(training_leeway(precision));
         return {summed_loss(model, batch)};
       })),
       prompt_(plan.data.prompt) {

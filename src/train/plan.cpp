@@ -77,8 +77,11 @@ class Planner {
     choose_tokenizer();
     provide_template();
     settings_.model ? adopt_shape() : choose_shape();
-    settings_.precision = run_precision(settings_.precision.value_or(device_.fastest_precision()),
-                                        asked_weights(settings_), plan_.base);
+    const ModelOptions held = asked_weights(settings_);
+    if (!settings_.precision) {
+      settings_.precision = usual_precision(device_, settings_.lora.has_value(), held, plan_.base);
+    }
+    settings_.precision = run_precision(*settings_.precision, held, plan_.base);
     read_data();
     if (settings_.lora && !settings_.lora_tokens && !keeps_tokens_ &&
         !plan_.data.special_targets.empty()) {

@@ -1,6 +1,7 @@
 #include "train/stepper.h"
 
 #include <weft/ops.h>
+#include <weft/transforms.h>
 
 #include <algorithm>
 #include <span>
@@ -8,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "train/keys.h"
+#include "train/trainee.h"
 
 namespace weft::train {
 namespace {
@@ -21,6 +23,7 @@ enum Argument : std::size_t { DropoutKey, TargetCount, FirstOfRows };
 
 optim::TrainingStep::Loss mean_loss(const LanguageModel& model, float dropout, bool recompute) {
   return [=](const Tensors& arguments) {
+    const ops::LeewayScope allowed(training_leeway(PrecisionScope::current()));
     return summed_loss(model, std::span(arguments).subspan(FirstOfRows),
                        {.dropout = {dropout, arguments[DropoutKey]}, .recompute = recompute}) /
            arguments[TargetCount];

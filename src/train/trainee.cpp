@@ -27,6 +27,16 @@ bool is_table(const nn::Parameter& parameter) {
 
 }  // namespace
 
+Precision usual_precision(const Device& device, bool is_lora, const ModelOptions& held,
+                          const Path& base) {
+  const DeviceInfo& info = device.info();
+  const bool has_bytes = info.kind != DeviceKind::Cpu && std::ranges::count(info.features, "int8-dot") > 0;
+  if (!is_lora || !has_bytes || held.dtype) return device.fastest_precision();
+  const bool is_quantised =
+      held.quantization || (!base.empty() && models::is_quantised(models::ModelFile::open(base)));
+  return is_quantised ? Precision::Mixed : device.fastest_precision();
+}
+
 Precision run_precision(Precision precision, const ModelOptions& held, const Path& base) {
   if (precision != Precision::Mixed || held.dtype == DType::F16) return precision;
   if (held.quantization || held.dtype == DType::BF16) return Precision::MixedBf16;

@@ -9,8 +9,19 @@
 #include <string_view>
 
 #include "base/file.h"
+#include "ops/leeway.h"
 
 namespace weft::train {
+
+/// What a run takes unless it is told: mixed where the device has matrix units, or can multiply in
+/// bytes by the quantised base of an adapter.
+[[nodiscard]] Precision usual_precision(const Device& device, bool is_lora, const ModelOptions& held,
+                                        const Path& base);
+
+/// Only a quantised base has any use for it.
+[[nodiscard]] constexpr ops::Leeway training_leeway(Precision precision) {
+  return precision == Precision::F32 ? ops::Leeway::None : ops::Leeway::Bytes;
+}
 
 /// `precision` as a run takes it: `Mixed` means bf16, unless the model is fresh or is known to fit
 /// f16 because it is held or stored so. A fresh one has no `base`.

@@ -51,7 +51,7 @@ TEST(StepPlan, ABatchReadsEachWeightOnceOnMatrixUnitsAndFillsTheGpu) {
       const gpu::GemmTiling tiling = gpu::gemm_tilings(product, h100).at(0);
       SCOPED_TRACE(product.describe() + ": " + tiling.describe());
       EXPECT_EQ(product.m, rows);
-      EXPECT_TRUE(tiling.matrix_unit);
+      EXPECT_EQ(tiling.method, gpu::Method::Tiles);
       EXPECT_EQ(tiling.m, rows);
       EXPECT_GE(product.n / tiling.n * tiling.splits, 1.5 * h100.compute_units);
       weights += product.n * product.k;

@@ -17,7 +17,7 @@ using Probe = DeviceTest;
 
 TEST(Findings, OneStrayThreadIsEnough) {
   const auto with_stray = [](std::int64_t place) {
-    std::vector<float> found(2 * gpu::kProbeThreads, 1);
+    std::vector<float> found(gpu::kProbeRows * gpu::kProbeThreads, 1);
     found[place] = 0;
     return gpu::confirmed({.subgroup_size = 32}, found);
   };
@@ -25,6 +25,8 @@ TEST(Findings, OneStrayThreadIsEnough) {
   EXPECT_FALSE(with_stray(255).truncates_halves);
   EXPECT_EQ(with_stray(256).subgroup_size, 32);
   EXPECT_TRUE(with_stray(256).truncates_halves);
+  EXPECT_FALSE(with_stray(256).flushes_halves);
+  EXPECT_TRUE(with_stray(512).flushes_halves);
 }
 
 TEST_P(Probe, SubgroupsThatAreNarrowerThanClaimedAreNotUsed) {

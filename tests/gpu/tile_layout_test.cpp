@@ -19,7 +19,7 @@ std::vector<float> ptx_layout() {
 }
 
 TEST(TileLayout, IsReadFromAProbe) {
-  const std::optional<TileLayout> layout = read_probe(ptx_layout(), 32, 16);
+  const std::optional<TileLayout> layout = read_probe(ptx_layout(), 32, {16, 16, 16});
   ASSERT_TRUE(layout);
   EXPECT_EQ(layout->rows, (std::vector{0, 8}));
   EXPECT_EQ(layout->columns, (std::vector{0, 1, 8, 9}));
@@ -30,14 +30,14 @@ TEST(TileLayout, IsReadFromAProbe) {
 TEST(TileLayout, IsRefusedWhereTheTwoTilesDiffer) {
   std::vector<float> found = ptx_layout();
   std::swap(found[256], found[257]);
-  EXPECT_FALSE(read_probe(found, 32, 16));
+  EXPECT_FALSE(read_probe(found, 32, {16, 16, 16}));
 }
 
 TEST(TileLayout, IsRefusedWhereLanesFollowNoPattern) {
   std::vector<float> found = ptx_layout();
   for (const int tile : {0, 256}) std::swap(found[tile + (3 * 8)], found[tile + (5 * 8)]);
-  EXPECT_FALSE(read_probe(found, 32, 16));
-  EXPECT_FALSE(read_probe(std::vector<float>(512), 32, 16));
+  EXPECT_FALSE(read_probe(found, 32, {16, 16, 16}));
+  EXPECT_FALSE(read_probe(std::vector<float>(512), 32, {16, 16, 16}));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <weft/rope.h>
 
+#include "ops/attention.h"
 #include "ops/table.h"
 
 namespace weft::test {
@@ -152,6 +153,30 @@ Case& add_cached(Table& table, const std::string& name, const Setup& setup, cons
       .rounds(is_half(cache.dtype) ? 2 : 0);
 }
 
+/// A prompt and then one token, through a cache in Q8_0. In f64 the cache holds floats instead.
+Case& add_in_bytes(Table& table, const std::string& name, const Setup& setup, std::int64_t blocks) {
+  std::vector<Input> inputs = setup.operands();
+  inputs.push_back(rotation(1, setup.queries, setup.width));
+  const auto function = [=](const Tensors& x) {
+    const Device device = x[0].device();
+    const bool is_exact = x[0].dtype() == DType::F64;
+    const std::int64_t stored = is_exact ? setup.width : ops::ByteHead{setup.width}.words();
+    const Variable cache(
+        zeros({blocks, 16, 2, setup.groups, stored}, is_exact ? DType::F64 : DType::U32, device));
+    const auto attend = [&](std::int32_t begin, std::int32_t end) {
+      const auto part = [&](int i) { return slice(x[i], 1, begin, end); };
+      const CacheLayout layout{tensor(std::vector{begin, end - begin}, {1, 2}, device),
+                               reshape(arange(blocks, DType::I32, device), {1, blocks})};
+      return cached_attention(part(0), part(1), part(2), part(3), cache, layout);
+    };
+    const auto last = static_cast<std::int32_t>(setup.queries - 1);
+    return Tensors{attend(0, last - 1), attend(last - 1, last), attend(last, last + 1)};
+  };
+  Case& added = table.add("cached_attention_q8_" + name, inputs, function).forward_only();
+  added.byte_roundings = 2;
+  return added;
+}
+
 void add_decoding(Table& table) {
   constexpr DType kHalf = DType::F16;
   add_cached(table, "decode", {.batch = 3, .queries = 1}, {4, 3, {0, 1, 11, 1, 4, 1}});
@@ -170,6 +195,12 @@ void add_decoding(Table& table) {
   add_cached(table, "decode_rotated",
              {.batch = 2, .queries = 1, .heads = 4, .groups = 2, .width = 64},
              {16, 10, {150, 1, 0, 1}, kHalf, true});
+  add_cached(table, "decode_group",
+             {.batch = 2, .queries = 1, .heads = 6, .groups = 2, .width = 24},
+             {64, 12, {700, 1, 130, 1}, DType::BF16, true});
+  add_in_bytes(table, "64", {.queries = 40, .heads = 4, .groups = 2, .width = 64}, 40);
+  add_in_bytes(table, "40", {.queries = 9, .width = 40}, 1);
+  add_in_bytes(table, "mixed", {.queries = 20, .width = 16}, 2).mixed(Precision::MixedBf16);
   add_cached(table, "decode_paged", {.batch = 2, .queries = 1}, {8, 6, {47, 1, 20, 1}}).paged();
 
   add_cached(table, "prefill", {.batch = 2, .queries = 7}, {4, 3, {0, 7, 3, 5}});

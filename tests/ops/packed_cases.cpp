@@ -8,6 +8,7 @@
 #include "ops/table.h"
 #include "quant/rows.h"
 #include "quant/types.h"
+#include "support/devices.h"
 
 namespace weft::test {
 namespace {
@@ -98,6 +99,79 @@ void add_packed_cases(Table& table) {
            })
       .forward_only()
       .paged();
+}
+
+namespace {
+
+/// Whole numbers up to 127, with that size in every 16, so that bytes hold them exactly. Each 32
+/// have a power of two of their own, from 1/16 to 16 times the usual.
+Input exact_in_bytes(std::int64_t m, std::int64_t k) {
+  Input input{.shape = {m, k}, .values = random_values(m * k, 7, -127, 127)};
+  for (std::int64_t i = 0; i < m * k; ++i) {
+    const float level = i % 16 == i / 16 % 16 ? std::copysign(127.0F, input.values[i]) : std::round(input.values[i]);
+    input.values[i] = std::ldexp(level, static_cast<int>(i / 32 % 9) - 11);
+  }
+  return input;
+}
+
+/// Channels beyond f16's range beside usual ones, and a row far below it.
+Input with_outliers(std::int64_t m, std::int64_t k) {
+  Input input{.shape = {m, k}, .values = random_values(m * k, 8)};
+  for (std::int64_t i = 0; i < m * k; ++i) {
+    if (i % k / 64 == 1 && i / k % 3 == 0) input.values[i] *= 1e6F;
+    if (i / k == 1) input.values[i] *= 1e-9F;
+  }
+  return input;
+}
+
+/// Each row of the result is divided by the size of its input, so that all rows count alike.
+Case& add_scaled(Table& table, const std::string& kind, Input x, const Weights& w) {
+  const std::int64_t m = x.shape[0];
+  const auto function = [w](const Tensors& in) {
+    const Tensor size = reshape(sqrt(mean(in[0] * in[0], {1})), {-1, 1});
+    return Tensors{linear(in[0], w.beside(in[0])) / size};
+  };
+  return table.add(w.name(kind, m), {std::move(x)}, function).forward_only();
+}
+
+void add_short_dense(Table& table, const std::string& name, DType half, bool is_transposed) {
+  const Shape shape = is_transposed ? Shape{45, 200} : Shape{200, 45};
+  table
+      .add("short_sums_" + name, {floats({37, 200}), weights(shape, 200, half)},
+           [=](const Tensors& x) {
+             return Tensors{matmul(x[0], is_transposed ? transpose(x[1]) : x[1])};
+           })
+      .forward_only()
+      .in_short_sums();
+}
+
+}  // namespace
+
+void add_rounded_cases(Table& table) {
+  for (const quant::TypeInfo& info : quant::all_types()) {
+    const Weights w{info.type, odd_width(info.type), 21};
+    add_scaled(table, "bytes_gemm", exact_in_bytes(19, w.k), w).in_bytes(0);
+    add_scaled(table, "bytes_gemv", exact_in_bytes(1, w.k), w).in_bytes(0);
+  }
+  const Weights wide{BlockType::Q4_K, 2304, 70};
+  add_layer(table, "bytes_gemm_large", 130, wide).in_bytes(1).forward_only();
+  add_layer(table, "bytes_gemv_rows", 3, wide).in_bytes(1).forward_only();
+  add_layer(table, "bytes_gemm_bf16", 40, {BlockType::Q4_0, 96, 45})
+      .mixed(Precision::MixedBf16)
+      .in_bytes(1)
+      .forward_only();
+  add_scaled(table, "bytes_outliers", with_outliers(12, 256), {BlockType::Q4_K, 256, 24}).in_bytes(1);
+  add_scaled(table, "bytes_outliers", with_outliers(2, 256), {BlockType::Q6_K, 256, 24}).in_bytes(1);
+  add_backward(table, "bytes_backward", 33, {BlockType::Q5_0, 160, 70}).in_bytes(2);
+  add_backward(table, "bytes_backward", 20, {BlockType::Q6_K, 256, 130}).in_bytes(2);
+
+  add_layer(table, "short_sums", 33, {BlockType::Q5_0, 96, 45}).in_short_sums().forward_only();
+  add_layer(table, "short_sums", 130, {BlockType::Q6_K, 1024, 70}).in_short_sums().forward_only();
+  add_scaled(table, "short_sums_outliers", with_outliers(12, 256), {BlockType::Q4_K, 256, 24})
+      .in_short_sums();
+  add_short_dense(table, "f16", DType::F16, true);
+  add_short_dense(table, "f16_by_rows", DType::F16, false);
+  add_short_dense(table, "bf16", DType::BF16, true);
 }
 
 }  // namespace weft::test

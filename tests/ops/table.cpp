@@ -75,6 +75,19 @@ Case& Case::rounds(int times) {
   return *this;
 }
 
+Case& Case::in_bytes(int times) {
+  leeway = ops::Leeway::Bytes;
+  byte_roundings = times;
+  return *this;
+}
+
+// Each of two lanes rounds its running sum 32 times, when that holds 16 terms on average. The
+// operands and the sum of the lanes are rounded once each.
+Case& Case::in_short_sums() {
+  leeway = ops::Leeway::ShortSums;
+  return rounds(16 + 3);
+}
+
 Case& Case::forward_only() {
   has_gradient = false;
   return *this;
@@ -87,6 +100,7 @@ Case& Case::paged() {
 
 std::optional<DType> Case::half() const {
   if (precision != Precision::F32) return operand_type(precision);
+  if (leeway == ops::Leeway::ShortSums) return DType::F16;
   const auto input = std::ranges::find_if(inputs, is_half, &Input::dtype);
   return input == inputs.end() ? std::nullopt : std::optional(input->dtype);
 }
@@ -111,6 +125,7 @@ Tensors Case::arguments(const Device& device, bool wide) const {
 
 Tensors Case::outputs(const Tensors& arguments) const {
   const PrecisionScope scope(precision);
+  const ops::LeewayScope allowed(leeway);
   return function(arguments);
 }
 
@@ -147,6 +162,7 @@ const std::vector<Case>& Table::cases() {
     add_reduction_cases(result);
     add_matmul_cases(result);
     add_packed_cases(result);
+    add_rounded_cases(result);
     add_layer_cases(result);
     add_loss_cases(result);
     add_attention_cases(result);

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "ops/leeway.h"
+
 // The op table: one list of cases, from which table_test.cpp derives every check of an op.
 
 namespace weft::test {
@@ -42,16 +44,25 @@ struct Case {
 
   /// How often a term of an output is rounded to a half before it joins its sum. See tolerance.h.
   int roundings = 0;
+  /// The same for bytes.
+  int byte_roundings = 0;
+  /// A case with leeway runs by each method that it allows.
+  ops::Leeway leeway = ops::Leeway::None;
 
   /// In mixed precision a product rounds its two operands and its result.
   Case& mixed(Precision kind = Precision::Mixed);
   Case& rounds(int times);
+  /// Lets a product round `times` of its operands to bytes.
+  Case& in_bytes(int times);
+  Case& in_short_sums();
   Case& forward_only();
   /// Runs on "tiny_limits" although an input exceeds a binding there. Smaller cases always do.
   Case& paged();
 
   /// The half that any value is held in.
   [[nodiscard]] std::optional<DType> half() const;
+  /// Whether devices may round it in different ways, so that only f64 can judge it.
+  [[nodiscard]] bool is_rounded() const { return leeway != ops::Leeway::None || byte_roundings > 0; }
   [[nodiscard]] bool fits_tiny_limits() const;
   [[nodiscard]] bool is_differentiated(std::size_t input) const;
   /// The same values on every device. With `wide`, floats are f64.
@@ -78,6 +89,7 @@ void add_indexing_cases(Table& table);
 void add_reduction_cases(Table& table);
 void add_matmul_cases(Table& table);
 void add_packed_cases(Table& table);
+void add_rounded_cases(Table& table);
 void add_layer_cases(Table& table);
 void add_loss_cases(Table& table);
 void add_attention_cases(Table& table);

@@ -89,7 +89,10 @@ struct Trial {
   const Case* op;
   std::string device;
 
-  [[nodiscard]] std::string name() const { return op->name + "_" + device; }
+  [[nodiscard]] std::string name() const {
+ std::string text = op->name + "_" + device;
+ std::ranges::replace(text, '-', '_');
+ return text; }
 };
 
 void PrintTo(const Trial& trial, std::ostream* stream) { *stream << trial.name(); }
@@ -107,14 +110,32 @@ std::vector<Trial> trials(const std::vector<std::string>& devices, bool needs_gr
   return result;
 }
 
+/// A case with leeway runs by each method that it is for. Where nothing is timed, the other devices
+/// would use none of them.
+std::vector<Trial> gpu_trials() {
+  std::vector<Trial> result = trials(gpu_devices());
+  std::erase_if(result, [](const Trial& trial) { return trial.op->leeway != ops::Leeway::None; });
+  for (const Case& op : Table::cases()) {
+    if (op.leeway == ops::Leeway::None) continue;
+    for (const std::string& device : rounding_devices(op.leeway == ops::Leeway::Bytes)) {
+      result.push_back({&op, device});
+    }
+  }
+  return result;
+}
+
+Results expected_of(const Case& op) {
+  return op.is_rounded() ? compute(op, device("composites"), true) : compute(op, device("cpu"));
+}
+
 using Parity = testing::TestWithParam<Trial>;
 
 TEST_P(Parity, WithTheCpu) {
   const Case& op = *GetParam().op;
-  expect_close(op, compute(op, device(GetParam().device)), compute(op, device("cpu")));
+  expect_close(op, compute(op, device(GetParam().device)), expected_of(op));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Parity, testing::ValuesIn(trials(gpu_devices())), trial_name);
+INSTANTIATE_TEST_SUITE_P(, Parity, testing::ValuesIn(gpu_trials()), trial_name);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Parity);
 
 /// Where tests/browser/test_ops.py has put what the `browser` driver computed for a trial.
@@ -123,7 +144,7 @@ Path browser_file(const Trial& trial) {
 }
 
 std::vector<Trial> browser_trials() {
-  std::vector<Trial> found = trials({"browser", "baseline"});
+  std::vector<Trial> found = trials({"browser", "baseline", "int8", "f16-sums"});
   std::erase_if(found, [](const Trial& trial) { return !is_file(browser_file(trial)); });
   return found;
 }
@@ -140,7 +161,7 @@ TEST_P(Browser, AgreesWithTheCpu) {
     return tensors;
   };
   const Case& op = *GetParam().op;
-  expect_close(op, {all("output"), all("gradient")}, compute(op, device("cpu")));
+  expect_close(op, {all("output"), all("gradient")}, expected_of(op));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Browser, testing::ValuesIn(browser_trials()), trial_name);

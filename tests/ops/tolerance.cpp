@@ -48,8 +48,12 @@ testing::AssertionResult is_within_tolerance(const Case& op, Pass pass, const Te
   // as squares. So a sum errs by 0.42 sqrt(n) roundoffs of its typical size, even where its terms
   // happen to cancel. Six such deviations are allowed.
   constexpr double kDeviations = 6 * 0.42;
-  const double share =
-      kDeviations * std::sqrt(roundings_of(op, pass)) * roundoff(op.half().value_or(DType::F16));
+  // Bytes step by 1/127 of their group's largest value, which for the table's inputs is at most 2.5
+  // times the typical one. An error that is uniform over a step has a deviation of 1/√12 of it.
+  const double byte_share = 6 * 2.5 / (127 * std::sqrt(12.0));
+  const double share = std::hypot(
+      kDeviations * std::sqrt(roundings_of(op, pass)) * roundoff(op.half().value_or(DType::F16)),
+      byte_share * std::sqrt(op.byte_roundings));
   const double f32_share = pass == Pass::Forward ? 1e-4 : 1e-3;
   const double rms = rms_of(values);
   const std::size_t width = expected.rank() == 0 ? 1 : expected.size(-1);

@@ -1,7 +1,7 @@
 #pragma once
 
 // How far a result of the op table may be from the expected one. Each element's bound adds up three
-// parts, of which the last two exist only where something is really rounded to a half:
+// parts, of which the last two exist only where something is really rounded to a half or a byte:
 //
 // - what f32 arithmetic may lose;
 // - one step of the half, if the result is one, since two devices may round to either neighbour;

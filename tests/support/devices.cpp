@@ -7,15 +7,29 @@
 
 #include "api/open.h"
 #include "base/fail.h"
+#include "gpu/backend.h"
 
 namespace weft::test {
 namespace {
+
+/// As a test's name can spell it.
+std::string spelt(gpu::Method method) {
+  std::string name(name_of(method));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
 
 Device open(const std::string& name) {
   api::OpenOptions options{.poison = true};
   if (name == "composites") {
     options.composites_only = true;
     return api::open_device("cpu", options);
+  }
+  if (const std::size_t at = name.find("_by_"); at != std::string::npos) {
+    options.edit_backend = [&](gpu::BackendOptions& backend) {
+      backend.method = *std::ranges::find(gpu::kMethods, name.substr(at + 4), spelt);
+    };
+    return api::open_device(name.substr(0, at), options);
   }
   if (name == "tiny_limits") {
     options.edit_capabilities = [](gpu::Capabilities& capabilities) {
@@ -79,6 +93,16 @@ std::vector<std::string> all_devices() {
 }
 
 std::vector<std::string> gpu_devices() { return all_but("cpu"); }
+
+std::vector<std::string> rounding_devices(bool in_bytes) {
+  std::vector<std::string> names;
+  for (const gpu::Method method : gpu::kMethods) {
+    if (!needs_leeway(method) || uses_bytes(method) != in_bytes) continue;
+    if (WEFT_TEST_WEBGPU && !uses_matrix_unit(method)) names.push_back("webgpu_by_" + spelt(method));
+    if (WEFT_TEST_VULKAN) names.push_back("vulkan_by_" + spelt(method));
+  }
+  return names;
+}
 
 std::vector<std::string> full_size_devices() { return all_but("tiny_limits"); }
 

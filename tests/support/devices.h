@@ -20,6 +20,7 @@ inline constexpr std::int64_t kTinyBindingBytes = 8192;
 ///     baseline     webgpu with WebGPU's default limits and no optional feature
 ///     tiny_limits  baseline with `kTinyBindingBytes` to a buffer and 5 workgroups to a grid axis
 ///     vulkan
+///     DRIVER_by_M  takes the method M, such as int8 or matrix_f16_sums, wherever it applies
 ///     composites   the cpu, with each op that has a composite replaced by it; in no list below
 [[nodiscard]] const Device& device(std::string_view name = "cpu");
 
@@ -27,6 +28,8 @@ inline constexpr std::int64_t kTinyBindingBytes = 8192;
 [[nodiscard]] std::vector<std::string> all_devices();
 /// Those but "cpu".
 [[nodiscard]] std::vector<std::string> gpu_devices();
+/// One for each driver and each method that multiplies in bytes, or else that has short sums.
+[[nodiscard]] std::vector<std::string> rounding_devices(bool in_bytes);
 /// All but "tiny_limits", which only the smallest tensors fit.
 [[nodiscard]] std::vector<std::string> full_size_devices();
 

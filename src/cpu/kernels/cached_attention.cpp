@@ -3,6 +3,7 @@
 #include <span>
 
 #include "cpu/kernels/attention_head.h"
+#include "cpu/kernels/byte_heads.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/simd/rows.h"
 
@@ -81,7 +82,7 @@ class CachedAttention {
     if (!Range{0, capacity}.contains(first) || count <= 0) return sequence;
     sequence.fresh = Range::sized(first, std::min({count, tokens_, capacity - first}));
     sequence.seen = {oldest_seen(first), sequence.fresh.end};
-    if (sequence.fresh.size() == 1 && simd::can_stream(cache_.matrix(0, 1, 4))) {
+    if (sequence.fresh.size() == 1 && (is_in_bytes() || simd::can_stream(cache_.matrix(0, 1, 4)))) {
       sequence.segments.end += ceil_div(sequence.seen.size(), kSegmentKeys);
     }
     return sequence;
@@ -103,12 +104,27 @@ class CachedAttention {
           blocks_.element<std::int32_t>(batch * blocks_.size(1) + position / block_size_);
       if (Range{0, cache_.size(0)}.contains(block)) {
         const std::int64_t line = block * block_size_ * 2 + static_cast<int>(part);
-        const Matrix whole = cache_.matrix((line * groups_ + group) * width_, 1, 4);
+        const Matrix whole = cache_.matrix((line * groups_ + group) * cache_.size(4), 1, 4);
         body(whole.with_rows(Range::sized(row, count)),
              Range::sized(position - positions.begin, count));
       }
       position += count;
     }
+  }
+
+  [[nodiscard]] bool is_in_bytes() const { return cache_.dtype() == DType::U32; }
+
+  /// The same for reading, with `stored` as floats of some type.
+  template <class Body>
+  void read_blocks(Part part, std::int64_t batch, std::int64_t group, Range positions,
+                   const Body& body) const {
+    if (!is_in_bytes()) return for_each_block(part, batch, group, positions, body);
+    const ScratchMatrix room(block_size_, width_);
+    for_each_block(part, batch, group, positions, [&](const Matrix& words, Range rows) {
+      const Matrix floats = room.with_rows({0, rows.size()});
+      widen_byte_heads(words, floats);
+      body(floats, rows);
+    });
   }
 
   /// Turns each row by the rotation of its token, if there is one. The first is at `first_token`,
@@ -129,7 +145,7 @@ class CachedAttention {
     const auto copy = [&](const Matrix& stored, Range tokens) {
       const Matrix rows = room.load(fresh.with_rows(tokens));
       if (part == Part::Keys) rotate(rows, sequence.batch, tokens.begin);
-      store(rows, stored);
+      is_in_bytes() ? round_to_byte_heads(rows, stored) : store(rows, stored);
     };
     for_each_block(part, sequence.batch, group, sequence.fresh, copy);
   }
@@ -142,7 +158,7 @@ class CachedAttention {
                      sequence.fresh.begin + tokens.end};
     const auto gather = [&](Part which, const ScratchMatrix& to) {
       to.clear();
-      for_each_block(which, sequence.batch, head / (heads_ / groups_), seen,
+      read_blocks(which, sequence.batch, head / (heads_ / groups_), seen,
                      [&](const Matrix& stored, Range rows) { widen(stored, to.with_rows(rows)); });
     };
     const ScratchMatrix q(tokens.size(), width_);
@@ -187,7 +203,7 @@ class CachedAttention {
     const Matrix all_heads = q_.matrix(batch * tokens_ * heads_ * width_, 2, 3);
     rotate(q.load(all_heads.with_rows(row_range(group, heads))), batch, 0, 0);
     weights.clear();
-    for_each_block(Part::Keys, batch, group, seen, [&](const Matrix& keys, Range rows) {
+    read_blocks(Part::Keys, batch, group, seen, [&](const Matrix& keys, Range rows) {
       for (std::int64_t head = 0; head < heads; ++head) {
         simd::multiply_vector(q.at<float>(head), keys.transposed(),
                               weights.at<float>(head, rows.begin));
@@ -201,7 +217,7 @@ class CachedAttention {
       partial[width_] = std::max(simd::largest(scores, seen.size()), -FLT_MAX);
       partial[width_ + 1] = simd::exponentiate(scores, partial[width_], scores, seen.size());
     }
-    for_each_block(Part::Values, batch, group, seen, [&](const Matrix& values, Range rows) {
+    read_blocks(Part::Values, batch, group, seen, [&](const Matrix& values, Range rows) {
       for (std::int64_t head = 0; head < heads; ++head) {
         simd::multiply_vector(weights.at<float>(head, rows.begin), values,
                               partials.at<float>(head));

@@ -45,7 +45,7 @@ class PackedMatmul {
   void multiply_tiled(ThreadPool& pool) const {
     const std::int64_t units = x_.columns / kUnit;
     const ScratchArray<simd::RoundedUnit> strips(ceil_div(x_.rows, simd::kTileRows) * units);
-    const ScratchMatrix group_sums(x_.rows, units * simd::groups_per_unit(weights_.format));
+    const ScratchMatrix group_sums(x_.rows, units * groups_per_unit(weights_.format));
     const simd::RoundedRows x{strips.data(), units, group_sums};
     const std::int64_t grain = round_up(rows_per_grain(x_.columns), simd::kTileRows);
     parallel_parts(pool, x_.rows, grain, [&](Range rows) {

@@ -31,16 +31,6 @@ class ContiguousRows : public PackedRows {
   ScratchArray<float> room_;
 };
 
-/// A group is the weights that share a scale and an offset: a unit, or half of one.
-[[nodiscard]] constexpr int groups_per_unit(const quant::Format& format) {
-  using Groups = quant::Format::Groups;
-  return format.groups == Groups::TwoScales || format.groups == Groups::Nibbles ? 2 : 1;
-}
-
-[[nodiscard]] constexpr bool has_offsets(const quant::Format& format) {
-  return format.blocks == quant::Format::Blocks::HalfAndOffset;
-}
-
 /// What a loop over a format's codes is compiled for.
 template <int Low, int High, bool NonLinear = false>
 struct Codes {

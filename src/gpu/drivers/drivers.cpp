@@ -89,8 +89,13 @@ DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
   if (capabilities.i64) info.features.emplace_back("i64");
   if (capabilities.subgroup_size > 0) info.features.emplace_back("subgroups");
   if (capabilities.timestamps) info.features.emplace_back("timestamps");
-  if (!capabilities.matrix_shapes.empty()) info.features.emplace_back("matrix");
-  if (!capabilities.bf16_matrix_shapes.empty()) info.features.emplace_back("matrix-bf16");
+  if (capabilities.byte_dots) info.features.emplace_back("int8-dot");
+  for (const auto& [kind, name] : {std::pair{TileKind::F16, "matrix"},
+                                   {TileKind::Bf16, "matrix-bf16"},
+                                   {TileKind::ShortF16, "matrix-f16-sums"},
+                                   {TileKind::Bytes, "matrix-int8"}}) {
+    if (tile_shape(capabilities, kind)) info.features.emplace_back(name);
+  }
 
   const auto add_limit = [&](const char* name, std::uint64_t value) {
     if (value > 0) info.limits[name] = value;

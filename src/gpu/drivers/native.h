@@ -65,6 +65,12 @@ class NativeDevice {
 /// PCI's numbers for these makers.
 inline constexpr std::uint32_t kNvidia = 0x10DE;
 inline constexpr std::uint32_t kAmd = 0x1002;
+inline constexpr std::uint32_t kIntel = 0x8086;
+
+/// `Capabilities::registers` of a maker's GPUs, which no API tells.
+[[nodiscard]] constexpr int registers_of(std::uint32_t vendor) {
+  return vendor == kNvidia || vendor == kAmd ? 256 : 128;
+}
 
 /// A GPU as one API offers it.
 struct Adapter {

@@ -42,9 +42,9 @@ struct Problem {
                                     spec.causal ? "" : " full", spec.dropout > 0 ? " dropout" : "");
     const std::int64_t keys_seen = spec.causal ? k.shape[1] - (queries() / 2) : k.shape[1];
     const double flops = 2.0 * products * static_cast<double>(q.count() * keys_seen);
-    Choice choice{name, flops, {}};
+    Choice choice{.problem = name, .kind = concat("attention ", q.dtype), .work = flops};
     for (const AttentionTiling& tiling : attention_tilings(lowering, pass, q, k, v)) {
-      choice.variants.push_back({tiling.describe(), [=](Lowering& into) {
+      choice.variants.push_back({tiling.describe(), tiling.method(), [=](Lowering& into) {
                                    into.add(name, flops, [&](Kernel& k) { kernel(k, tiling); });
                                  }});
     }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/kernels/head_row.h"
 #include "gpu/kernels/stage.h"
 #include "gpu/kernels/tile_scale.h"
 
@@ -25,6 +26,7 @@ struct AttentionTiling {
   [[nodiscard]] int threads(const Capabilities& device) const {
     return rows / part_rows * (team > 0 ? team : device.subgroup_size);
   }
+  [[nodiscard]] Method method() const { return team > 0 ? Method::Floats : Method::Tiles; }
   [[nodiscard]] std::string describe() const;
 };
 
@@ -36,7 +38,7 @@ enum class AttentionPass : std::uint8_t { Forward, QueryGradient, KeyGradient };
                                                              const View& k, const View& v);
 
 /// The vector of a head at a row; empty beyond the last.
-using RowSource = std::function<Operand(U32)>;
+using RowSource = std::function<HeadRow(U32)>;
 /// A thread's scalars, by its `rows()` and then its `columns()`.
 using Weights = std::vector<std::vector<F32>>;
 

@@ -18,27 +18,26 @@ class MatrixEngine final : public AttentionEngine {
                const Lowering& lowering)
       : tiling_(tiling),
         operands_(operands),
-        is_scaled_(tile_type(lowering.device(), operands) != operands),
+        shape_(tiles_for(lowering.device(), operands)),
+        is_scaled_(half_of(shape_) != operands),
         layout_(*lowering.tile_layout()),
-        shape_(*tile_shape(lowering.device())),
         subgroup_size_(lowering.device().subgroup_size),
         head_size_(head_size),
-        size_(shape_.m),
-        down_(tiling.part_rows / size_),
-        across_(tiling.step / size_),
-        deep_(head_size / size_),
-        first_(tile_pool(), 0, tiling.staged, head_size),
-        second_(tile_pool(), first_.end(), tiling.staged, head_size),
+        down_(tiling.part_rows / shape_.m),
+        across_(tiling.step / shape_.n),
+        deep_(head_size / shape_.n),
+        first_(tile_pool(), 0, {tiling.staged, head_size / 8}),
+        second_(tile_pool(), first_.end(), {tiling.staged, head_size / 8}),
         scales_{TileScale("first_scale", is_scaled_), TileScale("second_scale", is_scaled_)} {
-    use_tiles(shape_, tile_type(lowering.device(), operands));
+    use_tiles(shape_);
   }
 
   [[nodiscard]] std::vector<U32> rows() const override {
-    return coordinates(own_row() + lane_offset(&TileLayout::Offset::row), down_, layout_.rows);
+    return coordinates(own_row() + lane_offset(&TileLayout::Offset::row), down_, shape_.m, layout_.rows);
   }
 
   [[nodiscard]] std::vector<U32> columns() const override {
-    return coordinates(lane_offset(&TileLayout::Offset::column), across_, layout_.columns);
+    return coordinates(lane_offset(&TileLayout::Offset::column), across_, shape_.n, layout_.columns);
   }
 
   [[nodiscard]] F32 across_columns(Code combine, F32 value) const override {
@@ -53,7 +52,7 @@ class MatrixEngine final : public AttentionEngine {
   }
 
   [[nodiscard]] Held hold(const RowSource& own) const override {
-    const HalfLines lines(tile_pool(), 0, tiling_.rows, head_size_);
+    const SharedLines lines(tile_pool(), 0, {tiling_.rows, head_size_ / 8});
     TileScale scale("held_scale", is_scaled_);
     const Stage stage = scale.applied_to(stage_rows(lines, own));
     const std::vector<Expr> part = stage.fetch(0);
@@ -63,8 +62,8 @@ class MatrixEngine final : public AttentionEngine {
     barrier();
     Held held{.parts = {}, .unit = scale.unit()};
     for (int i = 0; i < down_ * deep_; ++i) {
-      held.parts.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * size_,
-                                      i % deep_ * size_, false));
+      held.parts.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * shape_.m,
+                                      i % deep_ * shape_.n / 2, false));
     }
     return held;
   }
@@ -81,7 +80,7 @@ class MatrixEngine final : public AttentionEngine {
       std::vector<Var<Expr>> scores = zero_tiles(down_);
       for (int d = 0; d < deep_; ++d) {
         const Expr other =
-            lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, true);
+            lines(place).tile(Element::RightTile, 0, first + j * shape_.n, d * shape_.n / 2, true);
         for (int i = 0; i < down_; ++i) multiply_add(scores[i], held.parts[(i * deep_) + d], other);
       }
       for (int i = 0; i < down_; ++i) {
@@ -120,7 +119,7 @@ class MatrixEngine final : public AttentionEngine {
       }
       for (int d = 0; d < deep_; ++d) {
         const Expr other =
-            lines(place).tile(Element::RightTile, 0, first + j * size_, d * size_, false);
+            lines(place).tile(Element::RightTile, 0, first + j * shape_.n, d * shape_.n / 2, false);
         for (int i = 0; i < down_; ++i) multiply_add(totals.parts[(i * deep_) + d], left[i], other);
       }
     }
@@ -141,13 +140,13 @@ class MatrixEngine final : public AttentionEngine {
       const auto tiles = totals.parts.begin() + (i * deep_);
       drain_tiles(
           {tiles, tiles + deep_}, shape_, subgroup_size_, [&](U32 row, U32 column, F32 four) {
-            own(own_row() + i * size_ + row).store(column, four * totals.scale.unit(), Tie::Either);
+            own(own_row() + i * shape_.m + row).store(column, four * totals.scale.unit(), Tie::Either);
           });
     }
   }
 
  private:
-  [[nodiscard]] const HalfLines& lines(int place) const { return place == 0 ? first_ : second_; }
+  [[nodiscard]] const SharedLines& lines(int place) const { return place == 0 ? first_ : second_; }
   [[nodiscard]] U32 own_row() const { return thread() / subgroup_size_ * tiling_.part_rows; }
   [[nodiscard]] int elements() const { return static_cast<int>(layout_.elements.size()); }
 
@@ -168,18 +167,18 @@ class MatrixEngine final : public AttentionEngine {
     return offset;
   }
 
-  [[nodiscard]] std::vector<U32> coordinates(U32 first, int tiles,
-                                             const std::vector<int>& within) const {
+  [[nodiscard]] static std::vector<U32> coordinates(U32 first, int tiles, int extent,
+                                             const std::vector<int>& within) {
     std::vector<U32> result;
     for (int tile = 0; tile < tiles; ++tile) {
-      for (const int offset : within) result.push_back(first + (tile * size_ + offset));
+      for (const int offset : within) result.push_back(first + (tile * extent + offset));
     }
     return result;
   }
 
-  [[nodiscard]] Stage stage_rows(const HalfLines& lines, const RowSource& source) const {
-    return lines.stage([=, this](U32 position, U32 line, U32 element) {
-      return source(position + line).load_halves(element, operands_);
+  [[nodiscard]] Stage stage_rows(const SharedLines& lines, const RowSource& source) const {
+    return lines.stage([=, this](U32 position, U32 line, U32 vector) {
+      return source(position + line).load_halves(vector * 8, operands_);
     });
   }
 
@@ -192,12 +191,12 @@ class MatrixEngine final : public AttentionEngine {
 
   AttentionTiling tiling_;
   DType operands_;
+  MatrixShape shape_;
   bool is_scaled_;
   TileLayout layout_;
-  MatrixShape shape_;
-  int subgroup_size_, head_size_, size_;
+  int subgroup_size_, head_size_;
   int down_, across_, deep_;  ///< Tiles over a subgroup's rows, over a step, and over a head.
-  HalfLines first_, second_;
+  SharedLines first_, second_;
   std::array<TileScale, 2> scales_;  ///< Of those two.
 };
 
@@ -210,7 +209,7 @@ std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling, in
 
 int matrix_engine_bytes(const AttentionTiling& tiling, int head_size, const Capabilities& device) {
   return TileScale::kSharedBytes +
-         std::max(HalfLines::bytes(std::max(2 * tiling.staged, tiling.rows), head_size),
+         std::max(SharedLines::Size{std::max(2 * tiling.staged, tiling.rows), head_size / 8}.bytes(),
                   drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
 }
 

@@ -7,16 +7,15 @@ namespace weft::gpu {
 namespace {
 
 /// Sizes count the unit's own tiles.
-std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, int size) {
+std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, const MatrixShape& shape) {
   std::vector<AttentionTiling> tilings{{4, 1, 4, 2, 0}};
   // A subgroup with two tiles of rows reads each streamed tile half as often, but keys have no room
   // for that.
   if (pass == AttentionPass::Forward) tilings.push_back({8, 2, 4, 2, 0});
   if (pass == AttentionPass::QueryGradient) tilings.push_back({8, 2, 4, 1, 0});
   for (AttentionTiling& tiling : tilings) {
-    for (int* extent : {&tiling.rows, &tiling.part_rows, &tiling.staged, &tiling.step}) {
-      *extent *= size;
-    }
+    for (int* extent : {&tiling.rows, &tiling.part_rows}) *extent *= shape.m;
+    for (int* extent : {&tiling.staged, &tiling.step}) *extent *= shape.n;
   }
   return tilings;
 }
@@ -58,15 +57,16 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   const auto head_size = static_cast<int>(q.shape[3]);
   const std::optional<MatrixShape> shape = tile_shape(device);
   const bool one_type = k.dtype == q.dtype && v.dtype == q.dtype;
-  if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->m == 0) {
-    std::vector<AttentionTiling> tilings = matrix_tilings(pass, shape->m);
+  std::vector<AttentionTiling> tilings;
+  if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->n == 0) {
+    tilings = matrix_tilings(pass, *shape);
     std::erase_if(tilings, [&](const AttentionTiling& tiling) {
       return matrix_engine_bytes(tiling, head_size, device) > device.shared_bytes ||
              tiling.threads(device) > device.threads;
     });
-    if (!tilings.empty()) return tilings;
   }
-  return register_tilings(pass, head_size, device);
+  std::ranges::copy(register_tilings(pass, head_size, device), std::back_inserter(tilings));
+  return tilings;
 }
 
 }  // namespace weft::gpu

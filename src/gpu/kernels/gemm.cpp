@@ -4,6 +4,7 @@
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/tile_scale.h"
 #include "gpu/kernels/work.h"
+#include "ops/matmul.h"
 
 namespace weft::gpu {
 namespace {
@@ -16,7 +17,7 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
   const std::int64_t down = ceil_div<std::int64_t>(batched ? product.m : rows.count(), tiling.m);
   const std::int64_t across = ceil_div<std::int64_t>(product.n, tiling.n);
   const U32 group = k.launch(down * across * tiling.splits * (batched ? rows.count() : 1),
-                             tiling.parts() * (tiling.matrix_unit ? k.device().subgroup_size : 1));
+                             tiling.threads(k.device()));
 
   // Neighbouring workgroups run along the shorter side, so that the larger operand is read from
   // memory once while the smaller one stays in the cache.
@@ -63,17 +64,16 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
     prefetch([&] { (void)units_at(row, column, 4); });
     epilogue->prefetch((batch * product.m + row) * product.n + column, 4);
   };
-  const GemmBlock work{a.transposed(),
-                       b,
-                       product.packing,
-                       product.packed_along_n,
+  const GemmBlock work{product, product.a_rounding ? a : a.transposed(), b,
                        (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
                        (block_column * tiling.n).named("column"),
                        split * depth,
                        min(split * depth + depth, product.k),
                        write,
                        prepare_write};
-  if (tiling.matrix_unit) {
+  if (needs_leeway(tiling.method)) {
+    multiply_rounded(work, tiling, k.device());
+  } else if (tiling.method == Method::Tiles) {
     multiply_on_matrix_unit(work, tiling, k.device());
   } else {
     multiply_in_registers(work, tiling);
@@ -90,19 +90,6 @@ void sum_splits(Kernel& k, const compiler::Formula& formula, const View& partial
     sum = sum + partials[split].load(item.index, lanes);
   }
   when(item.live, [&] { epilogue.finish(item.index, sum); });
-}
-
-void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
-                 const GemmTiling& tiling) {
-  const std::string name = concat(product.describe(), describe_epilogue(*task.epilogue));
-  const View partials = tiling.splits > 1
-                            ? lowering.scratch(DType::F32, {tiling.splits, task.epilogue->count})
-                            : View{};
-  lowering.add("gemm " + name, product.flops(),
-               [&](Kernel& k) { gemm_kernel(k, task, product, tiling, partials); });
-  if (!partials.exists()) return;
-  lowering.add("sum splits " + name, 0,
-               [&](Kernel& k) { sum_splits(k, *task.epilogue, partials); });
 }
 
 /// Whether the rows [x, k] of an operand are scaled to f16 beforehand, and not each time that they
@@ -124,8 +111,8 @@ bool is_worth_scaling(const View& rows, std::int64_t others) {
 void scale_operands(Lowering& lowering, Product& product) {
   const bool is_bf16 =
       product.a.dtype == DType::BF16 && (product.packing || product.b.dtype == DType::BF16);
-  if (!is_bf16 || product.batch_axes > 0 || !tile_shape(lowering.device()) ||
-      tile_type(lowering.device(), DType::BF16) == DType::BF16) {
+  if (!is_bf16 || product.batch_axes > 0 ||
+      half_of(tiles_for(lowering.device(), DType::BF16)) == DType::BF16) {
     return;
   }
   if (is_worth_scaling(product.a, product.n)) {
@@ -146,6 +133,69 @@ const ops::Packing* packing_in(const graph::Op& op) {
   return gradient ? &gradient->packing : nullptr;
 }
 
+ops::Leeway leeway_in(const graph::Op& op) {
+  const ops::Packing* packing = packing_in(op);
+  return packing ? packing->leeway : op.as<ops::Matmul>()->leeway;
+}
+
+void round_operands(Lowering& lowering, Product& product, Method method) {
+  product.a_rounding = left_rounding(product, method);
+  product.b_rounding = right_rounding(product, method);
+  product.a = round_rows(lowering, product.a, *product.a_rounding);
+  if (!product.b_rounding) return;
+  product.b = product.packing
+                  ? round_columns(lowering, *product.packing, product.b)
+                  : round_rows(lowering, product.b.transposed(0, 1), *product.b_rounding);
+}
+
+/// The product as one part, or as parts of k where rounded copies of whole operands would be large:
+/// the gradient of a model's head sums over its vocabulary.
+std::vector<Product> parts_of(const Product& product, Method method) {
+  constexpr std::int64_t kMostDepth = 32768;
+  if (!needs_leeway(method) || !product.packed_along_n || product.k <= kMostDepth) return {product};
+  std::vector<Product> parts;
+  for (std::int64_t begin = 0; begin < product.k; begin += kMostDepth / 2) {
+    Product& part = parts.emplace_back(product);
+    part.k = std::min(kMostDepth / 2, product.k - begin);
+    part.a = product.a.sliced(1, begin, begin + part.k);
+    part.b = product.b.sliced(0, begin, begin + part.k);
+  }
+  return parts;
+}
+
+/// Whether the kernel could bind two more buffers than its task names.
+bool has_spare_bindings(const Task& task, const Capabilities& device) {
+  const auto loads = std::ranges::count(task.epilogue->terms, compiler::Term::Kind::Load,
+                                        &compiler::Term::kind);
+  return loads + std::ssize(task.epilogue->stores) + 4 <= device.bindings;
+}
+
+void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
+                 const GemmTiling& tiling) {
+  const bool is_rounded = needs_leeway(tiling.method);
+  const std::string name = concat(product.describe(), is_rounded ? " " : "",
+                                  is_rounded ? name_of(tiling.method) : "",
+                                  describe_epilogue(*task.epilogue));
+  std::vector<Product> parts = parts_of(product, tiling.method);
+  const std::int64_t splits = tiling.splits * std::ssize(parts);
+  const View partials =
+      splits > 1 ? lowering.scratch(DType::F32, {splits, task.epilogue->count}) : View{};
+  std::int64_t split = 0;
+  for (Product& part : parts) {
+    if (is_rounded) round_operands(lowering, part, tiling.method);
+    if (tiling.method == Method::Tiles && has_spare_bindings(task, lowering.device())) {
+      scale_operands(lowering, part);
+    }
+    const View own = partials.exists() ? partials.sliced(0, split, split + tiling.splits) : View{};
+    lowering.add("gemm " + name, part.flops(),
+                 [&](Kernel& k) { gemm_kernel(k, task, part, tiling, own); });
+    split += tiling.splits;
+  }
+  if (!partials.exists()) return;
+  lowering.add("sum splits " + name, 0,
+               [&](Kernel& k) { sum_splits(k, *task.epilogue, partials); });
+}
+
 }  // namespace
 
 Product::Product(const Task& task)
@@ -153,6 +203,7 @@ Product::Product(const Task& task)
       b(task.inputs[1]),
       packing(packing_in(*task.op)),
       packed_along_n(task.op->as<ops::PackedMatmulGradient>() != nullptr),
+      leeway(leeway_in(*task.op)),
       batch_axes(static_cast<int>(a.shape.size()) - 2),
       batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
       m(a.shape[batch_axes]),
@@ -163,21 +214,36 @@ double Product::flops() const {
   return 2.0 * static_cast<double>(batch * m) * static_cast<double>(n * k);
 }
 
-std::string Product::describe() const {
+std::string Product::describe_operands() const {
   const auto operand = [](const View& view) {
     return concat(view.dtype, view.strides.back() == 1 ? "" : "ᵀ");
   };
-  return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", operand(a), "·",
-                packing ? packing->name : operand(b), packed_along_n ? " by rows" : "");
+  return concat(operand(a), "·", packing ? packing->name : operand(b),
+                packed_along_n ? " by rows" : "");
+}
+
+std::string Product::describe() const {
+  return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", describe_operands());
 }
 
 void lower_gemm(Lowering& lowering, const Task& task) {
   Product product(task);
-  const std::vector<GemmTiling> tilings = gemm_tilings(product, lowering.device());
-  scale_operands(lowering, product);
-  Choice choice{"gemm " + product.describe(), product.flops(), {}};
-  for (const GemmTiling& tiling : tilings) {
-    choice.variants.push_back({tiling.describe(), [&, tiling](Lowering& into) {
+  // Rounded operands cannot share a binding with the epilogue's, as the task's own might.
+  if (!has_spare_bindings(task, lowering.device())) product.leeway = ops::Leeway::None;
+  const std::string_view leeway = ops::describe(product.leeway);
+  // Which method wins depends on the types and on whether rows are few, but hardly on the layout.
+  const std::string operands =
+      product.packing ? concat("quantised in ", groups_per_unit(product.packing->format),
+                               product.packed_along_n ? " by rows" : "")
+                      : concat(product.b.dtype);
+  const bool has_few_rows = product.m <= 64;
+  Choice choice{.problem = concat("gemm ", product.describe(), leeway),
+                .kind = concat("gemm of ", has_few_rows ? "few " : "", product.a.dtype, " and ",
+                               operands, leeway),
+                .work = product.flops(),
+                .streams = has_few_rows};
+  for (const GemmTiling& tiling : gemm_tilings(product, lowering.device())) {
+    choice.variants.push_back({tiling.describe(), tiling.method, [&, tiling](Lowering& into) {
                                  lower_tiled(into, task, product, tiling);
                                }});
   }

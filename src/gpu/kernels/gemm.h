@@ -1,15 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gpu/kernels/lowering.h"
+#include "gpu/kernels/rounding.h"
 #include "ops/packed.h"
 
 // A GEMM has three layers. The global one (gemm.cpp) places a workgroup on a block of the result
 // and a range of k. Stages (stage.h) bring tiles of the operands to shared memory. A block
-// multiplier keeps the sums in registers, and uses either plain multiply-adds or a matrix unit.
+// multiplier keeps the sums in registers, and multiplies by one of the methods in `Method`.
 
 namespace weft::gpu {
 
@@ -18,16 +20,21 @@ struct Product {
   explicit Product(const Task& task);
 
   [[nodiscard]] double flops() const;
-  /// The sizes, and each operand's type and layout.
+  /// Each operand's type and layout.
+  [[nodiscard]] std::string describe_operands() const;
+  /// The sizes too.
   [[nodiscard]] std::string describe() const;
 
   View a, b;
   const ops::Packing* packing;  ///< If there is one, b is [n, words] or [k, words].
   bool packed_along_n;          ///< Whether it is the second, as in a gradient.
+  ops::Leeway leeway;
   int batch_axes;
   std::int64_t batch, m, n, k;
   /// If they exist, the rows of a and the columns of b have been divided by these.
   View a_units{}, b_units{};
+  /// If set, a is the words of m rounded rows, and b those of n.
+  std::optional<Rounding> a_rounding{}, b_rounding{};
 };
 
 struct GemmTiling {
@@ -35,21 +42,28 @@ struct GemmTiling {
   int part_m, part_n;  ///< The part of the block that one thread or one subgroup holds.
   int buffers = 1;
   int splits = 1;  ///< Workgroups that share a block, each with a range of k.
-  bool matrix_unit = false;
+  Method method = Method::Floats;
 
   [[nodiscard]] int parts() const { return (m / part_m) * (n / part_n); }
+  [[nodiscard]] int threads(const Capabilities& device) const {
+    return parts() * (uses_matrix_unit(method) ? device.subgroup_size : 1);
+  }
   [[nodiscard]] std::string describe() const;
+
+  // Within a kernel: where this thread's part lies in the block.
+  [[nodiscard]] U32 own_row() const { return own_part() / (n / part_n) * part_m; }
+  [[nodiscard]] U32 own_column() const { return own_part() % (n / part_n) * part_n; }
+  [[nodiscard]] U32 own_part() const { return thread() / (thread_count() / parts()); }
 };
 
 /// The tilings worth timing, with the best guess first.
 [[nodiscard]] std::vector<GemmTiling> gemm_tilings(const Product& product,
                                                    const Capabilities& device);
 
-/// A workgroup's work. Both operands have k as their first axis, unless b is packed.
+/// A workgroup's work. Both operands have k as their first axis, unless they are packed or rounded.
 struct GemmBlock {
+  const Product& product;
   Operand a, b;
-  const ops::Packing* packing;
-  bool packed_along_n;
   U32 row, column;
   U32 k_begin, k_end;
   /// Takes the four sums from a row and a column of the whole result.
@@ -65,5 +79,19 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                              const Capabilities& device);
 [[nodiscard]] int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product,
                                     const MatrixShape& shape);
+/// Writes a subgroup's sum tiles, which are its part row by row, times `unit`.
+void write_tiles(const GemmBlock& block, const GemmTiling& tiling, const MatrixShape& shape,
+                 const std::vector<Var<Expr>>& sums, F32 unit);
+/// The shared memory that it needs.
+[[nodiscard]] int tile_writing_bytes(const GemmTiling& tiling, const MatrixShape& shape);
+
+/// How a method that needs leeway has the rows of a rounded.
+[[nodiscard]] Rounding left_rounding(const Product& product, Method method);
+/// The same for the columns of b, unless it reads them as they are.
+[[nodiscard]] std::optional<Rounding> right_rounding(const Product& product, Method method);
+/// Needs a product whose operands have been rounded so.
+void multiply_rounded(const GemmBlock& block, const GemmTiling& tiling, const Capabilities& device);
+[[nodiscard]] int rounded_gemm_bytes(const GemmTiling& tiling, const Product& product,
+                                     const Capabilities& device);
 
 }  // namespace weft::gpu

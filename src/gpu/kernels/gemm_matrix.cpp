@@ -20,14 +20,18 @@ class HalfTile {
       : operand_(std::move(operand)),
         packing_(packing),
         along_k_(packing ? !packed_along_x : operand_.stride(0) == 1),
-        lines_(tile_pool(), offset, along_k_ ? width : tiling.k, along_k_ ? tiling.k : width,
-               tiling.buffers) {}
+        lines_(tile_pool(), offset, size(width, along_k_, tiling)) {}
+
+  [[nodiscard]] static SharedLines::Size size(int width, bool along_k, const GemmTiling& tiling) {
+    return {along_k ? width : tiling.k, (along_k ? tiling.k : width) / 8, tiling.buffers};
+  }
 
   [[nodiscard]] int end() const { return lines_.end(); }
 
   [[nodiscard]] Stage stage(U32 first, DType tiles) const {
     if (packing_) return lines_.stage(*packing_, operand_, first, !along_k_, tiles);
-    return lines_.stage([=, this](U32 k, U32 line, U32 element) {
+    return lines_.stage([=, this](U32 k, U32 line, U32 vector) {
+      const U32 element = vector * 8;
       if (along_k_) return operand_.at(1, first + line).load_halves(k + element, operand_.dtype());
       return operand_[k + line].load_halves(first + element, operand_.dtype());
     });
@@ -35,40 +39,35 @@ class HalfTile {
 
   [[nodiscard]] Expr tile(Element kind, U32 buffer, int k, U32 x) const {
     const bool by_columns = along_k_ == (kind == Element::RightTile);
-    return lines_.tile(kind, buffer, along_k_ ? x : U32(k), along_k_ ? U32(k) : x, by_columns);
+    return lines_.tile(kind, buffer, along_k_ ? x : U32(k), (along_k_ ? U32(k) : x) / 2, by_columns);
   }
 
  private:
   Operand operand_;
   const ops::Packing* packing_;
   bool along_k_;
-  HalfLines lines_;
+  SharedLines lines_;
 };
 
 }  // namespace
 
 int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const MatrixShape& shape) {
-  const auto bytes = [&](int width, bool along_k) {
-    return along_k ? HalfLines::bytes(width, tiling.k) : HalfLines::bytes(tiling.k, width);
-  };
   const bool b_along_k =
       product.packing ? !product.packed_along_n : product.b.strides[product.batch_axes] == 1;
-  const int staged = bytes(tiling.m, product.a.strides.back() == 1) + bytes(tiling.n, b_along_k);
-  return TileScale::kSharedBytes +
-         std::max(tiling.buffers * staged,
-                  drain_bytes(std::min(tiling.part_n, kDrainColumns), shape, tiling.parts()));
+  const int staged = HalfTile::size(tiling.m, product.a.strides.back() == 1, tiling).bytes() + HalfTile::size(tiling.n, b_along_k, tiling).bytes();
+  return TileScale::kSharedBytes + std::max(staged, tile_writing_bytes(tiling, shape));
 }
 
 void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                              const Capabilities& device) {
-  const MatrixShape shape = *tile_shape(device);
-  const DType tiles = tile_type(device, block.a.dtype());
-  use_tiles(shape, tiles);
+  const MatrixShape shape = tiles_for(device, block.a.dtype());
+  const DType tiles = half_of(shape);
+  const ops::Packing* packing = block.product.packing;
+  use_tiles(shape);
   const HalfTile a(block.a, nullptr, false, 0, tiling.m, tiling);
-  const HalfTile b(block.b, block.packing, block.packed_along_n, a.end(), tiling.n, tiling);
-  const U32 subgroup = thread() / device.subgroup_size;
-  const U32 own_row = subgroup / (tiling.n / tiling.part_n) * tiling.part_m;
-  const U32 own_column = subgroup % (tiling.n / tiling.part_n) * tiling.part_n;
+  const HalfTile b(block.b, packing, block.product.packed_along_n, a.end(), tiling.n, tiling);
+  const U32 own_row = tiling.own_row();
+  const U32 own_column = tiling.own_column();
   const int down = tiling.part_m / shape.m;
   const int across = tiling.part_n / shape.n;
 
@@ -78,7 +77,7 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
 
   // Quantised weights lie within f16's range as they are.
   TileScale a_scale("a_scale", tiles != block.a.dtype());
-  TileScale b_scale("b_scale", tiles != block.b.dtype() && !block.packing);
+  TileScale b_scale("b_scale", tiles != block.b.dtype() && !packing);
   const auto shrink = [&](F32 factor) {
     for (Var<Expr>& sum : sums) scale_tile(sum, factor);
   };
@@ -98,24 +97,34 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
       }
     }
   });
+  write_tiles(block, tiling, shape, sums, a_scale.unit() * b_scale.unit());
+}
 
-  // The sums leave a stretch at a time, and the epilogue's loads run one stretch ahead.
+int tile_writing_bytes(const GemmTiling& tiling, const MatrixShape& shape) {
+  return drain_bytes(std::min(tiling.part_n, kDrainColumns), shape, tiling.parts());
+}
+
+// The sums leave a stretch at a time, and the epilogue's loads run one stretch ahead.
+void write_tiles(const GemmBlock& block, const GemmTiling& tiling, const MatrixShape& shape,
+                 const std::vector<Var<Expr>>& sums, F32 unit) {
+  const int subgroup_size = thread_count() / tiling.parts();
+  const int down = tiling.part_m / shape.m;
+  const int across = tiling.part_n / shape.n;
   const int stretch = std::min(across, kDrainColumns / shape.n);
-  const auto row_of = [&](int first) { return block.row + own_row + first / across * shape.m; };
+  const auto row_of = [&](int first) { return block.row + tiling.own_row() + first / across * shape.m; };
   const auto column_of = [&](int first) {
-    return block.column + own_column + first % across * shape.n;
+    return block.column + tiling.own_column() + first % across * shape.n;
   };
   const auto prepare = [&](int first) {
-    for_each_drained(stretch * shape.n, shape, device.subgroup_size, [&](U32 row, U32 column) {
+    for_each_drained(stretch * shape.n, shape, subgroup_size, [&](U32 row, U32 column) {
       block.prepare_write(row_of(first) + row, column_of(first) + column);
     });
   };
-  const F32 unit = a_scale.unit() * b_scale.unit();
   prepare(0);
   barrier();
   for (int first = 0; first < down * across; first += stretch) {
     if (first + stretch < down * across) prepare(first + stretch);
-    drain_tiles({sums.begin() + first, sums.begin() + first + stretch}, shape, device.subgroup_size,
+    drain_tiles({sums.begin() + first, sums.begin() + first + stretch}, shape, subgroup_size,
                 [&](U32 row, U32 column, F32 four) {
                   block.write(row_of(first) + row, column_of(first) + column, four * unit);
                 });

@@ -83,13 +83,7 @@ class VectorTile {
     constexpr int kQuads = quant::kUnit / 4;
     const int units = vectors_ / kQuads;
     const auto fetch = [=, *this](U32 position) {
-      std::vector<Expr> part;
-      deal(depth_ * units, true, [&](int, U32 piece) {
-        const std::vector<Expr> words = PackedUnit::fetch(packing, rows[position + piece / units],
-                                                          first / quant::kUnit + piece % units);
-        part.insert(part.end(), words.begin(), words.end());
-      });
-      return part;
+      return fetch_units(packing, rows, position, first, depth_, units);
     };
     const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
       deal(depth_ * units, false, [&](int round, U32 piece) {
@@ -118,9 +112,10 @@ class VectorTile {
 };
 
 Stage right_stage(const VectorTile& tile, const GemmBlock& block) {
-  if (!block.packing) return tile.stage(block.b, block.column);
-  return block.packed_along_n ? tile.stage_down_rows(*block.packing, block.b, block.column)
-                              : tile.stage(*block.packing, block.b, block.column);
+  const ops::Packing* packing = block.product.packing;
+  if (!packing) return tile.stage(block.b, block.column);
+  return block.product.packed_along_n ? tile.stage_down_rows(*packing, block.b, block.column)
+                                      : tile.stage(*packing, block.b, block.column);
 }
 
 }  // namespace

@@ -16,28 +16,98 @@ bool is_small(const Product& product) {
   return std::min(product.m, product.n) < 64 || product.flops() < 0x1p26;
 }
 
-std::vector<GemmTiling> register_tilings(const Product& product) {
+std::vector<GemmTiling> float_tilings(const Product& product) {
   if (is_small(product)) return {{32, 32, product.packing ? quant::kUnit : 8, 4, 4}};
-  if (product.packing) return {{128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}};
-  return {{128, 64, 16, 8, 8}, {128, 128, 16, 8, 8, 2}, {64, 64, 16, 8, 8}};
+  if (product.packing) {
+    return {{128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}, {64, 32, quant::kUnit, 4, 4}};
+  }
+  return {{128, 64, 16, 8, 8}, {128, 128, 16, 8, 8, 2}, {64, 64, 16, 8, 8}, {64, 64, 16, 8, 4}, {64, 64, 8, 4, 4}};
+}
+
+/// For bytes and short sums in registers. A step of 32 stands for one group or unit.
+std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
+  std::vector<GemmTiling> tilings{{64, 64, 32, 8, 4},  {128, 64, 32, 8, 4, 2}, {128, 64, 64, 8, 4}, {64, 64, 64, 8, 4},
+                                  {128, 64, 32, 8, 8}, {128, 128, 32, 8, 8}, {128, 128, 64, 8, 8}, {64, 64, 32, 4, 4}, {32, 64, 32, 4, 4}};
+  if (product.m <= 32) tilings = {{product.m <= 16 ? 16 : 32, 64, 64, product.m <= 16 ? 2 : 4, 4}};
+  for (GemmTiling& tiling : tilings) {
+    tiling.k = std::max(tiling.k, left_rounding(product, method).group);
+  }
+  return tilings;
 }
 
 /// Sizes count the unit's own tiles, so a smaller unit gets smaller blocks.
-std::vector<GemmTiling> matrix_tilings(const Product& product, const MatrixShape& shape) {
+std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
+                                       const MatrixShape& shape) {
   std::vector<GemmTiling> tilings{
-      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
-  if (product.packing)
-    tilings = {{8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}};
+      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
+  int least_depth = 1;
+  if (product.packing) {
+    tilings = {{8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
+    least_depth = quant::kUnit;
+  }
+  if (needs_leeway(method)) {
+    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2}, {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}, {8, 4, 2, 1, 2}};
+    least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
+  }
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
     tiling.m *= shape.m;
     tiling.part_m *= shape.m;
     tiling.n = round_up(tiling.n * shape.n, product.packed_along_n ? quant::kUnit : 1);
     tiling.part_n *= shape.n;
-    tiling.k = round_up(tiling.k * shape.k, product.packing ? quant::kUnit : 1);
-    tiling.matrix_unit = true;
+    tiling.k = round_up(tiling.k * shape.k, least_depth);
   }
   return tilings;
+}
+
+bool can_use(Method method, const Product& product, const Capabilities& device) {
+  if (!offers(device, method)) return false;
+  if (method == Method::Floats) return true;
+  if (method == Method::Tiles) {
+    return is_half(product.a.dtype) && (product.packing || product.b.dtype == product.a.dtype);
+  }
+  if (product.batch_axes > 0 || product.k < 64) return false;
+  if (!uses_bytes(method)) {
+    return product.leeway == ops::Leeway::ShortSums && !product.packed_along_n &&
+           (product.packing || is_half(product.b.dtype));
+  }
+  if (product.leeway == ops::Leeway::None || !product.packing) return false;
+  // A tile cannot span two of the weights' scales.
+  const std::optional<MatrixShape> shape = tile_shape(device, method);
+  return !shape || shape->k <= left_rounding(product, method).group;
+}
+
+/// About how many registers a thread takes: for its sums, for the operands that it is multiplying,
+/// for its share of the next tiles, and for addresses. `./check gpus` shows whether that suffices.
+int registers_for(const GemmTiling& tiling, const Product& product, const Capabilities& device) {
+  constexpr int kAddresses = 24;
+  const int threads = tiling.threads(device);
+  const int area = tiling.part_m * tiling.part_n;
+  const int per_word = uses_bytes(tiling.method) ? 4 : tiling.method == Method::Floats ? 1 : 2;
+  int fetched = (tiling.m + tiling.n) * tiling.k / per_word / threads;
+  if (product.packing) fetched += 16;
+  const std::optional<MatrixShape> shape = tile_shape(device, tiling.method);
+  if (!shape) {
+    const int held = needs_leeway(tiling.method) ? (2 * area) + (4 * tiling.part_n)
+                                                 : area + (2 * (tiling.part_m + tiling.part_n));
+    return held + fetched + kAddresses;
+  }
+  const int depth =
+      needs_leeway(tiling.method) ? left_rounding(product, tiling.method).group : shape->k;
+  const int factors = needs_leeway(tiling.method) ? 2 * (tiling.part_n + shape->n) * shape->m : 0;
+  const int operands = (tiling.part_n + shape->m) * depth / per_word;
+  return ((area + operands + factors) / device.subgroup_size) + fetched + kAddresses;
+}
+
+bool fits(const GemmTiling& tiling, const Product& product, const Capabilities& device) {
+  int bytes = 0;
+  if (needs_leeway(tiling.method)) {
+    bytes = rounded_gemm_bytes(tiling, product, device);
+  } else {
+    bytes = tiling.method == Method::Tiles ? matrix_gemm_bytes(tiling, product, *tile_shape(device))
+                                           : register_gemm_bytes(tiling);
+  }
+  return bytes <= device.shared_bytes && tiling.threads(device) <= device.threads;
 }
 
 /// The time of a tiling in arbitrary units: the GPU runs waves of workgroups, each of which pays
@@ -52,7 +122,7 @@ double estimate(const Product& product, const GemmTiling& tiling, int units) {
   const std::int64_t occupied =
       groups < resident ? round_up<std::int64_t>(groups, units) : round_up(groups, resident);
   const double depth = static_cast<double>(product.k) / tiling.splits;
-  const double overhead = tiling.matrix_unit ? 128 : 24;
+  const double overhead = uses_matrix_unit(tiling.method) ? 128 : 24;
   const double loading = 1 + (32.0 * (tiling.m + tiling.n) / area);
   const double work = static_cast<double>(occupied) * area * loading * (depth + overhead);
   if (tiling.splits == 1) return work;
@@ -76,8 +146,7 @@ GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units
 
 /// A few rows by a large matrix, as in a decode step of a batch, are bound by reading that matrix.
 /// So one block has all rows, which reads each weight once, and steps along k by whole cache lines.
-/// It has few columns, and k is split until every unit has loads in flight. Timing could not choose
-/// better, since it finds the weights in the cache.
+/// It has few columns, and k is split until every unit has loads in flight.
 std::optional<GemmTiling> few_rows_tiling(const Product& product,
                                           const std::optional<MatrixShape>& shape, int units) {
   constexpr std::int64_t kLeastSide = 512;
@@ -89,7 +158,7 @@ std::optional<GemmTiling> few_rows_tiling(const Product& product,
   if (shape) {
     const int rows = round_up(static_cast<int>(product.m), shape->m);
     tiling = {rows, 4 * shape->n, 8 * shape->k, rows, shape->n};
-    tiling.matrix_unit = true;
+    tiling.method = Method::Tiles;
   }
   // A unit holds more of the smaller workgroups.
   const std::int64_t wanted = std::int64_t{units} * (shape ? 2 : 8);
@@ -102,37 +171,40 @@ std::optional<GemmTiling> few_rows_tiling(const Product& product,
   return tiling;
 }
 
-}  // namespace
-
-std::string GemmTiling::describe() const {
-  return concat(matrix_unit ? "matrix " : "", m, "×", n, "×", k, " parts ", part_m, "×", part_n,
-                " buffers ", buffers, " splits ", splits);
-}
-
-std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {
-  const bool halves = is_half(product.a.dtype) &&
-                      (product.packing != nullptr || product.b.dtype == product.a.dtype);
-  const std::optional<MatrixShape> shape = halves ? tile_shape(device) : std::nullopt;
+/// The tilings of one method that are worth timing, with the best guess first.
+std::vector<GemmTiling> tilings_of(Method method, const Product& product,
+                                   const Capabilities& device) {
+  const std::optional<MatrixShape> shape = tile_shape(device, method);
   std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
   if (device.compute_units > 0) unit_counts = {device.compute_units};
+  if (!needs_leeway(method)) {
+    const std::optional<GemmTiling> few_rows = few_rows_tiling(product, shape, unit_counts.back());
+    if (few_rows && fits(*few_rows, product, device)) return {*few_rows};
+  }
 
-  const auto fits = [&](const GemmTiling& tiling) {
-    const int bytes =
-        shape ? matrix_gemm_bytes(tiling, product, *shape) : register_gemm_bytes(tiling);
-    const int threads = tiling.parts() * (shape ? device.subgroup_size : 1);
-    return bytes <= device.shared_bytes && threads <= device.threads;
-  };
-  const std::optional<GemmTiling> few_rows = few_rows_tiling(product, shape, unit_counts.back());
-  if (few_rows && fits(*few_rows)) return {*few_rows};
+  std::vector<GemmTiling> bases;
+  if (shape) {
+    bases = matrix_tilings(product, method, *shape);
+  } else {
+    bases = needs_leeway(method) ? rounded_tilings(product, method) : float_tilings(product);
+  }
+  for (GemmTiling& base : bases) base.method = method;
+  std::erase_if(bases, [&](const GemmTiling& base) { return !fits(base, product, device); });
+  if (bases.empty()) return {};
+  // The last of each list is the leanest. It is for GPUs whose registers hold none of the others.
+  const GemmTiling leanest = bases.back();
+  bases.pop_back();
+  std::erase_if(bases, [&](const GemmTiling& base) {
+    return registers_for(base, product, device) > device.registers;
+  });
+  if (bases.empty()) bases = {leanest};
 
   std::vector<GemmTiling> tilings;
-  for (const GemmTiling& base :
-       shape ? matrix_tilings(product, *shape) : register_tilings(product)) {
-    if (!fits(base)) continue;
+  for (const GemmTiling& base : bases) {
     for (const int units : unit_counts) {
       const GemmTiling tiling = with_best_splits(product, base, units);
-      if (tilings.empty() || tilings.back().describe() != tiling.describe())
-        tilings.push_back(tiling);
+      const auto is_same = [&](const GemmTiling& other) { return other.describe() == tiling.describe(); };
+      if (std::ranges::none_of(tilings, is_same)) tilings.push_back(tiling);
     }
   }
   std::stable_sort(tilings.begin(), tilings.end(), [&](const GemmTiling& a, const GemmTiling& b) {
@@ -144,6 +216,30 @@ std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities&
     return unit_counts.size() == 1 &&
            estimate(product, tiling, unit_counts[0]) > kWorthTiming * best;
   });
+  return tilings;
+}
+
+}  // namespace
+
+std::string GemmTiling::describe() const {
+  return concat(method == Method::Floats ? "" : concat(name_of(method), " "), m, "×", n, "×", k,
+                " parts ", part_m, "×", part_n, " buffers ", buffers, " splits ", splits);
+}
+
+std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {
+  // A small product is not worth the pass that rounds its operands.
+  const bool is_large = product.flops() >= 0x1p26;
+  const std::array order{Method::Tiles,
+                         is_large ? Method::Bytes : Method::Floats,
+                         is_large ? Method::Floats : Method::Bytes,
+                         Method::ByteTiles,
+                         Method::ShortTiles,
+                         Method::ShortSums};
+  std::vector<GemmTiling> tilings;
+  for (const Method method : order) {
+    if (!can_use(method, product, device)) continue;
+    std::ranges::copy(tilings_of(method, product, device), std::back_inserter(tilings));
+  }
   return tilings;
 }
 

@@ -1,6 +1,7 @@
 #include "gpu/kernels/lowering.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "gpu/kernels/kernels.h"
 #include "ops/attention.h"
@@ -62,11 +63,24 @@ Lower find_kernel(const graph::Op& op) {
 
 }  // namespace
 
-void Lowering::add(const std::string& name, double flops, const Kernel::Function& function) {
-  for (Launch& launch : Kernel::build(name, function, device_)) {
+void Lowering::add(const std::string& name, const Cost& cost, const Kernel::Function& function) {
+  if (skips_kernels_) return;
+  const auto work_of = [&](const Launch& launch) {
+    return (cost.most_work * launch.share) + (kWorkPerByte * launch.bytes);
+  };
+  std::vector<Launch> launches = Kernel::build(name, function, device_);
+  // A submission cannot end within a dispatch. Cutting one costs a shader for each piece, so one
+  // that is only a little too long stays whole.
+  double longest = 0;
+  for (const Launch& launch : launches) longest = std::max(longest, work_of(launch));
+  const auto pieces = static_cast<int>(std::ceil(longest / (2 * device_.submission_work)));
+  if (pieces > 1) launches = Kernel::build(name, function, device_, pieces);
+
+  for (Launch& launch : launches) {
     const auto step = std::make_shared<Step>();
     step->name = name;
-    step->flops = flops * launch.share;
+    step->flops = cost.flops * launch.share;
+    step->work = work_of(launch);
     step->bytes = launch.bytes;
     for (const Binding& binding : launch.bindings) step->slots.push_back(binding.slot);
     step->launch = std::move(launch);
@@ -106,9 +120,10 @@ bool takes_epilogue(const graph::Op& op) {
 
 bool has_choices(const Task& task) {
   if (!task.op) return false;
-  if (is_product(*task.op)) return !has_few_rows(task) && !is_f64_product(task);
-  return task.op->as<ops::PackedMatmulGradient>() || task.op->as<ops::Attention>() ||
-         task.op->as<ops::AttentionGradient>();
+  if (task.op->as<ops::Matmul>()) return !has_few_rows(task) && !is_f64_product(task);
+  return task.op->as<ops::PackedMatmul>() || task.op->as<ops::PackedMatmulGradient>() ||
+         task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
+         task.op->as<ops::CachedAttention>();
 }
 
 void lower(Lowering& lowering, const Task& task) {

@@ -34,11 +34,12 @@ F32 byte_value(U32 word, int byte, int zero) { return field_value(word, 8 * byte
 
 F32 signed_byte_value(U32 word, int byte) { return byte_value(word ^ 0x80808080U, byte, 128); }
 
-F32 non_linear_level(U32 code) {
+/// The level in the lowest byte.
+U32 look_up_level(U32 code) {
   const auto words = std::bit_cast<std::array<std::uint32_t, 4>>(quant::kLevels);
   const U32 word = select(code < 8, select(code < 4, U32(words[0]), U32(words[1])),
                           select(code < 12, U32(words[2]), U32(words[3])));
-  return signed_byte_value(word >> (code % 4 * 8), 0);
+  return word >> (code % 4 * 8);
 }
 
 }  // namespace
@@ -109,15 +110,34 @@ F32 PackedUnit::levels(int quad) const {
   }
   std::vector<F32> four(4);
   for (int i = 0; i < 4; ++i, first += 8) {
-    four[i] = format_.non_linear ? non_linear_level((codes >> first) & 0xFU)
+    four[i] = format_.non_linear ? signed_byte_value(look_up_level((codes >> first) & 0xFU), 0)
                                  : field_value(codes, first, bits, format_.zero);
   }
   return F32::of(four);
 }
 
+U32 PackedUnit::biased_bytes(int quad) const {
+  if (format_.low_bits == 8) return low_[quad] ^ 0x80808080U;
+  const U32 codes = quad_at(low_, format_.low_bits, quad, 0);
+  if (!high_.empty()) return codes | quad_at(high_, format_.high_bits, quad, format_.low_bits);
+  if (!format_.non_linear) return codes;
+  U32 levels = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    levels = levels | ((look_up_level((codes >> shift) & 0xFU) & 0xFFU) << shift);
+  }
+  return levels;
+}
+
+// Adding 128 - bias carries into no other byte, and flipping the top bit takes the 128 off again.
+U32 PackedUnit::level_bytes(int quad) const {
+  const std::uint32_t bias = byte_bias(format_);
+  if (bias == 0) return biased_bytes(quad);
+  return (biased_bytes(quad) + (128 - bias) * 0x01010101U) ^ 0x80808080U;
+}
+
 F32 PackedUnit::weights(int quad) const {
   const F32 scaled = scales_[quad / 4] * levels(quad);
-  return format_.blocks == Format::Blocks::HalfAndOffset ? scaled + offsets_[quad / 4] : scaled;
+  return has_offsets(format_) ? scaled + offsets_[quad / 4] : scaled;
 }
 
 F32 PackedUnit::dot(const std::vector<F32>& x) const {
@@ -127,7 +147,7 @@ F32 PackedUnit::dot(const std::vector<F32>& x) const {
     F32 sum = 0.0F;
     for (int i = 0; i < 16; ++i) sum = sum + levels(first + i / 4)[i % 4] * x[first + i / 4][i % 4];
     total = total + scales_[half] * sum;
-    if (format_.blocks != Format::Blocks::HalfAndOffset) continue;
+    if (!has_offsets(format_)) continue;
     total =
         total + offsets_[half] * lane_sum(x[first] + x[first + 1] + x[first + 2] + x[first + 3]);
   }

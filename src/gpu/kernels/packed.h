@@ -24,6 +24,18 @@ class PackedUnit {
   /// The dot product with eight vectors, with the scales taken out of the sum.
   [[nodiscard]] F32 dot(const std::vector<F32>& x) const;
 
+  /// The four levels from 4 · quad on as signed bytes. A half's weights are its scale times its
+  /// levels, plus its offset.
+  [[nodiscard]] U32 level_bytes(int quad) const;
+  /// The same but cheaper, with each level raised by `byte_bias(format)`.
+  [[nodiscard]] U32 biased_bytes(int quad) const;
+  [[nodiscard]] static int byte_bias(const quant::Format& format) {
+    return format.low_bits == 8 ? 0 : format.zero;
+  }
+  [[nodiscard]] F32 scale(int half) const { return scales_[half]; }
+  /// Only for a format that has offsets.
+  [[nodiscard]] F32 offset(int half) const { return offsets_[half]; }
+
  private:
   [[nodiscard]] F32 levels(int quad) const;
 

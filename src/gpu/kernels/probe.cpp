@@ -14,6 +14,10 @@ void probe_arithmetic(Kernel& k, const View& found_view) {
   for (int mask = 1; mask < k.device().subgroup_size; mask *= 2) {
     strays = strays | (U32(emit(Code::ShuffleXor, {}, {thread()}, mask)) ^ thread() ^ mask);
   }
+  const int lanes = k.device().subgroup_size;
+  if (lanes > 1 && !k.device().subgroups_may_be_wider) {
+    strays = strays | (U32(Team{lanes}.reduce(Code::Add, U32(opaque(U32(1))))) ^ lanes);
+  }
   found[0].store(thread(), F32::from(equal(strays, 0)));
 
   // From 1, whose bits are 0x3C00, halves are 2⁻¹⁰ apart. This lies 3/4 of the way to the next.
@@ -21,6 +25,11 @@ void probe_arithmetic(Kernel& k, const View& found_view) {
   const U32 nearest = thread() + 0x3C01U;
   const U32 packed = pack_small_halves(F32::of({between, -between}));
   found[1].store(thread(), F32::from(equal(packed, nearest | ((nearest | 0x8000U) << 16))));
+
+  // Below 0x400, a half's bits count steps of 2⁻²⁴.
+  const U32 steps = thread() + 1;
+  const F32 unpacked = lane_sum(unpack_halves(steps | (steps << 16)));
+  found[2].store(thread(), F32::from(equal(unpacked, F32::from(steps) * 0x1p-23F)));
 }
 
 Capabilities confirmed(Capabilities device, const std::vector<float>& found) {
@@ -30,6 +39,7 @@ Capabilities confirmed(Capabilities device, const std::vector<float>& found) {
   };
   if (!holds(0)) device.subgroup_size = 0;
   if (!holds(1)) device.truncates_halves = true;
+  if (!holds(2)) device.flushes_halves = true;
   return device;
 }
 

@@ -6,8 +6,9 @@
 #include "compiler/view.h"
 #include "gpu/capabilities.h"
 
-// Two things that the standards leave open and no API tells: whether consecutive threads make up a
-// subgroup, and how a float is rounded as it is packed into a half.
+// Three things that the standards leave open and no API tells: whether consecutive threads make up
+// a subgroup, how a float is rounded as it is packed into a half, and whether a subnormal half
+// survives unpacking.
 
 namespace weft::gpu {
 
@@ -15,9 +16,10 @@ namespace shader {
 class Kernel;
 }
 
+inline constexpr std::int64_t kProbeRows = 3;
 inline constexpr std::int64_t kProbeThreads = 256;
 
-/// Tries both, and writes to f32 `found` [2, kProbeThreads] a 1 for each thread that got what
+/// Tries each, and writes to f32 `found` [kProbeRows, kProbeThreads] a 1 for each thread that got what
 /// kernels expect.
 void probe_arithmetic(shader::Kernel& k, const compiler::View& found);
 

@@ -42,49 +42,42 @@ void deal(int count, bool repeat, const std::function<void(int, U32)>& body) {
   }
 }
 
-HalfLines::HalfLines(Shared pool, int offset, int lines, int length, int buffers)
-    : pool_(pool), offset_(offset), lines_(lines), length_(length), buffers_(buffers) {
-  pool.reserve(end());
+SharedLines::SharedLines(Shared pool, int offset, const Size& size)
+    : pool_(pool), offset_(offset), size_(size) {
+  pool.reserve(end() * 4 / pool.type().lanes);
 }
 
-Stage HalfLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
-  const int per_line = length_ / 8;
-  const int pieces = lines_ * per_line;
+Stage SharedLines::stage(const std::function<U32(U32, U32, U32)>& source) const {
+  const int per_line = size_.vectors;
+  const int pieces = size_.lines * per_line;
   // Eight threads write at once. Where they cover two lines, those must be four apart to lie in
   // different banks.
-  const auto line_of = [=](U32 piece) {
+  const auto line_of = [=, spreads = per_line == 4 && size_.bundle == 1](U32 piece) {
     const U32 i = piece / per_line;
-    return per_line == 4 ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i;
+    return spreads ? i / 8 * 8 + i % 2 * 4 + i % 8 / 2 : i;
   };
   const auto fetch = [=](U32 position) {
     std::vector<Expr> part;
     deal(pieces, true, [&](int, U32 piece) {
-      part.push_back(source(position, line_of(piece), piece % per_line * 8));
+      part.push_back(source(position, line_of(piece), piece % per_line));
     });
     return part;
   };
   const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
     deal(pieces, false, [&](int round, U32 piece) {
-      store(buffer, line_of(piece), piece % per_line, part[round]);
+      store(buffer, line_of(piece), piece % per_line, U32(part[round]));
     });
   };
   return {fetch, commit};
 }
 
-Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 first, bool down_rows,
-                       DType half) const {
-  const int per_line = length_ / quant::kUnit;
-  const int pieces = lines_ * per_line;
+Stage SharedLines::stage(const ops::Packing& packing, const Operand& rows, U32 first,
+                         bool down_rows, DType half) const {
+  const int per_line = size_.vectors / 4;
+  const int pieces = size_.lines * per_line;
   const auto fetch = [=](U32 position) {
-    const U32 row = down_rows ? position : first;
-    const U32 column = down_rows ? first : position;
-    std::vector<Expr> part;
-    deal(pieces, true, [&](int, U32 piece) {
-      const std::vector<Expr> words = PackedUnit::fetch(packing, rows[row + piece / per_line],
-                                                        column / quant::kUnit + piece % per_line);
-      part.insert(part.end(), words.begin(), words.end());
-    });
-    return part;
+    return down_rows ? fetch_units(packing, rows, position, first, pieces / per_line, per_line)
+                     : fetch_units(packing, rows, first, position, pieces / per_line, per_line);
   };
   const auto commit = [=, *this](const std::vector<Expr>& part, U32 buffer) {
     deal(pieces, false, [&](int round, U32 piece) {
@@ -100,13 +93,38 @@ Stage HalfLines::stage(const ops::Packing& packing, const Operand& rows, U32 fir
   return {fetch, commit};
 }
 
-void HalfLines::store(U32 buffer, U32 line, U32 vector, Expr halves) const {
-  pool_.store((buffer * lines_ + line) * pitch() + vector + offset_, halves);
+U32 SharedLines::place(U32 buffer, U32 line, U32 vector) const {
+  const int pitch = (size_.bundle * size_.vectors) + 1;
+  return buffer * size_.buffer_vectors() + line / size_.bundle * pitch +
+         line % size_.bundle * size_.vectors + vector + offset_;
 }
 
-Expr HalfLines::tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const {
-  const U32 first = (buffer * lines_ + line) * pitch() + element / 8 + offset_;
-  return load_tile(kind, pool_, first, pitch(), by_columns);
+void SharedLines::store(U32 buffer, U32 line, U32 vector, U32 words) const {
+  const U32 index = place(buffer, line, vector);
+  if (pool_.type().lanes == 4) return pool_.store(index, words);
+  pool_.store(index * 2, U32::of({words[0], words[1]}));
+  pool_.store(index * 2 + 1, U32::of({words[2], words[3]}));
+}
+
+U32 SharedLines::load(U32 buffer, U32 line, U32 vector) const {
+  return U32(pool_.load(place(buffer, line, vector)));
+}
+
+Expr SharedLines::tile(Element kind, U32 buffer, U32 line, U32 word, bool by_columns) const {
+  const int words = pool_.type().lanes;
+  return load_tile(kind, pool_, place(buffer, line, 0) * (4 / words) + word / words,
+                   (size_.vectors + 1) * (4 / words), by_columns);
+}
+
+std::vector<Expr> fetch_units(const ops::Packing& packing, const Operand& rows, U32 row, U32 column,
+                              int row_count, int units_each) {
+  std::vector<Expr> part;
+  deal(row_count * units_each, true, [&](int, U32 piece) {
+    const std::vector<Expr> words = PackedUnit::fetch(packing, rows[row + piece / units_each],
+                                                      column / quant::kUnit + piece % units_each);
+    part.insert(part.end(), words.begin(), words.end());
+  });
+  return part;
 }
 
 int drain_bytes(int columns, const MatrixShape& shape, int subgroups) {

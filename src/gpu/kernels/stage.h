@@ -28,36 +28,56 @@ void staged_loop(U32 begin, U32 end, std::int64_t step, int buffers,
 /// threads repeat earlier pieces if `repeat` is set, and else stand by.
 void deal(int count, bool repeat, const std::function<void(int, U32)>& body);
 
-/// Lines of halves in a pool of shared memory, for a matrix unit to read. Each line is padded by 16
-/// bytes, so that eight lines start in different banks.
-class HalfLines {
+/// Deals the units of a tile of quantised rows to the workgroup, row by row, and loads this
+/// thread's for `PackedUnit` to decode.
+[[nodiscard]] std::vector<Expr> fetch_units(const ops::Packing& packing, const Operand& rows,
+                                            U32 row, U32 column, int row_count, int units_each);
+
+/// Lines of packed halves or bytes in a pool of shared memory, in vectors of 16 bytes.
+class SharedLines {
  public:
-  /// Takes the pool's elements from `offset`, for `buffers` tiles.
-  HalfLines(Shared pool, int offset, int lines, int length, int buffers = 1);
+  struct Size {
+    int lines;
+    int vectors;  ///< Of each line.
+    int buffers = 1;
+    /// A spare vector follows each bundle of this many lines, so that eight bundles start in
+    /// different banks. A matrix unit needs bundles of one.
+    int bundle = 1;
 
-  [[nodiscard]] static int bytes(int lines, int length) { return lines * (length + 8) * 2; }
-  [[nodiscard]] int end() const { return offset_ + (buffers_ * lines_ * pitch()); }
+    [[nodiscard]] int buffer_vectors() const { return (lines * vectors) + (lines / bundle); }
+    [[nodiscard]] int bytes() const { return 16 * buffers * buffer_vectors(); }
+  };
 
-  /// `source(position, line, element)` gives eight packed halves.
+  /// Takes the pool's vectors from `offset` on.
+  SharedLines(Shared pool, int offset, const Size& size);
+
+  [[nodiscard]] const Size& size() const { return size_; }
+  [[nodiscard]] int end() const { return offset_ + (size_.bytes() / 16); }
+
+  /// `source(position, line, vector)` gives four words.
   [[nodiscard]] Stage stage(const std::function<U32(U32, U32, U32)>& source) const;
   /// For lines of quantised weights, which are decoded to `half` on their way from the registers. A
   /// tile starts at the row `first` and the position's column, or with `down_rows` the other way
   /// round.
   [[nodiscard]] Stage stage(const ops::Packing& packing, const Operand& rows, U32 first,
                             bool down_rows, DType half) const;
-  /// The tile whose corner is at `line` and `element`. The lines are its rows, or else its columns.
-  [[nodiscard]] Expr tile(Element kind, U32 buffer, U32 line, U32 element, bool by_columns) const;
+
+  void store(U32 buffer, U32 line, U32 vector, U32 words) const;
+  [[nodiscard]] U32 load(U32 buffer, U32 line, U32 vector) const;
+  /// The tile whose corner is at `line` and `word`. The lines are its rows, or else its columns.
+  [[nodiscard]] Expr tile(Element kind, U32 buffer, U32 line, U32 word, bool by_columns) const;
 
  private:
-  [[nodiscard]] int pitch() const { return (length_ / 8) + 1; }
-
-  void store(U32 buffer, U32 line, U32 vector, Expr halves) const;
+  [[nodiscard]] U32 place(U32 buffer, U32 line, U32 vector) const;
 
   Shared pool_;
-  int offset_, lines_, length_, buffers_;
+  int offset_;
+  Size size_;
 };
 
-[[nodiscard]] inline Shared tile_pool() { return {"tiles", {Element::U32, 4}}; }
+/// A tile starts on an element of the pool, so one whose lines have under four words needs a pool
+/// of narrower elements.
+[[nodiscard]] inline Shared tile_pool(int words = 4) { return {"tiles", {Element::U32, words}}; }
 
 /// Calls `body(row, column)` for each run of four that this thread gets when its subgroup drains
 /// `columns` columns of sum tiles. Neighbouring threads get neighbouring runs.

@@ -21,39 +21,29 @@ std::vector<int> distinct(const std::vector<TileLayout::Offset>& offsets,
 
 }  // namespace
 
-std::optional<MatrixShape> tile_shape(const Capabilities& device) {
-  std::optional<MatrixShape> best;
-  if (device.subgroup_size == 0) return best;
-  for (const MatrixShape& shape : device.matrix_shapes) {
-    const bool square = shape.m == shape.n && shape.n == shape.k;
-    if (square && (shape.m == 8 || shape.m == 16) && (!best || shape.m > best->m)) best = shape;
-  }
-  return best;
+MatrixShape tiles_for(const Capabilities& device, DType operands) {
+  const MatrixShape usual = *tile_shape(device);
+  const MatrixShape wide{usual.m, usual.n, usual.k, TileKind::Bf16};
+  return operands == DType::BF16 && tile_shape(device, TileKind::Bf16) == wide ? wide : usual;
 }
 
-DType tile_type(const Capabilities& device, DType operands) {
-  const bool takes_bf16 = std::ranges::count(device.bf16_matrix_shapes, *tile_shape(device)) > 0;
-  return takes_bf16 ? operands : DType::F16;
+Shape probe_shape(const MatrixShape& shape, int lanes) {
+  return {2, lanes, shape.m * shape.n / lanes};
 }
 
-Shape probe_shape(const Capabilities& device) {
-  const int size = tile_shape(device)->m;
-  return {2, device.subgroup_size, size * size / device.subgroup_size};
-}
-
-void probe_tiles(Kernel& k, const View& found_view, DType half) {
-  const MatrixShape shape = *tile_shape(k.device());
+void probe_tiles(Kernel& k, const View& found_view, const MatrixShape& shape) {
+  const DType half = half_of(shape);
   (void)k.launch(1, k.device().subgroup_size);
-  use_tiles(shape, half);
+  use_tiles(shape);
   const Operand found = k.operand("found", found_view);
   const auto indices = [](U32 first) { return F32::from(count_from(first, 4)); };
 
   const Shared floats("floats", {Element::F32, 4}, shape.m * shape.n / 4);
   deal(shape.m * shape.n / 4, false,
        [&](int, U32 piece) { floats.store(piece, indices(piece * 4)); });
-  const HalfLines halves(tile_pool(), 0, shape.m, shape.k);
-  const Stage stage = halves.stage([&](U32, U32 line, U32 element) {
-    const U32 first = line * shape.k + element;
+  const SharedLines halves(tile_pool(), 0, {shape.m, shape.k / 8});
+  const Stage stage = halves.stage([&](U32, U32 line, U32 vector) {
+    const U32 first = line * shape.k + vector * 8;
     return U32::of({pack_halves(indices(first), half), pack_halves(indices(first + 4), half)});
   });
   stage.commit(stage.fetch(0), 0);
@@ -68,8 +58,8 @@ void probe_tiles(Kernel& k, const View& found_view, DType half) {
   }
 }
 
-std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes, int tile_size) {
-  const int area = tile_size * tile_size;
+std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes, const MatrixShape& shape) {
+  const int area = shape.m * shape.n;
   const int held = area / lanes;
   std::vector<float> sorted(found.begin(), found.begin() + area);
   std::sort(sorted.begin(), sorted.end());
@@ -79,7 +69,7 @@ std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes,
 
   const auto position = [&](int lane, int element) {
     const auto index = static_cast<int>(found[(lane * held) + element]);
-    return TileLayout::Offset{index / tile_size, index % tile_size};
+    return TileLayout::Offset{index / shape.n, index % shape.n};
   };
   TileLayout layout;
   for (int i = 0; i < held; ++i) layout.elements.push_back(position(0, i));
@@ -105,6 +95,15 @@ std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes,
     }
   }
   return layout;
+}
+
+TileLayout assumed_layout(const MatrixShape& shape, int lanes) {
+  const int held = shape.m * shape.n / lanes;
+  std::vector<float> found;
+  for (int i = 0; i < 2 * lanes * held; ++i) {
+    found.push_back(static_cast<float>((i % held * lanes) + (i / held % lanes)));
+  }
+  return *read_probe(found, lanes, shape);
 }
 
 }  // namespace weft::gpu

@@ -14,28 +14,21 @@ uint pack_halves(vec2 x) {
 }
 )";
 
-constexpr std::string_view kTileExtensions = R"(#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-)";
-
 class GlslPrinter final : public Printer {
  public:
   using Printer::Printer;
 
   std::string print() {
-    std::string source = concat("#version 450\n// ", module().name, "\n");
-    if (module().uses(Code::ShuffleXor)) {
-      source += "#extension GL_KHR_shader_subgroup_shuffle : require\n";
-    }
-    if (module().uses_wide_elements()) {
-      source += "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n";
-    }
-    if (const auto [m, n, k] = module().tile; m > 0) {
-      source += concat(
-          kTileExtensions, module().bf16_tiles ? "#extension GL_EXT_bfloat16 : require\n" : "",
-          tile_type("LeftTile", half(), m, k, "A"), tile_type("RightTile", half(), k, n, "B"),
-          tile_type("SumTile", "float", m, n, "Accumulator"));
+    std::string source = concat("#version 450\n// ", module().name, "\n", extensions());
+    if (module().uses_tiles()) {
+      const auto [m, n, k, kind] = module().tile;
+      source += concat(tile_type("LeftTile", tile_operand(), m, k, "A"),
+                       tile_type("RightTile", tile_operand(), k, n, "B"),
+                       tile_type("SumTile", "float", m, n, "Accumulator"));
+      if (module().uses(Element::PartialTile)) {
+        source += tile_type("PartialTile", kind == TileKind::Bytes ? "int" : "float16_t", m, n,
+                            "Accumulator");
+      }
     }
     source += concat("layout(local_size_x = ", module().threads, ") in;\n");
     int bindings = 0;
@@ -62,8 +55,29 @@ class GlslPrinter final : public Printer {
                   columns, ", gl_MatrixUse", use, ">\n");
   }
 
-  [[nodiscard]] const char* half() const {
-    return module().bf16_tiles ? "bfloat16_t" : "float16_t";
+  [[nodiscard]] std::string extensions() const {
+    std::string lines;
+    const auto require_if = [&](bool is_needed, std::string_view name) {
+      if (is_needed) lines += concat("#extension GL_", name, " : require\n");
+    };
+    const Module& code = module();
+    require_if(code.uses(Code::ShuffleXor), "KHR_shader_subgroup_shuffle");
+    require_if(code.uses(Code::SubgroupReduce), "KHR_shader_subgroup_arithmetic");
+    require_if(code.uses(Code::DotBytes), "EXT_integer_dot_product");
+    require_if(code.uses(Element::I64) || code.uses(Element::F64),
+               "EXT_shader_explicit_arithmetic_types_int64");
+    require_if(code.uses_tiles() || code.uses(Element::F16),
+               "EXT_shader_explicit_arithmetic_types_float16");
+    require_if(code.uses_tiles(), "KHR_cooperative_matrix");
+    require_if(code.uses_tiles(), "KHR_memory_scope_semantics");
+    require_if(code.tile.kind == TileKind::Bf16, "EXT_bfloat16");
+    require_if(code.tile.kind == TileKind::Bytes, "EXT_shader_explicit_arithmetic_types_int8");
+    return lines;
+  }
+
+  [[nodiscard]] const char* tile_operand() const {
+    if (module().tile.kind == TileKind::Bytes) return "int8_t";
+    return module().tile.kind == TileKind::Bf16 ? "bfloat16_t" : "float16_t";
   }
 
   [[nodiscard]] Type type_of(Id id) const { return module().code[id].type; }
@@ -75,8 +89,8 @@ class GlslPrinter final : public Printer {
 
   [[nodiscard]] std::string type_name(Type type) const override {
     constexpr std::array kScalars{"bool",   "uint",     "int",       "float",  "int64_t",
-                                  "double", "LeftTile", "RightTile", "SumTile"};
-    constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec", "i64vec", "dvec"};
+                                  "double", "float16_t", "LeftTile", "RightTile", "SumTile", "PartialTile"};
+    constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec", "i64vec", "dvec", "f16vec"};
     const int element = static_cast<int>(type.element);
     return type.lanes == 1 ? kScalars[element] : concat(kVectors[element], type.lanes);
   }
@@ -121,6 +135,11 @@ class GlslPrinter final : public Printer {
       case Code::Bitcast: return bitcast(instruction);
       case Code::PackHalves: return call("packHalf2x16", instruction);
       case Code::UnpackHalves: return call("unpackHalf2x16", instruction);
+      case Code::AsHalves: return call("unpackFloat2x16", instruction);
+      case Code::DotBytes:
+        return concat("dotPacked4x8EXT(int(", text(a), "), int(", text(b), "))");
+      case Code::Constant:
+        return instruction.type.is_tile() ? concat(type_name(instruction.type), "(0)") : "";
       case Code::TileMultiplyAdd: return call("coopMatMulAdd", instruction);
       case Code::TileScale: return concat("(", text(a), " * (", text(b), "))");
       case Code::Lane:
@@ -152,7 +171,7 @@ class GlslPrinter final : public Printer {
       case Code::AtomicOr: return concat("atomicOr(", place(instruction), ", ", text(b), ");");
       case Code::AssignLane:
         return concat(text(a), "[", text(b),
-                      "] = ", type_of(a).element == Element::SumTile ? "float" : half(), "(",
+                      "] = ", type_of(a).element == Element::SumTile ? "float" : tile_operand(), "(",
                       text(c), ");");
       case Code::TileStore:
         return concat("coopMatStore(", text(c), ", ", tile_place(instruction, false), ");");

@@ -9,8 +9,20 @@
 
 namespace weft::gpu::shader {
 
-/// The last three are the tiles of a matrix unit: left · right + sum.
-enum class Element : std::uint8_t { Bool, U32, I32, F32, I64, F64, LeftTile, RightTile, SumTile };
+enum class Element : std::uint8_t {
+  Bool,
+  U32,
+  I32,
+  F32,
+  I64,
+  F64,
+  F16,
+  // The tiles of a matrix unit: left · right + sum.
+  LeftTile,
+  RightTile,
+  SumTile,      ///< Always f32.
+  PartialTile,  ///< The sum of a unit that does not sum in f32.
+};
 
 /// Whether it has 64 bits, which a GPU need not offer.
 [[nodiscard]] constexpr bool is_wide(Element element) {
@@ -22,6 +34,10 @@ struct Type {
   int lanes = 1;  ///< 1 to 4.
 
   [[nodiscard]] bool is_tile() const { return element >= Element::LeftTile; }
+  [[nodiscard]] int element_bytes() const {
+    if (element == Element::F16) return 2;
+    return is_wide(element) ? 8 : 4;
+  }
   bool operator==(const Type&) const = default;
 };
 
@@ -67,6 +83,8 @@ enum class Code : std::uint8_t {
   PackHalves,  ///< Of two floats within f16's range.
   PackAnyHalves,
   UnpackHalves,
+  AsHalves,  ///< The two halves of a word, as f16.
+  DotBytes,  ///< Of two words of four signed bytes.
   TileMultiplyAdd,
   TileScale,     ///< The tile a times the scalar b.
   LoadConstant,  ///< Element a, or its lane b, of the memory #, which the kernel never writes.
@@ -76,6 +94,7 @@ enum class Code : std::uint8_t {
   Load,  ///< Element a of the memory #.
   LoadUniform,
   ShuffleXor,
+  SubgroupReduce,  ///< a of all lanes, combined by the code #.
   TileLoad,  ///< From element a of the memory #, with lines b elements apart; by columns if c.
 
   // Statements.
@@ -131,7 +150,6 @@ struct Module {
   std::string name;
   int threads = 1;
   MatrixShape tile{};
-  bool bf16_tiles = false;  ///< Else the left and right tiles hold f16.
   std::vector<Memory> memories;
   std::vector<Instruction> code;
   std::vector<std::string> labels;  ///< Per instruction: a name for the reader, or a comment.
@@ -142,11 +160,15 @@ struct Module {
     }
     return false;
   }
-  [[nodiscard]] bool uses_wide_elements() const {
+  [[nodiscard]] bool uses(Element wanted) const {
     for (const Instruction& instruction : code) {
-      if (is_wide(instruction.type.element)) return true;
+      if (instruction.type.element == wanted) return true;
     }
     return false;
+  }
+  [[nodiscard]] bool uses_tiles() const { return tile.m > 0; }
+  [[nodiscard]] bool uses_subgroups() const {
+    return uses_tiles() || uses(Code::ShuffleXor) || uses(Code::SubgroupReduce);
   }
 };
 

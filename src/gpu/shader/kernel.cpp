@@ -15,7 +15,7 @@ void require_fit(const Module& module, const Capabilities& device) {
   int shared = 0;
   for (const Memory& memory : module.memories) {
     const auto lanes = static_cast<int>(std::bit_ceil<unsigned>(memory.type.lanes));
-    shared += memory.count * lanes * (is_wide(memory.type.element) ? 8 : 4);
+    shared += memory.count * lanes * memory.type.element_bytes();
   }
   if (module.threads <= device.threads && shared <= device.shared_bytes) return;
   fail(ErrorKind::Unsupported, "The kernel ", module.name, " needs ", module.threads,
@@ -73,7 +73,7 @@ Rows Kernel::Survey::longest_part(std::int64_t begin, const Capabilities& device
 }
 
 std::vector<Launch> Kernel::build(const std::string& name, const Function& function,
-                                  const Capabilities& device) {
+                                  const Capabilities& device, int pieces) {
   Survey survey;
   {
     Kernel surveyor(device, survey, std::nullopt);
@@ -87,9 +87,14 @@ std::vector<Launch> Kernel::build(const std::string& name, const Function& funct
            device.bindings, " bindings of ", bytes_text(page_bytes(device)),
            " that this GPU offers; use a smaller batch or model.");
     }
-    Kernel kernel(device, survey, part);
-    function(kernel);
-    launches.push_back(kernel.finish(name));
+    for (int piece = 0; piece < pieces; ++piece) {
+      Kernel kernel(device, survey, part);
+      kernel.piece_ = piece;
+      kernel.pieces_ = pieces;
+      function(kernel);
+      launches.push_back(kernel.finish(name));
+      if (piece + 1 == kernel.pieces_) break;
+    }
     begin = part.end;
   }
   return launches;
@@ -116,9 +121,12 @@ Rows Kernel::rows(std::int64_t total, std::int64_t granule) {
   return part_.value_or(Rows{0, total});
 }
 
-U32 Kernel::launch(std::int64_t groups, int threads) {
+U32 Kernel::launch(std::int64_t all_groups, int threads) {
   builder_.module().threads = threads;
-  if (!part_) survey_.groups = groups;
+  if (!part_) survey_.groups = all_groups;
+  pieces_ = static_cast<int>(std::min<std::int64_t>(pieces_, all_groups));
+  const std::int64_t first = all_groups * piece_ / pieces_;
+  const std::int64_t groups = (all_groups * (piece_ + 1) / pieces_) - first;
   const std::int64_t height = ceil_div<std::int64_t>(groups, device().grid_extent);
   const std::int64_t width = ceil_div(groups, height);
   if (part_ && height > device().grid_extent) {
@@ -130,7 +138,7 @@ U32 Kernel::launch(std::int64_t groups, int threads) {
   const auto along = [](int axis) { return U32(emit(Code::Group, {}, {}, axis)); };
   const U32 group = assume_below(along(1), height) * width + assume_below(along(0), width);
   if (width * height > groups) when(group >= groups, [] { emit(Code::Return, {}); });
-  return assume_below(group, groups).named("group");
+  return (assume_below(group, groups) + first).named("group");
 }
 
 Operand Kernel::operand(const std::string& name, const compiler::View& view, Reach reach) {
@@ -163,8 +171,10 @@ Launch Kernel::finish(const std::string& name) {
   Module& module = builder_.module();
   module.name = name;
   require_fit(module, device());
+  launch_.share /= pieces_;
+  launch_.bytes /= pieces_;
   launch_.shader.name = name;
-  launch_.shader.uses_subgroups = module.tile.m > 0 || module.uses(Code::ShuffleXor);
+  launch_.shader.uses_subgroups = module.uses_subgroups();
   launch_.shader.source =
       device().language == Language::Wgsl ? print_wgsl(module, device()) : print_glsl(module);
   return std::move(launch_);

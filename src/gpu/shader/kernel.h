@@ -29,7 +29,7 @@ struct Launch {
   Shader shader;
   std::vector<Binding> bindings;
   std::array<std::uint32_t, 2> grid{1, 1};
-  double share = 1;  ///< Of the kernel's rows.
+  double share = 1;  ///< Of the kernel's work.
   double bytes = 0;  ///< The least memory traffic.
 };
 
@@ -50,8 +50,9 @@ class Kernel {
  public:
   using Function = std::function<void(Kernel&)>;
 
+  /// With several `pieces`, the workgroups of each range of rows are dealt to that many dispatches.
   [[nodiscard]] static std::vector<Launch> build(const std::string& name, const Function& function,
-                                                 const Capabilities& device);
+                                                 const Capabilities& device, int pieces = 1);
 
   [[nodiscard]] const Capabilities& device() const { return builder_.device(); }
 
@@ -59,7 +60,7 @@ class Kernel {
   /// `granule`.
   Rows rows(std::int64_t total, std::int64_t granule = 1);
   /// Returns this workgroup's index.
-  U32 launch(std::int64_t groups, int threads);
+  U32 launch(std::int64_t all_groups, int threads);
   /// The same tensor may be an input and an output.
   Operand operand(const std::string& name, const compiler::View& view, Reach reach = Reach::Whole);
 
@@ -88,6 +89,8 @@ class Kernel {
   Builder builder_;
   Survey& survey_;
   std::optional<Rows> part_;  ///< None during the survey.
+  int piece_ = 0;
+  int pieces_ = 1;
   Launch launch_;
 };
 

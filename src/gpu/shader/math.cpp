@@ -60,6 +60,16 @@ U32 pack(Code code, F32 x) {
   return U32::of(words);
 }
 
+/// The scales of Q6_K are often subnormal, so a GPU that flushes those gets them from their bits:
+/// the ten below the exponent count steps of 2⁻²⁴.
+F32 unpack_f16(U32 word) {
+  const F32 unpacked(emit(Code::UnpackHalves, {Element::F32, 2}, {word}));
+  if (!Builder::current().device().flushes_halves) return unpacked;
+  const U32 bits = U32::of({word, word >> 16});
+  const U32 size = U32::from_bits(F32::from(bits & 0x3FFU) * 0x1p-24F);
+  return select(equal(bits & 0x7C00U, 0), F32::from_bits(size | ((bits & 0x8000U) << 16)), unpacked);
+}
+
 /// To the nearest, and a tie to the even one. A NaN is made quiet, which keeps it one.
 F32 round_to_bf16(F32 unrounded) {
   // As a constant, a result that is infinite would be rejected.
@@ -138,7 +148,7 @@ F32 unpack_halves(U32 words, DType half) {
   for (int i = 0; i < words.lanes(); ++i) {
     pairs[i] = half == DType::BF16
                    ? F32::from_bits(U32::of({words[i] << 16, words[i] & 0xFFFF0000U}))
-                   : F32(emit(Code::UnpackHalves, {Element::F32, 2}, {words[i]}));
+                   : unpack_f16(words[i]);
   }
   return F32::of(pairs);
 }

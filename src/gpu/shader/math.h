@@ -60,4 +60,13 @@ inline constexpr float kGainBeforeCut = 1 + (0x1p-9F / std::numbers::ln2_v<float
 [[nodiscard]] F32 unpack_halves(U32 words, DType half = DType::F16);
 [[nodiscard]] F32 round_to_half(F32 x, DType half = DType::F16);
 
+/// The two halves of a word, to compute with as they are.
+[[nodiscard]] inline F16 as_halves(U32 word) {
+  return F16(emit(Code::AsHalves, {Element::F16, 2}, {word}));
+}
+/// The dot product of two words of four signed bytes. It needs `Capabilities::byte_dots`.
+[[nodiscard]] inline I32 dot_bytes(U32 a, U32 b) {
+  return I32(emit(Code::DotBytes, {Element::I32, 1}, {a, b}));
+}
+
 }  // namespace weft::gpu::shader

@@ -59,6 +59,11 @@ std::string_view function_of(Code code) {
   }
 }
 
+std::string_view subgroup_function_of(Code combine) {
+  if (combine == Code::Add) return "subgroupAdd";
+  return combine == Code::Min ? "subgroupMin" : "subgroupMax";
+}
+
 template <class Float>
 std::string float_literal(Float number, std::string_view suffix) {
   std::array<char, 32> digits{};
@@ -139,6 +144,7 @@ bool Printer::stays_inline(Id id) const {
     case Code::Read: return !used_later_[id];
     // `&&` may skip its right side, and these must be reached by all threads.
     case Code::ShuffleXor:
+    case Code::SubgroupReduce:
     case Code::LoadUniform: return false;
     case Code::Lane:
       if (named_[instruction.arguments[0]] &&
@@ -195,9 +201,13 @@ std::string Printer::constant(const Instruction& instruction) const {
     case Element::F64:
       scalar = float_literal(std::bit_cast<double>(instruction.constant_bits()), "lf");
       break;
+    case Element::F16:
+      scalar = concat(type_name({Element::F16, 1}), "(",
+                      float_literal(std::bit_cast<float>(bits), "f"), ")");
+      break;
     default: scalar = float_literal(std::bit_cast<float>(bits), "f");
   }
-  if (instruction.type.lanes == 1 && !instruction.type.is_tile()) return scalar;
+  if (instruction.type.lanes == 1) return scalar;
   return concat(type_name(instruction.type), "(", scalar, ")");
 }
 
@@ -235,6 +245,8 @@ std::string Printer::value(const Instruction& instruction) const {
     case Code::Load: return place(instruction);
     case Code::ShuffleXor:
       return concat("subgroupShuffleXor(", text_[a], ", ", instruction.immediate, "u)");
+    case Code::SubgroupReduce:
+      return call(subgroup_function_of(static_cast<Code>(instruction.immediate)), instruction);
     default: return call(function_of(instruction.code), instruction);
   }
 }

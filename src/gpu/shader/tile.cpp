@@ -4,11 +4,7 @@
 
 namespace weft::gpu::shader {
 
-void use_tiles(const MatrixShape& shape, DType half) {
-  Module& module = Builder::current().module();
-  module.tile = shape;
-  module.bf16_tiles = half == DType::BF16;
-}
+void use_tiles(const MatrixShape& shape) { Builder::current().module().tile = shape; }
 
 Expr load_tile(Element kind, const Shared& memory, U32 first, int stride, bool by_columns) {
   return emit(Code::TileLoad, {kind, 1}, {first, U32(stride), Bool(by_columns)}, memory.memory());
@@ -18,9 +14,11 @@ void store_tile(Expr tile, const Shared& memory, U32 first, int stride) {
   emit(Code::TileStore, {}, {first, U32(stride), tile}, memory.memory());
 }
 
-void multiply_add(Var<Expr>& sum, Expr left, Expr right) {
-  sum = emit(Code::TileMultiplyAdd, {Element::SumTile, 1}, {left, right, sum.get()});
+Expr multiplied(Expr left, Expr right, Expr sum) {
+  return emit(Code::TileMultiplyAdd, sum.type(), {left, right, sum});
 }
+
+void multiply_add(Var<Expr>& sum, Expr left, Expr right) { sum = multiplied(left, right, sum); }
 
 void scale_tile(Var<Expr>& sum, F32 factor) {
   sum = emit(Code::TileScale, {Element::SumTile, 1}, {sum.get(), factor});

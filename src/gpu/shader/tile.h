@@ -1,7 +1,5 @@
 #pragma once
 
-#include <weft/types.h>
-
 #include "gpu/shader/control.h"
 #include "gpu/shader/workgroup.h"
 
@@ -10,8 +8,8 @@
 
 namespace weft::gpu::shader {
 
-/// Sets the shape of this kernel's tiles, and the half that the left and right ones hold.
-void use_tiles(const MatrixShape& shape, DType half);
+/// Sets the shape and the kind of this kernel's tiles.
+void use_tiles(const MatrixShape& shape);
 
 [[nodiscard]] inline Expr zero_tile(Element kind) { return literal({kind, 1}, 0); }
 
@@ -21,9 +19,12 @@ void use_tiles(const MatrixShape& shape, DType half);
                              bool by_columns);
 void store_tile(Expr tile, const Shared& memory, U32 first, int stride);
 
-/// Orders the shared-memory accesses of one subgroup.
+/// Orders the shared-memory accesses of one subgroup. WGSL has only the workgroup's barrier for
+/// that, so all threads must reach it.
 inline void subgroup_barrier() { emit(Code::SubgroupBarrier, {}); }
 
+/// left · right + sum, where that is a sum tile or a partial one.
+[[nodiscard]] Expr multiplied(Expr left, Expr right, Expr sum);
 /// sum += left · right.
 void multiply_add(Var<Expr>& sum, Expr left, Expr right);
 

@@ -112,6 +112,8 @@ using I32 = Value<Element::I32, std::int32_t>;
 using F32 = Value<Element::F32, float>;
 using I64 = Value<Element::I64, std::int64_t>;
 using F64 = Value<Element::F64, double>;
+/// Needs `Capabilities::f16`.
+using F16 = Value<Element::F16, float>;
 
 /// Whether an index is provably a multiple of `factor`.
 [[nodiscard]] bool is_multiple(U32 index, std::int64_t factor);

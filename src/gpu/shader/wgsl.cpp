@@ -18,14 +18,24 @@ fn pack_halves(x: vec2<f32>) -> u32 {
 }
 )";
 
+// The compiler cannot see that an offset from the thread's index is the same in a whole subgroup.
+constexpr std::string_view kTileDirectives = R"(enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);
+)";
+
 class WgslPrinter final : public Printer {
  public:
   using Printer::Printer;
 
   std::string print(const Capabilities& device) {
     std::string source = concat("// ", module().name, "\n");
-    if (device.subgroups_directive && module().uses(Code::ShuffleXor)) {
-      source += "enable subgroups;\n";
+    if (module().uses_tiles() || module().uses(Element::F16)) source += "enable f16;\n";
+    if (device.subgroups_directive && module().uses_subgroups()) source += "enable subgroups;\n";
+    if (module().uses_tiles()) {
+      const auto [m, n, k, kind] = module().tile;
+      source += concat(kTileDirectives, tile_type("LeftTile", "left<f16", k, m),
+                       tile_type("RightTile", "right<f16", n, k),
+                       tile_type("SumTile", "result<f32", n, m));
     }
     int bindings = 0;
     for (std::uint32_t i = 0; i < module().memories.size(); ++i) {
@@ -47,6 +57,12 @@ class WgslPrinter final : public Printer {
   }
 
  private:
+  static std::string tile_type(std::string_view name, std::string_view use_and_element, int columns,
+                               int rows) {
+    return concat("alias ", name, " = subgroup_matrix_", use_and_element, ", ", columns, ", ", rows,
+                  ">;\n");
+  }
+
   [[nodiscard]] bool is_atomic(std::uint32_t memory) const {
     return module().memories[memory].space == Memory::Space::Atomic;
   }
@@ -57,9 +73,9 @@ class WgslPrinter final : public Printer {
   }
 
   [[nodiscard]] std::string type_name(Type type) const override {
-    if (type.is_tile()) fail(ErrorKind::Unsupported, "WGSL has no matrix tiles.");
-    constexpr std::array kNames{"bool", "u32", "i32", "f32", "i64", "f64"};
-    const char* element = kNames[static_cast<int>(type.element)];
+    constexpr std::array kNames{"bool", "u32", "i32",      "f32",       "i64",
+                                "f64",  "f16", "LeftTile", "RightTile", "SumTile"};
+    const char* element = kNames.at(static_cast<int>(type.element));
     return type.lanes == 1 ? element : concat("vec", type.lanes, "<", element, ">");
   }
 
@@ -76,6 +92,17 @@ class WgslPrinter final : public Printer {
         return call(concat("bitcast<", type_name(instruction.type), ">"), instruction);
       case Code::PackHalves: return call("pack2x16float", instruction);
       case Code::UnpackHalves: return call("unpack2x16float", instruction);
+      // wgpu cannot cast the bits, but compilers drop the trip through f32.
+      case Code::AsHalves: return concat("vec2<f16>(", call("unpack2x16float", instruction), ")");
+      case Code::DotBytes: return call("dot4I8Packed", instruction);
+      case Code::Constant:
+        return instruction.type.is_tile() ? concat(type_name(instruction.type), "()") : "";
+      case Code::TileMultiplyAdd: return call("subgroupMatrixMultiplyAccumulate", instruction);
+      case Code::TileScale: return call("subgroupMatrixScalarMultiply", instruction);
+      case Code::TileLoad:
+        return concat("subgroupMatrixLoad<", type_name(instruction.type), ", ",
+                      module().code[c].immediate != 0 ? "col" : "row", "_major>(&",
+                      memory_name(instruction.immediate), ", ", text(a), ", ", text(b), ")");
       case Code::LoadUniform: return concat("workgroupUniformLoad(&", place(instruction), ")");
       case Code::Load:
         if (!is_atomic(instruction.immediate)) return {};
@@ -88,8 +115,13 @@ class WgslPrinter final : public Printer {
     const auto atomic = [&](std::string_view function) {
       return concat(function, "(&", place(instruction), ", ", text(instruction.arguments[1]), ");");
     };
+    const auto [a, b, c, unused] = instruction.arguments;
     switch (instruction.code) {
-      case Code::Barrier: return "workgroupBarrier();";
+      case Code::Barrier:
+      case Code::SubgroupBarrier: return "workgroupBarrier();";
+      case Code::TileStore:
+        return concat("subgroupMatrixStore<row_major>(&", memory_name(instruction.immediate), ", ",
+                      text(a), ", ", text(c), ", ", text(b), ");");
       case Code::AtomicAnd: return atomic("atomicAnd");
       case Code::AtomicOr: return atomic("atomicOr");
       case Code::Store: return is_atomic(instruction.immediate) ? atomic("atomicStore") : "";

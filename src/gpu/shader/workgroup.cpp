@@ -22,6 +22,10 @@ int usable_subgroup(const std::vector<Expr>& values) {
 }
 
 Expr butterfly(Code combine, Expr value, int size, int stride) {
+  const Capabilities& device = Builder::current().device();
+  if (size > 1 && size == device.subgroup_size && !device.subgroups_may_be_wider) {
+    return emit(Code::SubgroupReduce, value.type(), {value}, static_cast<std::uint32_t>(combine));
+  }
   for (int mask = stride; mask < size * stride; mask *= 2) {
     value = apply(combine, value, emit(Code::ShuffleXor, value.type(), {value}, mask));
   }
@@ -87,9 +91,9 @@ void Shared::reserve(int count) const {
   reserved = std::max(reserved, count);
 }
 
-Expr Shared::load(U32 index) const {
-  return emit(Code::Load, Builder::current().module().memories[memory_].type, {index}, memory_);
-}
+Type Shared::type() const { return Builder::current().module().memories[memory_].type; }
+
+Expr Shared::load(U32 index) const { return emit(Code::Load, type(), {index}, memory_); }
 
 void Shared::store(U32 index, Expr value) const { emit(Code::Store, {}, {index, value}, memory_); }
 

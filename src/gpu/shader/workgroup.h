@@ -19,6 +19,7 @@ class Shared {
   void reserve(int count) const;
   [[nodiscard]] Expr load(U32 index) const;
   void store(U32 index, Expr value) const;
+  [[nodiscard]] Type type() const;
   [[nodiscard]] int memory() const { return memory_; }
 
  private:

@@ -63,8 +63,9 @@ TEST(Vulkan, MultipliesTilesOfEachListedShape) {
   Rig rig("vulkan");
   const Capabilities& capabilities = rig.driver().capabilities();
   EXPECT_EQ(std::ranges::count(rig.driver().info().features, "matrix") == 1,
-            !capabilities.matrix_shapes.empty());
-  for (const auto& [m, n, k] : capabilities.matrix_shapes) {
+            tile_shape(capabilities).has_value());
+  for (const auto& [m, n, k, kind] : capabilities.matrix_shapes) {
+    if (kind != TileKind::F16) continue;
     const auto define = [](const std::string& name, int value) {
       return "#define " + name + " " + std::to_string(value) + "\n";
     };

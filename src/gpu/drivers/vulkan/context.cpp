@@ -17,6 +17,7 @@ Context::Context(PhysicalDevice physical, bool baseline) : physical_(std::move(p
     features.head.features = {};
     features.storage16 = {features.storage16.sType, features.storage16.pNext};
     features.float16.shaderFloat16 = VK_FALSE;
+    features.dots.shaderIntegerDotProduct = VK_FALSE;
     features.matrix.cooperativeMatrix = VK_FALSE;
   }
   const float priority = 1.0F;

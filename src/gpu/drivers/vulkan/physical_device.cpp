@@ -27,12 +27,28 @@ bool includes_compute(VkShaderStageFlags stages) {
   return (stages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
 }
 
-bool multiplies_into_floats(const VkCooperativeMatrixPropertiesKHR& shape,
-                            VkComponentTypeKHR operands) {
-  return shape.AType == operands && shape.BType == operands &&
-         shape.CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-         shape.ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-         shape.saturatingAccumulation == VK_FALSE && shape.scope == VK_SCOPE_SUBGROUP_KHR;
+/// None if kernels have no use for these types, or shaders may not name them.
+std::optional<TileKind> kind_of(const VkCooperativeMatrixPropertiesKHR& shape,
+                                const Features& features) {
+  if (shape.AType != shape.BType || shape.CType != shape.ResultType ||
+      shape.saturatingAccumulation == VK_TRUE || shape.scope != VK_SCOPE_SUBGROUP_KHR) {
+    return std::nullopt;
+  }
+  const auto is = [&](VkComponentTypeKHR operands, VkComponentTypeKHR sums) {
+    return shape.AType == operands && shape.CType == sums;
+  };
+  if (is(VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR)) return TileKind::F16;
+  if (is(VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT16_KHR)) return TileKind::ShortF16;
+  if (is(VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR) && features.float16.shaderInt8) {
+    return TileKind::Bytes;
+  }
+#ifdef VK_KHR_shader_bfloat16
+  if (is(VK_COMPONENT_TYPE_BFLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR) &&
+      features.bfloat16.shaderBFloat16Type && features.bfloat16.shaderBFloat16CooperativeMatrix) {
+    return TileKind::Bf16;
+  }
+#endif
+  return std::nullopt;
 }
 
 }  // namespace
@@ -105,6 +121,7 @@ void PhysicalDevice::choose_features(Features& features) const {
   ask(features.memory_model, VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, VK_API_VERSION_1_2);
   ask(features.size_control, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_API_VERSION_1_3);
   ask(features.maintenance4, VK_KHR_MAINTENANCE_4_EXTENSION_NAME, VK_API_VERSION_1_3);
+  ask(features.dots, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, VK_API_VERSION_1_3);
   ask(features.matrix, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME, kNotInCore);
 #ifdef VK_KHR_shader_bfloat16
   ask(features.bfloat16, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME, kNotInCore);
@@ -127,9 +144,14 @@ bool PhysicalDevice::find_queue_family() {
   const auto families = enumerate<VkQueueFamilyProperties>([&](auto... out) {
     instance_->vk().vkGetPhysicalDeviceQueueFamilyProperties(handle_, out...);
   });
-  const auto found = std::ranges::find_if(families, [](const VkQueueFamilyProperties& family) {
-    return (family.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0;
-  });
+  const auto first_without = [&](VkQueueFlags unwanted) {
+    return std::ranges::find_if(families, [&](const VkQueueFamilyProperties& family) {
+      return (family.queueFlags & (VK_QUEUE_COMPUTE_BIT | unwanted)) == VK_QUEUE_COMPUTE_BIT;
+    });
+  };
+  // The desktop draws on the graphics queue, and would wait behind every submission there.
+  auto found = first_without(VK_QUEUE_GRAPHICS_BIT);
+  if (found == families.end()) found = first_without(0);
   if (found == families.end()) return false;
   queue_family_ = found - families.begin();
   capabilities_.timestamps = found->timestampValidBits > 0;
@@ -142,16 +164,13 @@ void PhysicalDevice::find_capabilities() {
   find_limits(features);
   find_subgroup_size(features);
   capabilities_.f16 = features.float16.shaderFloat16 && features.storage16.storageBuffer16BitAccess;
+  capabilities_.byte_dots = features.dots.shaderIntegerDotProduct == VK_TRUE;
+  capabilities_.registers = registers_of(properties_.vendorID);
   capabilities_.i64 = features.head.features.shaderInt64 == VK_TRUE;
   capabilities_.f64 = capabilities_.i64 && features.head.features.shaderFloat64 == VK_TRUE;
   if (features.matrix.cooperativeMatrix && features.memory_model.vulkanMemoryModel &&
       capabilities_.f16 && capabilities_.subgroup_size > 0) {
-    capabilities_.matrix_shapes = matrix_shapes(VK_COMPONENT_TYPE_FLOAT16_KHR);
-#ifdef VK_KHR_shader_bfloat16
-    if (features.bfloat16.shaderBFloat16Type && features.bfloat16.shaderBFloat16CooperativeMatrix) {
-      capabilities_.bf16_matrix_shapes = matrix_shapes(VK_COMPONENT_TYPE_BFLOAT16_KHR);
-    }
-#endif
+    capabilities_.matrix_shapes = matrix_shapes(features);
   }
   capabilities_.memory_bytes = memory_bytes();
   capabilities_.compute_units = compute_units();
@@ -191,8 +210,9 @@ void PhysicalDevice::find_subgroup_size(const Features& features) {
   }
   const auto sizes = query<VkPhysicalDeviceSubgroupSizeControlProperties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
-  const std::uint32_t size =
-      std::clamp(kUsualSubgroupSize, sizes.minSubgroupSize, sizes.maxSubgroupSize);
+  // On Intel's GPUs the lanes of a subgroup divide a fixed number of registers among themselves.
+  const std::uint32_t wanted = properties_.vendorID == kIntel ? 0 : kUsualSubgroupSize;
+  const std::uint32_t size = std::clamp(wanted, sizes.minSubgroupSize, sizes.maxSubgroupSize);
   subgroup_size_varies_ = sizes.minSubgroupSize < sizes.maxSubgroupSize;
   if (subgroup_size_varies_) {
     if (!includes_compute(sizes.requiredSubgroupSizeStages)) return;
@@ -202,7 +222,7 @@ void PhysicalDevice::find_subgroup_size(const Features& features) {
   capabilities_.subgroup_size = static_cast<int>(size);
 }
 
-std::vector<MatrixShape> PhysicalDevice::matrix_shapes(VkComponentTypeKHR operands) const {
+std::vector<MatrixShape> PhysicalDevice::matrix_shapes(const Features& features) const {
   const auto list = instance_->vk().vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR;
   const auto support = query<VkPhysicalDeviceCooperativeMatrixPropertiesKHR>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR);
@@ -212,14 +232,16 @@ std::vector<MatrixShape> PhysicalDevice::matrix_shapes(VkComponentTypeKHR operan
            [&](auto... out) { list(handle_, out...); },
            {.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR,
             .scope = VK_SCOPE_DEVICE_KHR})) {
-    if (!multiplies_into_floats(shape, operands)) continue;
+    const std::optional<TileKind> kind = kind_of(shape, features);
+    if (!kind) continue;
     shapes.push_back(
-        {clamp_to_int(shape.MSize), clamp_to_int(shape.NSize), clamp_to_int(shape.KSize)});
+        {clamp_to_int(shape.MSize), clamp_to_int(shape.NSize), clamp_to_int(shape.KSize), *kind});
   }
   return shapes;
 }
 
-/// The budget of a heap leaves out what other programs hold.
+/// The budget of a heap leaves out what other programs hold. An APU has a small local heap and a
+/// large shared one, which are equally fast, so both count.
 std::uint64_t PhysicalDevice::memory_bytes() const {
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
@@ -227,13 +249,14 @@ std::uint64_t PhysicalDevice::memory_bytes() const {
   if (has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) chain(memory, budget);
   instance_->vk().vkGetPhysicalDeviceMemoryProperties2(handle_, &memory);
 
-  std::uint64_t most = 0;
+  std::uint64_t total = 0;
   for (std::uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
     const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0 && !shares_host_memory()) continue;
-    most = std::max(most, budget.heapBudget[i] > 0 ? budget.heapBudget[i] : heap.size);
+    const std::uint64_t bytes = budget.heapBudget[i] > 0 ? budget.heapBudget[i] : heap.size;
+    total = shares_host_memory() ? total + bytes : std::max(total, bytes);
   }
-  return most;
+  return total;
 }
 
 int PhysicalDevice::compute_units() const {

@@ -27,6 +27,8 @@ struct Features {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   VkPhysicalDeviceMaintenance4Features maintenance4{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_FEATURES};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
 #ifdef VK_KHR_shader_bfloat16  // In the headers since 1.4.311.
@@ -74,7 +76,7 @@ class PhysicalDevice {
   void find_capabilities();
   void find_limits(const Features& features);
   void find_subgroup_size(const Features& features);
-  [[nodiscard]] std::vector<MatrixShape> matrix_shapes(VkComponentTypeKHR operands) const;
+  [[nodiscard]] std::vector<MatrixShape> matrix_shapes(const Features& features) const;
   [[nodiscard]] std::uint64_t memory_bytes() const;
   [[nodiscard]] int compute_units() const;
 

@@ -36,10 +36,11 @@ DeviceKind kind_of(WGPUAdapterType type) {
   }
 }
 
-/// wgpu-native neither tells the subgroup size nor lets a pipeline ask for one, and the compilers
-/// of AMD and Intel choose per shader. So only hardware with a single width gets one.
-int fixed_subgroup_size(std::uint32_t vendor, const std::string& name) {
-  if (vendor == kNvidia || name.starts_with("Apple M")) return 32;
+/// The narrowest subgroup of a maker's GPUs, or 0. wgpu-native neither tells the size nor lets a
+/// pipeline ask for one, and the compilers of AMD and Intel choose per shader.
+int least_subgroup_size(std::uint32_t vendor, const std::string& name) {
+  if (vendor == kNvidia || vendor == kAmd || name.starts_with("Apple M")) return 32;
+  if (vendor == kIntel) return 8;
   // "llvmpipe (LLVM 21.1.8, 256 bits)" runs a lane on each 32 bits of a vector register.
   if (name.starts_with("llvmpipe") && name.ends_with(" bits)")) {
     return static_cast<int>(std::strtol(&name[name.rfind(',') + 1], nullptr, 10) / 32);
@@ -59,6 +60,7 @@ Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int 
               std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX)),
           .shared_bytes = clamp_to_int(limits.maxComputeWorkgroupStorageSize),
           .f16 = has(WGPUFeatureName_ShaderF16),
+          .byte_dots = true,  // Where the hardware lacks them, wgpu spells them out.
           .i64 = has(kI64),
           .f64 = has(kI64) && has(kF64),
           .timestamps = has(WGPUFeatureName_TimestampQuery),
@@ -87,13 +89,15 @@ Adapter describe(WGPUAdapter handle) {
   wgpuAdapterGetInfo(handle, &info);
   Adapter adapter{
       .name = text(info.device), .kind = kind_of(info.adapterType), .vendor = info.vendorID};
-  const int subgroup_size = fixed_subgroup_size(info.vendorID, adapter.name);
+  const int subgroup_size = least_subgroup_size(info.vendorID, adapter.name);
   const bool is_metal = info.backendType == WGPUBackendType_Metal;
   wgpuAdapterInfoFreeMembers(info);
 
   WGPULimits limits{};
   wgpuAdapterGetLimits(handle, &limits);
   adapter.capabilities = capabilities_of(handle, limits, subgroup_size);
+  adapter.capabilities.registers = registers_of(adapter.vendor);
+  adapter.capabilities.subgroups_may_be_wider = adapter.vendor == kAmd || adapter.vendor == kIntel;
   if (is_metal) keep_within_metal(adapter.capabilities);
   adapter.open = [handle, limits,
                   features = features_for(adapter.capabilities)](const DriverOptions& options) {

@@ -1,0 +1,92 @@
+#include "gpu/kernels/gemv.h"
+#include "gpu/kernels/work.h"
+
+namespace weft::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+/// Enough to keep a large GPU's memory busy.
+constexpr std::int64_t kBusyThreads = 1 << 16;
+
+/// The runs of each row of x that shared memory has room for. The rest is for the teams' exchanges
+/// and for padding.
+int room_for_runs(const GemvPlan& plan, const Product& product, const Capabilities& device) {
+  const int exchanges = device.subgroup_size >= 32 ? 2048 : 6144;
+  return (device.shared_bytes - exchanges) / (static_cast<int>(product.m) * plan.vectors() * 16);
+}
+
+/// Teams that span a whole row, so that a small product still has many threads.
+GemvPlan wide_plan(const Product& product, const Capabilities& device) {
+  GemvPlan plan{product.packing ? quant::kUnit : 8, kThreads, {}, 1, 1};
+  // Decoding a unit takes so many registers that more of them would leave too few threads.
+  const int wanted_steps = product.packing ? 1 : 4;
+  const std::int64_t runs = ceil_div<std::int64_t>(product.k, plan.run);
+  const int room = (device.shared_bytes * 5 / 8) / (static_cast<int>(product.m) * plan.run * 4);
+  Team& team = plan.team;
+  team.size = std::max(power_of_two(runs, 32),
+                       power_of_two(ceil_div<std::int64_t>(runs, wanted_steps), kThreads));
+  team.size = std::min(team.size, static_cast<int>(std::bit_floor<unsigned>(room)));
+  const std::int64_t all_steps = ceil_div<std::int64_t>(runs, team.size);
+  const int most_steps = std::min(wanted_steps, room / team.size);
+  plan.steps = static_cast<int>(ceil_div(all_steps, ceil_div<std::int64_t>(all_steps, most_steps)));
+
+  // Small products are bound by latency, and want many teams. Large ones want each load of x to
+  // serve several columns, and so do weights that lie row by row.
+  const bool by_column = product.packing || product.b.strides[product.batch_axes] == 1;
+  plan.outputs = power_of_two(product.batch * product.n * team.size / kBusyThreads, 4);
+  if (!by_column) plan.outputs = power_of_two(product.n / 64, 8);
+  plan.outputs = std::min(plan.outputs, 16 / power_of_two(product.m, 8));
+  return plan;
+}
+
+/// Narrow teams, many to a workgroup. Each workgroup prepares all of x, which costs as much as
+/// several quantised columns do, so it must serve many.
+GemvPlan narrow_plan(GemvPlan plan, const Product& product, const Capabilities& device) {
+  const std::int64_t runs = product.k / plan.run;
+  const int room = room_for_runs(plan, product, device);
+  plan.threads = std::min(plan.threads, most_threads(device));
+  plan.team.size = std::min(power_of_two(runs, plan.team.size),
+                            static_cast<int>(std::bit_floor<unsigned>(room)));
+  plan.outputs = std::min(plan.outputs, 16 / power_of_two(product.m, 8));
+
+  // Chunks, and the rounds within one, are as few as may be, and then as even as may be.
+  const auto all_steps = static_cast<int>(ceil_div<std::int64_t>(runs, plan.team.size));
+  const int chunk_steps = ceil_div(all_steps, ceil_div(all_steps, room / plan.team.size));
+  plan.steps = std::min(plan.steps, chunk_steps);
+  while (chunk_steps % plan.steps != 0) --plan.steps;
+  plan.rounds = chunk_steps / plan.steps;
+  return plan;
+}
+
+}  // namespace
+
+std::string GemvPlan::describe() const {
+  return concat(name_of(method), " threads ", threads, " team ", team.size, " outputs ", outputs,
+                " steps ", steps, "×", rounds);
+}
+
+std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& device) {
+  std::vector<GemvPlan> plans{wide_plan(product, device)};
+  if (!product.packing) return plans;
+
+  struct Sizes {
+    int threads, team, outputs, steps;
+  };
+  const auto add = [&](Method method, const Sizes& sizes) {
+    const GemvPlan plan = narrow_plan(
+        {quant::kUnit, sizes.threads, {sizes.team}, sizes.outputs, sizes.steps, 1, method}, product,
+        device);
+    const auto is_same = [&](const GemvPlan& other) { return other.describe() == plan.describe(); };
+    if (std::ranges::none_of(plans, is_same)) plans.push_back(plan);
+  };
+  add(Method::Floats, {256, 32, 4, 1});
+  add(Method::Floats, {512, 32, 2, 2});
+  if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
+  for (const Sizes sizes : {Sizes{256, 32, 4, 1}, {256, 32, 4, 2}, {256, 32, 2, 2}, {512, 32, 2, 2}, {512, 32, 1, 4}, {512, 32, 4, 2}, {512, 64, 4, 2}, {1024, 32, 1, 4},
+       {1024, 64, 2, 2}, {1024, 128, 4, 1}, {1024, 64, 1, 4}, {256, 32, 8, 1}, {1024, 32, 4, 1}, {1024, 32, 2, 2}}) {
+    add(Method::Bytes, sizes);
+  }
+  return plans;
+}
+
+}  // namespace weft::gpu

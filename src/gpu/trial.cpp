@@ -1,0 +1,79 @@
+#include "gpu/trial.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numeric>
+
+namespace weft::gpu {
+namespace {
+
+/// Operands that a real program streams must not stay in the cache, so the runs take turns on
+/// copies of them that are together larger than any cache.
+constexpr std::uint64_t kBeyondCaches = std::uint64_t{192} << 20U;
+constexpr std::uint64_t kMostCopies = 48;
+
+void write_inputs(const Workbench& bench, const std::vector<Choice::Input>& inputs,
+                  const compiler::Slots& slots) {
+  std::map<compiler::Slot, std::vector<std::int32_t>> contents;
+  for (const auto& [view, values] : inputs) {
+    std::vector<std::int32_t>& words = contents[view.slot];
+    words.resize(slots.bytes(view.slot) / sizeof(std::int32_t));
+    for (std::int64_t i = 0; i < view.count(); ++i) {
+      words[extent_of(view, i, i + 1).begin / sizeof(std::int32_t)] = values[i];
+    }
+  }
+  for (const auto& [slot, words] : contents) bench.write(slot, std::as_bytes(std::span(words)));
+}
+
+}  // namespace
+
+Trial::Trial(const Choice& choice, const std::vector<const Variant*>& variants,
+             const Capabilities& device, const std::optional<TileLayout>& layout,
+             compiler::Slots& slots)
+    : problem_(choice.problem), kind_(choice.kind), streams_(choice.streams) {
+  if (choice.typical_inputs) inputs_ = choice.typical_inputs();
+  for (const Variant* variant : variants) {
+    Lowering lowering(device, layout, slots, {});
+    variant->lower(lowering);
+    timings_.push_back({variant->name, variant->method, std::numeric_limits<double>::max()});
+    const runtime::Kernels& own = kernels_.emplace_back(lowering.take_kernels());
+    all_kernels_.insert(all_kernels_.end(), own.begin(), own.end());
+  }
+}
+
+// The variants take turns, so that a card that is still raising its clocks favours none.
+std::vector<Tuner::Timing> Trial::time(Driver& driver, Linker& linker, const Capabilities& device,
+                                       const compiler::Slots& slots, std::uint64_t room) const {
+  constexpr int kRounds = 4;
+  constexpr double kEnoughSeconds = 0.25;
+  const std::uint64_t bytes = Workbench::bytes(slots, all_kernels_);
+  const auto copies = static_cast<int>(
+      streams_ ? std::min({ceil_div(kBeyondCaches, bytes), kMostCopies, room / bytes}) : 1);
+  const Workbench bench(driver, linker, device, slots, all_kernels_, copies);
+  write_inputs(bench, inputs_, slots);
+  std::vector<std::unique_ptr<Recordings>> recordings;
+  recordings.reserve(kernels_.size());
+  for (const runtime::Kernels& kernels : kernels_) recordings.push_back(bench.link(kernels));
+
+  // Timestamps are the quickest way, but too coarse for kernels of a few microseconds.
+  const int repeats = device.timestamps && !streams_ ? 0 : bench.repeats_for(*recordings.front());
+  const auto seconds_of = [&](const Recordings& variant) {
+    if (repeats > 0) return bench.time(variant, repeats);
+    const std::vector<double> parts = variant.run_timed(driver);
+    // A clock that wraps around or stands still gives 0.
+    return std::ranges::count(parts, 0.0) > 0 ? 0 : std::reduce(parts.begin(), parts.end());
+  };
+  std::vector<Tuner::Timing> timings = timings_;
+  double spent = 0;
+  for (int round = 0; round < kRounds && (round < 2 || spent < kEnoughSeconds); ++round) {
+    for (std::size_t i = 0; i < recordings.size(); ++i) {
+      const double seconds = seconds_of(*recordings[i]);
+      if (seconds > 0) timings[i].seconds = std::min(timings[i].seconds, seconds / copies);
+      spent += seconds * std::max(repeats, 1);
+    }
+  }
+  return timings;
+}
+
+}  // namespace weft::gpu
