@@ -117,7 +117,8 @@ class Bench final : public Command {
   }
 
   [[nodiscard]] Precision training_precision(Session& session) const {
-    const Precision usual = train::usual_precision(session.device(), lora_.has_value(), weights_, model_);
+    const Precision usual =
+        train::usual_precision(session.device(), lora_.has_value(), weights_, model_);
     return train::run_precision(session.asked_precision().value_or(usual), weights_, model_);
   }
 
@@ -140,8 +141,9 @@ class Bench final : public Command {
 
   Json bench_inference(Session& session, const LanguageModel& model) const {
     const bool decodes = work_ == Work::Decode;
-    Generator generator(
-        model, {.context = inference_context(model), .precision = session.asked_precision(), .kv_type = kv_type_});
+    Generator generator(model, {.context = inference_context(model),
+                                .precision = session.asked_precision(),
+                                .kv_type = kv_type_});
     const std::int64_t room = generator.context() - 1 - depth_;
     require(room > 0, "a context of ", generator.context(),
             " tokens leaves none to generate after ", depth_ + 1,

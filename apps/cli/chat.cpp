@@ -44,7 +44,8 @@ class Chat final : public Command {
       return Conversation(
           model, chat_template,
           {.system = system_,
-           .inference = {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_}});
+           .inference = {
+               .context = context_, .precision = session.asked_precision(), .kv_type = kv_type_}});
     });
     session.start_profile();
 

@@ -33,8 +33,9 @@ class Generate final : public Command {
     const Tokenizer tokenizer = load_tokenizer(folder, weights_);
     const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(prompt_, SpecialTokens::Parse);
     Generator generator = with_cache_sized_by("--context", [&] {
-      return Generator(model, tokenizer,
-                       {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_});
+      return Generator(
+          model, tokenizer,
+          {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_});
     });
     const GenerateOptions options = generation_.over({});
     session.start_profile();

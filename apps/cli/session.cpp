@@ -31,13 +31,14 @@ Flags Session::with_device_flags(Flags own) {
                    check_device_name(name);
                    device_name_ = name;
                  }});
-  own.push_back(choice_flag("--precision", precision_,
-                            {{"auto", std::nullopt},
-                             {"f32", Precision::F32},
-                             {"mixed", Precision::Mixed},
-                             {"bf16", Precision::MixedBf16}},
-                            "f32 rounds no activation; mixed multiplies in the model's half, or in bytes "
-                            "(default: auto, which rounds where that is faster)"));
+  own.push_back(
+      choice_flag("--precision", precision_,
+                  {{"auto", std::nullopt},
+                   {"f32", Precision::F32},
+                   {"mixed", Precision::Mixed},
+                   {"bf16", Precision::MixedBf16}},
+                  "f32 rounds no activation; mixed multiplies in the model's half, or in bytes "
+                  "(default: auto, which rounds where that is faster)"));
   own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
                             "CPU threads (default: one per core)"));
   own.push_back(

@@ -20,7 +20,8 @@ constexpr std::int64_t kRowsAtOnce = 256;
 /// Scores windows of one length; a shorter one is padded, which causal attention never sees.
 class WindowScorer {
  public:
-  WindowScorer(const LanguageModel& model, std::int64_t length, Precision precision, ops::Leeway leeway)
+  WindowScorer(const LanguageModel& model, std::int64_t length, Precision precision,
+               ops::Leeway leeway)
       : device_(model.device()), length_(length), rows_(std::min(length, kRowsAtOnce)) {
     stream_ = compile([model, length, precision, leeway](const Tensors& ids) {
       const PrecisionScope scope(precision);
@@ -79,7 +80,7 @@ Scores score(const LanguageModel& model, std::span<const std::int32_t> ids,
   const std::int64_t total = std::ssize(ids) - 1;
   const WindowScorer scorer(model, inference::bucket(total, context, model.device()),
                             inference::choose_precision(model, options.precision),
- inference::choose_leeway(model, options.precision));
+                            inference::choose_leeway(model, options.precision));
   Scores scores;
   std::vector<float>& logprobs = scores.logprobs;
   for (std::int64_t start = 0; std::ssize(logprobs) < total; start += stride) {

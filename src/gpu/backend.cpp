@@ -38,10 +38,13 @@ class GpuBackend final : public runtime::Backend {
         least_tuned_work_(options.least_tuned_work.value_or(
             is_real_ ? 0x1p28 : std::numeric_limits<double>::max())),
         method_(options.method),
+        only_compiles_(options.only_compiles),
         linker_(*driver_, options.dump_folder),
         pacer_(*driver_),
-        prober_(*driver_, linker_,
-                is_real_ ? with_assumed_speed(options.capabilities, info().kind) : options.capabilities, options.only_compiles),
+        prober_(
+            *driver_, linker_,
+            is_real_ ? with_assumed_speed(options.capabilities, info().kind) : options.capabilities,
+            options.only_compiles),
         tuner_(tuning_file(options, info())) {}
 
   [[nodiscard]] bool has_kernel(const graph::Op& op,
@@ -89,7 +92,8 @@ class GpuBackend final : public runtime::Backend {
     prober_.confirm_arithmetic();
     compiler::Slots trial_slots = slots;
     double work = 0;
-    for_each_choice(tasks, trial_slots, [&](const Choice& choice, const Task&) { work += choice.work; });
+    for_each_choice(tasks, trial_slots,
+                    [&](const Choice& choice, const Task&) { work += choice.work; });
     if (is_real_ && work > device().submission_work) prober_.measure_speed();
 
     // The first round settles which methods are hopeless, so that the second need not compile them.
@@ -99,7 +103,8 @@ class GpuBackend final : public runtime::Backend {
       tune(collect_trials(tasks, trial_slots, is_first), trial_slots, room);
     }
     tuner_.save();
-    for_each_choice(tasks, trial_slots, [&](const Choice& choice, const Task&) { tuner_.commit(choice); });
+    for_each_choice(tasks, trial_slots,
+                    [&](const Choice& choice, const Task&) { tuner_.commit(choice); });
   }
 
   [[nodiscard]] runtime::Kernels lower(const Task& task, compiler::Slots& slots) override {
@@ -137,7 +142,8 @@ class GpuBackend final : public runtime::Backend {
   /// Only the variants of `BackendOptions::method`, if there are any.
   [[nodiscard]] Choice narrowed(Choice choice) const {
     if (std::ranges::count(choice.variants, method_, &Variant::method) > 0) {
-      std::erase_if(choice.variants, [&](const Variant& variant) { return variant.method != method_; });
+      std::erase_if(choice.variants,
+                    [&](const Variant& variant) { return variant.method != method_; });
     }
     return choice;
   }
@@ -168,7 +174,8 @@ class GpuBackend final : public runtime::Backend {
         used.emplace(variant->method, task.inputs[0].dtype);
       }
     });
-    return std::ranges::all_of(used, [&](const auto& use) { return prober_.confirm(use.first, use.second); });
+    return std::ranges::all_of(
+        used, [&](const auto& use) { return prober_.confirm(use.first, use.second); });
   }
 
   /// All that is worth timing. In the first round, a kind of problem whose methods have never been
@@ -186,20 +193,27 @@ class GpuBackend final : public runtime::Backend {
       const auto found = largest.find(choice.kind);
       const bool waits = found != largest.end() && found->second.second != choice.problem;
       if (waits || !is_worth_timing(choice) || !seen.insert(choice.problem).second) return;
-      trials.emplace_back(choice, tuner_.contenders(choice), device(), tile_layout_for(task), slots);
+      trials.emplace_back(choice, tuner_.contenders(choice), device(), tile_layout_for(task),
+                          slots);
     });
     return trials;
   }
 
   void tune(std::vector<Trial> trials, const compiler::Slots& slots, std::uint64_t room) {
     // Without room to time them, the best guesses will do.
-    std::erase_if(trials, [&](const Trial& trial) { return Workbench::bytes(slots, trial.kernels()) > room; });
+    std::erase_if(trials, [&](const Trial& trial) {
+      return Workbench::bytes(slots, trial.kernels()) > room;
+    });
     runtime::Kernels all;
     for (const Trial& trial : trials) std::ranges::copy(trial.kernels(), std::back_inserter(all));
     linker_.compile(all);
+    if (only_compiles_) return;
     try {
+      bool is_idle = true;
       for (const Trial& trial : trials) {
-        tuner_.decide(trial.problem(), trial.kind(), trial.time(*driver_, linker_, device(), slots, room));
+        tuner_.decide(trial.problem(), trial.kind(),
+                      trial.time(*driver_, linker_, device(), slots, room, is_idle));
+        is_idle = is_idle && !trial.streams();
       }
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::OutOfMemory) throw;
@@ -219,6 +233,7 @@ class GpuBackend final : public runtime::Backend {
   bool is_real_;  ///< Whether its speed means anything, and a watchdog may guard it.
   double least_tuned_work_;
   std::optional<Method> method_;
+  bool only_compiles_;
   Linker linker_;
   Pacer pacer_;
   Prober prober_;

@@ -21,7 +21,8 @@ struct BackendOptions {
   std::optional<double> least_tuned_work{};
   /// If set, every problem that this method can solve is solved by it.
   std::optional<Method> method{};
-  /// Runs no probe and times nothing, for a driver that compiles kernels but does not run them.
+  /// For a driver that runs nothing: its claims are trusted, and variants are compiled but not
+  /// timed.
   bool only_compiles = false;
 };
 

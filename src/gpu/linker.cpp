@@ -65,7 +65,8 @@ void Linker::compile(const runtime::Kernels& kernels) {
 }
 
 std::unique_ptr<Recordings> Linker::link(const runtime::Kernels& kernels,
-                                         std::span<runtime::Buffer* const> buffers, const Capabilities& device) {
+                                         std::span<runtime::Buffer* const> buffers,
+                                         const Capabilities& device) {
   compile(kernels);
   auto recordings = std::make_unique<Recordings>();
   std::vector<Dispatch> dispatches;

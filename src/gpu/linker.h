@@ -45,7 +45,8 @@ class Linker {
   /// Builds the missing pipelines, on all cores.
   void compile(const runtime::Kernels& kernels);
   [[nodiscard]] std::unique_ptr<Recordings> link(const runtime::Kernels& kernels,
-                                                 std::span<runtime::Buffer* const> buffers, const Capabilities& device);
+                                                 std::span<runtime::Buffer* const> buffers,
+                                                 const Capabilities& device);
 
  private:
   void dump(const Shader& shader) const;

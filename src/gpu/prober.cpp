@@ -40,7 +40,8 @@ std::vector<float> Prober::run(const std::string& name, const Shape& shape,
 
 void Prober::confirm_arithmetic() {
   if (knows_arithmetic_ || trusts_claims_) return;
-  device_ = confirmed(device_, run("probe arithmetic", {kProbeRows, kProbeThreads}, probe_arithmetic));
+  device_ =
+      confirmed(device_, run("probe arithmetic", {kProbeRows, kProbeThreads}, probe_arithmetic));
   knows_arithmetic_ = true;
 }
 

@@ -9,8 +9,8 @@
 
 namespace weft::gpu {
 
-/// What a GPU really does, as against what its driver claims. Each probe runs once, when it is first
-/// needed, so that a model can load while the shader compiler starts.
+/// What a GPU really does, as against what its driver claims. Each probe runs once, when it is
+/// first needed, so that a model can load while the shader compiler starts.
 class Prober {
  public:
   /// With `trusts_claims` nothing is run, which suits a driver that only compiles.

@@ -31,7 +31,8 @@ std::vector<std::byte> floats_of(const View& matrix, const Element& element) {
   for (std::int64_t i = 0; i < matrix.shape[0]; ++i) {
     for (std::int64_t j = 0; j < matrix.shape[1]; ++j) {
       const auto value = static_cast<float>(element(i, j));
-      const std::uint16_t half = matrix.dtype == DType::F16 ? f32_to_f16(value) : f32_to_bf16(value);
+      const std::uint16_t half =
+          matrix.dtype == DType::F16 ? f32_to_f16(value) : f32_to_bf16(value);
       std::memcpy(&bytes[((i * matrix.strides[0]) + (j * matrix.strides[1])) * size],
                   size == sizeof half ? static_cast<const void*>(&half) : &value, size);
     }

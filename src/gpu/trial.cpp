@@ -35,7 +35,7 @@ Trial::Trial(const Choice& choice, const std::vector<const Variant*>& variants,
   if (choice.typical_inputs) inputs_ = choice.typical_inputs();
   for (const Variant* variant : variants) {
     Lowering lowering(device, layout, slots, {});
-    variant->lower(lowering);
+    lowering.add(*variant);
     timings_.push_back({variant->name, variant->method, std::numeric_limits<double>::max()});
     const runtime::Kernels& own = kernels_.emplace_back(lowering.take_kernels());
     all_kernels_.insert(all_kernels_.end(), own.begin(), own.end());
@@ -44,7 +44,8 @@ Trial::Trial(const Choice& choice, const std::vector<const Variant*>& variants,
 
 // The variants take turns, so that a card that is still raising its clocks favours none.
 std::vector<Tuner::Timing> Trial::time(Driver& driver, Linker& linker, const Capabilities& device,
-                                       const compiler::Slots& slots, std::uint64_t room) const {
+                                       const compiler::Slots& slots, std::uint64_t room,
+                                       bool is_idle) const {
   constexpr int kRounds = 4;
   constexpr double kEnoughSeconds = 0.25;
   const std::uint64_t bytes = Workbench::bytes(slots, all_kernels_);
@@ -56,6 +57,8 @@ std::vector<Tuner::Timing> Trial::time(Driver& driver, Linker& linker, const Cap
   recordings.reserve(kernels_.size());
   for (const runtime::Kernels& kernels : kernels_) recordings.push_back(bench.link(kernels));
 
+  // At an idle card's clocks, arithmetic and memory weigh differently against each other.
+  if (is_idle && streams_) bench.warm_up(*recordings.front());
   // Timestamps are the quickest way, but too coarse for kernels of a few microseconds.
   const int repeats = device.timestamps && !streams_ ? 0 : bench.repeats_for(*recordings.front());
   const auto seconds_of = [&](const Recordings& variant) {

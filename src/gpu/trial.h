@@ -16,14 +16,16 @@ class Trial {
 
   [[nodiscard]] const std::string& problem() const { return problem_; }
   [[nodiscard]] const std::string& kind() const { return kind_; }
+  [[nodiscard]] bool streams() const { return streams_; }
   /// Those of all variants.
   [[nodiscard]] const runtime::Kernels& kernels() const { return all_kernels_; }
 
-  /// Takes at most `room` bytes. That must be enough for its kernels.
+  /// Takes at most `room` bytes. That must be enough for its kernels. The GPU `is_idle` if nothing
+  /// has run since the shaders were compiled.
   [[nodiscard]] std::vector<Tuner::Timing> time(Driver& driver, Linker& linker,
                                                 const Capabilities& device,
-                                                const compiler::Slots& slots,
-                                                std::uint64_t room) const;
+                                                const compiler::Slots& slots, std::uint64_t room,
+                                                bool is_idle) const;
 
  private:
   std::string problem_;

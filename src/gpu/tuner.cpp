@@ -62,7 +62,8 @@ std::vector<const Variant*> Tuner::contenders(const Choice& choice) const {
   const auto verdict = timed_.find(choice.kind);
   std::vector<const Variant*> variants;
   for (const Variant& variant : choice.variants) {
-    if (verdict == timed_.end() || verdict->second.find(listed(variant.method)) == std::string::npos) {
+    if (verdict == timed_.end() ||
+        verdict->second.find(listed(variant.method)) == std::string::npos) {
       variants.push_back(&variant);
     }
   }
@@ -70,7 +71,8 @@ std::vector<const Variant*> Tuner::contenders(const Choice& choice) const {
   return variants;
 }
 
-void Tuner::decide(const std::string& problem, const std::string& kind, const std::vector<Timing>& timings) {
+void Tuner::decide(const std::string& problem, const std::string& kind,
+                   const std::vector<Timing>& timings) {
   const auto fastest =
       std::min_element(timings.begin(), timings.end(),
                        [](const Timing& a, const Timing& b) { return a.seconds < b.seconds; });

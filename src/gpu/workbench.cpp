@@ -25,10 +25,15 @@ Workbench::Workbench(Driver& driver, Linker& linker, const Capabilities& device,
       copies_(copies),
       slots_(slots.count()),
       buffers_(static_cast<std::size_t>(copies) * slots_) {
-  for (const compiler::Slot slot : used_slots(kernels)) {
+  const std::set<compiler::Slot> used = used_slots(kernels);
+  const compiler::Slot largest =
+      std::ranges::max(used, {}, [&](auto slot) { return slots.bytes(slot); });
+  for (const compiler::Slot slot : used) {
     for (int copy = 0; copy < copies; ++copy) {
       buffers_[(copy * slots_) + slot] =
-          std::make_unique<PagedBuffer>(driver, slots.bytes(slot), page_bytes(device));
+          copy > 0 && slot != largest
+              ? buffers_[slot]
+              : std::make_shared<PagedBuffer>(driver, slots.bytes(slot), page_bytes(device));
     }
   }
 }
@@ -76,6 +81,12 @@ double Workbench::time(const Recordings& recordings, int repeats) const {
   for (int i = 0; i < repeats; ++i) pacer.run(recordings);
   driver_.wait();
   return std::chrono::duration<double>(Clock::now() - start).count() / repeats;
+}
+
+void Workbench::warm_up(const Recordings& recordings) const {
+  constexpr double kSeconds = 0.2;
+  const int repeats = repeats_for(recordings);
+  for (double spent = 0; spent < kSeconds;) spent += time(recordings, repeats) * repeats;
 }
 
 int Workbench::repeats_for(const Recordings& recordings) const {

@@ -12,11 +12,12 @@ namespace weft::gpu {
 /// Runs kernels outside any program, on buffers of its own, to probe or to time them.
 class Workbench {
  public:
-  /// Makes `copies` buffers for each slot that the kernels use.
+  /// Makes a buffer for each slot that the kernels use, and `copies` for the largest. Runs on
+  /// different copies share their outputs, and so wait for each other as a program's kernels do.
   Workbench(Driver& driver, Linker& linker, const Capabilities& device,
             const compiler::Slots& slots, const runtime::Kernels& kernels, int copies = 1);
 
-  /// The memory of one copy.
+  /// The memory that it takes with one copy.
   [[nodiscard]] static std::uint64_t bytes(const compiler::Slots& slots,
                                            const runtime::Kernels& kernels);
 
@@ -29,6 +30,8 @@ class Workbench {
   [[nodiscard]] std::unique_ptr<Recordings> link(const runtime::Kernels& kernels) const;
   /// The seconds of one of `repeats` runs in a row, by the host's clock.
   [[nodiscard]] double time(const Recordings& recordings, int repeats) const;
+  /// Keeps the GPU busy until it has had time to raise its clocks.
+  void warm_up(const Recordings& recordings) const;
   /// How many runs take so long that waking the GPU and the host hardly counts.
   [[nodiscard]] int repeats_for(const Recordings& recordings) const;
 
@@ -38,7 +41,7 @@ class Workbench {
   const Capabilities& device_;
   int copies_;
   int slots_;
-  std::vector<std::unique_ptr<PagedBuffer>> buffers_;  ///< By copy and then by slot.
+  std::vector<std::shared_ptr<PagedBuffer>> buffers_;  ///< By copy and then by slot.
 };
 
 }  // namespace weft::gpu

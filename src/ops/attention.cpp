@@ -207,9 +207,9 @@ Types CachedAttention::infer(const Types& inputs) const {
   const std::int64_t stored = in_bytes ? ByteHead{k[3]}.words() : k[3];
   require_inputs(k[1] == inputs[0].shape[1] && cache.size() == 5 && element_count(cache) > 0 &&
                      cache == Shape{cache[0], cache[1], 2, k[2], stored} &&
-                     (in_bytes || is_floating(inputs[3].dtype)) && inputs[4] == Type{{k[0], 2}, DType::I32} &&
-                     blocks.size() == 2 && blocks[0] == k[0] && blocks[1] > 0 &&
-                     inputs[5].dtype == DType::I32,
+                     (in_bytes || is_floating(inputs[3].dtype)) &&
+                     inputs[4] == Type{{k[0], 2}, DType::I32} && blocks.size() == 2 &&
+                     blocks[0] == k[0] && blocks[1] > 0 && inputs[5].dtype == DType::I32,
                  "cached_attention",
                  "q [B, T, H, D], k and v [B, T, G, D], a cache [blocks, block size, 2, G, D], i32 "
                  "spans [B, 2] and i32 blocks [B, N]",
@@ -232,8 +232,8 @@ Tensors CachedAttention::composite(const Tensors& inputs) const {
   const Tensor& q = inputs[0];
   const Tensor& cache = inputs[3];
   if (cache.dtype() == DType::U32) {
-    fail(ErrorKind::Unsupported, q.device().info().id, " cannot keep a KV cache in q8_0 for queries ",
-         graph::type_of(q), "; keep it in halves.");
+    fail(ErrorKind::Unsupported, q.device().info().id,
+         " cannot keep a KV cache in q8_0 for queries ", graph::type_of(q), "; keep it in halves.");
   }
   const Device device = q.device();
   const std::int64_t batch = q.size(0);

@@ -47,8 +47,8 @@ struct AttentionGradient final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
 
-/// How a KV cache in Q8_0 holds a head, whose size is a multiple of 8: as u32 words with four signed
-/// bytes each, and then an f32 scale for each 32 of them, which keeps the range of bf16.
+/// How a KV cache in Q8_0 holds a head, whose size is a multiple of 8: as u32 words with four
+/// signed bytes each, and then an f32 scale for each 32 of them, which keeps the range of bf16.
 struct ByteHead {
   static constexpr int kGroup = 32;
 
@@ -56,13 +56,16 @@ struct ByteHead {
 
   [[nodiscard]] std::int64_t first_scale() const { return size / 4; }
   [[nodiscard]] std::int64_t groups() const { return ceil_div<std::int64_t>(size, kGroup); }
-  [[nodiscard]] std::int64_t words() const { return round_up<std::int64_t>(first_scale() + groups(), 2); }
+  [[nodiscard]] std::int64_t words() const {
+    return round_up<std::int64_t>(first_scale() + groups(), 2);
+  }
 };
 
 /// q [B, T, H, D], k and v [B, T, G, D], all of one type; cache [blocks, block size, 2, G, D] of
-/// any floating type, or of u32 with a `ByteHead` in its last axis; i32 spans [B, 2]; i32 blocks [B, N]; perhaps an f32 rotation [B, T, 2, D/2],
-/// cosines and then sines, by which q and k are first turned, element i with element i + D/2
-/// → out [B, T, H, D] of q's type, and the cache with k and v stored. See `weft::cached_attention`.
+/// any floating type, or of u32 with a `ByteHead` in its last axis; i32 spans [B, 2]; i32 blocks
+/// [B, N]; perhaps an f32 rotation [B, T, 2, D/2], cosines and then sines, by which q and k are
+/// first turned, element i with element i + D/2 → out [B, T, H, D] of q's type, and the cache with
+/// k and v stored. See `weft::cached_attention`.
 struct CachedAttention final : graph::Op {
   CachedAttention(std::int64_t window, float scale) : window(window), scale(scale) {}
   std::int64_t window;

@@ -57,8 +57,8 @@ Tensor add_to_columns(const Tensor& x, const ColumnOffsets& offsets) {
 
 std::string ClassifierLoss::describe() const {
   return concat("classifier_loss(", operand_type(precision), ", ",
-                packing ? concat(packing->name, ops::describe(packing->leeway), ", ") : "", chunk_bytes, ", ",
-                Shape(columns.begin(), columns.end()), ")");
+                packing ? concat(packing->name, ops::describe(packing->leeway), ", ") : "",
+                chunk_bytes, ", ", Shape(columns.begin(), columns.end()), ")");
 }
 
 Types ClassifierLoss::infer(const Types& inputs) const {

@@ -30,7 +30,8 @@ Types Unpack::infer(const Types& inputs) const {
 }
 
 std::string PackedMatmul::describe() const {
-  return concat("packed_matmul(", packing.name, ", ", packing.width, ")", ops::describe(packing.leeway));
+  return concat("packed_matmul(", packing.name, ", ", packing.width, ")",
+                ops::describe(packing.leeway));
 }
 
 // An x in f64, with which gradients are checked, gives f64 through the composite.
@@ -54,7 +55,8 @@ Tensors PackedMatmul::composite(const Tensors& inputs) const {
 }
 
 std::string PackedMatmulGradient::describe() const {
-  return concat("packed_matmul_gradient(", packing.name, ", ", packing.width, ")", ops::describe(packing.leeway));
+  return concat("packed_matmul_gradient(", packing.name, ", ", packing.width, ")",
+                ops::describe(packing.leeway));
 }
 
 Types PackedMatmulGradient::infer(const Types& inputs) const {

@@ -30,7 +30,8 @@ bool is_table(const nn::Parameter& parameter) {
 Precision usual_precision(const Device& device, bool is_lora, const ModelOptions& held,
                           const Path& base) {
   const DeviceInfo& info = device.info();
-  const bool has_bytes = info.kind != DeviceKind::Cpu && std::ranges::count(info.features, "int8-dot") > 0;
+  const bool has_bytes =
+      info.kind != DeviceKind::Cpu && std::ranges::count(info.features, "int8-dot") > 0;
   if (!is_lora || !has_bytes || held.dtype) return device.fastest_precision();
   const bool is_quantised =
       held.quantization || (!base.empty() && models::is_quantised(models::ModelFile::open(base)));

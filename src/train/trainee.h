@@ -15,8 +15,8 @@ namespace weft::train {
 
 /// What a run takes unless it is told: mixed where the device has matrix units, or can multiply in
 /// bytes by the quantised base of an adapter.
-[[nodiscard]] Precision usual_precision(const Device& device, bool is_lora, const ModelOptions& held,
-                                        const Path& base);
+[[nodiscard]] Precision usual_precision(const Device& device, bool is_lora,
+                                        const ModelOptions& held, const Path& base);
 
 /// Only a quantised base has any use for it.
 [[nodiscard]] constexpr ops::Leeway training_leeway(Precision precision) {

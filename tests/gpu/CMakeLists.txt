@@ -7,3 +7,8 @@ weft_test(gpu
   tile_layout_test.cpp
   tuner_test.cpp
 )
+
+# For `./check gpus`, which has other makers' compilers build the kernels.
+add_executable(compile_kernels EXCLUDE_FROM_ALL compile_kernels.cpp)
+weft_target(compile_kernels)
+target_link_libraries(compile_kernels PRIVATE weft)

@@ -108,7 +108,8 @@ namespace {
 Input exact_in_bytes(std::int64_t m, std::int64_t k) {
   Input input{.shape = {m, k}, .values = random_values(m * k, 7, -127, 127)};
   for (std::int64_t i = 0; i < m * k; ++i) {
-    const float level = i % 16 == i / 16 % 16 ? std::copysign(127.0F, input.values[i]) : std::round(input.values[i]);
+    const float level = i % 16 == i / 16 % 16 ? std::copysign(127.0F, input.values[i])
+                                              : std::round(input.values[i]);
     input.values[i] = std::ldexp(level, static_cast<int>(i / 32 % 9) - 11);
   }
   return input;
@@ -160,8 +161,10 @@ void add_rounded_cases(Table& table) {
       .mixed(Precision::MixedBf16)
       .in_bytes(1)
       .forward_only();
-  add_scaled(table, "bytes_outliers", with_outliers(12, 256), {BlockType::Q4_K, 256, 24}).in_bytes(1);
-  add_scaled(table, "bytes_outliers", with_outliers(2, 256), {BlockType::Q6_K, 256, 24}).in_bytes(1);
+  add_scaled(table, "bytes_outliers", with_outliers(12, 256), {BlockType::Q4_K, 256, 24})
+      .in_bytes(1);
+  add_scaled(table, "bytes_outliers", with_outliers(2, 256), {BlockType::Q6_K, 256, 24})
+      .in_bytes(1);
   add_backward(table, "bytes_backward", 33, {BlockType::Q5_0, 160, 70}).in_bytes(2);
   add_backward(table, "bytes_backward", 20, {BlockType::Q6_K, 256, 130}).in_bytes(2);
 

@@ -62,7 +62,9 @@ struct Case {
   /// The half that any value is held in.
   [[nodiscard]] std::optional<DType> half() const;
   /// Whether devices may round it in different ways, so that only f64 can judge it.
-  [[nodiscard]] bool is_rounded() const { return leeway != ops::Leeway::None || byte_roundings > 0; }
+  [[nodiscard]] bool is_rounded() const {
+    return leeway != ops::Leeway::None || byte_roundings > 0;
+  }
   [[nodiscard]] bool fits_tiny_limits() const;
   [[nodiscard]] bool is_differentiated(std::size_t input) const;
   /// The same values on every device. With `wide`, floats are f64.

@@ -90,9 +90,10 @@ struct Trial {
   std::string device;
 
   [[nodiscard]] std::string name() const {
- std::string text = op->name + "_" + device;
- std::ranges::replace(text, '-', '_');
- return text; }
+    std::string text = op->name + "_" + device;
+    std::ranges::replace(text, '-', '_');
+    return text;
+  }
 };
 
 void PrintTo(const Trial& trial, std::ostream* stream) { *stream << trial.name(); }

@@ -98,7 +98,8 @@ std::vector<std::string> rounding_devices(bool in_bytes) {
   std::vector<std::string> names;
   for (const gpu::Method method : gpu::kMethods) {
     if (!needs_leeway(method) || uses_bytes(method) != in_bytes) continue;
-    if (WEFT_TEST_WEBGPU && !uses_matrix_unit(method)) names.push_back("webgpu_by_" + spelt(method));
+    if (WEFT_TEST_WEBGPU && !uses_matrix_unit(method))
+      names.push_back("webgpu_by_" + spelt(method));
     if (WEFT_TEST_VULKAN) names.push_back("vulkan_by_" + spelt(method));
   }
   return names;

@@ -159,7 +159,7 @@ class CachedAttention {
     const auto gather = [&](Part which, const ScratchMatrix& to) {
       to.clear();
       read_blocks(which, sequence.batch, head / (heads_ / groups_), seen,
-                     [&](const Matrix& stored, Range rows) { widen(stored, to.with_rows(rows)); });
+                  [&](const Matrix& stored, Range rows) { widen(stored, to.with_rows(rows)); });
     };
     const ScratchMatrix q(tokens.size(), width_);
     const ScratchMatrix k(seen.size(), width_);

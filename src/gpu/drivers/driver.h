@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,6 +27,7 @@ struct Shader {
   /// Whether it relies on full subgroups of `Capabilities::subgroup_size`. Its workgroup is then a
   /// multiple of that.
   bool uses_subgroups = false;
+  std::string variant{};  ///< Of a kernel that has several.
 };
 
 // A buffer, a pipeline or a recording may be dropped while started work uses it, but not after its
@@ -39,6 +41,9 @@ class Buffer {
 class Pipeline {
  public:
   virtual ~Pipeline() = default;
+  /// What the GPU's compiler tells of it, under its own names, if the driver was asked to keep
+  /// that.
+  [[nodiscard]] virtual std::map<std::string, std::uint64_t> statistics() const { return {}; }
 };
 
 class Recording {

@@ -14,7 +14,8 @@ namespace weft::gpu {
 struct DriverOptions {
   /// Asks for WebGPU's default limits and no optional feature, so that the API enforces them.
   bool baseline = false;
-  std::string cache_folder;  ///< For compiled pipelines; empty keeps none.
+  std::string cache_folder;       ///< For compiled pipelines; empty keeps none.
+  bool keeps_statistics = false;  ///< For `Pipeline::statistics`, which only `vulkan` has.
 };
 
 /// The GPUs that the drivers in this build can open. A machine without any has an empty list.

@@ -25,6 +25,10 @@ struct BufferHandle final : Buffer {
 };
 
 struct PipelineHandle final : Pipeline {
+  [[nodiscard]] std::map<std::string, std::uint64_t> statistics() const override {
+    return native->statistics();
+  }
+
   std::shared_ptr<Pipeline> native;
   std::string name;
   std::size_t bindings = 0;

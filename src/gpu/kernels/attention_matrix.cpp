@@ -33,11 +33,13 @@ class MatrixEngine final : public AttentionEngine {
   }
 
   [[nodiscard]] std::vector<U32> rows() const override {
-    return coordinates(own_row() + lane_offset(&TileLayout::Offset::row), down_, shape_.m, layout_.rows);
+    return coordinates(own_row() + lane_offset(&TileLayout::Offset::row), down_, shape_.m,
+                       layout_.rows);
   }
 
   [[nodiscard]] std::vector<U32> columns() const override {
-    return coordinates(lane_offset(&TileLayout::Offset::column), across_, shape_.n, layout_.columns);
+    return coordinates(lane_offset(&TileLayout::Offset::column), across_, shape_.n,
+                       layout_.columns);
   }
 
   [[nodiscard]] F32 across_columns(Code combine, F32 value) const override {
@@ -138,10 +140,11 @@ class MatrixEngine final : public AttentionEngine {
     barrier();
     for (int i = 0; i < down_; ++i) {
       const auto tiles = totals.parts.begin() + (i * deep_);
-      drain_tiles(
-          {tiles, tiles + deep_}, shape_, subgroup_size_, [&](U32 row, U32 column, F32 four) {
-            own(own_row() + i * shape_.m + row).store(column, four * totals.scale.unit(), Tie::Either);
-          });
+      drain_tiles({tiles, tiles + deep_}, shape_, subgroup_size_,
+                  [&](U32 row, U32 column, F32 four) {
+                    own(own_row() + i * shape_.m + row)
+                        .store(column, four * totals.scale.unit(), Tie::Either);
+                  });
     }
   }
 
@@ -168,7 +171,7 @@ class MatrixEngine final : public AttentionEngine {
   }
 
   [[nodiscard]] static std::vector<U32> coordinates(U32 first, int tiles, int extent,
-                                             const std::vector<int>& within) {
+                                                    const std::vector<int>& within) {
     std::vector<U32> result;
     for (int tile = 0; tile < tiles; ++tile) {
       for (const int offset : within) result.push_back(first + (tile * extent + offset));
@@ -209,8 +212,9 @@ std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling, in
 
 int matrix_engine_bytes(const AttentionTiling& tiling, int head_size, const Capabilities& device) {
   return TileScale::kSharedBytes +
-         std::max(SharedLines::Size{std::max(2 * tiling.staged, tiling.rows), head_size / 8}.bytes(),
-                  drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
+         std::max(
+             SharedLines::Size{std::max(2 * tiling.staged, tiling.rows), head_size / 8}.bytes(),
+             drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
 }
 
 }  // namespace weft::gpu

@@ -39,7 +39,8 @@ class RegisterEngine final : public AttentionEngine {
   [[nodiscard]] Held hold(const RowSource& own) const override {
     Held held;
     for (const U32 row : rows()) {
-      for (int v = 0; v < vectors_; ++v) held.parts.push_back(own(row).load_run(own_vector(v) * 4, 4)[0]);
+      for (int v = 0; v < vectors_; ++v)
+        held.parts.push_back(own(row).load_run(own_vector(v) * 4, 4)[0]);
     }
     return held;
   }
@@ -49,7 +50,8 @@ class RegisterEngine final : public AttentionEngine {
     const auto fetch = [=, this](U32 position) {
       std::vector<Expr> part;
       deal(pieces, true, [&](int, U32 piece) {
-        part.push_back(streamed(position + piece / per_row()).load_run(piece % per_row() * 4, 4)[0]);
+        part.push_back(
+            streamed(position + piece / per_row()).load_run(piece % per_row() * 4, 4)[0]);
       });
       return part;
     };

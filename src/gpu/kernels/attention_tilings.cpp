@@ -27,8 +27,9 @@ std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
   struct Share {
     int slice, rows, step;
   };
-  std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}};
-  if (pass == AttentionPass::Forward) shares = {{16, 4, 4}, {32, 2, 8}};
+  std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}, {16, 1, 4}, {8, 2, 4}, {8, 1, 4}};
+  if (pass == AttentionPass::Forward)
+    shares = {{16, 4, 4}, {32, 2, 8}, {16, 2, 4}, {16, 2, 8}, {32, 1, 4}, {8, 4, 4}, {16, 1, 4}};
   if (device.subgroup_size == 0) shares = {{32, 1, 4}};
 
   std::vector<AttentionTiling> tilings;

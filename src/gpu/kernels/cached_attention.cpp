@@ -74,9 +74,10 @@ void lower_cached_attention(Lowering& lowering, const Task& task) {
   for (const AttentionTiling& tiling :
        attention_tilings(lowering, AttentionPass::Forward, q, problem.k, problem.v)) {
     choice.variants.push_back({tiling.describe(), tiling.method(), [&, tiling](Lowering& into) {
-      into.add(name, {flops, problem.most_flops()},
-               [&](Kernel& k) { prefill_kernel(k, into, tiling, problem, result); });
-    }});
+                                 into.add(name, {flops, problem.most_flops()}, [&](Kernel& k) {
+                                   prefill_kernel(k, into, tiling, problem, result);
+                                 });
+                               }});
   }
   lowering.choose(choice);
 }

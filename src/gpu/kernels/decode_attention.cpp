@@ -17,15 +17,18 @@ constexpr int kRun = 8;
 using Slice = std::vector<F32>;
 
 struct DecodePlan {
-  int heads = 1;  ///< Of a workgroup.
+  int heads = 1;  ///< Of a team.
   /// Workgroups that share those heads. If there are several, each leaves its weighted values in
   /// partials [B · H, splits, width], and in the last four places its peak and its mass.
   std::int64_t splits = 1;
   int threads = 256;
   int unroll = 4;  ///< Positions in flight per team.
+  int bundles = 1;
+  bool ahead = false;
 
   [[nodiscard]] std::string describe() const {
-    return concat("heads ", heads, " splits ", splits, " threads ", threads, " unroll ", unroll);
+    return concat("heads ", heads, " splits ", splits, " threads ", threads, " unroll ", unroll,
+                  " bundles ", bundles, " ahead ", ahead);
   }
 };
 
@@ -49,7 +52,8 @@ class NewSlice {
   NewSlice(Slice exact, const CachedProblem& problem) : values_(std::move(exact)) {
     const DType cached = problem.cache.dtype;
     if (problem.is_in_bytes()) {
-      bytes_.emplace(values_, Team{std::min(ops::ByteHead::kGroup / kRun, head_team(problem).size)});
+      bytes_.emplace(values_,
+                     Team{std::min(ops::ByteHead::kGroup / kRun, head_team(problem).size)});
       for (int i = 0; i < 2; ++i) values_[i] = byte_values(bytes_->words[i]) * bytes_->scale;
     } else if (is_half(cached)) {
       for (F32& four : values_) four = round_to_half(four, cached);
@@ -110,7 +114,7 @@ class HeadSums {
                      select(live, is_split ? total : total / mass, 0.0F));
       }
       if (!is_split) return;
-      result.only_if(equal(thread(), 0))
+      result.only_if(equal(team_.member(), 0))
           .store(result.size(0) - 4, F32::of({highest, mass, 0.0F, 0.0F}));
     });
   }
@@ -132,13 +136,14 @@ class HeadSums {
 void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& plan,
                    const View& output) {
   const std::int64_t heads = problem.q.shape[2];
-  const std::int64_t bundles = heads / plan.heads;
+  const std::int64_t bundles = heads / plan.heads / plan.bundles;
   const bool is_split = plan.splits > 1;
   const Team team = head_team(problem);
-  const Team teams{plan.threads / team.size, team.size};
+  const Team teams{plan.threads / team.size / plan.bundles, team.size * plan.bundles};
   // Neighbouring workgroups take the same positions, whose heads lie together in the cache.
   const U32 group = k.launch(problem.q.shape[0] * plan.splits * bundles, plan.threads);
-  const U32 first_head = group % bundles * plan.heads;
+  const U32 first_head =
+      (group % bundles * plan.bundles + thread() / team.size % plan.bundles) * plan.heads;
   const U32 split = group / bundles % plan.splits;
   const U32 batch = group / (bundles * plan.splits);
   const U32 key_head = first_head / problem.heads_per_key();
@@ -176,24 +181,52 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
   };
   if (is_split) store_token();
 
-  const auto visit = [&](U32 first) {
-    std::vector<U32> positions;
-    std::array<std::vector<Slice>, 2> stored;
-    for (int i = 0; i < plan.unroll; ++i) {
-      const U32 position = positions.emplace_back(first + teams.member() + i * teams.size);
-      for (int which = 0; which < 2; ++which) {
-        stored[which].push_back(sequence.entry(position, which, key_head)
-                                    .only_if(position < sequence.start)
-                                    .load_run(element, kRun));
-      }
+  const auto position_of = [&](U32 first, int i) {
+    return first + teams.member() + i * teams.size;
+  };
+  const auto fetch = [&](U32 first) {
+    std::vector<std::vector<Expr>> parts;
+    for (int i = 0; i < 2 * plan.unroll; ++i) {
+      const U32 position = position_of(first, i / 2);
+      parts.push_back(sequence.entry(position, i % 2, key_head)
+                          .only_if(position < sequence.start)
+                          .fetch(element));
     }
+    return parts;
+  };
+  const HeadRow any_entry = sequence.entry(0, 0, 0);
+  const auto add = [&](U32 first, const std::vector<std::vector<Expr>>& parts) {
+    std::vector<U32> positions(plan.unroll);
+    for (int i = 0; i < plan.unroll; ++i) positions[i] = position_of(first, i);
+    std::array<std::vector<Slice>, 2> stored;
+    for (int i = 0; i < 2 * plan.unroll; ++i) stored[i % 2].push_back(any_entry.decode(parts[i]));
     for (HeadSums& own : sums) own.add(stored[0], stored[1], U32::of(positions) < sequence.start);
   };
-  // The first visit stands outside the loop, so that its loads need not wait for the span's.
-  const int stride = teams.size * plan.unroll;
+  // The first loads stand outside the loop, so that they need not wait for the span's.
+  const std::int64_t stride = std::int64_t{teams.size} * plan.unroll;
+  const std::int64_t step = plan.splits * stride;
   const U32 begin = sequence.band().keys_of(0).begin + split * stride;
-  visit(begin);
-  loop(begin + plan.splits * stride, sequence.start, plan.splits * stride, visit);
+  if (plan.ahead) {
+    std::vector<std::vector<Var<Expr>>> next;
+    for (const std::vector<Expr>& part : fetch(begin)) {
+      next.emplace_back();
+      for (const Expr value : part) next.back().emplace_back("fetched", value);
+    }
+    loop(begin, sequence.start, step, [&](U32 first) {
+      std::vector<std::vector<Expr>> parts;
+      for (const auto& part : next) parts.emplace_back(part.begin(), part.end());
+      when(first + step < sequence.start, [&] {
+        const auto later = fetch(first + step);
+        for (std::size_t i = 0; i < next.size(); ++i) {
+          for (std::size_t j = 0; j < next[i].size(); ++j) next[i][j] = later[i][j];
+        }
+      });
+      add(first, parts);
+    });
+  } else {
+    add(begin, fetch(begin));
+    loop(begin + step, sequence.start, step, [&](U32 first) { add(first, fetch(first)); });
+  }
 
   const Operand results = k.operand("results", output);
   for (int i = 0; i < plan.heads; ++i) {
@@ -242,7 +275,8 @@ void merge_splits(Kernel& k, const View& partials_view, const View& result) {
 
 /// The plans worth timing, with the best guess first.
 std::vector<DecodePlan> decode_plans(const CachedProblem& problem, const Capabilities& device) {
-  // A second dispatch pays once a head's positions keep one workgroup busy for longer than it takes.
+  // A second dispatch pays once a head's positions keep one workgroup busy for longer than it
+  // takes.
   constexpr std::int64_t kMostUnsplit = 512;
   if (problem.reach() <= kMostUnsplit) return {{}};
 
@@ -250,24 +284,38 @@ std::vector<DecodePlan> decode_plans(const CachedProblem& problem, const Capabil
   int together = std::min<int>(static_cast<int>(problem.heads_per_key()), device.registers / 32);
   while (problem.heads_per_key() % together != 0) --together;
   std::vector<DecodePlan> plans;
-  const auto add = [&](int heads, std::int64_t busy_groups, int threads, int unroll) {
-    const std::int64_t bundles = problem.q.shape[0] * problem.q.shape[2] / heads;
-    const int stride = threads / head_team(problem).size * unroll;
-    const std::int64_t most = std::min<std::int64_t>(ceil_div<std::int64_t>(problem.reach(), stride), 128);
-    const DecodePlan plan{heads, std::clamp<std::int64_t>(busy_groups / bundles, 1, most), threads, unroll};
-    const auto is_same = [&](const DecodePlan& other) { return other.describe() == plan.describe(); };
+  const auto add = [&](int heads, std::int64_t busy_groups, int threads, int unroll, int each,
+                       bool ahead) {
+    while (problem.q.shape[2] / heads % each != 0 || each * head_team(problem).size > threads)
+      each /= 2;
+    const std::int64_t bundles = problem.q.shape[0] * problem.q.shape[2] / heads / each;
+    const int stride = threads / head_team(problem).size * unroll / each;
+    const std::int64_t most =
+        std::min<std::int64_t>(ceil_div<std::int64_t>(problem.reach(), stride), 256);
+    const DecodePlan plan{heads,   std::clamp<std::int64_t>(busy_groups / bundles, 1, most),
+                          threads, unroll,
+                          each,    ahead};
+    const auto is_same = [&](const DecodePlan& other) {
+      return other.describe() == plan.describe();
+    };
     if (std::ranges::none_of(plans, is_same)) plans.push_back(plan);
   };
-  const int unroll = together * 32 < device.registers ? 4 : 2;
-  add(together, 256, 256, unroll);
-  add(together, 512, 128, unroll);
-  add(together, 384, 128, unroll);
-  add(together, 128, 256, unroll);
-  add(together, 256, 256, 2);
-  add(together, 512, 128, 2);
-  add(together, 1024, 64, 4);
-  add(together, 1024, 128, 2);
-  add(1, 512, 256, 4);
+  for (const int each : {1, 4}) {
+    for (const bool ahead : {false, true}) {
+      add(together, 264, 256, 4, each, ahead);
+      add(together, 264, 256, 2, each, ahead);
+      add(together, 132, 256, 4, each, ahead);
+      add(together, 528, 128, 4, each, ahead);
+      add(together, 396, 128, 4, each, ahead);
+      add(together, 264, 128, 4, each, ahead);
+    }
+  }
+  add(together, 264, 256, 4, 8, true);
+  add(together, 132, 512, 2, 8, true);
+  add(together, 132, 512, 2, 1, true);
+  add(1, 512, 256, 4, 1, false);
+  add(1, 528, 256, 4, 4, true);
+  add(2, 528, 256, 4, 2, false);
   return plans;
 }
 
@@ -284,14 +332,19 @@ void lower_decode_attention(Lowering& lowering, const CachedProblem& problem, Vi
   choice.work = problem.most_flops() + (kWorkPerByte * most_bytes);
   choice.streams = true;
   for (const DecodePlan& plan : decode_plans(problem, lowering.device())) {
-    choice.variants.push_back({plan.describe(), Method::Floats, [&, plan](Lowering& into) {
-      const std::int64_t width = (kRun * head_team(problem).size) + 4;
-      const View output = plan.splits > 1 ? into.scratch(DType::F32, {q.shape[0] * q.shape[2], plan.splits, width}) : result;
-      into.add(name, {0, choice.work}, [&](Kernel& k) { decode_kernel(k, problem, plan, output); });
-      if (plan.splits == 1) return;
-      into.add(concat("merge attention ", q.shape), 0,
-               [&](Kernel& k) { merge_splits(k, output, result); });
-    }});
+    choice.variants.push_back(
+        {plan.describe(), Method::Floats, [&, plan](Lowering& into) {
+           const std::int64_t width = (kRun * head_team(problem).size) + 4;
+           const View output =
+               plan.splits > 1
+                   ? into.scratch(DType::F32, {q.shape[0] * q.shape[2], plan.splits, width})
+                   : result;
+           into.add(name, {0, choice.work},
+                    [&](Kernel& k) { decode_kernel(k, problem, plan, output); });
+           if (plan.splits == 1) return;
+           into.add(concat("merge attention ", q.shape), 0,
+                    [&](Kernel& k) { merge_splits(k, output, result); });
+         }});
   }
   lowering.choose(choice);
 }

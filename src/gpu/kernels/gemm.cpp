@@ -64,7 +64,9 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
     prefetch([&] { (void)units_at(row, column, 4); });
     epilogue->prefetch((batch * product.m + row) * product.n + column, 4);
   };
-  const GemmBlock work{product, product.a_rounding ? a : a.transposed(), b,
+  const GemmBlock work{product,
+                       product.a_rounding ? a : a.transposed(),
+                       b,
                        (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
                        (block_column * tiling.n).named("column"),
                        split * depth,
@@ -165,17 +167,17 @@ std::vector<Product> parts_of(const Product& product, Method method) {
 
 /// Whether the kernel could bind two more buffers than its task names.
 bool has_spare_bindings(const Task& task, const Capabilities& device) {
-  const auto loads = std::ranges::count(task.epilogue->terms, compiler::Term::Kind::Load,
-                                        &compiler::Term::kind);
+  const auto loads =
+      std::ranges::count(task.epilogue->terms, compiler::Term::Kind::Load, &compiler::Term::kind);
   return loads + std::ssize(task.epilogue->stores) + 4 <= device.bindings;
 }
 
 void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
                  const GemmTiling& tiling) {
   const bool is_rounded = needs_leeway(tiling.method);
-  const std::string name = concat(product.describe(), is_rounded ? " " : "",
-                                  is_rounded ? name_of(tiling.method) : "",
-                                  describe_epilogue(*task.epilogue));
+  const std::string name =
+      concat(product.describe(), is_rounded ? " " : "", is_rounded ? name_of(tiling.method) : "",
+             describe_epilogue(*task.epilogue));
   std::vector<Product> parts = parts_of(product, tiling.method);
   const std::int64_t splits = tiling.splits * std::ssize(parts);
   const View partials =

@@ -39,7 +39,8 @@ class HalfTile {
 
   [[nodiscard]] Expr tile(Element kind, U32 buffer, int k, U32 x) const {
     const bool by_columns = along_k_ == (kind == Element::RightTile);
-    return lines_.tile(kind, buffer, along_k_ ? x : U32(k), (along_k_ ? U32(k) : x) / 2, by_columns);
+    return lines_.tile(kind, buffer, along_k_ ? x : U32(k), (along_k_ ? U32(k) : x) / 2,
+                       by_columns);
   }
 
  private:
@@ -54,7 +55,8 @@ class HalfTile {
 int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const MatrixShape& shape) {
   const bool b_along_k =
       product.packing ? !product.packed_along_n : product.b.strides[product.batch_axes] == 1;
-  const int staged = HalfTile::size(tiling.m, product.a.strides.back() == 1, tiling).bytes() + HalfTile::size(tiling.n, b_along_k, tiling).bytes();
+  const int staged = HalfTile::size(tiling.m, product.a.strides.back() == 1, tiling).bytes() +
+                     HalfTile::size(tiling.n, b_along_k, tiling).bytes();
   return TileScale::kSharedBytes + std::max(staged, tile_writing_bytes(tiling, shape));
 }
 
@@ -111,7 +113,9 @@ void write_tiles(const GemmBlock& block, const GemmTiling& tiling, const MatrixS
   const int down = tiling.part_m / shape.m;
   const int across = tiling.part_n / shape.n;
   const int stretch = std::min(across, kDrainColumns / shape.n);
-  const auto row_of = [&](int first) { return block.row + tiling.own_row() + first / across * shape.m; };
+  const auto row_of = [&](int first) {
+    return block.row + tiling.own_row() + first / across * shape.m;
+  };
   const auto column_of = [&](int first) {
     return block.column + tiling.own_column() + first % across * shape.n;
   };

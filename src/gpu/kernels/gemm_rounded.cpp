@@ -137,7 +137,8 @@ std::vector<Stage> right_stages(const LevelTile& tile, const GemmBlock& block, i
   if (product.b_rounding) {
     return tile.stages({block.b, *product.b_rounding, product.k}, block.column, depth);
   }
-  if (product.a_rounding->is_bytes) return {tile.byte_stage(*product.packing, block.b, block.column)};
+  if (product.a_rounding->is_bytes)
+    return {tile.byte_stage(*product.packing, block.b, block.column)};
   if (product.packing) {
     return {tile.levels().stage(*product.packing, block.b, block.column, false, DType::F16)};
   }
@@ -256,9 +257,9 @@ class TileSums {
           partial = multiplied(left[k], right[j][k], partial);
         }
         Var<Expr>& total = totals_[(i * across_) + j];
-        total = with_group(F32(total.get()),
-                           F32(emit(Code::Convert, {Element::SumTile, 1}, {partial})), left_factors,
-                           right_factors[j]);
+        total =
+            with_group(F32(total.get()), F32(emit(Code::Convert, {Element::SumTile, 1}, {partial})),
+                       left_factors, right_factors[j]);
       }
     }
   }
@@ -288,8 +289,9 @@ Rounding left_rounding(const Product& product, Method method) {
 }
 
 std::optional<Rounding> right_rounding(const Product& product, Method method) {
-  const bool is_ready = product.packing ? !product.packed_along_n
-                                        : product.b.dtype == DType::F16 && product.b.strides[0] == 1;
+  const bool is_ready = product.packing
+                            ? !product.packed_along_n
+                            : product.b.dtype == DType::F16 && product.b.strides[0] == 1;
   return is_ready ? std::nullopt : std::optional(left_rounding(product, method));
 }
 
@@ -317,7 +319,8 @@ void multiply_rounded(const GemmBlock& block, const GemmTiling& tiling,
 
   const auto multiply = [&](auto sums) {
     staged_loop(block.k_begin, block.k_end, tiling.k, tiling.buffers, stages, [&](U32, U32 buffer) {
-      loop(0, tiling.k / rounding.group, 1, [&](U32 group) { sums.add_group(a, b, buffer, group); });
+      loop(0, tiling.k / rounding.group, 1,
+           [&](U32 group) { sums.add_group(a, b, buffer, group); });
     });
     sums.write(block);
   };

@@ -17,17 +17,22 @@ bool is_small(const Product& product) {
 }
 
 std::vector<GemmTiling> float_tilings(const Product& product) {
-  if (is_small(product)) return {{32, 32, product.packing ? quant::kUnit : 8, 4, 4}};
+  if (is_small(product))
+    return {{32, 32, product.packing || product.k >= 512 ? quant::kUnit : 8, 4, 4}};
   if (product.packing) {
-    return {{128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}, {64, 32, quant::kUnit, 4, 4}};
+    return {
+        {128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}, {64, 32, quant::kUnit, 4, 4}};
   }
-  return {{128, 64, 16, 8, 8}, {128, 128, 16, 8, 8, 2}, {64, 64, 16, 8, 8}, {64, 64, 16, 8, 4}, {64, 64, 8, 4, 4}};
+  return {{128, 64, 16, 8, 8},
+          {128, 128, 16, 8, 8, 2},
+          {64, 64, 16, 8, 8},
+          {64, 64, 16, 8, 4},
+          {64, 64, 8, 4, 4}};
 }
 
 /// For bytes and short sums in registers. A step of 32 stands for one group or unit.
 std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
-  std::vector<GemmTiling> tilings{{64, 64, 32, 8, 4},  {128, 64, 32, 8, 4, 2}, {128, 64, 64, 8, 4}, {64, 64, 64, 8, 4},
-                                  {128, 64, 32, 8, 8}, {128, 128, 32, 8, 8}, {128, 128, 64, 8, 8}, {64, 64, 32, 4, 4}, {32, 64, 32, 4, 4}};
+  std::vector<GemmTiling> tilings{{64, 64, 64, 8, 4}, {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8}, {128, 128, 64, 8, 8, 2}, {128, 64, 64, 8, 8}, {64, 128, 64, 8, 8}, {64, 64, 128, 8, 4}, {128, 128, 128, 8, 8}, {128, 64, 64, 16, 4}, {64, 64, 32, 4, 4}};
   if (product.m <= 32) tilings = {{product.m <= 16 ? 16 : 32, 64, 64, product.m <= 16 ? 2 : 4, 4}};
   for (GemmTiling& tiling : tilings) {
     tiling.k = std::max(tiling.k, left_rounding(product, method).group);
@@ -42,11 +47,13 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
       {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
   int least_depth = 1;
   if (product.packing) {
-    tilings = {{8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
+    tilings = {
+        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
     least_depth = quant::kUnit;
   }
   if (needs_leeway(method)) {
-    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2}, {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}, {8, 4, 2, 1, 2}};
+    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2},
+               {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}, {8, 4, 2, 1, 2}};
     least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
   }
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
@@ -137,7 +144,10 @@ GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units
        ++tiling.splits) {
     const bool leaves_one_idle =
         ceil_div(steps, ceil_div<std::int64_t>(steps, tiling.splits)) < tiling.splits;
-    if (!leaves_one_idle && estimate(product, tiling, units) < estimate(product, best, units)) {
+    const bool is_wasteful =
+        needs_leeway(tiling.method) && tiling.splits * product.m * product.n > 1 << 22;
+    if (!leaves_one_idle && !is_wasteful &&
+        estimate(product, tiling, units) < estimate(product, best, units)) {
       best = tiling;
     }
   }
@@ -195,7 +205,7 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   const GemmTiling leanest = bases.back();
   bases.pop_back();
   std::erase_if(bases, [&](const GemmTiling& base) {
-    return registers_for(base, product, device) > device.registers;
+    return device.registers < 256 && registers_for(base, product, device) > device.registers;
   });
   if (bases.empty()) bases = {leanest};
 
@@ -203,7 +213,9 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   for (const GemmTiling& base : bases) {
     for (const int units : unit_counts) {
       const GemmTiling tiling = with_best_splits(product, base, units);
-      const auto is_same = [&](const GemmTiling& other) { return other.describe() == tiling.describe(); };
+      const auto is_same = [&](const GemmTiling& other) {
+        return other.describe() == tiling.describe();
+      };
       if (std::ranges::none_of(tilings, is_same)) tilings.push_back(tiling);
     }
   }

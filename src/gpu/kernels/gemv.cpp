@@ -233,7 +233,8 @@ void gemv_kernel(Kernel& k, const Task& task, const Product& product, const Gemv
     // The first round stands outside the loop, since its loads are already under way.
     add_round(first, 0);
     if (plan.rounds == 1) return;
-    loop(plan.steps, plan.rounds * plan.steps, plan.steps, [&](U32 step) { add_round(first, step); });
+    loop(plan.steps, plan.rounds * plan.steps, plan.steps,
+         [&](U32 step) { add_round(first, step); });
   });
 
   const std::vector<F32> totals = team.sums({sums.begin(), sums.end()});
@@ -261,9 +262,11 @@ void lower_gemv(Lowering& lowering, const Task& task) {
                 .streams = true};
   for (const GemvPlan& plan : gemv_plans(product, lowering.device())) {
     choice.variants.push_back({plan.describe(), plan.method, [&, plan](Lowering& into) {
-      into.add(concat(name, plan.method == Method::Bytes ? " int8" : "", describe_epilogue(*task.epilogue)), product.flops(),
-               [&](Kernel& k) { gemv_kernel(k, task, product, plan); });
-    }});
+                                 into.add(concat(name, plan.method == Method::Bytes ? " int8" : "",
+                                                 describe_epilogue(*task.epilogue)),
+                                          product.flops(),
+                                          [&](Kernel& k) { gemv_kernel(k, task, product, plan); });
+                               }});
   }
   lowering.choose(choice);
 }

@@ -82,8 +82,20 @@ std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& dev
   add(Method::Floats, {256, 32, 4, 1});
   add(Method::Floats, {512, 32, 2, 2});
   if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
-  for (const Sizes sizes : {Sizes{256, 32, 4, 1}, {256, 32, 4, 2}, {256, 32, 2, 2}, {512, 32, 2, 2}, {512, 32, 1, 4}, {512, 32, 4, 2}, {512, 64, 4, 2}, {1024, 32, 1, 4},
-       {1024, 64, 2, 2}, {1024, 128, 4, 1}, {1024, 64, 1, 4}, {256, 32, 8, 1}, {1024, 32, 4, 1}, {1024, 32, 2, 2}}) {
+  for (const Sizes sizes : {Sizes{256, 32, 4, 1},
+                            {256, 32, 4, 2},
+                            {256, 32, 2, 2},
+                            {512, 32, 2, 2},
+                            {512, 32, 1, 4},
+                            {512, 32, 4, 2},
+                            {512, 64, 4, 2},
+                            {1024, 32, 1, 4},
+                            {1024, 64, 2, 2},
+                            {1024, 128, 4, 1},
+                            {1024, 64, 1, 4},
+                            {256, 32, 8, 1},
+                            {1024, 32, 4, 1},
+                            {1024, 32, 2, 2}}) {
     add(Method::Bytes, sizes);
   }
   return plans;

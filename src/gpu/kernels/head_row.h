@@ -16,6 +16,9 @@ class HeadRow {
 
   /// Four or eight elements, from a multiple of that, in vectors of four.
   [[nodiscard]] std::vector<F32> load_run(U32 element, int count) const;
+  /// The same for eight in two parts: the loads, and then the arithmetic on what they gave.
+  [[nodiscard]] std::vector<Expr> fetch(U32 element) const;
+  [[nodiscard]] std::vector<F32> decode(const std::vector<Expr>& fetched) const;
   [[nodiscard]] U32 load_halves(U32 element, DType half) const;
 
   /// For floats.
@@ -27,6 +30,8 @@ class HeadRow {
   void store_bytes(U32 element, const std::vector<U32>& words, F32 scale) const;
 
  private:
+  [[nodiscard]] std::vector<Expr> fetch_bytes(U32 element, int count) const;
+
   Operand stored_;
   std::optional<ops::ByteHead> bytes_;
 };

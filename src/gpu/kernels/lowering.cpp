@@ -83,13 +83,20 @@ void Lowering::add(const std::string& name, const Cost& cost, const Kernel::Func
     step->work = work_of(launch);
     step->bytes = launch.bytes;
     for (const Binding& binding : launch.bindings) step->slots.push_back(binding.slot);
+    launch.shader.variant = variant_;
     step->launch = std::move(launch);
     kernels_.push_back(step);
   }
 }
 
 void Lowering::choose(const Choice& choice) {
-  if (const Variant* variant = chooser_(choice)) variant->lower(*this);
+  if (const Variant* variant = chooser_(choice)) add(*variant);
+}
+
+void Lowering::add(const Variant& variant) {
+  variant_ = variant.name;
+  variant.lower(*this);
+  variant_.clear();
 }
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {

@@ -85,6 +85,7 @@ class Lowering {
   [[nodiscard]] View scratch(DType dtype, const Shape& shape) { return slots_.add(dtype, shape); }
 
   void add(const std::string& name, const Cost& cost, const Kernel::Function& function);
+  void add(const Variant& variant);
   void choose(const Choice& choice);
 
   [[nodiscard]] runtime::Kernels take_kernels() { return std::move(kernels_); }
@@ -95,6 +96,7 @@ class Lowering {
   compiler::Slots& slots_;
   Chooser chooser_;
   runtime::Kernels kernels_;
+  std::string variant_;  ///< The one that is being added, if any.
   bool skips_kernels_ = false;
 };
 

@@ -19,8 +19,8 @@ class Kernel;
 inline constexpr std::int64_t kProbeRows = 3;
 inline constexpr std::int64_t kProbeThreads = 256;
 
-/// Tries each, and writes to f32 `found` [kProbeRows, kProbeThreads] a 1 for each thread that got what
-/// kernels expect.
+/// Tries each, and writes to f32 `found` [kProbeRows, kProbeThreads] a 1 for each thread that got
+/// what kernels expect.
 void probe_arithmetic(shader::Kernel& k, const compiler::View& found);
 
 /// `device` without what the probe found wanting.

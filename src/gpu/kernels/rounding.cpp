@@ -45,22 +45,25 @@ std::int64_t group_count(std::int64_t width, const Rounding& rounding) {
 View scratch_rows(Lowering& lowering, std::int64_t rows, std::int64_t width,
                   const Rounding& rounding) {
   const int group_words = (rounding.group / rounding.levels_per_word()) + rounding.factors();
-  return lowering.scratch(DType::U32,
-                          {rows, round_up<std::int64_t>(group_count(width, rounding) * group_words, 8)});
+  return lowering.scratch(
+      DType::U32, {rows, round_up<std::int64_t>(group_count(width, rounding) * group_words, 8)});
 }
 
-/// A thread to a group. Neighbouring threads follow the matrix's contiguous axis.
+/// A team to a group, with eight floats to a thread. Where a row is not contiguous, neighbouring
+/// teams take neighbouring rows.
 void round_rows_kernel(Kernel& k, const View& matrix, const View& words, const Rounding& rounding) {
+  constexpr int kRun = 8;
+  const Team team{rounding.group / kRun};
   const std::int64_t groups = group_count(matrix.shape[1], rounding);
   const Rows rows = k.rows(matrix.shape[0]);
-  const TeamItem item = launch_teams(k, {0, rows.count() * groups}, {}, 128);
+  const TeamItem item = launch_teams(k, {0, rows.count() * groups}, team, 256);
   const bool along_rows = matrix.strides[1] == 1;
   const U32 row = (along_rows ? item.index / groups : item.index % rows.count()) + rows.begin;
   const U32 group = along_rows ? item.index % groups : item.index / rows.count();
   const Operand from = k.operand("matrix", matrix, Reach::OwnRows)[row];
   const RoundedRows to(k.operand("rounded", words, Reach::OwnRows).only_if(item.live), rounding,
                        matrix.shape[1]);
-  to.store(row, group, from.load_run(group * rounding.group, rounding.group));
+  to.store(row, group, from.load_run(group * rounding.group + team.member() * kRun, kRun), team);
 }
 
 /// A workgroup turns a tile of 32 rows over in shared memory: a thread decodes a unit of a row, and
@@ -80,8 +83,8 @@ void round_columns_kernel(Kernel& k, const ops::Packing& packing, const View& pa
 
   const Shared weights("weights", {Element::F32, 1}, kThreads * kSide);
   const auto place = [](U32 unit, U32 index) { return unit * kSide + (unit + index) % kSide; };
-  const PackedUnit unit(packing.format,
-                        PackedUnit::fetch(packing, row, tile % across * kUnits + thread() % kUnits));
+  const PackedUnit unit(
+      packing.format, PackedUnit::fetch(packing, row, tile % across * kUnits + thread() % kUnits));
   for (int i = 0; i < kSide; ++i) weights.store(place(thread(), i), unit.weights(i / 4)[i % 4]);
   barrier();
 
@@ -107,7 +110,8 @@ ByteGroup::ByteGroup(const std::vector<F32>& quads, Team team) {
   }
 }
 
-// With 128 added, the upper byte is the nearest multiple of 256, and the lower one is 128 too large.
+// With 128 added, the upper byte is the nearest multiple of 256, and the lower one is 128 too
+// large.
 TwoByteGroup::TwoByteGroup(const std::vector<F32>& quads) {
   constexpr float kTop = 127 * 256;
   const Peak peak(quads, {});
@@ -145,16 +149,17 @@ F32 RoundedRows::factors(U32 row, U32 group) const {
   return F32::from_bits(own.load_any(group * rounding_.factors() + first, rounding_.factors()));
 }
 
-void RoundedRows::store(U32 row, U32 group, const std::vector<F32>& quads) const {
+void RoundedRows::store(U32 row, U32 group, const std::vector<F32>& quads, Team team) const {
   std::vector<U32> words;
   std::vector<F32> factors;
   if (rounding_.is_bytes) {
-    const ByteGroup bytes(quads);
+    const ByteGroup bytes(quads, team);
     words = bytes.words;
     factors = {bytes.scale};
-    if (rounding_.has_sums) factors.push_back(bytes.scale * F32::from(sum_of_bytes(words)));
+    if (rounding_.has_sums)
+      factors.push_back(bytes.scale * F32::from(team.reduce(Code::Add, sum_of_bytes(words))));
   } else {
-    const Peak peak(quads, {});
+    const Peak peak(quads, team);
     for (const F32 quad : quads) {
       const U32 two = pack_small_halves(quad * peak.inverse(1));
       words.insert(words.end(), {two[0], two[1]});
@@ -163,10 +168,14 @@ void RoundedRows::store(U32 row, U32 group, const std::vector<F32>& quads) const
   }
   const Operand own = words_[row];
   const auto count = static_cast<int>(words.size());
-  for (int i = 0; i < count; i += 4) {
-    own.store(group * count + i, U32::of({words.begin() + i, words.begin() + i + 4}));
+  const int lanes = std::min(count, 4);
+  for (int i = 0; i < count; i += lanes) {
+    own.store((group * team.size + team.member()) * count + i,
+              U32::of({words.begin() + i, words.begin() + i + lanes}));
   }
-  own.store(group * rounding_.factors() + groups_ * count, U32::from_bits(F32::of(factors)));
+  own.only_if(equal(team.member(), 0))
+      .store(group * rounding_.factors() + groups_ * team.size * count,
+             U32::from_bits(F32::of(factors)));
 }
 
 View round_rows(Lowering& lowering, const View& matrix, const Rounding& rounding) {

@@ -52,8 +52,8 @@ class RoundedRows {
   /// Four words of levels, from a column that starts such a vector.
   [[nodiscard]] U32 levels(U32 row, U32 column) const;
   [[nodiscard]] F32 factors(U32 row, U32 group) const;
-  /// Rounds and stores one group.
-  void store(U32 row, U32 group, const std::vector<F32>& quads) const;
+  /// Rounds and stores one group, of which each member of a team has a stretch.
+  void store(U32 row, U32 group, const std::vector<F32>& quads, Team team = {}) const;
 
  private:
   Operand words_;

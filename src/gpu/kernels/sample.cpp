@@ -70,9 +70,20 @@ class Sampler {
   }
 
  private:
+  /// The compiler is not told where the loop ends. Else it would unroll it, and keep all logits in
+  /// registers from one pass to the next, which no GPU has room for.
   void each(const std::function<void(U32, F32)>& body) const {
+    constexpr int kLoadsInFlight = 2;
     const std::int64_t count = logits_.size(0);
-    spread(team_, count, 1, [&](U32 i) { body(i, select(i < count, logits_.load(i), kLowest)); });
+    const int lanes = lanes_for(count);
+    const int step = team_.size * lanes;
+    loop(team_.member() * lanes, in_register(count), kLoadsInFlight * step, [&](U32 first) {
+      for (int load = 0; load < kLoadsInFlight; ++load) {
+        const U32 i = first + load * step;
+        const F32 logits = select(i < count, logits_.load(i, lanes), kLowest);
+        for (int lane = 0; lane < lanes; ++lane) body(i + lane, logits[lane]);
+      }
+    });
   }
 
   Operand logits_;

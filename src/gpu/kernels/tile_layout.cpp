@@ -58,7 +58,8 @@ void probe_tiles(Kernel& k, const View& found_view, const MatrixShape& shape) {
   }
 }
 
-std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes, const MatrixShape& shape) {
+std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes,
+                                     const MatrixShape& shape) {
   const int area = shape.m * shape.n;
   const int held = area / lanes;
   std::vector<float> sorted(found.begin(), found.begin() + area);

@@ -88,8 +88,9 @@ class GlslPrinter final : public Printer {
   }
 
   [[nodiscard]] std::string type_name(Type type) const override {
-    constexpr std::array kScalars{"bool",   "uint",     "int",       "float",  "int64_t",
-                                  "double", "float16_t", "LeftTile", "RightTile", "SumTile", "PartialTile"};
+    constexpr std::array kScalars{"bool",      "uint",    "int",        "float",
+                                  "int64_t",   "double",  "float16_t",  "LeftTile",
+                                  "RightTile", "SumTile", "PartialTile"};
     constexpr std::array kVectors{"bvec", "uvec", "ivec", "vec", "i64vec", "dvec", "f16vec"};
     const int element = static_cast<int>(type.element);
     return type.lanes == 1 ? kScalars[element] : concat(kVectors[element], type.lanes);
@@ -136,8 +137,7 @@ class GlslPrinter final : public Printer {
       case Code::PackHalves: return call("packHalf2x16", instruction);
       case Code::UnpackHalves: return call("unpackHalf2x16", instruction);
       case Code::AsHalves: return call("unpackFloat2x16", instruction);
-      case Code::DotBytes:
-        return concat("dotPacked4x8EXT(int(", text(a), "), int(", text(b), "))");
+      case Code::DotBytes: return concat("dotPacked4x8EXT(int(", text(a), "), int(", text(b), "))");
       case Code::Constant:
         return instruction.type.is_tile() ? concat(type_name(instruction.type), "(0)") : "";
       case Code::TileMultiplyAdd: return call("coopMatMulAdd", instruction);
@@ -171,8 +171,8 @@ class GlslPrinter final : public Printer {
       case Code::AtomicOr: return concat("atomicOr(", place(instruction), ", ", text(b), ");");
       case Code::AssignLane:
         return concat(text(a), "[", text(b),
-                      "] = ", type_of(a).element == Element::SumTile ? "float" : tile_operand(), "(",
-                      text(c), ");");
+                      "] = ", type_of(a).element == Element::SumTile ? "float" : tile_operand(),
+                      "(", text(c), ");");
       case Code::TileStore:
         return concat("coopMatStore(", text(c), ", ", tile_place(instruction, false), ");");
       default: return {};

@@ -67,7 +67,8 @@ F32 unpack_f16(U32 word) {
   if (!Builder::current().device().flushes_halves) return unpacked;
   const U32 bits = U32::of({word, word >> 16});
   const U32 size = U32::from_bits(F32::from(bits & 0x3FFU) * 0x1p-24F);
-  return select(equal(bits & 0x7C00U, 0), F32::from_bits(size | ((bits & 0x8000U) << 16)), unpacked);
+  return select(equal(bits & 0x7C00U, 0), F32::from_bits(size | ((bits & 0x8000U) << 16)),
+                unpacked);
 }
 
 /// To the nearest, and a tie to the even one. A NaN is made quiet, which keeps it one.

@@ -58,6 +58,7 @@
   X(vkGetDeviceQueue) \
   X(vkGetFenceStatus) \
   X(vkGetPipelineCacheData) \
+  X(vkGetPipelineExecutableStatisticsKHR) \
   X(vkQueueSubmit) \
   X(vkResetFences) \
   X(vkUpdateDescriptorSets) \

@@ -10,10 +10,18 @@ VkResult report_loss(Arguments... /*arguments*/) {
 
 }  // namespace
 
-Context::Context(PhysicalDevice physical, bool baseline) : physical_(std::move(physical)) {
+Context::Context(PhysicalDevice physical, const DriverOptions& options)
+    : physical_(std::move(physical)), keeps_statistics_(options.keeps_statistics) {
   Features features;
   physical_.choose_features(features);
-  if (baseline) {
+  VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, nullptr,
+      VK_TRUE};
+  if (keeps_statistics_) {
+    chain(features.head, statistics);
+    features.extensions.push_back(VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+  }
+  if (options.baseline) {
     features.head.features = {};
     features.storage16 = {features.storage16.sType, features.storage16.pNext};
     features.float16.shaderFloat16 = VK_FALSE;

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "gpu/drivers/drivers.h"
 #include "gpu/drivers/vulkan/physical_device.h"
 
 namespace weft::gpu::vulkan {
@@ -9,13 +10,14 @@ namespace weft::gpu::vulkan {
 /// An opened GPU, with which all its objects are made.
 class Context {
  public:
-  /// With `baseline`, the features behind optional capabilities stay off.
-  Context(PhysicalDevice physical, bool baseline);
+  /// With `DriverOptions::baseline`, the features behind optional capabilities stay off.
+  Context(PhysicalDevice physical, const DriverOptions& options);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context() { functions_.vkDestroyDevice(device_, nullptr); }
 
   [[nodiscard]] const PhysicalDevice& physical() const { return physical_; }
+  [[nodiscard]] bool keeps_statistics() const { return keeps_statistics_; }
   [[nodiscard]] VkDevice device() const { return device_; }
   [[nodiscard]] const DeviceFunctions& vk() const { return functions_; }
 
@@ -39,6 +41,7 @@ class Context {
 
  private:
   PhysicalDevice physical_;
+  bool keeps_statistics_;
   VkDevice device_ = VK_NULL_HANDLE;
   DeviceFunctions functions_;
 };

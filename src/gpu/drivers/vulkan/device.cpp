@@ -17,7 +17,7 @@ namespace {
 class VulkanDevice final : public NativeDevice {
  public:
   VulkanDevice(const PhysicalDevice& physical, const DriverOptions& options)
-      : context_(physical, options.baseline),
+      : context_(physical, options),
         allocator_(context_),
         cache_(context_, options.cache_folder),
         queue_(context_) {}

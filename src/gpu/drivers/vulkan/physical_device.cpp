@@ -39,7 +39,8 @@ std::optional<TileKind> kind_of(const VkCooperativeMatrixPropertiesKHR& shape,
   };
   if (is(VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR)) return TileKind::F16;
   if (is(VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT16_KHR)) return TileKind::ShortF16;
-  if (is(VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR) && features.float16.shaderInt8) {
+  if (is(VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR) &&
+      features.float16.shaderInt8) {
     return TileKind::Bytes;
   }
 #ifdef VK_KHR_shader_bfloat16

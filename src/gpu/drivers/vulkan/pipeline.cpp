@@ -37,6 +37,22 @@ Owned<VkShaderModule> create_module(const Context& context, const Shader& shader
                         concat("load the shader \"", shader.name, '"'));
 }
 
+std::map<std::string, std::uint64_t> read_statistics(const Context& context, VkPipeline pipeline) {
+  const VkPipelineExecutableInfoKHR first{VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR, nullptr,
+                                          pipeline, 0};
+  const auto list = [&](auto... out) {
+    context.vk().vkGetPipelineExecutableStatisticsKHR(context.device(), &first, out...);
+  };
+  std::map<std::string, std::uint64_t> counts;
+  for (const auto& statistic : enumerate<VkPipelineExecutableStatisticKHR>(
+           list, {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR,
+                  .format = VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR})) {
+    if (statistic.format != VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR) continue;
+    counts[statistic.name] = statistic.value.u64;
+  }
+  return counts;
+}
+
 }  // namespace
 
 VulkanPipeline::VulkanPipeline(const Context& context, VkPipelineCache cache, const Shader& shader)
@@ -61,10 +77,12 @@ VulkanPipeline::VulkanPipeline(const Context& context, VkPipelineCache cache, co
     if (physical.subgroup_size_varies()) chain(info.stage, size);
   }
 
+  if (context.keeps_statistics()) info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
   VkPipeline handle = VK_NULL_HANDLE;
   check(context.vk().vkCreateComputePipelines(context.device(), cache, 1, &info, nullptr, &handle),
         concat("compile the shader \"", shader.name, '"'));
   pipeline = {context.device(), handle, context.vk().vkDestroyPipeline};
+  if (context.keeps_statistics()) counts = read_statistics(context, handle);
 }
 
 }  // namespace weft::gpu::vulkan

@@ -14,6 +14,9 @@ struct VulkanPipeline final : Pipeline {
     return static_cast<const VulkanPipeline&>(*dispatch.pipeline);
   }
 
+  [[nodiscard]] std::map<std::string, std::uint64_t> statistics() const override { return counts; }
+
+  std::map<std::string, std::uint64_t> counts;
   std::vector<bool> writable;
   Owned<VkDescriptorSetLayout> set_layout;
   Owned<VkPipelineLayout> layout;
