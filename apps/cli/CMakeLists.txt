@@ -6,6 +6,8 @@ add_executable(weft_cli
   chat.cpp
   command_line.cpp
   convert.cpp
+  device_checks.cpp
+  device_report.cpp
   devices.cpp
   flags.cpp
   format.cpp

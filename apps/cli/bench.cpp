@@ -215,6 +215,7 @@ class Bench final : public Command {
                          {"seconds", seconds},
                          {"dispatches", dispatches},
                          {"submissions", submissions},
+                         {"overflow_bytes", device.stats().overflow_bytes},
                          {"first_result_seconds", first_seconds}});
   }
 

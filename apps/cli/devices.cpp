@@ -1,4 +1,5 @@
 #include "command.h"
+#include "device_report.h"
 #include "format.h"
 
 namespace weft::cli {
@@ -27,11 +28,18 @@ Json device_json(const DeviceInfo& info) {
 
 class Devices final : public Command {
  public:
-  Usage usage(Session& /*session*/) override {
-    return {"devices", "List the devices that --device can name", "weft devices --json"};
+  Usage usage(Session& session) override {
+    return {"devices",
+            "List the devices that --device can name, or check one",
+            "weft devices --check",
+            {switch_flag("--check", checks_,
+                         "Compare each kind of kernel on a GPU with the CPU, and time a few"),
+             session.device_flag()}};
   }
 
   Json run(Session& session) override {
+    if (checks_) return check_device(session);
+    if (session.names_device()) throw UsageError("only --check takes --device; leave it out");
     std::vector<Row> rows{{"device", "name", "kind", "features"}};
     Json devices = Json::array();
     for (const DeviceInfo& info : Device::list()) {
@@ -41,6 +49,9 @@ class Devices final : public Command {
     session.print(table("llll", rows));
     return devices;
   }
+
+ private:
+  bool checks_ = false;
 };
 
 }  // namespace

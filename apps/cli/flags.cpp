@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <regex>
 
 #include "base/ascii.h"
 
@@ -60,6 +61,19 @@ std::size_t parse_choice(const std::string& flag, const std::string& text,
     throw UsageError(flag, " takes one of ", join(names, ", "), ", not \"", text, "\"");
   }
   return static_cast<std::size_t>(found - names.begin());
+}
+
+std::uint64_t parse_bytes(const std::string& flag, const std::string& text) {
+  static const std::regex kSize(R"( *([0-9]{1,7}(\.[0-9]*)?|\.[0-9]+) *([kmgt])(i?b)? *)",
+                                std::regex::icase);
+  std::smatch parts;
+  if (std::regex_match(text, parts, kSize)) {
+    const auto power = std::string_view("kmgt").find(ascii::lower(parts.str(3))) + 1;
+    const double bytes =
+        std::ldexp(parse_number<double>(flag, parts.str(1), {0}), static_cast<int>(10 * power));
+    if (bytes >= 1) return static_cast<std::uint64_t>(bytes);
+  }
+  throw UsageError(flag, " takes a size with its unit, such as 7.5G or 512M, not \"", text, '"');
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {

@@ -54,6 +54,9 @@ template <class Number>
 [[nodiscard]] std::size_t parse_choice(const std::string& flag, const std::string& text,
                                        const std::vector<std::string>& names);
 
+/// Reads a size such as 7.5G, 512M or 8 GiB. The units are powers of 1,024, as a card's are.
+[[nodiscard]] std::uint64_t parse_bytes(const std::string& flag, const std::string& text);
+
 [[nodiscard]] std::string join(const std::vector<std::string>& parts, std::string_view separator);
 [[nodiscard]] std::vector<std::string> split(std::string_view text, char separator);
 

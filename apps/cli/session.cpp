@@ -20,17 +20,30 @@ void check_device_name(const std::string& name) {
 
 }  // namespace
 
+Session::Session() {
+  device_options_.on_overflow = [] {
+    note(
+        "The GPU's memory is full, so the rest goes to the host's, which is slower; a smaller "
+        "model, --type or --context would avoid that");
+  };
+}
+
 Flag Session::json_flag() { return switch_flag("--json", json_, "Print the result as JSON"); }
 
+Flag Session::device_flag() {
+  return {.name = "--device",
+          .value_name = "NAME",
+          .help =
+              "cpu, webgpu[:N] or vulkan[:N] (default: auto, which is the fastest real GPU, "
+              "unless the CPU is faster)",
+          .accept = [this](const std::string& name) {
+            check_device_name(name);
+            device_name_ = name;
+          }};
+}
+
 Flags Session::with_device_flags(Flags own) {
-  own.push_back({.name = "--device",
-                 .value_name = "NAME",
-                 .help = "cpu, webgpu[:N] or vulkan[:N] (default: auto, which is the fastest real "
-                         "GPU, else the CPU)",
-                 .accept = [this](const std::string& name) {
-                   check_device_name(name);
-                   device_name_ = name;
-                 }});
+  own.push_back(device_flag());
   own.push_back(
       choice_flag("--precision", precision_,
                   {{"auto", std::nullopt},
@@ -39,6 +52,13 @@ Flags Session::with_device_flags(Flags own) {
                    {"bf16", Precision::MixedBf16}},
                   "f32 rounds no activation; mixed multiplies in the model's half, or in bytes "
                   "(default: auto, which rounds where that is faster)"));
+  own.push_back({.name = "--memory",
+                 .value_name = "SIZE",
+                 .help = "The most device memory to take, such as 7.5G; what does not fit on a GPU "
+                         "goes to the host's memory (default: what is free, less a margin)",
+                 .accept = [this](const std::string& size) {
+                   device_options_.memory_budget = parse_bytes("--memory", size);
+                 }});
   own.push_back(number_flag("--threads", device_options_.threads, {1, 1024},
                             "CPU threads (default: one per core)"));
   own.push_back(

@@ -17,8 +17,11 @@ class Job;
 /// What the commands share: the device, the profile, and the choice between text and JSON.
 class Session {
  public:
+  Session();
+
   [[nodiscard]] Flag json_flag();
-  /// `own`, followed by --device, --precision, --threads and --profile.
+  [[nodiscard]] Flag device_flag();
+  /// `own`, followed by --device, --precision, --memory, --threads and --profile.
   [[nodiscard]] Flags with_device_flags(Flags own);
 
   /// Takes the device `id`, if this machine has it and --device names no other.
@@ -28,6 +31,7 @@ class Session {
   void take_place_in(const Job& job);
   /// Opens the device at the first call, and says which one "auto" took.
   [[nodiscard]] const Device& device();
+  [[nodiscard]] bool names_device() const { return device_name_.has_value(); }
   /// What --threads asks for: 0 for one per core.
   [[nodiscard]] int threads() const { return device_options_.threads; }
   /// What --precision asks for: nothing for "auto".

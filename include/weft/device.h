@@ -4,6 +4,7 @@
 #include <weft/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -38,15 +39,20 @@ struct DeviceOptions {
   int threads = 0;                  ///< CPU threads; 0 takes one per core.
   std::uint64_t memory_budget = 0;  ///< Bytes that tensors may take; 0 sets no budget.
   std::string cache_folder{};       ///< Keeps pipelines and tuning; empty takes the user's cache.
+  /// If set, tensors for which a GPU or its budget has no room go to the host's memory, where the
+  /// GPU reads them many times more slowly. It is called when the first does, and must not use the
+  /// device. A program's temporaries always stay on the GPU.
+  std::function<void()> on_overflow{};
 };
 
 /// A device's counters, since it was opened.
 struct DeviceStats {
-  std::uint64_t bytes = 0;        ///< Memory held now.
-  std::uint64_t peak_bytes = 0;   ///< The most that was ever held.
-  std::uint64_t objects = 0;      ///< Buffers, pipelines and recordings created so far.
-  std::uint64_t dispatches = 0;   ///< Kernels run so far.
-  std::uint64_t submissions = 0;  ///< Batches of work handed to a GPU so far.
+  std::uint64_t bytes = 0;           ///< Memory held now.
+  std::uint64_t peak_bytes = 0;      ///< The most that was ever held.
+  std::uint64_t objects = 0;         ///< Buffers, pipelines and recordings created so far.
+  std::uint64_t dispatches = 0;      ///< Kernels run so far.
+  std::uint64_t submissions = 0;     ///< Batches of work handed to a GPU so far.
+  std::uint64_t overflow_bytes = 0;  ///< Held in the host's memory now, beside `bytes`.
 };
 
 /// The totals of all calls of one kernel while profiling.
@@ -61,10 +67,10 @@ struct KernelProfile {
 /// A handle to the CPU or to one GPU. Copies share the device, which any thread may use.
 class Device {
  public:
-  /// Opens "auto", "cpu", "webgpu[:N]" or "vulkan[:N]". "auto" takes the fastest real GPU, else
-  /// the CPU. A software GPU is used only when its driver is named and there is no real one.
-  /// GPUs that CUDA_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES leave out are
-  /// hidden.
+  /// Opens "auto", "cpu", "webgpu[:N]" or "vulkan[:N]". "auto" takes a discrete GPU, else an
+  /// integrated one if it is faster than the CPU, else the CPU. A software GPU is used only when
+  /// its driver is named and there is no real one. GPUs that CUDA_VISIBLE_DEVICES,
+  /// ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES leave out are hidden.
   [[nodiscard]] static Device open(std::string_view name = "auto",
                                    const DeviceOptions& options = {});
   /// Every device that `open` can give.
@@ -74,9 +80,11 @@ class Device {
   [[nodiscard]] const DeviceInfo& info() const;
   /// Its counters as they stand.
   [[nodiscard]] DeviceStats stats() const;
-  /// The bytes that tensors may take in all: the budget, else the device's memory, else 0 where
-  /// the driver does not tell.
+  /// The bytes that tensors may take on the device: the budget, else its free memory less a margin,
+  /// else 0 where the driver does not tell.
   [[nodiscard]] std::uint64_t memory_limit() const;
+  /// The bytes that they may take beyond that; see `DeviceOptions::on_overflow`.
+  [[nodiscard]] std::uint64_t overflow_limit() const;
   /// `Mixed` on a device with matrix units, else `F32`.
   [[nodiscard]] Precision fastest_precision() const;
 

@@ -144,6 +144,9 @@ struct LossOptions {
   Tensor sequence_ids{};
   /// i32 [B, T]: each token's place in its example, from 0. By default, its place in the row.
   Tensor positions{};
+  /// i32 [N]: if given, only these tokens count, and the head runs on no others. Each is an index
+  /// into the B · T tokens, or -1 as padding.
+  Tensor counted{};
 };
 
 /// What goes on inside a model, for ids [B, T]. The tensors are lazy, so only those that are read

@@ -1,6 +1,7 @@
 #include <weft/device.h>
 
 #include "api/open.h"
+#include "api/race.h"
 #include "base/environment.h"
 #include "base/fail.h"
 #include "base/user_cache.h"
@@ -27,6 +28,11 @@ std::optional<gpu::Method> method_named(const std::string& name) {
   return std::nullopt;
 }
 
+/// A browser calls every GPU integrated, and has no CPU backend.
+bool competes_with_cpu(const DeviceInfo& gpu) {
+  return gpu.kind == DeviceKind::IntegratedGpu && gpu.driver != "browser";
+}
+
 /// Null if `name` is "auto" and there is no real GPU.
 std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
   const std::string cache = cache_folder(options.device.cache_folder);
@@ -34,7 +40,7 @@ std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOpti
   auto driver = gpu::open_driver(name, {.baseline = baseline, .cache_folder = cache});
   if (!driver) return nullptr;
   gpu::BackendOptions backend{.capabilities = driver->capabilities(),
-                              .cache_folder = cache,
+                              .tuning = gpu::TuningStore::in_folder(cache),
                               .dump_folder = first_variable({"WEFT_DUMP_SHADERS"}),
                               .method = method_named(first_variable({"WEFT_GPU_METHOD"}))};
   if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
@@ -48,6 +54,17 @@ Device open_device(std::string_view name, const OpenOptions& options) {
   require(options.device.threads >= 0, "A device cannot have ", options.device.threads,
           " threads; 0 takes one per core.");
   auto backend = name == "cpu" ? nullptr : open_gpu(name, options);
+  if (name == "auto" && backend && competes_with_cpu(backend->info())) {
+    const auto opener = [&](const std::string& id) {
+      return [&, id] {
+        return open_device(id, {.device = {.cache_folder = options.device.cache_folder}});
+      };
+    };
+    if (!is_faster_than_cpu(backend->info().name, opener(backend->info().id), opener("cpu"),
+                            cache_folder(options.device.cache_folder))) {
+      backend = nullptr;
+    }
+  }
   return make_device(backend ? std::move(backend) : cpu::make_backend(options.device.threads),
                      options);
 }
@@ -56,7 +73,8 @@ Device make_device(std::unique_ptr<runtime::Backend> backend, const OpenOptions&
   return graph::Access::device(std::make_shared<Engine>(
       std::move(backend), runtime::EngineOptions{.memory_budget = options.device.memory_budget,
                                                  .composites_only = options.composites_only,
-                                                 .poison = options.poison}));
+                                                 .poison = options.poison,
+                                                 .on_overflow = options.device.on_overflow}));
 }
 
 }  // namespace api
@@ -79,6 +97,8 @@ DeviceStats Device::stats() const {
 }
 
 std::uint64_t Device::memory_limit() const { return Engine::of(*this).memory().limit(); }
+
+std::uint64_t Device::overflow_limit() const { return Engine::of(*this).memory().overflow_limit(); }
 
 Precision Device::fastest_precision() const {
   const auto lock = context_->lock();

@@ -67,8 +67,9 @@ nn::KvCache fitting(nn::KvCache cache, const LanguageModel& model, std::int64_t 
     needed += static_cast<std::uint64_t>(layer.count()) * size_of(layer.dtype());
   }
   const Device& device = model.device();
-  const std::uint64_t limit = device.memory_limit();
-  const std::uint64_t room = limit - std::min(limit, device.stats().bytes);
+  const std::uint64_t limit = device.memory_limit() + device.overflow_limit();
+  const DeviceStats held = device.stats();
+  const std::uint64_t room = limit - std::min(limit, held.bytes + held.overflow_bytes);
   if (limit == 0 || needed <= room) return cache;
   fail(ErrorKind::OutOfMemory, "Generating with a KV cache of ", sequences, " × ", context,
        " tokens needs ", bytes_text(needed), ", but ", device.info().id, " has only ",

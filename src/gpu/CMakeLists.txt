@@ -57,5 +57,6 @@ target_sources(weft PRIVATE
   shader/workgroup.cpp
   trial.cpp
   tuner.cpp
+  tuning_store.cpp
   workbench.cpp
 )

@@ -14,14 +14,13 @@
 namespace weft::gpu {
 namespace {
 
-std::string tuning_file(const BackendOptions& options, const DeviceInfo& info) {
+std::string tuning_name(const BackendOptions& options, const DeviceInfo& info) {
   // Raised whenever kernels gain variants that could beat the choices which users have stored.
   constexpr int kGeneration = 2;
-  if (options.cache_folder.empty()) return {};
   const std::string device =
       sha256(concat(info.name, options.capabilities.subgroup_size, ' ', kGeneration,
                     options.method ? name_of(*options.method) : ""));
-  return concat(options.cache_folder, "/tuning/", info.driver, "-", device.substr(0, 12), ".txt");
+  return concat(info.driver, "-", device.substr(0, 12), ".txt");
 }
 
 /// Until its speed is measured, a GPU is taken to be the slowest of its sort.
@@ -45,7 +44,7 @@ class GpuBackend final : public runtime::Backend {
             *driver_, linker_,
             is_real_ ? with_assumed_speed(options.capabilities, info().kind) : options.capabilities,
             options.only_compiles),
-        tuner_(tuning_file(options, info())) {}
+        tuner_(options.tuning, tuning_name(options, info())) {}
 
   [[nodiscard]] bool has_kernel(const graph::Op& op,
                                 const std::vector<graph::Type>& inputs) const override {
@@ -64,7 +63,12 @@ class GpuBackend final : public runtime::Backend {
   [[nodiscard]] std::uint64_t binding_bytes() const override { return page_bytes(device()); }
 
   [[nodiscard]] const DeviceInfo& info() const override { return driver_->info(); }
-  [[nodiscard]] std::uint64_t memory_bytes() const override { return device().memory_bytes; }
+  [[nodiscard]] std::uint64_t memory_bytes() const override {
+    // The margin is for the driver's own needs, and for gaps between buffers.
+    constexpr std::uint64_t kMostMargin = 512U << 20U;
+    return device().memory_bytes - std::min(device().memory_bytes / 16, kMostMargin);
+  }
+  [[nodiscard]] std::uint64_t overflow_bytes() const override { return device().host_bytes; }
   [[nodiscard]] bool supports(DType dtype) const override {
     return (dtype != DType::F64 || device().f64) && (dtype != DType::I64 || device().i64);
   }
@@ -75,6 +79,10 @@ class GpuBackend final : public runtime::Backend {
 
   [[nodiscard]] std::unique_ptr<runtime::Buffer> allocate(std::uint64_t bytes) override {
     return std::make_unique<PagedBuffer>(*driver_, bytes, page_bytes(device()));
+  }
+  [[nodiscard]] std::unique_ptr<runtime::Buffer> allocate_overflow(std::uint64_t bytes) override {
+    return std::make_unique<PagedBuffer>(*driver_, bytes, page_bytes(device()),
+                                         device().host_bytes > 0);
   }
   void write(runtime::Buffer& buffer, std::span<const std::byte> bytes) override {
     paged(buffer).write(bytes);

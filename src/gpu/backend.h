@@ -6,6 +6,7 @@
 
 #include "gpu/drivers/driver.h"
 #include "gpu/kernels/method.h"
+#include "gpu/tuning_store.h"
 #include "runtime/backend.h"
 
 namespace weft::gpu {
@@ -13,10 +14,9 @@ namespace weft::gpu {
 struct BackendOptions {
   /// What kernels may use: the driver's capabilities, or fewer.
   Capabilities capabilities;
-  /// Where timed choices of kernel variants are kept; empty keeps none.
-  std::string cache_folder;
+  TuningStore tuning{};
   /// Where every generated shader is written; empty writes none.
-  std::string dump_folder;
+  std::string dump_folder{};
   /// Smaller problems take their first variant untimed. By default that is all on a software GPU.
   std::optional<double> least_tuned_work{};
   /// If set, every problem that this method can solve is solved by it.

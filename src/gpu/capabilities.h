@@ -61,6 +61,7 @@ struct Capabilities {
   std::vector<MatrixShape> matrix_shapes{};
 
   std::uint64_t memory_bytes = 0;  ///< 0 if unknown.
+  std::uint64_t host_bytes = 0;    ///< Of the host's memory, which shaders can use too.
   int compute_units = 0;           ///< 0 if unknown.
   /// The operations that it does in a tenth of a second. Systems reset a GPU that takes about two
   /// seconds over one submission.

@@ -12,6 +12,9 @@
 namespace weft::gpu {
 namespace {
 
+/// What a slow PCIe link carries in a tenth of a second.
+constexpr double kHostBytesPerSubmission = 0x1p29;
+
 const Launch& launch_of(const std::shared_ptr<const runtime::Kernel>& kernel) {
   return static_cast<const Step&>(*kernel).launch;
 }
@@ -78,10 +81,15 @@ std::unique_ptr<Recordings> Linker::link(const runtime::Kernels& kernels,
   };
   for (const auto& kernel : kernels) {
     const Launch& launch = launch_of(kernel);
-    const double own = static_cast<const Step&>(*kernel).work / device.submission_work;
+    double own = static_cast<const Step&>(*kernel).work / device.submission_work;
     Dispatch dispatch{pipelines_.at(launch.shader.source).get(), {}, launch.grid};
     for (const auto& [slot, bytes] : launch.bindings) {
-      dispatch.bindings.push_back(static_cast<const PagedBuffer&>(*buffers[slot]).range(bytes));
+      const auto& buffer = static_cast<const PagedBuffer&>(*buffers[slot]);
+      const BufferRange& range = dispatch.bindings.emplace_back(buffer.range(bytes));
+      if (!buffer.is_on_host()) continue;
+      // A product reads an operand again for each block of the other.
+      own +=
+          std::max(static_cast<double>(range.bytes), kernel->flops / 256) / kHostBytesPerSubmission;
     }
     if (share + own > 1) end_part();
     dispatches.push_back(std::move(dispatch));

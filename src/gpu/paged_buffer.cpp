@@ -35,11 +35,13 @@ class PagedDownload final : public runtime::Download {
 
 }  // namespace
 
-PagedBuffer::PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes)
-    : driver_(driver), page_bytes_(page_bytes) {
+PagedBuffer::PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes,
+                         bool is_on_host)
+    : driver_(driver), page_bytes_(page_bytes), is_on_host_(is_on_host) {
   const std::uint64_t total = round_up(bytes, kBindingAlignment);
   for (std::uint64_t done = 0; done < total; done += page_bytes) {
-    pages_.push_back(driver.allocate(std::min(page_bytes, total - done)));
+    const std::uint64_t size = std::min(page_bytes, total - done);
+    pages_.push_back(is_on_host ? driver.allocate_on_host(size) : driver.allocate(size));
   }
 }
 

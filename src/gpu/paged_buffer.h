@@ -13,8 +13,10 @@ namespace weft::gpu {
 /// A tensor's memory: a list of the driver's buffers, each small enough to bind.
 class PagedBuffer final : public runtime::Buffer {
  public:
-  PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes);
+  PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes,
+              bool is_on_host = false);
 
+  [[nodiscard]] bool is_on_host() const { return is_on_host_; }
   /// A stretch within one page.
   [[nodiscard]] BufferRange range(shader::Extent bytes) const;
 
@@ -28,6 +30,7 @@ class PagedBuffer final : public runtime::Buffer {
 
   Driver& driver_;
   std::uint64_t page_bytes_;
+  bool is_on_host_;
   std::vector<std::unique_ptr<gpu::Buffer>> pages_;
 };
 

@@ -1,8 +1,7 @@
 #include "gpu/tuner.h"
 
 #include <algorithm>
-
-#include "base/file.h"
+#include <utility>
 
 namespace weft::gpu {
 namespace {
@@ -22,17 +21,12 @@ void parse(std::string_view text, std::map<std::string, std::string>& choices) {
   }
 }
 
-std::string read_if_possible(const std::string& file) {
-  try {
-    return is_file(file) ? read_file(file) : "";
-  } catch (const Error&) {
-    return "";
-  }
-}
-
 }  // namespace
 
-Tuner::Tuner(std::string file) : file_(std::move(file)) { parse(read_if_possible(file_), timed_); }
+Tuner::Tuner(TuningStore store, std::string name)
+    : store_(std::move(store)), name_(std::move(name)) {
+  parse(store_.load(name_), timed_);
+}
 
 const Variant* Tuner::find(const Choice& choice) const {
   for (const Choices* choices : {&in_use_, &timed_}) {
@@ -97,15 +91,9 @@ void Tuner::decide(const std::string& problem, const std::string& kind,
 }
 
 void Tuner::save() {
-  if (file_.empty() || unsaved_.empty()) return;
-  try {
-    create_folder(Path(file_).parent_path());
-    // Another process may have added choices since this one started, or left half a line.
-    write_file(file_, concat(read_if_possible(file_), "\n", unsaved_));
-    unsaved_.clear();
-  } catch (const Error&) {
-    file_.clear();
-  }
+  if (unsaved_.empty()) return;
+  // Another process may have added choices since this one started, or left half a line.
+  store_.save(name_, concat(store_.load(name_), "\n", std::exchange(unsaved_, {})));
 }
 
 std::string Tuner::choices_in_use() const {

@@ -6,18 +6,19 @@
 #include <vector>
 
 #include "gpu/kernels/lowering.h"
+#include "gpu/tuning_store.h"
 
 namespace weft::gpu {
 
 /// Remembers which variant to use for each problem.
 ///
-/// As text, choices are lines of the problem and the variant with a tab between them. The file also
-/// has such lines of a kind of problem and its hopeless methods. Whatever else is found there, and
-/// a variant that no longer exists, is ignored.
+/// As text, choices are lines of the problem and the variant with a tab between them. The store
+/// also has such lines of a kind of problem and its hopeless methods. Whatever else is found there,
+/// and a variant that no longer exists, is ignored.
 class Tuner {
  public:
-  /// Timed choices are kept in `file`, unless that is empty.
-  explicit Tuner(std::string file);
+  /// Timed choices are kept in the store, under `name`.
+  Tuner(TuningStore store, std::string name);
 
   /// The variant that was pinned or timed, else the first contender.
   [[nodiscard]] const Variant& pick(const Choice& choice) const;
@@ -38,7 +39,6 @@ class Tuner {
   /// Chooses the fastest variant. The first problem of a kind also decides on its methods.
   void decide(const std::string& problem, const std::string& kind,
               const std::vector<Timing>& timings);
-  /// A cache that cannot be written costs time, and is no error.
   void save();
 
   [[nodiscard]] std::string choices_in_use() const;
@@ -49,7 +49,8 @@ class Tuner {
 
   [[nodiscard]] const Variant* find(const Choice& choice) const;
 
-  std::string file_;
+  TuningStore store_;
+  std::string name_;
   std::string unsaved_;
   Choices timed_;
   Choices in_use_;

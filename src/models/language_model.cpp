@@ -208,12 +208,19 @@ Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
   require_like_ids(options.sequence_ids, "sequence ids", ids);
   require_like_ids(options.positions, "positions", ids);
   const PrecisionScope scope = scope_for(dtype());
-  const Tensor x =
-      architecture().normalize(architecture().stream(ids, {.dropout = options.dropout,
-                                                           .recompute = options.recompute,
-                                                           .sequence_ids = options.sequence_ids,
-                                                           .packed_positions = options.positions}));
-  return architecture().classifier().loss(x, targets);
+  Tensor stream = architecture().stream(ids, {.dropout = options.dropout,
+                                              .recompute = options.recompute,
+                                              .sequence_ids = options.sequence_ids,
+                                              .packed_positions = options.positions});
+  Tensor wanted = targets;
+  if (const Tensor& counted = options.counted) {
+    require(counted.rank() == 1 && counted.dtype() == DType::I32,
+            "The counted tokens must be i32 [N], not ", counted.dtype(), ' ', counted.shape(), '.');
+    require_like_ids(targets, "targets", ids);
+    stream = take_rows(reshape(stream, {ids.count(), -1}), counted);
+    wanted = where(counted < 0, -1, flatten(take_rows(reshape(targets, {-1, 1}), counted)));
+  }
+  return architecture().classifier().loss(architecture().normalize(stream), wanted);
 }
 
 Activations LanguageModel::look_inside(const Tensor& ids) const {

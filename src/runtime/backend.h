@@ -61,6 +61,11 @@ class Backend : public compiler::Target {
 
   /// Memory of undefined content. A buffer may serve a slot that is smaller than it.
   [[nodiscard]] virtual std::unique_ptr<Buffer> allocate(std::uint64_t bytes) = 0;
+  /// The host's memory that kernels can use beside the device's, and a buffer there.
+  [[nodiscard]] virtual std::uint64_t overflow_bytes() const { return 0; }
+  [[nodiscard]] virtual std::unique_ptr<Buffer> allocate_overflow(std::uint64_t bytes) {
+    return allocate(bytes);
+  }
   /// These three work on the first bytes of a buffer, in any number.
   virtual void write(Buffer& buffer, std::span<const std::byte> bytes) = 0;
   virtual void copy(const Buffer& from, Buffer& to, std::uint64_t bytes) = 0;

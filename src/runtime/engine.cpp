@@ -44,7 +44,8 @@ Engine::Engine(std::unique_ptr<Backend> backend, const EngineOptions& options)
       options_(options),
       binding_bytes_(backend_->binding_bytes()),
       memory_(*backend_,
-              options.memory_budget > 0 ? options.memory_budget : backend_->memory_bytes()),
+              options.memory_budget > 0 ? options.memory_budget : backend_->memory_bytes(),
+              options.on_overflow),
       workspace_(memory_) {
   for (const DType dtype : {DType::F16, DType::BF16, DType::F32, DType::F64, DType::I32, DType::U32,
                             DType::I64, DType::Bool}) {
@@ -76,6 +77,7 @@ DeviceStats Engine::stats() const {
   DeviceStats stats = backend_->stats();
   stats.bytes = memory_.bytes();
   stats.peak_bytes = memory_.peak_bytes();
+  stats.overflow_bytes = memory_.overflow_bytes();
   stats.dispatches = dispatches_;
   return stats;
 }

@@ -20,6 +20,7 @@ struct EngineOptions {
   std::uint64_t memory_budget = 0;  ///< 0 takes the device's memory.
   bool composites_only = false;     ///< For tests: no kernel is used where there is a composite.
   bool poison = false;              ///< For tests: planned buffers are NaN before each run.
+  std::function<void()> on_overflow{};
 };
 
 /// One open device: a backend with its memory, its cache of programs, and its counters. What it

@@ -38,7 +38,7 @@ std::vector<std::unique_ptr<Storage>> Runner::run(std::span<Storage* const> inpu
       engine_.workspace().claim(program_->buffer_bytes);
       has_claim_ = true;
     }
-    require_room();
+    make_room();
     const Allocations temporaries = set_temporaries();
     const std::uint64_t run = engine_.next_run();
     set_inputs(inputs, run);
@@ -81,13 +81,14 @@ std::vector<Runner::Stage> Runner::cut_into_stages() const {
   return stages;
 }
 
-/// Fails before the first allocation, so that the error names the whole need.
-void Runner::require_room() const {
-  std::uint64_t bytes = engine_.workspace().missing_bytes(program_->buffer_bytes);
+/// Fails before the first allocation, so that the error names the whole need. Tensors move here or
+/// not at all, since the run is about to take the addresses of their buffers.
+void Runner::make_room() const {
+  std::uint64_t results = 0;
   for (int i = 0; i < program_->results; ++i) {
-    if (!spare(program_->inputs + i)) bytes += program_->slots.bytes(program_->inputs + i);
+    if (!spare(program_->inputs + i)) results += program_->slots.bytes(program_->inputs + i);
   }
-  engine_.memory().require_room(bytes);
+  engine_.memory().make_room(engine_.workspace().missing_bytes(program_->buffer_bytes), results);
 }
 
 /// One of this runner's buffers for the slot that no tensor holds, or null.

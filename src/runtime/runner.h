@@ -46,7 +46,7 @@ class Runner {
   };
 
   [[nodiscard]] std::vector<Stage> cut_into_stages() const;
-  void require_room() const;
+  void make_room() const;
   [[nodiscard]] std::shared_ptr<Allocation> spare(compiler::Slot slot) const;
   [[nodiscard]] std::shared_ptr<Allocation> own_buffer(compiler::Slot slot);
   void set(compiler::Slot slot, const Allocation& allocation);

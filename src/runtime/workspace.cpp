@@ -34,9 +34,9 @@ std::uint64_t Workspace::missing_bytes(Sizes sizes) const {
 }
 
 std::shared_ptr<Allocation> Workspace::buffer(std::size_t rank, std::uint64_t bytes) {
-  if (!covers(rank, bytes)) return memory_.allocate(bytes);
+  if (!covers(rank, bytes)) return memory_.allocate_temporary(bytes);
   Cell& cell = cells_[rank];
-  if (!cell.allocation) cell.allocation = memory_.allocate(cell.bytes());
+  if (!cell.allocation) cell.allocation = memory_.allocate_temporary(cell.bytes());
   return cell.allocation;
 }
 

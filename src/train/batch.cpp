@@ -1,6 +1,7 @@
 #include "train/batch.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.h"
 
@@ -39,11 +40,36 @@ Tensors Batch::upload(std::int64_t first, std::int64_t end, std::int64_t count,
   };
   Tensors tensors{padded(ids, 0), padded(targets, kNoTarget)};
   if (packed) tensors.insert(tensors.end(), {padded(sequence_ids, 0), padded(positions, 0)});
+  if (const std::int64_t room = head_positions(count); room < count * context) {
+    std::vector<std::int32_t> counted;
+    for (std::int32_t i = 0; i < real; ++i) {
+      if (targets[(first * context) + i] != kNoTarget) counted.push_back(i);
+    }
+    counted.resize(room, -1);
+    tensors.push_back(tensor(counted, {room}, device));
+  }
   return tensors;
+}
+
+std::int64_t Batch::head_positions(std::int64_t count) const {
+  // With fewer positions, compiling another program would cost more than it saves.
+  constexpr std::int64_t kLeastPositions = 256;
+  const std::int64_t all = count * context;
+  if (all < kLeastPositions || rows == 0) return all;
+  std::vector<std::int64_t> learnt(rows);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto own = std::span(targets).subspan(row * context, context);
+    learnt[row] = context - std::ranges::count(own, kNoTarget);
+  }
+  std::ranges::sort(learnt, std::greater());
+  const std::int64_t most = std::reduce(learnt.begin(), learnt.begin() + std::min(count, rows));
+  return std::min(round_up(std::max<std::int64_t>(most, 1), ceil_div<std::int64_t>(all, 4)), all);
 }
 
 Tensor summed_loss(const LanguageModel& model, std::span<const Tensor> rows, LossOptions options) {
   enum Part : std::size_t { Ids, Targets, SequenceIds, Positions };
+  // The others come in pairs.
+  if (rows.size() % 2 == 1) options.counted = rows.back();
   if (rows.size() > Positions) {
     options.sequence_ids = rows[SequenceIds];
     options.positions = rows[Positions];

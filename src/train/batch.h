@@ -25,6 +25,9 @@ struct Batch {
   /// every part of a batch has one shape, and runs one program.
   [[nodiscard]] Tensors upload(std::int64_t first, std::int64_t end, std::int64_t count,
                                const Device& device) const;
+  /// The positions that the head must run on for any `count` rows. Each answer costs a program, so
+  /// it is a whole number of quarters of their positions.
+  [[nodiscard]] std::int64_t head_positions(std::int64_t count) const;
 
   std::int64_t rows;
   std::int64_t context;

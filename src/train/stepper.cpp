@@ -160,7 +160,7 @@ void Stepper::choose_fit() {
 
 void Stepper::require_room(std::uint64_t needed) const {
   const Device& device = model_.device();
-  const std::uint64_t limit = device.memory_limit();
+  const std::uint64_t limit = device.memory_limit() + device.overflow_limit();
   if (limit == 0 || needed <= limit) return;
   fail(ErrorKind::OutOfMemory, "Training this model needs at least ", bytes_text(needed),
        " even for one sequence at a time, and ", device.info().id, " has ", bytes_text(limit),

@@ -10,6 +10,7 @@
 
 #include "api/open.h"
 #include "base/fail.h"
+#include "gpu/backend.h"
 #include "host.h"
 #include "ops/table.h"
 
@@ -19,17 +20,23 @@ namespace {
 using test::Case;
 using test::Table;
 
-/// "browser" has all that the adapter offers, and "baseline" WebGPU's defaults.
+/// "browser" has all that the adapter offers, and "baseline" WebGPU's defaults. Under a method's
+/// name, it takes that method wherever it can.
 const Device& device_named(const std::string& name) {
   static std::map<std::string, Device> devices;
   if (!devices.contains(name)) {
-    devices.emplace(name,
-                    api::open_device("browser", {.baseline = name == "baseline", .poison = true}));
+    const auto force_method = [&](gpu::BackendOptions& options) {
+      const auto* method = std::ranges::find(gpu::kMethods, name, gpu::name_of);
+      if (method != gpu::kMethods.end()) options.method = *method;
+    };
+    devices.emplace(name, api::open_device("browser", {.baseline = name == "baseline",
+                                                       .edit_backend = force_method,
+                                                       .poison = true}));
   }
   return devices.at(name);
 }
 
-/// Each case's name, and the elements of its largest input.
+/// Each case's name, the elements of its largest input, and the method that it is for, if any.
 Json list_cases() {
   Json cases = Json::object();
   for (const Case& op : Table::cases()) {
@@ -37,7 +44,11 @@ Json list_cases() {
     for (const test::Input& input : op.inputs) {
       largest = std::max(largest, element_count(input.shape));
     }
-    cases.add(op.name, largest);
+    const gpu::Method method =
+        op.leeway == ops::Leeway::Bytes ? gpu::Method::Bytes : gpu::Method::ShortSums;
+    cases.add(op.name,
+              Json::object({{"size", largest},
+                            {"method", op.leeway == ops::Leeway::None ? "" : name_of(method)}}));
   }
   return cases;
 }
@@ -74,6 +85,7 @@ Json encode(const Json& parameters) {
 
 Json answer(std::string_view method, const Json& parameters) {
   if (method == "cases") return list_cases();
+  if (method == "features") return Json::array(device_named("browser").info().features);
   return method == "compute" ? compute(parameters) : encode(parameters);
 }
 

@@ -8,6 +8,7 @@ let folders = 0;
 
 globalThis.probe = {
   cases: () => engine.ask("cases", {}),
+  features: () => engine.ask("features", {}),
 
   /** The file of results, in base64. */
   async compute(name, device) {

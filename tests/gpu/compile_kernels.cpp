@@ -57,6 +57,9 @@ class CompilingDriver final : public gpu::Driver {
   std::unique_ptr<gpu::Buffer> allocate(std::uint64_t /*bytes*/) override {
     return std::make_unique<gpu::Buffer>();
   }
+  std::unique_ptr<gpu::Buffer> allocate_on_host(std::uint64_t bytes) override {
+    return allocate(bytes);
+  }
   std::unique_ptr<gpu::Recording> record(std::span<const gpu::Dispatch> /*dispatches*/) override {
     return std::make_unique<gpu::Recording>();
   }
@@ -85,8 +88,7 @@ class CompilingDriver final : public gpu::Driver {
 Device open_compiling_device(Tally& tally) {
   auto driver = gpu::open_driver("vulkan", {.cache_folder = "", .keeps_statistics = true});
   gpu::BackendOptions options{.capabilities = driver->capabilities(),
-                              .cache_folder = "",
-                              .dump_folder = "",
+
                               .only_compiles = true};
   options.capabilities.memory_bytes = 0;
   options.least_tuned_work = 0x1p28;

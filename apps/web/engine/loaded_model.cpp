@@ -32,6 +32,13 @@ LanguageModel load(const Json& parameters, const Device& device) {
   return LanguageModel::load(parameters.get<std::string>("path"), device, options);
 }
 
+std::optional<KvType> kv_type_named(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (name == "q8_0") return KvType::Q8_0;
+  require(name == "f16" || name == "bf16", "kvType takes f16, bf16 or q8_0, not \"", name, "\".");
+  return name == "f16" ? KvType::F16 : KvType::BF16;
+}
+
 GenerateOptions over(GenerateOptions options, const Json& given) {
   const auto take = [&](const char* key, auto& value) { value = given.get(key, value); };
   take("maxTokens", options.max_tokens);
@@ -55,7 +62,7 @@ Json piece_of(const std::optional<std::string>& text, const Generation& so_far,
 }
 
 ConversationOptions chat_options(const LoadedModel& model, const Json& parameters) {
-  ConversationOptions options{.inference = {.context = model.context()}};
+  ConversationOptions options{.inference = model.inference_options()};
   if (const Json* system = parameters.find("system")) options.system = system->as<std::string>();
   return options;
 }
@@ -66,7 +73,8 @@ LoadedModel::LoadedModel(const Json& parameters, const Device& device)
     : tokenizer_(load_tokenizer(parameters)),
       model_(load(parameters, device)),
       context_(inference::choose_context(
-          model_, parameters.get("context", std::min(model_.config().context, kDefaultContext)))) {
+          model_, parameters.get("context", std::min(model_.config().context, kDefaultContext)))),
+ kv_type_(kv_type_named(parameters.get<std::string>("kvType", ""))) {
   device.synchronize();  // A failure belongs to this call, not to the first generation.
 }
 
@@ -106,7 +114,7 @@ Json LoadedModel::score(const Json& parameters) const {
 }
 
 void LoadedModel::generate(const Json& parameters) {
-  if (!generator_) generator_.emplace(model_, tokenizer_, InferenceOptions{.context = context_});
+  if (!generator_) generator_.emplace(model_, tokenizer_, inference_options());
   generator_->start(
       tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
       over(defaults(), parameters.at("options")));

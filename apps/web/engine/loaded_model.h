@@ -23,7 +23,7 @@ class LoadedModel {
   [[nodiscard]] Json info() const;
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
-  [[nodiscard]] std::int64_t context() const { return context_; }
+  [[nodiscard]] InferenceOptions inference_options() const { return {.context = context_, .kv_type = kv_type_}; }
   /// For the options that a call leaves out.
   [[nodiscard]] GenerateOptions defaults() const;
 
@@ -35,6 +35,7 @@ class LoadedModel {
   Tokenizer tokenizer_;  // First, so that a folder without one is refused before its weights load.
   LanguageModel model_;
   std::int64_t context_;
+  std::optional<KvType> kv_type_;
   std::optional<Generator> generator_;  ///< Made when first needed, since its KV cache is large.
   std::size_t given_ids_ = 0;
 };

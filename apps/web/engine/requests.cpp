@@ -1,11 +1,11 @@
 // The methods of ../weft/protocol.ts that the WebAssembly answers.
 
 #include <cstdint>
-#include <limits>
 #include <map>
 
 #include "api/open.h"
 #include "base/fail.h"
+#include "base/javascript.h"
 #include "gpu/backend.h"
 #include "host.h"
 #include "loaded_model.h"
@@ -15,14 +15,22 @@
 namespace weft::web {
 namespace {
 
-/// The tuner would compile several shaders for each one that is used, on every visit.
+gpu::TuningStore browser_store() {
+  return {.load =
+              [](const std::string& name) {
+                javascript::wait_for("loadTuning", name);
+                return javascript::call_for_bytes("loadedTuning");
+              },
+          .save = [](const std::string& name,
+                     const std::string& text) { javascript::wait_for("saveTuning", name, text); }};
+}
+
 Device open_gpu(const Json& parameters) {
   return api::open_device(
-      "browser", {.device = {.memory_budget = parameters.get<std::uint64_t>("memoryBudget", 0)},
-                  .baseline = parameters.get("baseline", false),
-                  .edit_backend = [](gpu::BackendOptions& options) {
-                    options.least_tuned_flops = std::numeric_limits<double>::max();
-                  }});
+      "browser",
+      {.device = {.memory_budget = parameters.get<std::uint64_t>("memoryBudget", 0)},
+       .baseline = parameters.get("baseline", false),
+       .edit_backend = [](gpu::BackendOptions& options) { options.tuning = browser_store(); }});
 }
 
 Json describe(const DeviceInfo& info) {

@@ -93,7 +93,7 @@ Json trace(const LoadedModel& loaded, const Json& parameters) {
   std::vector<std::int32_t> ids =
       tokenizer.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse);
   require(!ids.empty(), "There is nothing to look at; give some text.");
-  const std::int64_t limit = std::min(most, loaded.context());
+  const std::int64_t limit = std::min(most, loaded.inference_options().context);
   const bool truncated = std::ssize(ids) > limit;
   if (truncated) ids.resize(static_cast<std::size_t>(limit));
   inference::require_known_ids(ids, model);

@@ -118,7 +118,7 @@ export async function loadFolder(
   name: string,
   folder: Folder,
   adapter: string | undefined,
-  { type, context, signal, onProgress }: api.LoadOptions,
+  { type, context, kvType, signal, onProgress }: api.LoadOptions,
 ): Promise<Model> {
   const total = folder.files.reduce((sum, file) => sum + file.size, 0);
   let done = 0;
@@ -127,7 +127,7 @@ export async function loadFolder(
     done = Math.min(done + report.read, total);
     onProgress?.({ stage: "load", file: report.file, done, total });
   };
-  const parameters = { path: folder.modelPath, adapter, type, context };
+  const parameters = { path: folder.modelPath, adapter, type, context, kvType };
   const { handle, ...info } = await channel.call("load", parameters, { signal, onReport });
   const origin = { channel, folder: folder.hold(), adapted: adapter !== undefined };
   const model = new Model(origin, handle, { ...info, name });

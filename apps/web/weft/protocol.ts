@@ -20,7 +20,7 @@ export interface Methods {
   remove: [{ path: string }, null];
   release: [Handle, null];
   load: [
-    { path: string; adapter?: string; type?: string; context?: number },
+    { path: string; adapter?: string; type?: string; context?: number; kvType?: string },
     Handle & Omit<api.ModelInfo, "name">,
   ];
   encode: [Handle & { text: string }, number[]];

@@ -4,7 +4,10 @@ import type { Model } from "./model.js";
 export interface OpenOptions {
   /** Uses WebGPU's default limits and no optional feature. */
   baseline?: boolean;
-  /** The bytes that tensors may take on the GPU. By default there is no budget. */
+  /**
+   * The bytes that tensors may take on the GPU. The default is three quarters of the machine's
+   * memory, or 6 GiB where the browser does not tell.
+   */
   memoryBudget?: number;
 }
 
@@ -63,6 +66,8 @@ export interface LoadOptions {
   type?: "f32" | "f16" | "bf16" | "q8_0" | "q4_0" | "q4_k_m" | "q6_k";
   /** Tokens per sequence. The default is the model's own, up to 4,096. */
   context?: number;
+  /** How the KV cache is held. The default is the model's own half. */
+  kvType?: "f16" | "bf16" | "q8_0";
   /** Whether downloads are kept in, and taken from, the browser's cache storage. Default: true. */
   cache?: boolean;
   /** The address of the hub or of a mirror. */

@@ -4,6 +4,7 @@ target_sources(weft PRIVATE
   native.cpp
   queued_driver.cpp
   submissions.cpp
+  tally.cpp
   visibility.cpp
 )
 set_property(SOURCE drivers.cpp TARGET_DIRECTORY weft PROPERTY COMPILE_DEFINITIONS

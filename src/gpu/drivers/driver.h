@@ -84,6 +84,8 @@ class Driver {
   [[nodiscard]] virtual DeviceStats stats() const = 0;
 
   [[nodiscard]] virtual std::unique_ptr<Buffer> allocate(std::uint64_t bytes) = 0;
+  /// The same in the host's memory, of which `Capabilities::host_bytes` may be taken.
+  [[nodiscard]] virtual std::unique_ptr<Buffer> allocate_on_host(std::uint64_t bytes) = 0;
   [[nodiscard]] virtual std::unique_ptr<Pipeline> compile(const Shader& shader) = 0;
   /// Each dispatch sees the writes of those before it.
   [[nodiscard]] virtual std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) = 0;

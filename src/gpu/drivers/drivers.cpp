@@ -59,6 +59,20 @@ bool reaches_baseline(const Capabilities& offered) {
          offered.shared_bytes >= least.shared_bytes;
 }
 
+/// WebGPU does not tell the size of a card's memory, but Vulkan may know the same card.
+void borrow_memory_size(Adapter& adapter, const Api& own) {
+  for (const Api& api : apis()) {
+    if (api.name == own.name) continue;
+    for (const Adapter& twin : api.adapters()) {
+      if (twin.name != adapter.name) continue;
+      // Of several cards with one name, it could be any.
+      std::uint64_t& bytes = adapter.capabilities.memory_bytes;
+      bytes = std::min(bytes > 0 ? bytes : twin.capabilities.memory_bytes,
+                       twin.capabilities.memory_bytes);
+    }
+  }
+}
+
 /// Discrete GPUs, then integrated ones. Software GPUs count only where there is no other.
 std::vector<Gpu> gpus_of(const Api& api) {
   std::vector<Adapter> adapters = api.adapters();
@@ -70,6 +84,7 @@ std::vector<Gpu> gpus_of(const Api& api) {
     for (Adapter& adapter : adapters) {
       if (adapter.kind != kind) continue;
       trim_limits(adapter.capabilities);
+      if (adapter.capabilities.memory_bytes == 0) borrow_memory_size(adapter, api);
       gpus.push_back({api.name, gpus.size(), adapter});
     }
   }
@@ -108,6 +123,7 @@ DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
   add_limit("shared_bytes", capabilities.shared_bytes);
   add_limit("subgroup_size", capabilities.subgroup_size);
   add_limit("memory_bytes", capabilities.memory_bytes);
+  add_limit("host_bytes", capabilities.host_bytes);
   add_limit("compute_units", capabilities.compute_units);
   return info;
 }
@@ -118,8 +134,11 @@ std::unique_ptr<Driver> open_gpu(const Gpu& gpu, const DriverOptions& options) {
     fail(ErrorKind::Device, gpu.adapter.name,
          " offers less than WebGPU's default limits, which Weft needs; use the device \"cpu\".");
   }
-  const Capabilities used = options.baseline ? Capabilities{.language = offered.language} : offered;
-  return std::make_unique<QueuedDriver>(describe(gpu, used), used, gpu.adapter.open(options));
+  const Capabilities used = options.baseline ? Capabilities{.language = offered.language,
+                                                            .memory_bytes = offered.memory_bytes}
+                                             : offered;
+  return std::make_unique<QueuedDriver>(describe(gpu, used), used, gpu.adapter.open(options),
+                                        gpu.adapter.drops_work_silently || options.always_tallies);
 }
 
 std::unique_ptr<Driver> open_fastest(const DriverOptions& options) {

@@ -14,7 +14,9 @@ namespace weft::gpu {
 struct DriverOptions {
   /// Asks for WebGPU's default limits and no optional feature, so that the API enforces them.
   bool baseline = false;
-  std::string cache_folder;       ///< For compiled pipelines; empty keeps none.
+  std::string cache_folder;  ///< For compiled pipelines; empty keeps none.
+  /// Looks out for work that does not run, even where the API is not known to skip any.
+  bool always_tallies = false;
   bool keeps_statistics = false;  ///< For `Pipeline::statistics`, which only `vulkan` has.
 };
 

@@ -12,6 +12,13 @@ std::recursive_mutex& opening_mutex() {
   return mutex;
 }
 
+// Of Metal's 31 buffers, WebGPU takes one for the sizes of the others. And a pipeline that needs
+// many registers may get fewer threads than the GPU's limit, which WebGPU does not pass on.
+void keep_within_metal(Capabilities& capabilities) {
+  capabilities.bindings = std::min(capabilities.bindings, 30);
+  capabilities.threads = std::min(capabilities.threads, Capabilities().threads);
+}
+
 int clamp_to_int(std::uint32_t limit) {
   return static_cast<int>(std::min<std::uint32_t>(limit, std::numeric_limits<int>::max()));
 }

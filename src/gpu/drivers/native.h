@@ -18,11 +18,14 @@ inline constexpr std::uint64_t kMaxInFlight = 32;
 inline constexpr std::uint64_t kMaxGatheredUpload = 16U << 20U;
 /// The same over the unfinished submissions and the one being gathered.
 inline constexpr std::uint64_t kMaxPendingUpload = 2 * kMaxGatheredUpload;
-/// Dispatches in a recording that takes timestamps. A WebGPU query set holds 4,096.
-inline constexpr std::size_t kMaxTimedDispatches = 2048;
+/// Metal hangs beyond 1,364 passes in one encoder. A recording that takes timestamps needs a pass
+/// for each dispatch, and any other recording or copy needs one.
+inline constexpr std::size_t kMaxTimedDispatches = 512;
+inline constexpr std::size_t kMaxGatheredPasses = 768;
 
 enum class Memory : std::uint8_t {
   Device,      ///< For shaders and copies.
+  Host,        ///< The same, but in the host's memory.
   Download,    ///< Copied to, then fetched by the host.
   Timestamps,  ///< Filled by a timed recording, then copied from.
 };
@@ -82,10 +85,15 @@ struct Adapter {
   // These are empty where the API does not tell.
   std::string pci_address{};  ///< As in `DeviceInfo`.
   std::string uuid{};         ///< In 32 hexadecimal digits.
+  /// Whether work can fail to run with no error, as it does on Metal when memory runs out.
+  bool drops_work_silently = false;
 };
 
 /// Held to list, open and close devices, since some drivers hang when threads do that at once.
 [[nodiscard]] std::recursive_mutex& opening_mutex();
+
+/// Lowers the limits that WebGPU reports on Metal to those that hold.
+void keep_within_metal(Capabilities& capabilities);
 
 /// APIs report "no limit" as the largest unsigned number.
 [[nodiscard]] int clamp_to_int(std::uint32_t limit);

@@ -106,6 +106,7 @@ class QueuedDriver::ChunkedReadback final : public Readback {
     if (!download.buffer) {
       download.buffer = driver_->allocate_native(download.capacity, Memory::Download);
     }
+    driver_->submissions_.reserve_pass();
     driver_->submissions_.hold(source);
     driver_->submissions_.hold(download.buffer);
     driver_->device_->copy({source.get(), offset, bytes}, *download.buffer, 0);
@@ -141,11 +142,13 @@ class QueuedDriver::ChunkedReadback final : public Readback {
 };
 
 QueuedDriver::QueuedDriver(DeviceInfo info, Capabilities capabilities,
-                           std::unique_ptr<NativeDevice> device)
+                           std::unique_ptr<NativeDevice> device, bool drops_work_silently)
     : info_(std::move(info)),
       capabilities_(std::move(capabilities)),
       device_(device.release()),
-      submissions_(*device_) {}
+      submissions_(*device_) {
+  if (drops_work_silently) tally_.emplace(*this);
+}
 
 void QueuedDriver::Closer::operator()(NativeDevice* device) const {
   const std::scoped_lock lock(opening_mutex());
@@ -174,14 +177,22 @@ std::shared_ptr<Buffer> QueuedDriver::allocate_native(std::uint64_t bytes, Memor
 }
 
 std::unique_ptr<Buffer> QueuedDriver::allocate(std::uint64_t bytes) {
+  return allocate_in(Memory::Device, bytes);
+}
+
+std::unique_ptr<Buffer> QueuedDriver::allocate_on_host(std::uint64_t bytes) {
+  return allocate_in(Memory::Host, bytes);
+}
+
+std::unique_ptr<Buffer> QueuedDriver::allocate_in(Memory memory, std::uint64_t bytes) {
   require(bytes % kWordBytes == 0, "The size of a GPU buffer must be a multiple of four, not ",
           bytes, ".");
   if (bytes > capabilities_.buffer_bytes) {
     fail(ErrorKind::OutOfMemory, "A buffer of ", bytes_text(bytes), " is needed, but ", info_.name,
          " allows ", bytes_text(capabilities_.buffer_bytes), "; use a smaller batch or model.");
   }
-  return std::make_unique<BufferHandle>(
-      allocate_native(std::max(bytes, kWordBytes), Memory::Device), bytes);
+  return std::make_unique<BufferHandle>(allocate_native(std::max(bytes, kWordBytes), memory),
+                                        bytes);
 }
 
 std::unique_ptr<Pipeline> QueuedDriver::compile(const Shader& shader) {
@@ -201,7 +212,11 @@ std::unique_ptr<Pipeline> QueuedDriver::compile(const Shader& shader) {
 std::unique_ptr<Recording> QueuedDriver::record(std::span<const Dispatch> dispatches) {
   auto recording = std::make_unique<RecordingHandle>();
   for (const Dispatch& dispatch : dispatches) append_checked(*recording, dispatch, capabilities_);
-  if (!dispatches.empty()) recording->native = device_->record(recording->dispatches, nullptr);
+  if (!dispatches.empty()) {
+    if (tally_) append_checked(*recording, tally_->dispatch(), capabilities_);
+    recording->native = device_->record(recording->dispatches, nullptr);
+    recording->dispatches.resize(dispatches.size());  // Timed runs are not counted.
+  }
   ++objects_;
   return recording;
 }
@@ -211,6 +226,7 @@ void QueuedDriver::write(const Buffer& buffer, std::uint64_t offset,
   const auto& target = checked_buffer({&buffer, offset, bytes.size()});
   for (std::uint64_t done = 0; done < bytes.size(); done += kChunkBytes) {
     const auto chunk = bytes.subspan(done, std::min(kChunkBytes, bytes.size() - done));
+    submissions_.reserve_pass();
     submissions_.reserve_upload(chunk.size());
     submissions_.hold(target);
     device_->upload(*target, offset + done, chunk);
@@ -227,12 +243,19 @@ void QueuedDriver::copy(const BufferRange& from, const Buffer& to, std::uint64_t
     copy({between.get(), 0, from.bytes}, to, offset);
     return;
   }
+  submissions_.reserve_pass();
   submissions_.hold(source);
   submissions_.hold(target);
   device_->copy({source.get(), from.offset, from.bytes}, *target, offset);
 }
 
 std::unique_ptr<Readback> QueuedDriver::read(const BufferRange& range) {
+  std::unique_ptr<Readback> data = read_unchecked(range);
+  if (!tally_) return data;
+  return tally_->checked(std::move(data), read_unchecked(tally_->counter()));
+}
+
+std::unique_ptr<Readback> QueuedDriver::read_unchecked(const BufferRange& range) {
   const auto& source = checked_buffer(range);
   auto readback = std::make_unique<ChunkedReadback>(*this);
   for (std::uint64_t done = 0; done < range.bytes; done += kChunkBytes) {
@@ -248,8 +271,11 @@ void QueuedDriver::run_native(const std::shared_ptr<Recording>& recording) {
 
 void QueuedDriver::run(const Recording& recording) {
   const auto& handle = static_cast<const RecordingHandle&>(recording);
+  submissions_.reserve_pass();
   hold_uses(handle, submissions_);
-  if (handle.native) run_native(handle.native);
+  if (!handle.native) return;
+  run_native(handle.native);
+  if (tally_) tally_->note_run();
 }
 
 std::vector<double> QueuedDriver::run_timed(const Recording& recording) {

@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 
 #include "gpu/drivers/download_pool.h"
 #include "gpu/drivers/driver.h"
 #include "gpu/drivers/native.h"
 #include "gpu/drivers/submissions.h"
+#include "gpu/drivers/tally.h"
 
 namespace weft::gpu {
 
@@ -14,13 +16,15 @@ namespace weft::gpu {
 /// objects, and transfers in chunks.
 class QueuedDriver final : public Driver {
  public:
-  QueuedDriver(DeviceInfo info, Capabilities capabilities, std::unique_ptr<NativeDevice> device);
+  QueuedDriver(DeviceInfo info, Capabilities capabilities, std::unique_ptr<NativeDevice> device,
+               bool drops_work_silently = false);
 
   [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }
   [[nodiscard]] DeviceStats stats() const override;
 
   [[nodiscard]] std::unique_ptr<Buffer> allocate(std::uint64_t bytes) override;
+  [[nodiscard]] std::unique_ptr<Buffer> allocate_on_host(std::uint64_t bytes) override;
   [[nodiscard]] std::unique_ptr<Pipeline> compile(const Shader& shader) override;
   [[nodiscard]] std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override;
 
@@ -42,6 +46,8 @@ class QueuedDriver final : public Driver {
     void operator()(NativeDevice* device) const;
   };
 
+  [[nodiscard]] std::unique_ptr<Buffer> allocate_in(Memory memory, std::uint64_t bytes);
+  [[nodiscard]] std::unique_ptr<Readback> read_unchecked(const BufferRange& range);
   [[nodiscard]] std::shared_ptr<Buffer> allocate_native(std::uint64_t bytes, Memory memory);
   void run_native(const std::shared_ptr<Recording>& recording);
   [[nodiscard]] std::vector<double> time_on_device(std::span<const Dispatch> dispatches);
@@ -51,8 +57,9 @@ class QueuedDriver final : public Driver {
   Capabilities capabilities_;
   std::unique_ptr<NativeDevice, Closer> device_;
   DownloadPool downloads_;
-  Submissions submissions_;  // Last: its destructor waits for the GPU.
   std::atomic<std::uint64_t> objects_ = 0;
+  std::optional<Tally> tally_;
+  Submissions submissions_;  // Last: its destructor waits for the GPU.
 };
 
 }  // namespace weft::gpu

@@ -34,6 +34,11 @@ void Submissions::reserve_upload(std::uint64_t bytes) {
   pending_upload_bytes_ += padded;
 }
 
+void Submissions::reserve_pass() {
+  if (gathered_.passes == kMaxGatheredPasses) submit();
+  ++gathered_.passes;
+}
+
 void Submissions::submit() {
   throw_if_failed();
   if (gathered_.objects.empty()) return;

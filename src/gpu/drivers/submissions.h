@@ -27,6 +27,8 @@ class Submissions {
   void hold(std::shared_ptr<const void> object);
   /// Submits and waits as far as is needed to gather an upload of `bytes`.
   void reserve_upload(std::uint64_t bytes);
+  /// The same for one more recording or copy.
+  void reserve_pass();
 
   void submit();
   /// Waits for that submission, and submits it first if it is still being gathered.
@@ -38,6 +40,7 @@ class Submissions {
   struct Batch {
     std::vector<std::shared_ptr<const void>> objects;
     std::uint64_t upload_bytes = 0;
+    std::size_t passes = 0;
   };
 
   [[nodiscard]] std::uint64_t finished() const { return count_ - in_flight_.size(); }

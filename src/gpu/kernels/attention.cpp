@@ -125,18 +125,25 @@ void facts_kernel(Kernel& k, const Task& task, const Problem& problem, const Vie
       .store(row * 4, own.words());
 }
 
-/// From a score q · k and from dout · v: the weight after dropout, and the score's gradient,
+/// The logarithm to base 2 of a weight, from the score q · k.
+F32 log_weight(const ops::AttentionSpec& spec, const QueryFacts& query, F32 score) {
+  return score * (spec.scale * kLog2E) - query.log_sum;
+}
+
+Bool shares_sequence(const ops::AttentionSpec& spec, const QueryFacts& query, const Operand& facts,
+                     U32 key) {
+  return spec.packed ? equal(query.sequence, QueryFacts::load(facts, key).sequence) : Bool(true);
+}
+
+/// From that logarithm and from dout · v: the weight after dropout, and the score's gradient,
 /// weight · (dweight - delta).
 struct Slopes {
   F32 weight;
   F32 dscore;
 
-  Slopes(const ops::AttentionSpec& spec, const QueryFacts& query, const Operand& facts, U32 key,
-         Bool in_band, F32 score, F32 dweight) {
-    const Bool seen = spec.packed
-                          ? in_band && equal(query.sequence, QueryFacts::load(facts, key).sequence)
-                          : in_band;
-    const F32 probability = select(seen, exp2(score * (spec.scale * kLog2E) - query.log_sum), 0.0F);
+  Slopes(const ops::AttentionSpec& spec, const QueryFacts& query, U32 key, F32 log_weight,
+         F32 dweight) {
+    const F32 probability = exp2(log_weight);
     weight = probability;
     if (spec.dropout > 0) {
       const Bool kept = hash(query.dropout_key, key) >= dropout_threshold(spec.dropout);
@@ -162,20 +169,26 @@ void query_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionT
   const AttentionEngine::Held dout = engine.hold(block.own_rows(k, "dresult", task.inputs[5]));
   AttentionEngine::Totals dq = engine.zero_totals();
 
+  const auto step = [&](const HeadBlock::Step& streamed) {
+    const std::vector<U32>& keys = streamed.rows;
+    Weights scores = engine.dot(q, 0, streamed.place);
+    const Weights dweights = engine.dot(dout, 1, streamed.place);
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      for (F32& score : scores[i]) score = log_weight(problem.spec, known[i], score);
+    }
+    streamed.mask(scores, problem.spec.packed, [&](std::size_t i, std::size_t j) {
+      return band.keys_of(queries[i]).contains(keys[j]) &&
+             shares_sequence(problem.spec, known[i], facts, keys[j]);
+    });
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      for (std::size_t j = 0; j < keys.size(); ++j) {
+        scores[i][j] = Slopes(problem.spec, known[i], keys[j], scores[i][j], dweights[i][j]).dscore;
+      }
+    }
+    engine.accumulate(dq, scores, 0, streamed.place);
+  };
   block.stream([&](U32 query) { return band.keys_of(query); }, problem.keys_and_values(k, block),
-               [&](const std::vector<U32>& keys, U32 place) {
-                 Weights scores = engine.dot(q, 0, place);
-                 const Weights dweights = engine.dot(dout, 1, place);
-                 for (std::size_t i = 0; i < queries.size(); ++i) {
-                   const Range seen = band.keys_of(queries[i]);
-                   for (std::size_t j = 0; j < keys.size(); ++j) {
-                     scores[i][j] = Slopes(problem.spec, known[i], facts, keys[j],
-                                           seen.contains(keys[j]), scores[i][j], dweights[i][j])
-                                        .dscore;
-                   }
-                 }
-                 engine.accumulate(dq, scores, 0, place);
-               });
+               step);
   engine.scale(dq, std::vector<F32>(queries.size(), problem.spec.scale));
   engine.store(dq, block.own_rows(k, "dq", task.outputs[0]));
 }
@@ -197,23 +210,31 @@ void key_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTil
   loop(0, problem.heads_per_key(), 1, [&](U32 member) {
     const U32 head = block.head * problem.heads_per_key() + member;
     const Operand facts = all_facts[head];
-    const auto step = [&](const std::vector<U32>& queries, U32 place) {
+    const auto step = [&](const HeadBlock::Step& streamed) {
+      const std::vector<U32>& queries = streamed.rows;
+      const auto known = [&](std::size_t j) { return QueryFacts::load(facts, queries[j]); };
       prefetch([&] {
-        for (const U32 query : queries) (void)QueryFacts::load(facts, query);
+        for (std::size_t j = 0; j < queries.size(); ++j) (void)known(j);
       });
-      Weights weights = engine.dot(own_k, 0, place);
-      Weights dscores = engine.dot(own_v, 1, place);
+      Weights weights = engine.dot(own_k, 0, streamed.place);
+      Weights dscores = engine.dot(own_v, 1, streamed.place);
+      for (std::vector<F32>& row : weights) {
+        for (std::size_t j = 0; j < row.size(); ++j)
+          row[j] = log_weight(problem.spec, known(j), row[j]);
+      }
+      streamed.mask(weights, problem.spec.packed, [&](std::size_t i, std::size_t j) {
+        return band.queries_of(keys[i]).contains(queries[j]) &&
+               shares_sequence(problem.spec, known(j), facts, keys[i]);
+      });
       for (std::size_t i = 0; i < keys.size(); ++i) {
-        const Range seen = band.queries_of(keys[i]);
         for (std::size_t j = 0; j < queries.size(); ++j) {
-          const Slopes slopes(problem.spec, QueryFacts::load(facts, queries[j]), facts, keys[i],
-                              seen.contains(queries[j]), weights[i][j], dscores[i][j]);
+          const Slopes slopes(problem.spec, known(j), keys[i], weights[i][j], dscores[i][j]);
           weights[i][j] = slopes.weight;
           dscores[i][j] = slopes.dscore;
         }
       }
-      engine.accumulate(dv, weights, 1, place);
-      engine.accumulate(dk, dscores, 0, place);
+      engine.accumulate(dv, weights, 1, streamed.place);
+      engine.accumulate(dk, dscores, 0, streamed.place);
     };
     block.stream([&](U32 key) { return band.queries_of(key); },
                  {rows_of(q, head), rows_of(dout, head)}, step);

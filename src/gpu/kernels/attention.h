@@ -43,10 +43,22 @@ struct HeadBlock {
   [[nodiscard]] RowSource own_rows(Kernel& k, const std::string& name, const View& view) const;
   /// The rows that this thread sees.
   [[nodiscard]] std::vector<U32> rows() const;
-  /// Streams two sources over all rows that `visible` gives for any own row, and calls
-  /// `step(the streamed rows that this thread sees, the step's place among the staged rows)`.
+
+  /// The streamed rows of one step.
+  struct Step {
+    std::vector<U32> rows;  ///< Those that this thread sees.
+    U32 place;              ///< Among the staged rows.
+    Bool is_inside;         ///< Whether all are visible to all own rows.
+
+    /// Sets the `scores` that are not `seen(own index, streamed index)` to `kMaskedScore`. Most
+    /// steps lie inside the band, and skip that unless rows are `packed`.
+    void mask(Weights& scores, bool packed,
+              const std::function<Bool(std::size_t, std::size_t)>& seen) const;
+  };
+  /// Streams two sources over all rows that `visible` gives for any own row. Both ends of that
+  /// range must grow with the own row.
   void stream(const std::function<Range(U32)>& visible, const std::array<RowSource, 2>& sources,
-              const std::function<void(const std::vector<U32>&, U32)>& step) const;
+              const std::function<void(const Step&)>& step) const;
 };
 
 /// The rows of one head of an operand [rows, heads, D].

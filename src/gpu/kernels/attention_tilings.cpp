@@ -13,6 +13,9 @@ std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, const MatrixShap
   // for that.
   if (pass == AttentionPass::Forward) tilings.push_back({8, 2, 4, 2, 0});
   if (pass == AttentionPass::QueryGradient) tilings.push_back({8, 2, 4, 1, 0});
+  tilings.push_back({4, 1, 4, 4, 0});
+  tilings.push_back({8, 1, 4, 4, 0});
+  tilings.push_back({8, 1, 4, 2, 0});
   for (AttentionTiling& tiling : tilings) {
     for (int* extent : {&tiling.rows, &tiling.part_rows}) *extent *= shape.m;
     for (int* extent : {&tiling.staged, &tiling.step}) *extent *= shape.n;

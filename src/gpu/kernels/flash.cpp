@@ -49,17 +49,36 @@ std::vector<U32> HeadBlock::rows() const {
 
 void HeadBlock::stream(const std::function<Range(U32)>& visible,
                        const std::array<RowSource, 2>& sources,
-                       const std::function<void(const std::vector<U32>&, U32)>& step) const {
+                       const std::function<void(const Step&)>& step) const {
   const U32 begin = visible(first).begin / tiling.staged * tiling.staged;
   const U32 end = visible(first + (tiling.rows - 1)).end;
+  const Range inside{visible(first + (tiling.rows - 1)).begin, visible(first).end};
   staged_loop(begin, end, tiling.staged, 1,
               {engine->stage(0, sources[0]), engine->stage(1, sources[1])}, [&](U32 position, U32) {
                 loop(0, tiling.staged, tiling.step, [&](U32 place) {
                   std::vector<U32> columns = engine->columns();
                   for (U32& column : columns) column = position + place + column;
-                  step(columns, place);
+                  const U32 from = position + place;
+                  step({columns, place, inside.begin <= from && from + tiling.step <= inside.end});
                 });
               });
+}
+
+void HeadBlock::Step::mask(Weights& scores, bool packed,
+                           const std::function<Bool(std::size_t, std::size_t)>& seen) const {
+  std::vector<std::vector<Var<F32>>> masked(scores.size());
+  for (std::size_t i = 0; i < scores.size(); ++i) {
+    for (const F32 score : scores[i]) masked[i].emplace_back("score", score);
+  }
+  when(packed ? Bool(true) : !is_inside, [&] {
+    for (std::size_t i = 0; i < scores.size(); ++i) {
+      for (std::size_t j = 0; j < rows.size(); ++j) {
+        masked[i][j] = select(seen(i, j), scores[i][j], kMaskedScore);
+      }
+    }
+  });
+  for (std::size_t i = 0; i < scores.size(); ++i)
+    scores[i].assign(masked[i].begin(), masked[i].end());
 }
 
 // The online softmax: each query keeps its largest score so far, and the sums of weights and of
@@ -82,16 +101,18 @@ void flash_forward(const HeadBlock& block, const FlashForward& problem) {
     return ids ? in_band && equal(ids->load_bits(query), ids->load_bits(key)) : in_band;
   };
 
-  const auto step = [&](const std::vector<U32>& keys, U32 place) {
-    Weights weights = engine.dot(q, 0, place);
+  const auto step = [&](const HeadBlock::Step& streamed) {
+    const std::vector<U32>& keys = streamed.rows;
+    Weights weights = engine.dot(q, 0, streamed.place);
+    for (std::vector<F32>& row : weights) {
+      for (F32& score : row) score = score * (problem.scale * kLog2E);
+    }
+    streamed.mask(weights, problem.sequence_ids.has_value(),
+                  [&](std::size_t i, std::size_t j) { return sees(queries[i], keys[j]); });
     std::vector<F32> shrink(queries.size());
     for (std::size_t i = 0; i < queries.size(); ++i) {
       F32 peak = peaks[i];
-      for (std::size_t j = 0; j < keys.size(); ++j) {
-        weights[i][j] = select(sees(queries[i], keys[j]), weights[i][j] * (problem.scale * kLog2E),
-                               kMaskedScore);
-        peak = max(peak, weights[i][j]);
-      }
+      for (const F32 score : weights[i]) peak = max(peak, score);
       peak = engine.across_columns(Code::Max, peak);
       shrink[i] = exp2(peaks[i] - peak);
       F32 mass = masses[i] * shrink[i];
@@ -106,7 +127,7 @@ void flash_forward(const HeadBlock& block, const FlashForward& problem) {
       masses[i] = mass;
     }
     engine.scale(totals, shrink);
-    engine.accumulate(totals, weights, 1, place);
+    engine.accumulate(totals, weights, 1, streamed.place);
   };
   block.stream([&](U32 query) { return problem.band.keys_of(query); },
                {problem.keys, problem.values}, step);

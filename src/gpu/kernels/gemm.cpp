@@ -135,6 +135,15 @@ const ops::Packing* packing_in(const graph::Op& op) {
   return gradient ? &gradient->packing : nullptr;
 }
 
+bool is_long(const compiler::Formula& epilogue) {
+  using ops::Scalar;
+  return std::ranges::any_of(epilogue.terms, [](const compiler::Term& term) {
+    constexpr std::array kLong{Scalar::Gelu,      Scalar::GeluSlope, Scalar::Silu,
+                               Scalar::SiluSlope, Scalar::Erf,       Scalar::Hash};
+    return term.kind == compiler::Term::Kind::Apply && std::ranges::count(kLong, term.function) > 0;
+  });
+}
+
 ops::Leeway leeway_in(const graph::Op& op) {
   const ops::Packing* packing = packing_in(op);
   return packing ? packing->leeway : op.as<ops::Matmul>()->leeway;
@@ -206,6 +215,7 @@ Product::Product(const Task& task)
       packing(packing_in(*task.op)),
       packed_along_n(task.op->as<ops::PackedMatmulGradient>() != nullptr),
       leeway(leeway_in(*task.op)),
+      has_long_epilogue(task.epilogue && is_long(*task.epilogue)),
       batch_axes(static_cast<int>(a.shape.size()) - 2),
       batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
       m(a.shape[batch_axes]),

@@ -29,6 +29,7 @@ struct Product {
   const ops::Packing* packing;  ///< If there is one, b is [n, words] or [k, words].
   bool packed_along_n;          ///< Whether it is the second, as in a gradient.
   ops::Leeway leeway;
+  bool has_long_epilogue;
   int batch_axes;
   std::int64_t batch, m, n, k;
   /// If they exist, the rows of a and the columns of b have been divided by these.
@@ -43,6 +44,9 @@ struct GemmTiling {
   int buffers = 1;
   int splits = 1;  ///< Workgroups that share a block, each with a range of k.
   Method method = Method::Floats;
+  /// Whether a matrix unit's sums leave in a loop. That forgoes loading ahead, but a long epilogue
+  /// then fits the instruction cache.
+  bool is_rolled = false;
 
   [[nodiscard]] int parts() const { return (m / part_m) * (n / part_n); }
   [[nodiscard]] int threads(const Capabilities& device) const {

@@ -113,25 +113,38 @@ void write_tiles(const GemmBlock& block, const GemmTiling& tiling, const MatrixS
   const int down = tiling.part_m / shape.m;
   const int across = tiling.part_n / shape.n;
   const int stretch = std::min(across, kDrainColumns / shape.n);
-  const auto row_of = [&](int first) {
+  const auto row_of = [&](U32 first) {
     return block.row + tiling.own_row() + first / across * shape.m;
   };
-  const auto column_of = [&](int first) {
+  const auto column_of = [&](U32 first) {
     return block.column + tiling.own_column() + first % across * shape.n;
   };
-  const auto prepare = [&](int first) {
+  const auto prepare = [&](U32 first) {
     for_each_drained(stretch * shape.n, shape, subgroup_size, [&](U32 row, U32 column) {
       block.prepare_write(row_of(first) + row, column_of(first) + column);
     });
   };
-  prepare(0);
-  barrier();
-  for (int first = 0; first < down * across; first += stretch) {
-    if (first + stretch < down * across) prepare(first + stretch);
-    drain_tiles({sums.begin() + first, sums.begin() + first + stretch}, shape, subgroup_size,
+  std::vector<std::vector<Expr>> stretches;
+  for (auto first = sums.begin(); first != sums.end(); first += stretch) {
+    stretches.emplace_back(first, first + stretch);
+  }
+  const auto drain = [&](U32 first) {
+    drain_tiles(stretches, first / stretch, shape, subgroup_size,
                 [&](U32 row, U32 column, F32 four) {
                   block.write(row_of(first) + row, column_of(first) + column, four * unit);
                 });
+  };
+  if (!tiling.is_rolled) prepare(0);
+  barrier();
+  if (tiling.is_rolled) {
+    return loop(0, down * across, stretch, [&](U32 first) {
+      prepare(first);
+      drain(first);
+    });
+  }
+  for (int first = 0; first < down * across; first += stretch) {
+    if (first + stretch < down * across) prepare(first + stretch);
+    drain(first);
   }
 }
 

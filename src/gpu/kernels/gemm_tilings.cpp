@@ -32,7 +32,10 @@ std::vector<GemmTiling> float_tilings(const Product& product) {
 
 /// For bytes and short sums in registers. A step of 32 stands for one group or unit.
 std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
-  std::vector<GemmTiling> tilings{{64, 64, 64, 8, 4}, {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8}, {128, 128, 64, 8, 8, 2}, {128, 64, 64, 8, 8}, {64, 128, 64, 8, 8}, {64, 64, 128, 8, 4}, {128, 128, 128, 8, 8}, {128, 64, 64, 16, 4}, {64, 64, 32, 4, 4}};
+  std::vector<GemmTiling> tilings{
+      {64, 64, 64, 8, 4},   {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8}, {128, 128, 64, 8, 8, 2},
+      {128, 64, 64, 8, 8},  {64, 128, 64, 8, 8},   {64, 64, 128, 8, 4},  {128, 128, 128, 8, 8},
+      {128, 64, 64, 16, 4}, {64, 64, 32, 4, 4}};
   if (product.m <= 32) tilings = {{product.m <= 16 ? 16 : 32, 64, 64, product.m <= 16 ? 2 : 4, 4}};
   for (GemmTiling& tiling : tilings) {
     tiling.k = std::max(tiling.k, left_rounding(product, method).group);
@@ -55,6 +58,17 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
     tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2},
                {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}, {8, 4, 2, 1, 2}};
     least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
+  }
+  if (method == Method::Tiles && !product.packing) {
+    const GemmTiling lean = tilings.back();
+    tilings.pop_back();
+    tilings.insert(tilings.end(),
+                   {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {16, 8, 2, 4, 4}});
+    for (GemmTiling tiling : std::vector(tilings)) {
+      tiling.is_rolled = true;
+      if (product.has_long_epilogue || product.k < 1024) tilings.push_back(tiling);
+    }
+    tilings.push_back(lean);
   }
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
@@ -235,7 +249,8 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
 
 std::string GemmTiling::describe() const {
   return concat(method == Method::Floats ? "" : concat(name_of(method), " "), m, "×", n, "×", k,
-                " parts ", part_m, "×", part_n, " buffers ", buffers, " splits ", splits);
+                " parts ", part_m, "×", part_n, " buffers ", buffers, " splits ", splits,
+                is_rolled ? " rolled" : "");
 }
 
 std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {

@@ -142,15 +142,24 @@ void for_each_drained(int columns, const MatrixShape& shape, int subgroup_size,
 
 void drain_tiles(const std::vector<Expr>& tiles, const MatrixShape& shape, int subgroup_size,
                  const std::function<void(U32, U32, F32)>& write) {
-  const int columns = static_cast<int>(tiles.size()) * shape.n;
+  drain_tiles({tiles}, 0, shape, subgroup_size, write);
+}
+
+void drain_tiles(const std::vector<std::vector<Expr>>& rows, U32 chosen, const MatrixShape& shape,
+                 int subgroup_size, const std::function<void(U32, U32, F32)>& write) {
+  const int columns = static_cast<int>(rows[0].size()) * shape.n;
   const int pitch = (columns / 4) + 1;
   const Shared pool = tile_pool();
   pool.reserve(drain_bytes(columns, shape, thread_count() / subgroup_size) / 16);
   const U32 own = thread() / subgroup_size * (shape.m * pitch);
 
   subgroup_barrier();
-  for (std::size_t i = 0; i < tiles.size(); ++i) {
-    store_tile(tiles[i], pool, own + i * shape.n / 4, pitch);
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    when(equal(chosen, row), [&] {
+      for (std::size_t i = 0; i < rows[row].size(); ++i) {
+        store_tile(rows[row][i], pool, own + i * shape.n / 4, pitch);
+      }
+    });
   }
   subgroup_barrier();
   for_each_drained(columns, shape, subgroup_size, [&](U32 row, U32 column) {

@@ -87,6 +87,9 @@ void for_each_drained(int columns, const MatrixShape& shape, int subgroup_size,
 /// barrier must have ended the pool's other uses.
 void drain_tiles(const std::vector<Expr>& tiles, const MatrixShape& shape, int subgroup_size,
                  const std::function<void(U32, U32, F32)>& write);
+/// The same for the row `chosen` of several, which is the same in all threads.
+void drain_tiles(const std::vector<std::vector<Expr>>& rows, U32 chosen, const MatrixShape& shape,
+                 int subgroup_size, const std::function<void(U32, U32, F32)>& write);
 /// The shared memory that it needs.
 [[nodiscard]] int drain_bytes(int columns, const MatrixShape& shape, int subgroups);
 

@@ -40,12 +40,13 @@ export class Device {
   constructor(device: gpu.Device) {
     this.#device = device;
     device.lost.then(() => this.#lose());
-    device.onuncapturederror = ({ error }) => {
+    // Safari lacks the attribute `onuncapturederror`.
+    device.addEventListener("uncapturederror", ({ error }) => {
       if (this.fault !== Fault.none) return;
       const isMemory = error.constructor.name === "GPUOutOfMemoryError";
       this.fault = isMemory ? Fault.outOfMemory : Fault.refused;
       this.faultMessage = error.message;
-    };
+    });
   }
 
   /** Nothing if the GPU has no room. */

@@ -3,6 +3,7 @@ import type { Report } from "../protocol.js";
 import { type FileSystem, Files } from "./files.js";
 import { GpuBridge } from "./gpu.js";
 import { Host, Memory } from "./host.js";
+import { tuningFunctions } from "./tuning.js";
 import { unicodeFunctions } from "./unicode.js";
 
 /** What Emscripten makes. */
@@ -64,6 +65,7 @@ export class Engine {
     const memory = new Memory(() => module.HEAPU8);
     module.host = new Host(memory, {
       ...this.#gpu.functions(memory),
+      ...tuningFunctions(memory),
       ...unicodeFunctions(memory),
       request: () => this.#exchange.request,
       reply: (address, size) => {

@@ -16,15 +16,21 @@ const RAISED_LIMITS = [
   "maxComputeWorkgroupStorageSize",
 ];
 
+const MATRIX_FEATURE = "chromium-experimental-subgroup-matrix";
+const FEATURES = ["subgroups", "shader-f16", MATRIX_FEATURE];
+/** A browser that does not tell the machine's memory is taken to have this many GiB. */
+const USUAL_MEMORY = 8;
+
+const { gpu: entry, deviceMemory } = navigator as { gpu?: gpu.Gpu; deviceMemory?: number };
+
 export async function requestAdapter(): Promise<gpu.Adapter | null> {
-  const entry = (navigator as { gpu?: gpu.Gpu }).gpu;
   return (await entry?.requestAdapter({ powerPreference: "high-performance" })) ?? null;
 }
 
 async function requestDevice(adapter: gpu.Adapter, baseline: boolean): Promise<gpu.Device> {
   if (baseline) return adapter.requestDevice({});
   return adapter.requestDevice({
-    requiredFeatures: ["subgroups"].filter((name) => adapter.features.has(name)),
+    requiredFeatures: FEATURES.filter((name) => adapter.features.has(name)),
     requiredLimits: Object.fromEntries(RAISED_LIMITS.map((name) => [name, adapter.limits[name]])),
   });
 }
@@ -51,6 +57,11 @@ export class GpuBridge {
         return this.#adapter !== null;
       },
       adapterName: () => this.#adapterName(),
+      adapterVendor: () => String(this.#adapter?.info.vendor ?? ""),
+      matrixShapes: () => this.#matrixShapes(),
+      // WebGPU tells of no memory. Most GPUs that it runs on share the machine's.
+      memoryBytes: () => 0.75 * (deviceMemory ?? USUAL_MEMORY) * 2 ** 30,
+      isOnMetal: () => /Macintosh|iPhone|iPad/.test(navigator.userAgent),
       adapterProperty: (name, size) => this.#adapterProperty(memory.text(name, size)),
       openDevice: async (baseline) => {
         const opened = this.#adapter && requestDevice(this.#adapter, baseline !== 0);
@@ -111,7 +122,20 @@ export class GpuBridge {
 
   #adapterProperty(name: string): number {
     const adapter = this.#adapter;
-    return Number(adapter?.limits[name] ?? adapter?.info[name] ?? adapter?.features.has(name) ?? 0);
+    const isOffered = adapter?.features.has(name) || entry?.wgslLanguageFeatures?.has(name);
+    return Number(adapter?.limits[name] ?? adapter?.info[name] ?? isOffered ?? 0);
+  }
+
+  /** M, N and K of each product of f16 with f32 sums. */
+  #matrixShapes(): Uint8Array {
+    const adapter = this.#adapter;
+    const hasTiles = adapter?.features.has(MATRIX_FEATURE) && adapter.features.has("shader-f16");
+    const shapes = (hasTiles && adapter?.info.subgroupMatrixConfigs) || [];
+    return Uint8Array.from(
+      shapes
+        .filter((it) => it.componentType === "f16" && it.resultComponentType === "f32")
+        .flatMap(({ M, N, K }) => [M, N, K]),
+    );
   }
 
   /** Each dispatch is its pipeline, its grid, and a count of bindings: buffer, offset and size. */

@@ -5,13 +5,24 @@ export const MAP_READ = 0x1;
 export const COMPUTE_STAGE = 0x4;
 
 export interface Gpu {
+  readonly wgslLanguageFeatures?: ReadonlySet<string>;
   requestAdapter(options: { powerPreference: "high-performance" }): Promise<Adapter | null>;
+}
+
+export interface MatrixConfig {
+  readonly componentType: string;
+  readonly resultComponentType: string;
+  readonly M: number;
+  readonly N: number;
+  readonly K: number;
 }
 
 export interface Adapter {
   readonly features: ReadonlySet<string>;
   readonly limits: Readonly<Record<string, number>>;
-  readonly info: Readonly<Record<string, string | number | boolean | undefined>>;
+  readonly info: Readonly<Record<string, unknown>> & {
+    readonly subgroupMatrixConfigs?: readonly MatrixConfig[];
+  };
   requestDevice(descriptor: {
     requiredFeatures?: string[];
     requiredLimits?: Record<string, number | undefined>;
@@ -27,7 +38,10 @@ export type ComputePipeline = Opaque<"ComputePipeline">;
 export interface Device {
   readonly queue: Queue;
   readonly lost: Promise<unknown>;
-  onuncapturederror: ((event: { error: { message: string } }) => void) | null;
+  addEventListener(
+    type: "uncapturederror",
+    listener: (event: { error: { message: string } }) => void,
+  ): void;
   pushErrorScope(filter: "out-of-memory" | "validation"): void;
   popErrorScope(): Promise<{ message: string } | null>;
   createBuffer(descriptor: { size: number; usage: number }): Buffer;

@@ -19,24 +19,38 @@ int least_of(std::string_view one, std::string_view other) {
   return clamp_to_int(static_cast<std::uint32_t>(std::min(property(one), property(other))));
 }
 
-/// A pipeline cannot ask for a subgroup size, so only hardware with a single width gets one.
-int fixed_subgroup_size() {
-  const std::uint64_t size = property("subgroupMinSize");
-  const bool is_fixed = property("subgroups") != 0 && size == property("subgroupMaxSize");
-  return is_fixed ? static_cast<int>(size) : 0;
+std::vector<MatrixShape> matrix_shapes() {
+  const std::string bytes = javascript::call_for_bytes("matrixShapes");
+  std::vector<MatrixShape> shapes;
+  for (std::size_t i = 0; i < bytes.size(); i += 3)
+    shapes.push_back({bytes[i], bytes[i + 1], bytes[i + 2]});
+  return shapes;
 }
 
 /// Browsers round timestamps to about 100 µs, longer than most kernels, so none are taken.
 Capabilities capabilities() {
-  return {.language = Language::Wgsl,
-          .buffer_bytes = property("maxBufferSize"),
-          .binding_bytes = property("maxStorageBufferBindingSize"),
-          .bindings = least_of("maxStorageBuffersPerShaderStage", "maxBindingsPerBindGroup"),
-          .grid_extent = static_cast<std::uint32_t>(property("maxComputeWorkgroupsPerDimension")),
-          .threads = least_of("maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX"),
-          .shared_bytes = static_cast<int>(property("maxComputeWorkgroupStorageSize")),
-          .subgroup_size = fixed_subgroup_size(),
-          .subgroups_directive = true};
+  const std::string maker = javascript::call_for_bytes("adapterVendor");
+  const bool has_subgroups = property("subgroups") != 0;
+  Capabilities device{
+      .language = Language::Wgsl,
+      .buffer_bytes = property("maxBufferSize"),
+      .binding_bytes = property("maxStorageBufferBindingSize"),
+      .bindings = least_of("maxStorageBuffersPerShaderStage", "maxBindingsPerBindGroup"),
+      .grid_extent = static_cast<std::uint32_t>(property("maxComputeWorkgroupsPerDimension")),
+      .threads = least_of("maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX"),
+      .shared_bytes = static_cast<int>(property("maxComputeWorkgroupStorageSize")),
+      .registers = registers_of(maker == "nvidia" ? kNvidia
+                                : maker == "amd"  ? kAmd
+                                                  : 0),
+      .f16 = property("shader-f16") != 0,
+      .byte_dots = property("packed_4x8_integer_dot_product") != 0,
+      .subgroup_size = has_subgroups ? static_cast<int>(property("subgroupMinSize")) : 0,
+      .subgroups_may_be_wider = property("subgroupMinSize") != property("subgroupMaxSize"),
+      .subgroups_directive = true,
+      .matrix_shapes = matrix_shapes(),
+      .memory_bytes = static_cast<std::uint64_t>(javascript::call("memoryBytes"))};
+  if (javascript::call("isOnMetal") != 0) keep_within_metal(device);
+  return device;
 }
 
 }  // namespace
@@ -48,7 +62,8 @@ std::vector<Adapter> adapters() {
   return {{.name = javascript::call_for_bytes("adapterName"),
            .kind = is_software ? DeviceKind::SoftwareGpu : DeviceKind::IntegratedGpu,
            .capabilities = capabilities(),
-           .open = open_device}};
+           .open = open_device,
+           .drops_work_silently = true}};
 }
 
 }  // namespace weft::gpu::browser

@@ -15,6 +15,7 @@ VmaAllocationCreateInfo placement(HostAccess access, bool shares_host_memory) {
     return {.usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE,
             .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
   }
+  if (access == HostAccess::Holds) return {.usage = VMA_MEMORY_USAGE_AUTO_PREFER_HOST};
   // Random access asks for memory that the host caches. Reading any other kind is very slow.
   const VmaAllocationCreateFlags pattern =
       access == HostAccess::Read ? VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT
@@ -27,7 +28,8 @@ VkBufferUsageFlags usage(HostAccess access) {
   switch (access) {
     case HostAccess::Write: return VK_BUFFER_USAGE_TRANSFER_SRC_BIT;
     case HostAccess::Read: return VK_BUFFER_USAGE_TRANSFER_DST_BIT;
-    case HostAccess::None: break;
+    case HostAccess::None:
+    case HostAccess::Holds: break;
   }
   return VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
          VK_BUFFER_USAGE_TRANSFER_DST_BIT;

@@ -26,8 +26,9 @@ class Allocator {
   VmaAllocator_T* allocator_ = nullptr;
 };
 
-/// What the host does to a buffer, which decides where it lies.
-enum class HostAccess : std::uint8_t { None, Write, Read };
+/// What the host does to a buffer, which decides where it lies. One that it only `Holds` is used as
+/// the GPU's own are.
+enum class HostAccess : std::uint8_t { None, Holds, Write, Read };
 
 class VulkanBuffer final : public Buffer {
  public:

@@ -23,7 +23,9 @@ class VulkanDevice final : public NativeDevice {
         queue_(context_) {}
 
   std::unique_ptr<Buffer> allocate(std::uint64_t bytes, Memory memory) override {
-    const HostAccess access = memory == Memory::Download ? HostAccess::Read : HostAccess::None;
+    HostAccess access = HostAccess::None;
+    if (memory == Memory::Download) access = HostAccess::Read;
+    if (memory == Memory::Host) access = HostAccess::Holds;
     return std::make_unique<VulkanBuffer>(allocator_, bytes, access);
   }
 

@@ -173,7 +173,7 @@ void PhysicalDevice::find_capabilities() {
       capabilities_.f16 && capabilities_.subgroup_size > 0) {
     capabilities_.matrix_shapes = matrix_shapes(features);
   }
-  capabilities_.memory_bytes = memory_bytes();
+  find_memory();
   capabilities_.compute_units = compute_units();
 }
 
@@ -243,21 +243,25 @@ std::vector<MatrixShape> PhysicalDevice::matrix_shapes(const Features& features)
 
 /// The budget of a heap leaves out what other programs hold. An APU has a small local heap and a
 /// large shared one, which are equally fast, so both count.
-std::uint64_t PhysicalDevice::memory_bytes() const {
+void PhysicalDevice::find_memory() {
   VkPhysicalDeviceMemoryProperties2 memory{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   if (has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) chain(memory, budget);
   instance_->vk().vkGetPhysicalDeviceMemoryProperties2(handle_, &memory);
 
-  std::uint64_t total = 0;
+  std::uint64_t local = 0;
+  std::uint64_t other = 0;
+  std::uint64_t all = 0;
   for (std::uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; ++i) {
     const VkMemoryHeap& heap = memory.memoryProperties.memoryHeaps[i];
-    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0 && !shares_host_memory()) continue;
     const std::uint64_t bytes = budget.heapBudget[i] > 0 ? budget.heapBudget[i] : heap.size;
-    total = shares_host_memory() ? total + bytes : std::max(total, bytes);
+    std::uint64_t& largest = (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0 ? local : other;
+    largest = std::max(largest, bytes);
+    all += bytes;
   }
-  return total;
+  capabilities_.memory_bytes = shares_host_memory() ? all : local;
+  if (!shares_host_memory()) capabilities_.host_bytes = other;
 }
 
 int PhysicalDevice::compute_units() const {

@@ -77,7 +77,7 @@ class PhysicalDevice {
   void find_limits(const Features& features);
   void find_subgroup_size(const Features& features);
   [[nodiscard]] std::vector<MatrixShape> matrix_shapes(const Features& features) const;
-  [[nodiscard]] std::uint64_t memory_bytes() const;
+  void find_memory();
   [[nodiscard]] int compute_units() const;
 
   Instance* instance_;

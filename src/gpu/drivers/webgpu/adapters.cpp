@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/platform/memory.h"
 #include "gpu/drivers/webgpu/device.h"
 
 namespace weft::gpu::webgpu {
 namespace {
 
 constexpr auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
+constexpr auto kHostBuffers =
+    static_cast<WGPUFeatureName>(WGPUNativeFeature_MappablePrimaryBuffers);
 constexpr auto kI64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderInt64);
 constexpr auto kF64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderF64);
 
@@ -67,13 +70,6 @@ Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int 
           .subgroup_size = has(kSubgroups) ? subgroup_size : 0};
 }
 
-/// Of Metal's 31 buffers, wgpu takes one for the sizes of the others. And a pipeline that needs
-/// many registers may get fewer threads than the GPU's limit, which wgpu does not pass on.
-void keep_within_metal(Capabilities& capabilities) {
-  capabilities.bindings = std::min(capabilities.bindings, 30);
-  capabilities.threads = std::min(capabilities.threads, Capabilities().threads);
-}
-
 std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
   std::vector<WGPUFeatureName> features;
   if (capabilities.f16) features.push_back(WGPUFeatureName_ShaderF16);
@@ -81,6 +77,7 @@ std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
   if (capabilities.f64) features.push_back(kF64);
   if (capabilities.timestamps) features.push_back(WGPUFeatureName_TimestampQuery);
   if (capabilities.subgroup_size > 0) features.push_back(kSubgroups);
+  if (capabilities.host_bytes > 0) features.push_back(kHostBuffers);
   return features;
 }
 
@@ -99,6 +96,14 @@ Adapter describe(WGPUAdapter handle) {
   adapter.capabilities.registers = registers_of(adapter.vendor);
   adapter.capabilities.subgroups_may_be_wider = adapter.vendor == kAmd || adapter.vendor == kIntel;
   if (is_metal) keep_within_metal(adapter.capabilities);
+  adapter.drops_work_silently = is_metal;
+  // WebGPU tells of no memory. Metal recommends two thirds of the machine's, or a little more.
+  const std::uint64_t shared = platform::memory_bytes() / 3 * 2;
+  if (adapter.kind != DeviceKind::DiscreteGpu) {
+    adapter.capabilities.memory_bytes = shared;
+  } else if (wgpuAdapterHasFeature(handle, kHostBuffers) != 0) {
+    adapter.capabilities.host_bytes = shared;
+  }
   adapter.open = [handle, limits,
                   features = features_for(adapter.capabilities)](const DriverOptions& options) {
     return options.baseline ? open_device(handle, {}, nullptr)

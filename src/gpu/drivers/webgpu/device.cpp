@@ -11,12 +11,16 @@ namespace {
 using Encoder = Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease>;
 
 WGPUBufferUsage usage_of(Memory memory) {
+  const WGPUBufferUsage storage =
+      WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
   switch (memory) {
+    // It is never mapped, but wgpu puts what could be into the host's memory.
+    case Memory::Host: return storage | WGPUBufferUsage_MapRead;
     case Memory::Download: return WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst;
     case Memory::Timestamps: return WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc;
     case Memory::Device: break;
   }
-  return WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+  return storage;
 }
 
 void count_finished(WGPUQueueWorkDoneStatus /*status*/, void* finished, void* /*unused*/) {
