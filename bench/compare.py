@@ -247,11 +247,13 @@ INFERENCE = {
     "decode-1b": Inference("decode", "llama-3.2-1b", "f16"),
     "decode-1b-q4": Inference("decode", "llama-3.2-1b", "q4_k_m"),
     "decode-1b-q4-deep": Inference("decode", "llama-3.2-1b", "q4_k_m", depth=4096),
+    "decode-1b-q4-32k": Inference("decode", "llama-3.2-1b", "q4_k_m", depth=32768),
     "decode-8b-q4": Inference("decode", "llama-3.1-8b", "q4_k_m"),
     "prefill-gpt2": Inference("prefill", "gpt2", "f16"),
     "prefill-1b": Inference("prefill", "llama-3.2-1b", "f16"),
     "prefill-1b-bf16": Inference("prefill", "llama-3.2-1b", "bf16"),
     "prefill-1b-q4": Inference("prefill", "llama-3.2-1b", "q4_k_m"),
+    "prefill-8b-q4": Inference("prefill", "llama-3.1-8b", "q4_k_m"),
 }
 
 ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {

@@ -73,8 +73,8 @@ class Bench:
         what = f"train {preset.name}, {preset.batch} x {preset.context}"
         return Figure(what, "tokens/s", ours, "PyTorch", theirs)
 
-    def infer(self, work: str, kind: str) -> Figure:
-        model = str(self._model("smollm2-135m", kind))
+    def infer(self, work: str, kind: str, preset: str = "smollm2-135m") -> Figure:
+        model = str(self._model(preset, kind))
         tokens = DECODED if work == "decode" else PROMPT
         ours = self._weft(work, "--model", model, "--context", str(tokens + 1))["tokens_per_second"]
         threads = str(self.options.threads)
@@ -86,7 +86,7 @@ class Bench:
             timed=self.options.seconds,
             timeout=self.options.timeout,
         )
-        return Figure(f"{work} smollm2-135m {kind}", "tokens/s", ours, "llama.cpp", theirs)
+        return Figure(f"{work} {preset} {kind}", "tokens/s", ours, "llama.cpp", theirs)
 
     def decode_f16(self) -> Figure:
         """A token reads each matrix once, and of the positions only one row."""
@@ -129,6 +129,8 @@ ROWS: dict[str, Callable[[Bench], Figure]] = {
     "train-gpt2": lambda bench: bench.train(SHORT_GPT2),
     "decode-q8": lambda bench: bench.infer("decode", "q8_0"),
     "decode-q4": lambda bench: bench.infer("decode", "q4_0"),
+    "decode-1b-q4": lambda bench: bench.infer("decode", "q4_0", "llama-3.2-1b"),
+    "decode-1b-q4-k": lambda bench: bench.infer("decode", "q4_k_m", "llama-3.2-1b"),
     "prefill-q8": lambda bench: bench.infer("prefill", "q8_0"),
     "prefill-q4": lambda bench: bench.infer("prefill", "q4_0"),
     "decode-f16": Bench.decode_f16,

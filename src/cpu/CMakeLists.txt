@@ -22,6 +22,7 @@ target_sources(weft PRIVATE
   kernels/sort.cpp
   lowering.cpp
   memory.cpp
+  simd/byte_products.cpp
   simd/maps.cpp
   simd/packed.cpp
   simd/packed_products.cpp

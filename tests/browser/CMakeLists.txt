@@ -13,3 +13,10 @@ add_library(browser_sources OBJECT EXCLUDE_FROM_ALL
   ${sources} ${root}/src/api/no_cpu.cpp ${root}/src/text/unicode_browser.cpp probe.cpp)
 weft_target(browser_sources)
 target_include_directories(browser_sources PRIVATE ${root}/include ${root}/tests ${root}/apps/web/engine)
+
+# It gives Chromium a software GPU with f16 and matrix tiles; see chromium.py.
+if(WEFT_VULKAN AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(lavapipe_shim MODULE lavapipe_shim.cpp)
+  target_link_libraries(lavapipe_shim PRIVATE Vulkan::Headers ${CMAKE_DL_LIBS})
+  set_target_properties(lavapipe_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()

@@ -6,18 +6,18 @@ in uniform control flow.
 
 import argparse
 import re
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from chromium import on_lavapipe
 from playwright.sync_api import Error as BrowserError
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 OPEN_DEVICE = """async () => {
   const adapter = await navigator.gpu?.requestAdapter();
   if (!adapter) return null;
-  const requiredFeatures = ["subgroups"].filter(name => adapter.features.has(name));
+  const requiredFeatures = ["subgroups", "shader-f16"];
   globalThis.device = await adapter.requestDevice({requiredFeatures});
   return requiredFeatures;
 }"""
@@ -47,7 +47,7 @@ def compile_errors(page: Page, source: str) -> list[str]:
 def check(page: Page, shaders: list[Path]) -> bool:
     """Prints each error and the totals, and returns whether every shader compiled."""
     if page.evaluate(OPEN_DEVICE) is None:
-        sys.exit("Chromium offers no WebGPU adapter; install a build that has SwiftShader.")
+        sys.exit("Chromium offers no WebGPU adapter on lavapipe.")
 
     failed = 0
     for path in shaders:
@@ -74,19 +74,13 @@ def main() -> int:
     shaders = [path for path in shaders if not WIDE_TYPES.search(path.read_text(encoding="utf-8"))]
     if not shaders:
         sys.exit(f"There is no *.wgsl file in {folder}; run GPU tests with WEFT_DUMP_SHADERS set.")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        sys.exit("There is no chromium on PATH; install it.")
 
-    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as scratch:
         # WebGPU needs a secure context. A file is one, and a blank tab is not.
         empty_page = Path(scratch) / "empty.html"
         empty_page.write_text("<!doctype html>", encoding="utf-8")
         try:
-            browser = playwright.chromium.launch(
-                executable_path=chromium, args=["--enable-unsafe-webgpu"]
-            )
-            page = browser.new_page()
+            page = on_lavapipe().new_page()
             page.goto(empty_page.as_uri())
             return 0 if check(page, shaders) else 1
         except BrowserError as error:

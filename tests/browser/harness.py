@@ -19,10 +19,9 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, Page, Worker, sync_playwright
+from chromium import PROGRAMS, ROOT, on_swiftshader
+from playwright.sync_api import Page, Worker
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAMS = Path(os.environ.get("WEFT_PROGRAMS", ROOT / "build/release/bin"))
 SITE = Path(os.environ.get("WEFT_SITE", ROOT / "build/web/site"))
 PROBE = Path(os.environ.get("WEFT_PROBE", ROOT / "build/web-quick/bin"))
 DATA = Path(os.environ["WEFT_TEST_DATA"])
@@ -64,25 +63,15 @@ def address() -> str:
     return found[0].rstrip("/")
 
 
-@functools.cache
-def browser() -> Browser:
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        raise AssertionError("There is no chromium on PATH; install it.")
-    playwright = sync_playwright().start()
-    atexit.register(playwright.stop)
-    # Names do not resolve, so no test can leave this machine.
-    flags = ["--enable-unsafe-webgpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    return playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
 class BrowserTest(unittest.TestCase):
+    browser = staticmethod(on_swiftshader)
+
     def open(self, path: str = "/empty.html", before: str = "", **options: Any) -> Page:
         """A page with a fresh profile. An uncaught error in it fails the test.
 
         The script `before` runs ahead of the page's own. `options` are those of `new_context`.
         """
-        context = browser().new_context(**options)
+        context = self.browser().new_context(**options)
         context.set_default_timeout(120_000)
         errors: list[str] = []
         self.addCleanup(lambda: self.assertEqual(errors, []))

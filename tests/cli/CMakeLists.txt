@@ -4,6 +4,7 @@ if(WEFT_BUILD_PROGRAM)
     bench_test.cpp
     chat_test.cpp
     convert_test.cpp
+    devices_test.cpp
     fine_tuning_test.cpp
     inference_test.cpp
     kill_test.cpp

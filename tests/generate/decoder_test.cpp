@@ -33,6 +33,16 @@ TEST_P(Decoder, CachedLogitsAreTransformersUncachedOnes) {
   }
 }
 
+TEST_P(Decoder, EachKvTypeStaysWithinItsRounding) {
+  const LanguageModel model = tiny_model(device());
+  for (const auto& [type, tolerance] :
+       {std::pair{KvType::F16, 4e-3}, {KvType::BF16, 3e-2}, {KvType::Q8_0, 3e-2}}) {
+    const Tensor logits = cached_logits(model, tiny_ids, {.chunk = 7, .kv_type = type});
+    EXPECT_TRUE(all_close(logits, logits_after(8), tolerance));
+    EXPECT_FALSE(all_close(logits, logits_after(8), tolerance / 1000)) << "nothing was rounded";
+  }
+}
+
 TEST_P(Decoder, F16WeightsAndCacheStayClose) {
   const LanguageModel model = tiny_model(device(), {.dtype = DType::F16});
   EXPECT_TRUE(all_close(cached_logits(model, tiny_ids, {.chunk = 1}), logits_after(8), 1e-2));

@@ -2,10 +2,14 @@ add_subdirectory(drivers)
 
 weft_test(gpu
   limits_test.cpp
+  methods_test.cpp
+  overflow_test.cpp
   probe_test.cpp
   shader_test.cpp
   tile_layout_test.cpp
   tuner_test.cpp
+  watchdog_test.cpp
+  watched_device.cpp
 )
 
 # For `./check gpus`, which has other makers' compilers build the kernels.

@@ -87,9 +87,7 @@ class CompilingDriver final : public gpu::Driver {
 
 Device open_compiling_device(Tally& tally) {
   auto driver = gpu::open_driver("vulkan", {.cache_folder = "", .keeps_statistics = true});
-  gpu::BackendOptions options{.capabilities = driver->capabilities(),
-
-                              .only_compiles = true};
+  gpu::BackendOptions options{.capabilities = driver->capabilities(), .only_compiles = true};
   options.capabilities.memory_bytes = 0;
   options.least_tuned_work = 0x1p28;
   return api::make_device(

@@ -3,6 +3,7 @@
 #include "gpu/kernels/probe.h"
 
 #include <weft/ops.h>
+#include <weft/quantized.h>
 
 #include <bit>
 #include <cmath>
@@ -59,6 +60,19 @@ TEST_P(Probe, HalvesAreRoundedByHandWherePackingTruncates) {
     return cast(tensor(values, {std::ssize(values)}, on), DType::F16);
   };
   EXPECT_TRUE(all_close(narrowed(truncating), narrowed(test::device()), 0));
+}
+
+// Q6_K's scales are often this small.
+TEST_P(Probe, SubnormalHalvesAreWidenedByHandWhereUnpackingFlushes) {
+  const Device flushing = api::open_device(
+      GetParam(), {.edit_capabilities = [](auto& claimed) { claimed.flushes_halves = true; }});
+  const std::vector<double> values{0, 0x1p-24, -0x3p-24, 0x3FFp-24, 0x1p-14, -1.5, 65504, HUGE_VAL};
+  const Tensor halves = cast(tensor(values, {8}, test::device()), DType::F16).to(flushing);
+  EXPECT_TRUE(all_close(cast(halves, DType::F32), values, 0));
+
+  const Tensor weights = random_tensor({3, 256}, 1, test::device(), -0.02F, 0.02F);
+  EXPECT_TRUE(all_close(dequantize(quantize(weights.to(flushing), BlockType::Q6_K)),
+                        dequantize(quantize(weights, BlockType::Q6_K)), 1e-8));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Probe, testing::ValuesIn(driver_devices()), device_name);

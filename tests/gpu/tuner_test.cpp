@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <weft/ops.h>
+#include <weft/quantized.h>
 #include <weft/transforms.h>
 
+#include <cmath>
 #include <map>
 #include <sstream>
 
@@ -9,6 +11,8 @@
 #include "base/file.h"
 #include "gpu/backend.h"
 #include "gpu/driver_devices.h"
+#include "gpu/tuner.h"
+#include "ops/leeway.h"
 #include "support/expect_error.h"
 #include "support/files.h"
 
@@ -29,6 +33,27 @@ Tensors attention_gradients(const Device& device) {
   return value_and_grad(loss, {random_tensor(shape, 1, device), random_tensor(shape, 2, device),
                                random_tensor(shape, 3, device)})
       .second;
+}
+
+/// Whole numbers with 127 in every 16, so that bytes hold them exactly and all methods agree.
+Work quantised_product(std::int64_t rows, std::int64_t width) {
+  return [=](const Device& device) {
+    std::vector<float> x = random_values(rows * width, 1, -127, 127);
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = (i % 16 == 0 ? 127 : std::round(x[i])) / 128;
+    const Tensor weights = random_tensor({136, width}, 2, device, -0.02F, 0.02F);
+    const ops::LeewayScope allowed(ops::Leeway::Bytes);
+    return Tensors{linear(tensor(x, {rows, width}, device), quantize(weights, BlockType::Q4_K))};
+  };
+}
+
+/// One token, after 700 that are in the cache.
+Tensors decode_attention(const Device& device) {
+  const Variable cache(random_tensor({12, 64, 2, 2, 32}, 1, device));
+  return {cached_attention(random_tensor({1, 1, 8, 32}, 2, device),
+                           random_tensor({1, 1, 2, 32}, 3, device),
+                           random_tensor({1, 1, 2, 32}, 4, device), cache,
+                           {tensor(std::vector{700, 1}, {1, 2}, device),
+                            reshape(arange(12, DType::I32, device), {1, 12})})};
 }
 
 class Tuning : public DeviceTest {
@@ -65,8 +90,7 @@ class Tuning : public DeviceTest {
     return variants;
   }
 
-  void expect_every_variant_right(const Work& work) {
-    const Precision precision = device().fastest_precision();
+  void expect_every_variant_right(const Work& work, Precision precision = device().fastest_precision()) {
     const PrecisionScope scope(precision);
     const Tensors expected = work(test::device("cpu"));
     evaluate(work(open()));
@@ -101,6 +125,18 @@ TEST_P(Tuning, EveryVariantOfAProductIsRight) { expect_every_variant_right(produ
 
 TEST_P(Tuning, EveryVariantOfAttentionIsRight) { expect_every_variant_right(attention_gradients); }
 
+TEST_P(Tuning, EveryVariantOfAQuantisedProductIsRight) {
+  expect_every_variant_right(quantised_product(136, 2048), Precision::F32);
+}
+
+TEST_P(Tuning, EveryVariantOfAGemvIsRight) {
+  expect_every_variant_right(quantised_product(1, 4352), Precision::F32);
+}
+
+TEST_P(Tuning, EveryVariantOfDecodeAttentionIsRight) {
+  expect_every_variant_right(decode_attention, Precision::F32);
+}
+
 TEST_P(Tuning, ChoicesAreKeptAndADamagedCacheIsIgnored) {
   const Device first = open();
   const std::vector<float> values = product(first)[0].to_vector<float>();
@@ -123,6 +159,19 @@ TEST_P(Tuning, StaysWithinTheMemoryBudget) {
   EXPECT_TRUE(fails([&] { evaluate(product(tight)); }, ErrorKind::OutOfMemory, {"available"}));
   EXPECT_NE(tight.tuning(), "");
   EXPECT_FALSE(has_timed());
+}
+
+TEST(Tuner, DropsAMethodThatWasHopelessOnAProblemOfTheSameKind) {
+  using gpu::Method;
+  gpu::Tuner tuner({}, "");
+  tuner.decide("large", "gemm",
+               {{"a", Method::Floats, 2}, {"b", Method::Bytes, 1}, {"c", Method::Tiles, 1.1}});
+  gpu::Choice choice{.problem = "small", .kind = "gemm"};
+  choice.variants = {{"a", Method::Floats, {}}, {"b", Method::Bytes, {}}, {"c", Method::Tiles, {}}};
+  EXPECT_EQ(tuner.contenders(choice).size(), 2);
+  EXPECT_EQ(tuner.pick(choice).name, "b");
+  choice.kind = "gemv";
+  EXPECT_EQ(tuner.contenders(choice).size(), 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Tuning, testing::ValuesIn(driver_devices()), device_name);

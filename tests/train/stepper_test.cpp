@@ -1,5 +1,7 @@
 #include "train/stepper.h"
 
+#include <weft/transforms.h>
+
 #include "workspace.h"
 
 namespace weft::train {
@@ -34,6 +36,28 @@ TEST(Stepper, EveryFitTakesTheSameSteps) {
     const std::vector<double> parts =
         three_steps(test::device(), {.batch = 5, .context = 8, .fit = fit});
     for (std::size_t i = 0; i < whole.size(); ++i) EXPECT_NEAR(parts[i], whole[i], 1e-4);
+  }
+}
+
+TEST(Batch, TheHeadRunsOnlyOnLearntPositionsAndGivesTheSameGradient) {
+  Batch batch = Batch::random(8, 64, 31, 1);
+  for (std::size_t i = 0; i < batch.targets.size(); ++i) {
+    if (i % 64 < 50) batch.targets[i] = Batch::kNoTarget;
+  }
+  EXPECT_EQ(batch.head_positions(8), 128) << "the 112 that are learnt take one quarter";
+  EXPECT_EQ(Batch::random(8, 64, 31, 1).head_positions(8), 512);
+
+  const LanguageModel model = model_on(test::device());
+  const Tensors rows = batch.upload(0, 8, 8, test::device());
+  ASSERT_EQ(rows.size(), 3);
+  const auto gradient_with = [&](std::span<const Tensor> given) {
+    return value_and_grad([&] { return summed_loss(model, given); }, model.parameters());
+  };
+  const auto [loss, gradients] = gradient_with(rows);
+  const auto [whole_loss, whole_gradients] = gradient_with(std::span(rows).first(2));
+  EXPECT_TRUE(test::all_close(loss, whole_loss));
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    EXPECT_TRUE(test::all_close(gradients[i], whole_gradients[i])) << i;
   }
 }
 

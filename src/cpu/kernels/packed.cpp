@@ -1,6 +1,7 @@
 #include "ops/packed.h"
 
 #include "cpu/kernels/product.h"
+#include "cpu/simd/byte_products.h"
 #include "cpu/simd/packed_products.h"
 
 namespace weft::cpu {
@@ -37,7 +38,11 @@ class PackedMatmul {
       const ScratchMatrix x(x_.rows, x_.columns);
       const ScratchMatrix sums(x_.rows, block.columns.size());
       const simd::ContiguousRows weights(weights_.with_rows(block.columns));
-      simd::multiply_streamed(x.view(x_), weights, sums);
+      if (x_.rows == 1 && simd::multiplies_in_bytes(weights)) {
+        simd::multiply_in_bytes(x.view(x_).at<float>(0), weights, sums.at<float>(0));
+      } else {
+        simd::multiply_streamed(x.view(x_), weights, sums);
+      }
       block.finish(0, sums);
     });
   }

@@ -29,6 +29,18 @@ TEST_P(Failure, AShaderErrorIsThrownWithTheCompilersMessageAndNotPrinted) {
   expect_usable(*this);
 }
 
+TEST_P(Failure, WorkThatRanPassesTheTallyEvenIfSomeIsTimed) {
+  // Only WebGPU reaches Metal, so only it is tallied.
+  Rig rig(GetParam(), {.always_tallies = speaks_wgsl()});
+  expect_usable(rig);
+  const auto x = rig.upload({1});
+  const auto y = rig.upload({0});
+  const auto many = rig.record(std::vector(1400, rig.map("x[i] + y[i]", *x, *y, 1)));
+  EXPECT_EQ(rig.driver().run_timed(*many).size(), 1400);
+  rig.driver().run(*many);
+  EXPECT_EQ(rig.download(*y, 1), Words{2800});
+}
+
 TEST_P(Failure, ThreadsThatCompileAtOnceEachGetTheirOwnError) {
   std::vector<std::thread> threads;
   threads.reserve(8);

@@ -18,10 +18,12 @@ class LazyDevice final : public NativeDevice {
     if (bytes > free_bytes) fail_out_of_memory();
     return std::make_unique<CountedBuffer>(free_bytes, bytes);
   }
-  std::unique_ptr<Pipeline> compile(const Shader& /*shader*/) override { return nullptr; }
+  std::unique_ptr<Pipeline> compile(const Shader& /*shader*/) override {
+    return std::make_unique<Pipeline>();
+  }
   std::unique_ptr<Recording> record(std::span<const Dispatch> /*dispatches*/,
                                     const Buffer* /*timestamps*/) override {
-    return nullptr;
+    return std::make_unique<Recording>();
   }
   [[nodiscard]] double seconds_per_tick() const override { return 0; }
   void upload(const Buffer& /*to*/, std::uint64_t /*offset*/,
@@ -77,6 +79,27 @@ TEST_F(Pacing, TheHostWaitsForStagingMemory) {
   EXPECT_EQ(gpu.finished, 0);
   write_and_submit(*buffer, 4);
   EXPECT_EQ(gpu.finished, 1);
+}
+
+TEST_F(Pacing, ASubmissionHasFewerPassesThanHangMetal) {
+  const auto from = driver.allocate(4);
+  const auto to = driver.allocate(4);
+  for (int i = 0; i < 1364; ++i) driver.copy({from.get(), 0, 4}, *to, 0);
+  EXPECT_EQ(driver.stats().submissions, 1);
+}
+
+TEST(Tally, ReportsWorkThatNeverRan) {
+  // This GPU runs nothing, and what is read from it stays zero.
+  QueuedDriver driver({.name = "Lazy"}, {}, std::make_unique<LazyDevice>(), true);
+  const auto buffer = driver.allocate(4);
+  const auto pipeline = driver.compile({.name = "any", .source = "", .writable = {true}});
+  const auto read = [&] {
+    std::array<std::byte, 4> bytes{};
+    driver.read({buffer.get(), 0, 4})->finish(bytes);
+  };
+  read();
+  driver.run(*driver.record(std::vector{Dispatch{pipeline.get(), {{buffer.get(), 0, 4}}}}));
+  EXPECT_TRUE(weft::test::fails(read, ErrorKind::Device, {"skipped", "memory"}));
 }
 
 TEST_F(Pacing, AReadbackWaitsForNoLaterSubmission) {
