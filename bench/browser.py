@@ -28,7 +28,9 @@ VARIANTS = {"with": [], "without": ["--disable-dawn-features=allow_unsafe_apis"]
 
 def write_model(weft: str, preset: str, kind: str, scratch: Path) -> Path:
     """Random weights with a tokenizer, which the module needs."""
-    folder, model = scratch / "folder", scratch / "model.gguf"
+    folder, model = scratch / preset, scratch / f"{preset}-{kind}-with-tokenizer.gguf"
+    if model.exists():
+        return model
     subprocess.run([weft, "convert", "--preset", preset, "--out", folder], check=True)
     random_tokenizer.write(json.loads((folder / "config.json").read_text())["vocab_size"], folder)
     subprocess.run([weft, "convert", "--model", folder, "--type", kind, "--out", model], check=True)
@@ -45,6 +47,7 @@ def main() -> int:
     add("--site", type=Path, default=ROOT / "build/web/site")
     add("--preset", default="llama-3.2-1b")
     add("--type", default="q4_k_m")
+    add("--models", type=Path, help="a folder that keeps the GGUF file between runs")
     add("--warmup", type=float, default=3, help="seconds of work before each timing")
     add("--seconds", type=float, default=1, help="seconds of timed work")
     add("--timeout", type=float, default=120, help="seconds that one page may take")
@@ -52,7 +55,7 @@ def main() -> int:
 
     is_right = True
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        model = write_model(options.weft, options.preset, options.type, Path(scratch))
+        model = write_model(options.weft, options.preset, options.type, options.models or Path(scratch))
         score = ["score", "--model", str(model), "--text", TEXT, "--precision", "f32", "--json"]
         loss = json.loads(subprocess.check_output([options.weft, *score]))["loss"]
         files = {"/script.js": Path(__file__).with_suffix(".js"), "/model.gguf": model}

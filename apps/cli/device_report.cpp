@@ -147,7 +147,8 @@ class Report {
         static_cast<double>(streams ? 4 * std::ssize(words) : 2 * rows * outputs * width) /
         seconds / 1e9;
     const char* unit = streams ? "GB/s" : "GFLOP/s";
-    speed_rows_.push_back({name, std::string(name_of(method)), concat(rate < 100 ? fixed(rate, 2) : grouped(rate), ' ', unit)});
+    speed_rows_.push_back({name, std::string(name_of(method)),
+                           concat(rate < 100 ? fixed(rate, 2) : grouped(rate), ' ', unit)});
     speeds_.push(Json::object(
         {{"name", concat(name, " by ", name_of(method))}, {"rate", rate}, {"unit", unit}}));
   }

@@ -10,6 +10,6 @@
 #else
 #define WEFT_UNWANTED_VNNI HWY_AVX3_DL
 #endif
-#define HWY_DISABLED_TARGETS                                                                       \
-  (HWY_SSSE3 | HWY_SSE4 | WEFT_UNWANTED_VNNI | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
-   HWY_NEON_BF16 | HWY_RVV)
+#define HWY_DISABLED_TARGETS                                                                \
+  (HWY_SSSE3 | HWY_SSE4 | WEFT_UNWANTED_VNNI | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | \
+   HWY_ALL_SVE | HWY_NEON_BF16 | HWY_RVV)

@@ -26,6 +26,9 @@ struct MatrixShape {
   bool operator==(const MatrixShape&) const = default;
 };
 
+/// With this many registers, a GPU is offered every variant of a kernel.
+inline constexpr int kAmpleRegisters = 256;
+
 /// All that kernels may know about a GPU. The defaults are WebGPU's, with no optional feature:
 /// the baseline device.
 struct Capabilities {
@@ -38,7 +41,7 @@ struct Capabilities {
   int threads = 256;                  ///< In one workgroup, all along its first axis.
   int shared_bytes = 16384;           ///< Workgroup memory.
 
-  /// The 32-bit values that a thread can hold before the compiler spills them to memory.
+  /// The 32-bit values that a thread can count on holding. With more, it may spill some to memory.
   int registers = 128;
 
   bool f16 = false;        ///< Arithmetic on halves. Without it they are still stored, in words.

@@ -97,6 +97,8 @@ void SampleProduct::write_operands(const Workbench& bench) const {
   const View& b = task_.inputs[1];
   bench.write(a.slot, floats_of(a, left_at));
   bench.write(b.slot, b.dtype == DType::U32 ? quantised_rows(b) : floats_of(b, right_at));
+  // New memory may still hold the right result of an earlier probe.
+  bench.write(result_.slot, floats_of(result_, [](std::int64_t, std::int64_t) { return NAN; }));
 }
 
 // Rounding to bytes moves each of the 128 terms by at most 3 · 2/127, in either direction, which

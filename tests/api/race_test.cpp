@@ -15,7 +15,9 @@ TEST(Race, TheSlowerDeviceLosesAndTheVerdictIsKept) {
   // It computes nothing, so its time is that of its waits.
   const auto waiting = [](int milliseconds) {
     return [=] {
-      const auto wait = [=] { std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds)); };
+      const auto wait = [=] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+      };
       return SpyDevice({.computes = false, .before_work = wait}).device();
     };
   };

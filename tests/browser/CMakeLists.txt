@@ -17,6 +17,7 @@ target_include_directories(browser_sources PRIVATE ${root}/include ${root}/tests
 # It gives Chromium a software GPU with f16 and matrix tiles; see chromium.py.
 if(WEFT_VULKAN AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_library(lavapipe_shim MODULE lavapipe_shim.cpp)
+  target_compile_features(lavapipe_shim PRIVATE cxx_std_20)
   target_include_directories(lavapipe_shim SYSTEM PRIVATE ${WEFT_VULKAN_INCLUDE_DIR})
   target_link_libraries(lavapipe_shim PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(lavapipe_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -50,7 +50,8 @@ PFN_vkVoidFunction vk_icdGetPhysicalDeviceProcAddr(VkInstance instance, const ch
 }
 
 PFN_vkVoidFunction vk_icdGetInstanceProcAddr(VkInstance instance, const char* name) {
-  const auto real = lavapipes<PFN_vkGetInstanceProcAddr>("vk_icdGetInstanceProcAddr")(instance, name);
+  const auto real =
+      lavapipes<PFN_vkGetInstanceProcAddr>("vk_icdGetInstanceProcAddr")(instance, name);
   const std::string_view asked = name;
   if (real == nullptr || !asked.starts_with("vkGetPhysicalDeviceProperties")) return real;
   return asked == "vkGetPhysicalDeviceProperties" ? disguised<VkPhysicalDeviceProperties>(real)

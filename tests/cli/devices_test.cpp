@@ -24,7 +24,8 @@ TEST(MemoryFlag, NeedsAUnit) {
 
 TEST(MemoryFlag, IsFinalOnTheCpu) {
   const TinyModel model;
-  EXPECT_TRUE(refuses(model.on_cpu("generate", {"--prompt", "a", "--memory", "1K"}), 1, {"memory"}));
+  EXPECT_TRUE(
+      refuses(model.on_cpu("generate", {"--prompt", "a", "--memory", "1K"}), 1, {"memory"}));
 }
 
 #if WEFT_TEST_WEBGPU
@@ -45,7 +46,8 @@ TEST(DeviceCheck, PassesOnASoundGpu) {
 TEST(MemoryFlag, AModelThatIsTooLargeStillRunsAndSaysSo) {
   WEFT_NEEDS_TEST_DATA();
   Arguments arguments{"generate", "--model", data_path("stories260K.gguf").string()};
-  arguments.insert(arguments.end(), {"--device", "webgpu", "--context", "16", "--temperature", "0"});
+  arguments.insert(arguments.end(),
+                   {"--device", "webgpu", "--context", "16", "--temperature", "0"});
   const Outcome roomy = run_weft(arguments);
   arguments.insert(arguments.end(), {"--memory", "600K"});
   const Outcome tight = run_weft(arguments);

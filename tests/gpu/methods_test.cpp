@@ -26,9 +26,8 @@ class Methods : public DeviceTest {
  protected:
   static WatchedDevice open(Method method, const std::string& broken = "") {
     return WatchedDevice(
-        GetParam(),
-        {.edit_backend = [=](gpu::BackendOptions& backend) { backend.method = method; },
-         .broken = broken});
+        GetParam(), {.edit_backend = [=](gpu::BackendOptions& backend) { backend.method = method; },
+                     .broken = broken});
   }
 
   /// The kernels of the tests' own products. Those of the start-up probes have other sizes.
@@ -81,11 +80,10 @@ TEST(MatrixUnit, ThatMultipliesWronglyIsNotUsed) {
 
 TEST(TileShapes, NeedNotBeSquareAndTheLargestIsTaken) {
   using gpu::MatrixShape;
-  const gpu::Capabilities intel{.language = gpu::Language::Glsl,
-                                .subgroup_size = 16,
-                                .matrix_shapes = {{8, 8, 16},
-                                                  {8, 16, 16},
-                                                  {8, 16, 32, gpu::TileKind::Bytes}}};
+  const gpu::Capabilities intel{
+      .language = gpu::Language::Glsl,
+      .subgroup_size = 16,
+      .matrix_shapes = {{8, 8, 16}, {8, 16, 16}, {8, 16, 32, gpu::TileKind::Bytes}}};
   EXPECT_EQ(tile_shape(intel), (MatrixShape{8, 16, 16}));
   EXPECT_EQ(tile_shape(intel, Method::ByteTiles), intel.matrix_shapes.back());
   EXPECT_FALSE(offers(intel, Method::ShortTiles));

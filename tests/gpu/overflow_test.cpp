@@ -9,11 +9,11 @@
 namespace weft::test {
 namespace {
 
-constexpr std::uint64_t kMebibyte = 1U << 20U;
-constexpr std::uint64_t kBudget = 6 * kMebibyte;
-constexpr std::int64_t kSide = 512;
+constexpr std::uint64_t kBudget = 6U << 20U;
+/// A matrix has a little over a mebibyte. Smaller tensors wait on the host for their first use.
+constexpr std::int64_t kSide = 520;
+constexpr std::uint64_t kMatrixBytes = sizeof(float) * kSide * kSide;
 
-/// Matrices of a mebibyte each.
 Tensors layers(int count, const Device& device) {
   Tensors matrices;
   for (int i = 0; i < count; ++i) {
@@ -46,7 +46,7 @@ TEST_P(Overflow, WeightsBeyondTheBudgetGoToTheHostWithOneNotice) {
     const Tensors matrices = layers(9, small);
     EXPECT_TRUE(all_close(through(matrices), through(layers(9, test::device()))));
     EXPECT_LE(small.stats().peak_bytes, kBudget);
-    EXPECT_EQ(small.stats().overflow_bytes, 4 * kMebibyte);
+    EXPECT_EQ(small.stats().overflow_bytes, 4 * kMatrixBytes);
     EXPECT_EQ(notices, 1);
   }
   EXPECT_EQ(small.stats().overflow_bytes, 0);
@@ -59,7 +59,7 @@ TEST_P(Overflow, WeightsMoveOutForTemporariesAndProgramsFindThemAgain) {
   EXPECT_EQ(notices, 0);
 
   EXPECT_EQ(outer_product_sum(1024, small).item<float>(), 1024 * 1024);
-  EXPECT_EQ(small.stats().overflow_bytes, 3 * kMebibyte);
+  EXPECT_EQ(small.stats().overflow_bytes, 3 * kMatrixBytes);
   EXPECT_EQ(forward({})[0].to_vector<float>(), before);
   EXPECT_LE(small.stats().peak_bytes, kBudget);
 }

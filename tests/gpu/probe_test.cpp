@@ -67,12 +67,14 @@ TEST_P(Probe, SubnormalHalvesAreWidenedByHandWhereUnpackingFlushes) {
   const Device flushing = api::open_device(
       GetParam(), {.edit_capabilities = [](auto& claimed) { claimed.flushes_halves = true; }});
   const std::vector<double> values{0, 0x1p-24, -0x3p-24, 0x3FFp-24, 0x1p-14, -1.5, 65504, HUGE_VAL};
-  const Tensor halves = cast(tensor(values, {8}, test::device()), DType::F16).to(flushing);
+  const std::vector<std::uint16_t> bits{0, 1, 0x8003, 0x3FF, 0x400, 0xBE00, 0x7BFF, 0x7C00};
+  const Tensor halves = from_bytes(std::as_bytes(std::span(bits)), {8}, DType::F16, flushing);
   EXPECT_TRUE(all_close(cast(halves, DType::F32), values, 0));
 
-  const Tensor weights = random_tensor({3, 256}, 1, test::device(), -0.02F, 0.02F);
-  EXPECT_TRUE(all_close(dequantize(quantize(weights.to(flushing), BlockType::Q6_K)),
-                        dequantize(quantize(weights, BlockType::Q6_K)), 1e-8));
+  const auto decoded = [](const Device& on) {
+    return dequantize(quantize(random_tensor({3, 256}, 1, on, -0.02F, 0.02F), BlockType::Q6_K));
+  };
+  EXPECT_TRUE(all_close(decoded(flushing), decoded(test::device()), 1e-8));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Probe, testing::ValuesIn(driver_devices()), device_name);

@@ -1,3 +1,5 @@
+#include "gpu/tuner.h"
+
 #include <gmock/gmock.h>
 #include <weft/ops.h>
 #include <weft/quantized.h>
@@ -11,7 +13,6 @@
 #include "base/file.h"
 #include "gpu/backend.h"
 #include "gpu/driver_devices.h"
-#include "gpu/tuner.h"
 #include "ops/leeway.h"
 #include "support/expect_error.h"
 #include "support/files.h"
@@ -90,7 +91,8 @@ class Tuning : public DeviceTest {
     return variants;
   }
 
-  void expect_every_variant_right(const Work& work, Precision precision = device().fastest_precision()) {
+  void expect_every_variant_right(const Work& work,
+                                  Precision precision = device().fastest_precision()) {
     const PrecisionScope scope(precision);
     const Tensors expected = work(test::device("cpu"));
     evaluate(work(open()));

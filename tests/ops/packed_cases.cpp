@@ -74,7 +74,8 @@ void add_packed_cases(Table& table) {
     add_unpack(table, {info.type, odd_width(info.type), 2});
     add_layer(table, "packed_gemv", 1, {info.type, odd_width(info.type), 9}).forward_only();
     // The CPU has another kernel for rows of whole 256s.
-    if (info.block_size < 256) add_layer(table, "packed_gemv", 1, {info.type, 512, 5}).forward_only();
+    if (info.block_size < 256)
+      add_layer(table, "packed_gemv", 1, {info.type, 512, 5}).forward_only();
   }
   for (const BlockType type : {BlockType::Q4_K, BlockType::Q6_K, BlockType::Q5_0}) {
     const std::int64_t k = type == BlockType::Q5_0 ? 576 : 512;

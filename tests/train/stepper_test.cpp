@@ -51,7 +51,8 @@ TEST(Batch, TheHeadRunsOnlyOnLearntPositionsAndGivesTheSameGradient) {
   const Tensors rows = batch.upload(0, 8, 8, test::device());
   ASSERT_EQ(rows.size(), 3);
   const auto gradient_with = [&](std::span<const Tensor> given) {
-    return value_and_grad([&] { return summed_loss(model, given); }, model.parameters());
+    return value_and_grad([&] { return summed_loss(model, given); },
+                          model.parameters().variables());
   };
   const auto [loss, gradients] = gradient_with(rows);
   const auto [whole_loss, whole_gradients] = gradient_with(std::span(rows).first(2));

@@ -74,7 +74,7 @@ LoadedModel::LoadedModel(const Json& parameters, const Device& device)
       model_(load(parameters, device)),
       context_(inference::choose_context(
           model_, parameters.get("context", std::min(model_.config().context, kDefaultContext)))),
- kv_type_(kv_type_named(parameters.get<std::string>("kvType", ""))) {
+      kv_type_(kv_type_named(parameters.get<std::string>("kvType", ""))) {
   device.synchronize();  // A failure belongs to this call, not to the first generation.
 }
 

@@ -23,7 +23,9 @@ class LoadedModel {
   [[nodiscard]] Json info() const;
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
-  [[nodiscard]] InferenceOptions inference_options() const { return {.context = context_, .kv_type = kv_type_}; }
+  [[nodiscard]] InferenceOptions inference_options() const {
+    return {.context = context_, .kv_type = kv_type_};
+  }
   /// For the options that a call leaves out.
   [[nodiscard]] GenerateOptions defaults() const;
 

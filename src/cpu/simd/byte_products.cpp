@@ -65,7 +65,8 @@ HWY_INLINE Words per_lane(const Value& value) {
 /// Rounds a unit into its place in a step. Its scale is not finite unless all values are.
 void round_unit(const float* x, int unit, Step& step) {
   constexpr float kTop = kPlanes == 1 ? 127 : 127 * 256;
-  // Magnitudes are ordered as their bits are, with a NaN above all. The least keeps the scale normal.
+  // Magnitudes are ordered as their bits are, with a NaN above all. The least keeps the scale
+  // normal.
   auto peaks = hn::Set(kIntegers, std::bit_cast<std::int32_t>(0x1p-110F));
   WEFT_UNROLLED for (int i = 0; i < kUnit; i += kStepUnits) {
     peaks = hn::Max(peaks, hn::BitCast(kIntegers, hn::Abs(hn::LoadU(kFloats, x + i))));
@@ -92,7 +93,8 @@ void round_unit(const float* x, int unit, Step& step) {
   }
   for (int plane = 0; plane < kPlanes; ++plane) {
     WEFT_UNROLLED for (int quad = 0; quad < kUnit / 4; ++quad) {
-      std::memcpy(&step.levels[unit / kVectorUnits][plane][quad % 2][(unit % kVectorUnits * 4) + (quad / 2)],
+      std::memcpy(&step.levels[unit / kVectorUnits][plane][quad % 2]
+                              [(unit % kVectorUnits * 4) + (quad / 2)],
                   bytes[plane] + (4 * quad), 4);
     }
   }
@@ -103,9 +105,8 @@ template <int Bits>
 HWY_INLINE Words plane_bits(const Word* step, int vector) {
   if constexpr (Bits == 4) return hn::LoadU(kWords, step + (vector * kStepUnits));
   const int first = vector * kVectorUnits * Bits;
-  const Words picks = per_lane([&](int lane) {
-    return 0x03020100U + (0x04040404U * ((first % 4) + (lane * Bits / 4)));
-  });
+  const Words picks = per_lane(
+      [&](int lane) { return 0x03020100U + (0x04040404U * ((first % 4) + (lane * Bits / 4))); });
   return hn::TableLookupBytes(hn::LoadDup128(kWords, step + (first / 4 * 4)), picks) >>
          per_lane([](int lane) { return lane * 2 * Bits % 8; });
 }
@@ -118,7 +119,8 @@ HWY_INLINE auto codes_of(Words low, Words high) {
   };
   Words codes = hn::ShiftRight<Which * F.low_bits>(low) & mask(F.low_bits, 0);
   if constexpr (F.high_bits > 0) {
-    codes |= hn::ShiftLeft<F.low_bits - (Which * F.high_bits)>(high) & mask(F.high_bits, F.low_bits);
+    codes |=
+        hn::ShiftLeft<F.low_bits - (Which * F.high_bits)>(high) & mask(F.high_bits, F.low_bits);
   }
   if constexpr (F.non_linear) {
     const Words levels = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, quant::kLevels.data()));
@@ -185,7 +187,8 @@ HWY_INLINE Floats block_factors(const Word* plane, std::int64_t unit, int which)
   constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
   constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
   constexpr int kEach = has_offsets(F) ? 2 : 1;
-  const auto* halves = reinterpret_cast<const std::uint16_t*>(plane) + (unit / F.block_units * kEach);
+  const auto* halves =
+      reinterpret_cast<const std::uint16_t*>(plane) + (unit / F.block_units * kEach);
   if constexpr (F.block_units > 1) {
     std::uint16_t bits = 0;
     std::memcpy(&bits, halves + which, sizeof bits);
@@ -208,13 +211,15 @@ HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x
   constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
   Integers fields = hn::Zero(kIntegers);
   if constexpr (F.groups != Groups::None) {
-    fields = hn::PromoteTo(kIntegers, hn::LoadU(kBits, reinterpret_cast<const std::uint16_t*>(groups_plane) + unit));
+    fields = hn::PromoteTo(
+        kIntegers, hn::LoadU(kBits, reinterpret_cast<const std::uint16_t*>(groups_plane) + unit));
   }
   const auto field = [&](int first, int bits) HWY_ATTR {
     if constexpr (F.groups == Groups::TwoScales) {
       return hn::ConvertTo(kFloats, hn::ShiftRight<24>(hn::ShiftLeftSame(fields, 24 - first)));
     }
-    return hn::ConvertTo(kFloats, hn::ShiftRightSame(fields, first) & hn::Set(kIntegers, (1 << bits) - 1));
+    return hn::ConvertTo(kFloats,
+                         hn::ShiftRightSame(fields, first) & hn::Set(kIntegers, (1 << bits) - 1));
   };
   constexpr int kFieldBits = F.groups == Groups::Nibbles ? 4 : 8;
 
@@ -224,7 +229,8 @@ HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x
     Integers levels = hn::LoadU(kIntegers, x.sums[group]);
     if constexpr (kGroups == 1) levels += hn::LoadU(kIntegers, x.sums[1]);
     const Integers sum = in_order(kGroups == 1 ? sums[0] + sums[1] : sums[group]) -
-                         hn::ShiftLeft<kZero == 0 ? 0 : std::countr_zero(unsigned{kZero})>(kZero == 0 ? hn::Zero(kIntegers) : levels);
+                         hn::ShiftLeft<kZero == 0 ? 0 : std::countr_zero(unsigned{kZero})>(
+                             kZero == 0 ? hn::Zero(kIntegers) : levels);
     Floats own = hn::ConvertTo(kFloats, sum);
     Floats own_offset = hn::ConvertTo(kFloats, levels);
     if constexpr (F.groups != Groups::None) {
@@ -258,8 +264,9 @@ HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float*
       const std::array<Integers, 2> sums =
           half_sums(lane_sums<F>(low, high, *step, 0), lane_sums<F>(low, high, *step, 1),
                     lane_sums<F>(low, high, *step, 2), lane_sums<F>(low, high, *step, 3));
-      total = hn::MulAdd(scaled_sums<F>(sums, *step, row + planes.groups, row + planes.blocks, unit),
-                         hn::LoadU(kFloats, step->scales), total);
+      total =
+          hn::MulAdd(scaled_sums<F>(sums, *step, row + planes.groups, row + planes.blocks, unit),
+                     hn::LoadU(kFloats, step->scales), total);
     }
     y[n] = hn::ReduceSum(kFloats, total);
   }

@@ -69,10 +69,14 @@ class NativeDevice {
 inline constexpr std::uint32_t kNvidia = 0x10DE;
 inline constexpr std::uint32_t kAmd = 0x1002;
 inline constexpr std::uint32_t kIntel = 0x8086;
+inline constexpr std::uint32_t kLavapipe = 0x10005;
 
-/// `Capabilities::registers` of a maker's GPUs, which no API tells.
+/// `Capabilities::registers` of a maker's GPUs, which no API tells. AMD's have 256, but hold the
+/// operands of a tile twice. Intel's have 128, but spend one on the address of each unrolled load.
 [[nodiscard]] constexpr int registers_of(std::uint32_t vendor) {
-  return vendor == kNvidia || vendor == kAmd ? 256 : 128;
+  if (vendor == kNvidia || vendor == kLavapipe) return kAmpleRegisters;
+  if (vendor == kAmd) return 208;
+  return vendor == kIntel ? 96 : Capabilities().registers;
 }
 
 /// A GPU as one API offers it.

@@ -158,7 +158,7 @@ struct Slopes {
 void query_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& tiling,
                            const Task& task, const Problem& problem, const View& facts_view) {
   const HeadBlock block(k, lowering, tiling, problem.q, true);
-  const AttentionEngine& engine = *block.engine;
+  AttentionEngine& engine = *block.engine;
   const Band band = problem.band();
   const Operand facts = k.operand("facts", facts_view, Reach::OwnRows)[block.batch][block.head];
   const std::vector<U32> queries = block.rows();
@@ -196,7 +196,7 @@ void query_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionT
 void key_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& tiling,
                          const Task& task, const Problem& problem, const View& facts_view) {
   const HeadBlock block(k, lowering, tiling, problem.k, false);
-  const AttentionEngine& engine = *block.engine;
+  AttentionEngine& engine = *block.engine;
   const Band band = problem.band();
   const Operand all_facts = k.operand("facts", facts_view, Reach::OwnRows)[block.batch];
   const Operand q = k.operand("q", problem.q, Reach::OwnRows)[block.batch];

@@ -22,6 +22,8 @@ struct AttentionTiling {
   int staged;     ///< Streamed rows in shared memory.
   int step;       ///< Streamed rows whose weights are in registers.
   int team;       ///< Threads that share a row's head dimension; 0 for a matrix unit.
+  /// Whether a matrix unit loads the own rows from shared memory at each step, to spare registers.
+  bool is_lean = false;
 
   [[nodiscard]] int threads(const Capabilities& device) const {
     return rows / part_rows * (team > 0 ? team : device.subgroup_size);
@@ -46,7 +48,8 @@ class AttentionEngine {
  public:
   struct Held {
     std::vector<Expr> parts;
-    F32 unit = 1.0F;  ///< By which the parts were divided.
+    F32 unit = 1.0F;                     ///< By which the parts were divided.
+    std::optional<SharedLines> lines{};  ///< Instead of the parts.
   };
   struct Totals {
     std::vector<Var<Expr>> parts;
@@ -63,7 +66,7 @@ class AttentionEngine {
   /// True for one of the threads that see a row.
   [[nodiscard]] virtual Bool leads() const = 0;
 
-  [[nodiscard]] virtual Held hold(const RowSource& own) const = 0;
+  [[nodiscard]] virtual Held hold(const RowSource& own) = 0;
   /// Streams through the first or the second of two places in shared memory.
   [[nodiscard]] virtual Stage stage(int place, const RowSource& streamed) = 0;
   /// `first` is the step's first row within the staged ones.
@@ -83,7 +86,7 @@ class AttentionEngine {
 [[nodiscard]] std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling,
                                                              int head_size, DType operands,
                                                              const Lowering& lowering);
-[[nodiscard]] int matrix_engine_bytes(const AttentionTiling& tiling, int head_size,
-                                      const Capabilities& device);
+[[nodiscard]] int matrix_engine_bytes(const AttentionTiling& tiling, AttentionPass pass,
+                                      int head_size, const Capabilities& device);
 
 }  // namespace weft::gpu

@@ -53,8 +53,10 @@ class MatrixEngine final : public AttentionEngine {
     return equal(lane_offset(&TileLayout::Offset::column), 0);
   }
 
-  [[nodiscard]] Held hold(const RowSource& own) const override {
-    const SharedLines lines(tile_pool(), 0, {tiling_.rows, head_size_ / 8});
+  [[nodiscard]] Held hold(const RowSource& own) override {
+    const SharedLines lines(tile_pool(), tiling_.is_lean ? held_end_ : 0,
+                            {tiling_.rows, head_size_ / 8});
+    held_end_ = lines.end();
     TileScale scale("held_scale", is_scaled_);
     const Stage stage = scale.applied_to(stage_rows(lines, own));
     const std::vector<Expr> part = stage.fetch(0);
@@ -63,9 +65,9 @@ class MatrixEngine final : public AttentionEngine {
     stage.commit(part, 0);
     barrier();
     Held held{.parts = {}, .unit = scale.unit()};
-    for (int i = 0; i < down_ * deep_; ++i) {
-      held.parts.push_back(lines.tile(Element::LeftTile, 0, own_row() + i / deep_ * shape_.m,
-                                      i % deep_ * shape_.n / 2, false));
+    if (tiling_.is_lean) held.lines = lines;
+    for (int i = 0; i < down_ * deep_ && !tiling_.is_lean; ++i) {
+      held.parts.push_back(own_tile(lines, i / deep_, i % deep_));
     }
     return held;
   }
@@ -83,7 +85,11 @@ class MatrixEngine final : public AttentionEngine {
       for (int d = 0; d < deep_; ++d) {
         const Expr other =
             lines(place).tile(Element::RightTile, 0, first + j * shape_.n, d * shape_.n / 2, true);
-        for (int i = 0; i < down_; ++i) multiply_add(scores[i], held.parts[(i * deep_) + d], other);
+        for (int i = 0; i < down_; ++i) {
+          multiply_add(scores[i],
+                       held.lines ? own_tile(*held.lines, i, d) : held.parts[(i * deep_) + d],
+                       other);
+        }
       }
       for (int i = 0; i < down_; ++i) {
         const Expr tile = scores[i];
@@ -151,6 +157,10 @@ class MatrixEngine final : public AttentionEngine {
  private:
   [[nodiscard]] const SharedLines& lines(int place) const { return place == 0 ? first_ : second_; }
   [[nodiscard]] U32 own_row() const { return thread() / subgroup_size_ * tiling_.part_rows; }
+  [[nodiscard]] Expr own_tile(const SharedLines& lines, int down, int deep) const {
+    return lines.tile(Element::LeftTile, 0, own_row() + down * shape_.m, deep * shape_.n / 2,
+                      false);
+  }
   [[nodiscard]] int elements() const { return static_cast<int>(layout_.elements.size()); }
 
   /// Where an element of a tile stands in `Weights`.
@@ -201,6 +211,7 @@ class MatrixEngine final : public AttentionEngine {
   int down_, across_, deep_;  ///< Tiles over a subgroup's rows, over a step, and over a head.
   SharedLines first_, second_;
   std::array<TileScale, 2> scales_;  ///< Of those two.
+  int held_end_ = second_.end();     ///< Of the own rows that stay in shared memory.
 };
 
 }  // namespace
@@ -210,11 +221,14 @@ std::unique_ptr<AttentionEngine> matrix_engine(const AttentionTiling& tiling, in
   return std::make_unique<MatrixEngine>(tiling, head_size, operands, lowering);
 }
 
-int matrix_engine_bytes(const AttentionTiling& tiling, int head_size, const Capabilities& device) {
+int matrix_engine_bytes(const AttentionTiling& tiling, AttentionPass pass, int head_size,
+                        const Capabilities& device) {
+  const int held = (pass == AttentionPass::Forward ? 1 : 2) * tiling.rows;
+  const int lines =
+      tiling.is_lean ? (2 * tiling.staged) + held : std::max(2 * tiling.staged, tiling.rows);
   return TileScale::kSharedBytes +
-         std::max(
-             SharedLines::Size{std::max(2 * tiling.staged, tiling.rows), head_size / 8}.bytes(),
-             drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
+         std::max(SharedLines::Size{lines, head_size / 8}.bytes(),
+                  drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
 }
 
 }  // namespace weft::gpu

@@ -36,7 +36,7 @@ class RegisterEngine final : public AttentionEngine {
   [[nodiscard]] F32 across_columns(Code /*combine*/, F32 value) const override { return value; }
   [[nodiscard]] Bool leads() const override { return equal(team_.member(), 0); }
 
-  [[nodiscard]] Held hold(const RowSource& own) const override {
+  [[nodiscard]] Held hold(const RowSource& own) override {
     Held held;
     for (const U32 row : rows()) {
       for (int v = 0; v < vectors_; ++v)

@@ -6,39 +6,71 @@
 namespace weft::gpu {
 namespace {
 
-/// Sizes count the unit's own tiles.
-std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, const MatrixShape& shape) {
-  std::vector<AttentionTiling> tilings{{4, 1, 4, 2, 0}};
+/// A thread holds one side's rows and a total for queries, both sides' for their gradient, and two
+/// totals as well for that of the keys.
+int slices_of(AttentionPass pass) { return 2 + static_cast<int>(pass); }
+
+std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, int head_size,
+                                            const Capabilities& device) {
+  const MatrixShape shape = *tile_shape(device);
+  // Sizes count the unit's own tiles.
+  const auto tiling_of = [&](int rows, int part_rows, int staged, int step) {
+    return AttentionTiling{rows * shape.m, part_rows * shape.m, staged * shape.n, step * shape.n,
+                           0};
+  };
+  std::vector<AttentionTiling> tilings{tiling_of(4, 1, 4, 2)};
   // A subgroup with two tiles of rows reads each streamed tile half as often, but keys have no room
   // for that.
-  if (pass == AttentionPass::Forward) tilings.push_back({8, 2, 4, 2, 0});
-  if (pass == AttentionPass::QueryGradient) tilings.push_back({8, 2, 4, 1, 0});
-  tilings.push_back({4, 1, 4, 4, 0});
-  tilings.push_back({8, 1, 4, 4, 0});
-  tilings.push_back({8, 1, 4, 2, 0});
-  for (AttentionTiling& tiling : tilings) {
-    for (int* extent : {&tiling.rows, &tiling.part_rows}) *extent *= shape.m;
-    for (int* extent : {&tiling.staged, &tiling.step}) *extent *= shape.n;
+  if (pass == AttentionPass::Forward) tilings.push_back(tiling_of(8, 2, 4, 2));
+  if (pass == AttentionPass::QueryGradient) tilings.push_back(tiling_of(8, 2, 4, 1));
+  tilings.push_back(tiling_of(4, 1, 4, 4));
+  tilings.push_back(tiling_of(8, 1, 4, 4));
+  tilings.push_back(tiling_of(8, 1, 4, 2));
+  std::vector lean{tiling_of(4, 1, 2, 1), tiling_of(8, 1, 2, 2), tiling_of(4, 1, 1, 1)};
+  if (device.registers >= kAmpleRegisters) {
+    lean = {tiling_of(4, 1, 2, 2), tiling_of(4, 1, 4, 4), tiling_of(8, 2, 2, 2)};
+  } else {
+    tilings.clear();
   }
+  for (AttentionTiling tiling : lean) {
+    tiling.is_lean = true;
+    tilings.push_back(tiling);
+  }
+  std::erase_if(tilings, [&](const AttentionTiling& tiling) {
+    return matrix_engine_bytes(tiling, pass, head_size, device) > device.shared_bytes ||
+           tiling.threads(device) > device.threads;
+  });
   return tilings;
 }
 
-/// A thread keeps two (forward), three or four slices of the head for each of its rows, about 128
-/// floats in all. More rows to a thread save reads of shared memory, but need more exchanges.
+/// How a team's member shares in the work: a slice of the head for each of some rows. More rows to
+/// a thread save reads of shared memory, but need more exchanges.
+struct Share {
+  int slice, rows, step;
+  int staged = 32;
+
+  /// About how many registers that takes. A gradient uses a step's streamed slices twice.
+  [[nodiscard]] int registers(AttentionPass pass) const {
+    constexpr int kAddresses = 48;
+    const int streamed = static_cast<int>(pass) * step * slice;
+    return (rows * ((slices_of(pass) * slice) + 8)) + streamed + kAddresses;
+  }
+};
+
 std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
                                               const Capabilities& device) {
-  struct Share {
-    int slice, rows, step;
-  };
   std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}, {16, 1, 4}, {8, 2, 4}, {8, 1, 4}};
   if (pass == AttentionPass::Forward)
     shares = {{16, 4, 4}, {32, 2, 8}, {16, 2, 4}, {16, 2, 8}, {32, 1, 4}, {8, 4, 4}, {16, 1, 4}};
+  shares = within_registers(shares, Share{8, 1, 2, 8}, device,
+                            [&](const Share& share) { return share.registers(pass); });
+  // Without shuffles, an exchange costs more than a spill does.
   if (device.subgroup_size == 0) shares = {{32, 1, 4}};
 
   std::vector<AttentionTiling> tilings;
-  for (const auto [slice, rows, step] : shares) {
+  for (const auto [slice, rows, step, staged] : shares) {
     const int team = power_of_two(ceil_div(head_size, slice), 16);
-    AttentionTiling tiling{128 / team * rows, rows, 32, step, team};
+    AttentionTiling tiling{128 / team * rows, rows, staged, step, team};
     const int room = std::min(device.shared_bytes, 16384);
     while (tiling.staged > step && register_engine_bytes(tiling, head_size, device) > room / 2) {
       tiling.staged /= 2;
@@ -52,7 +84,7 @@ std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
 
 std::string AttentionTiling::describe() const {
   return concat(team == 0 ? "matrix" : concat("team ", team), " rows ", rows, " parts ", part_rows,
-                " staged ", staged, " step ", step);
+                " staged ", staged, " step ", step, is_lean ? " lean" : "");
 }
 
 std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, AttentionPass pass,
@@ -63,11 +95,7 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   const bool one_type = k.dtype == q.dtype && v.dtype == q.dtype;
   std::vector<AttentionTiling> tilings;
   if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->n == 0) {
-    tilings = matrix_tilings(pass, *shape);
-    std::erase_if(tilings, [&](const AttentionTiling& tiling) {
-      return matrix_engine_bytes(tiling, head_size, device) > device.shared_bytes ||
-             tiling.threads(device) > device.threads;
-    });
+    tilings = matrix_tilings(pass, head_size, device);
   }
   std::ranges::copy(register_tilings(pass, head_size, device), std::back_inserter(tilings));
   return tilings;

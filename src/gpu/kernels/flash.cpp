@@ -84,7 +84,7 @@ void HeadBlock::Step::mask(Weights& scores, bool packed,
 // The online softmax: each query keeps its largest score so far, and the sums of weights and of
 // weighted values relative to that. Both shrink when a larger score arrives.
 void flash_forward(const HeadBlock& block, const FlashForward& problem) {
-  const AttentionEngine& engine = *block.engine;
+  AttentionEngine& engine = *block.engine;
   const std::vector<U32> queries = block.rows();
   const AttentionEngine::Held q = engine.hold(problem.queries);
   AttentionEngine::Totals totals = engine.zero_totals();

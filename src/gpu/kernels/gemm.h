@@ -47,6 +47,8 @@ struct GemmTiling {
   /// Whether a matrix unit's sums leave in a loop. That forgoes loading ahead, but a long epilogue
   /// then fits the instruction cache.
   bool is_rolled = false;
+  /// Whether a step along k is a loop too, which takes the fewest registers.
+  bool is_lean = false;
 
   [[nodiscard]] int parts() const { return (m / part_m) * (n / part_n); }
   [[nodiscard]] int threads(const Capabilities& device) const {

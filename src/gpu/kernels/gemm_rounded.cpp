@@ -174,30 +174,24 @@ class RegisterSums {
 
   void add_group(const LevelTile& a, const LevelTile& b, U32 buffer, U32 group) {
     const int vectors = rounding_.group / rounding_.levels_per_word() / 4;
-    const int columns = tiling_.part_n;
     std::vector<Expr> partials(totals_.size());
-    std::vector<std::vector<F32>> right_factors(columns);
-    for (int v = 0; v < vectors; ++v) {
-      const bool is_last = v == vectors - 1;
-      std::vector<U32> right(columns);
-      for (int j = 0; j < columns; ++j) {
-        right[j] = b.levels().load(buffer, column(j), group * vectors + v);
-        if (is_last) right_factors[j] = b.factors_of(buffer, group, column(j));
-      }
-      for (int i = 0; i < tiling_.part_m; ++i) {
-        const U32 row = tiling_.own_row() + i;
-        const U32 left = a.levels().load(buffer, row, group * vectors + v);
-        const auto left_factors = is_last ? a.factors_of(buffer, group, row) : std::vector<F32>();
-        for (int j = 0; j < columns; ++j) {
-          Expr& partial = partials[(i * columns) + j];
-          partial = with_products(partial, left, right[j], rounding_.is_bytes);
-          if (!is_last) continue;
-          Var<F32>& total = totals_[(i * columns) + j];
-          total = with_group(total, F32::from(fold_lanes(Code::Add, partial)), left_factors,
-                             right_factors[j]);
-        }
-      }
+    const auto add_vector = [&](U32 vector, bool ends_group) {
+      add_products(partials, a, b, {buffer, group, group * vectors + vector, ends_group});
+    };
+    add_vector(0, vectors == 1);
+    if (tiling_.is_lean && vectors > 2) {
+      std::vector<Var<Expr>> carried;
+      for (const Expr partial : partials) carried.emplace_back("partial", partial);
+      loop(1, vectors - 1, 1, [&](U32 vector) {
+        partials.assign(carried.begin(), carried.end());
+        add_vector(vector, false);
+        for (std::size_t i = 0; i < carried.size(); ++i) carried[i] = partials[i];
+      });
+      partials.assign(carried.begin(), carried.end());
+    } else {
+      for (int vector = 1; vector < vectors - 1; ++vector) add_vector(vector, false);
     }
+    if (vectors > 1) add_vector(vectors - 1, true);
   }
 
   void write(const GemmBlock& block) const {
@@ -211,6 +205,39 @@ class RegisterSums {
   }
 
  private:
+  struct Place {
+    U32 buffer, group, vector;
+    bool ends_group;
+  };
+
+  /// Adds one vector's products to the partial sums, and those to the totals if a group ends there.
+  void add_products(std::vector<Expr>& partials, const LevelTile& a, const LevelTile& b,
+                    const Place& at) {
+    const auto factors_of = [&](const LevelTile& tile, U32 line) {
+      return at.ends_group ? tile.factors_of(at.buffer, at.group, line) : std::vector<F32>();
+    };
+    const int columns = tiling_.part_n;
+    std::vector<U32> right(columns);
+    std::vector<std::vector<F32>> right_factors(columns);
+    for (int j = 0; j < columns; ++j) {
+      right[j] = b.levels().load(at.buffer, column(j), at.vector);
+      right_factors[j] = factors_of(b, column(j));
+    }
+    for (int i = 0; i < tiling_.part_m; ++i) {
+      const U32 row = tiling_.own_row() + i;
+      const U32 left = a.levels().load(at.buffer, row, at.vector);
+      const std::vector<F32> left_factors = factors_of(a, row);
+      for (int j = 0; j < columns; ++j) {
+        Expr& partial = partials[(i * columns) + j];
+        partial = with_products(partial, left, right[j], rounding_.is_bytes);
+        if (!at.ends_group) continue;
+        Var<F32>& total = totals_[(i * columns) + j];
+        total = with_group(total, F32::from(fold_lanes(Code::Add, partial)), left_factors,
+                           right_factors[j]);
+      }
+    }
+  }
+
   [[nodiscard]] U32 column(int j) const {
     const int across = tiling_.n / tiling_.part_n;
     return (thread() % across + j / 4 * across) * 4 + j % 4;

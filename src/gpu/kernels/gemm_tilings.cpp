@@ -20,22 +20,17 @@ std::vector<GemmTiling> float_tilings(const Product& product) {
   if (is_small(product))
     return {{32, 32, product.packing || product.k >= 512 ? quant::kUnit : 8, 4, 4}};
   if (product.packing) {
-    return {
-        {128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}, {64, 32, quant::kUnit, 4, 4}};
+    return {{128, 64, quant::kUnit, 8, 8}, {64, 32, quant::kUnit, 8, 4}};
   }
-  return {{128, 64, 16, 8, 8},
-          {128, 128, 16, 8, 8, 2},
-          {64, 64, 16, 8, 8},
-          {64, 64, 16, 8, 4},
-          {64, 64, 8, 4, 4}};
+  return {{128, 64, 16, 8, 8}, {128, 128, 16, 8, 8, 2}, {64, 64, 16, 8, 8}, {64, 64, 16, 8, 4}};
 }
 
 /// For bytes and short sums in registers. A step of 32 stands for one group or unit.
 std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
   std::vector<GemmTiling> tilings{
-      {64, 64, 64, 8, 4},   {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8}, {128, 128, 64, 8, 8, 2},
-      {128, 64, 64, 8, 8},  {64, 128, 64, 8, 8},   {64, 64, 128, 8, 4},  {128, 128, 128, 8, 8},
-      {128, 64, 64, 16, 4}, {64, 64, 32, 4, 4}};
+      {64, 64, 64, 8, 4},      {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8},
+      {128, 128, 64, 8, 8, 2}, {128, 64, 64, 8, 8},   {64, 128, 64, 8, 8},
+      {64, 64, 128, 8, 4},     {128, 128, 128, 8, 8}, {128, 64, 64, 16, 4}};
   if (product.m <= 32) tilings = {{product.m <= 16 ? 16 : 32, 64, 64, product.m <= 16 ? 2 : 4, 4}};
   for (GemmTiling& tiling : tilings) {
     tiling.k = std::max(tiling.k, left_rounding(product, method).group);
@@ -47,28 +42,24 @@ std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
 std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
                                        const MatrixShape& shape) {
   std::vector<GemmTiling> tilings{
-      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
+      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
   int least_depth = 1;
   if (product.packing) {
     tilings = {
-        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 4, 2, 2, 2}};
+        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 8, 2, 4, 2}};
     least_depth = quant::kUnit;
   }
   if (needs_leeway(method)) {
-    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2},
-               {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}, {8, 4, 2, 1, 2}};
+    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2}, {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}};
     least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
   }
   if (method == Method::Tiles && !product.packing) {
-    const GemmTiling lean = tilings.back();
-    tilings.pop_back();
     tilings.insert(tilings.end(),
                    {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {16, 8, 2, 4, 4}});
     for (GemmTiling tiling : std::vector(tilings)) {
       tiling.is_rolled = true;
       if (product.has_long_epilogue || product.k < 1024) tilings.push_back(tiling);
     }
-    tilings.push_back(lean);
   }
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
@@ -79,6 +70,20 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
     tiling.k = round_up(tiling.k * shape.k, least_depth);
   }
   return tilings;
+}
+
+/// For GPUs whose registers hold none of the others.
+GemmTiling leanest_tiling(const Product& product, Method method,
+                          const std::optional<MatrixShape>& shape) {
+  int depth = product.packing ? quant::kUnit : 8;
+  if (needs_leeway(method)) depth = std::max(quant::kUnit, left_rounding(product, method).group);
+  GemmTiling tiling{64, method == Method::Floats && product.packing ? 32 : 64, depth, 4, 4};
+  if (shape) tiling = {4 * shape->m, 32, round_up(depth, shape->k), shape->m, shape->n};
+  if (method == Method::ShortSums) tiling = {32, 64, depth, 2, 4};
+  if (is_small(product) && !shape) tiling.m = tiling.n = 32;
+  tiling.method = method;
+  tiling.is_lean = true;
+  return tiling;
 }
 
 bool can_use(Method method, const Product& product, const Capabilities& device) {
@@ -99,7 +104,7 @@ bool can_use(Method method, const Product& product, const Capabilities& device) 
 }
 
 /// About how many registers a thread takes: for its sums, for the operands that it is multiplying,
-/// for its share of the next tiles, and for addresses. `./check gpus` shows whether that suffices.
+/// for its share of the next tiles, and for addresses.
 int registers_for(const GemmTiling& tiling, const Product& product, const Capabilities& device) {
   constexpr int kAddresses = 24;
   const int threads = tiling.threads(device);
@@ -171,7 +176,7 @@ GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units
 /// A few rows by a large matrix, as in a decode step of a batch, are bound by reading that matrix.
 /// So one block has all rows, which reads each weight once, and steps along k by whole cache lines.
 /// It has few columns, and k is split until every unit has loads in flight.
-std::optional<GemmTiling> few_rows_tiling(const Product& product,
+std::optional<GemmTiling> few_rows_tiling(const Product& product, const Capabilities& device,
                                           const std::optional<MatrixShape>& shape, int units) {
   constexpr std::int64_t kLeastSide = 512;
   if (product.batch > 1 || product.m > (shape ? 2 * shape->m : 32) || product.packed_along_n ||
@@ -183,6 +188,10 @@ std::optional<GemmTiling> few_rows_tiling(const Product& product,
     const int rows = round_up(static_cast<int>(product.m), shape->m);
     tiling = {rows, 4 * shape->n, 8 * shape->k, rows, shape->n};
     tiling.method = Method::Tiles;
+    if (device.registers < Capabilities().registers) {
+      tiling.k = quant::kUnit;
+      tiling.part_m = shape->m;
+    }
   }
   // A unit holds more of the smaller workgroups.
   const std::int64_t wanted = std::int64_t{units} * (shape ? 2 : 8);
@@ -202,7 +211,8 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
   if (device.compute_units > 0) unit_counts = {device.compute_units};
   if (!needs_leeway(method)) {
-    const std::optional<GemmTiling> few_rows = few_rows_tiling(product, shape, unit_counts.back());
+    const std::optional<GemmTiling> few_rows =
+        few_rows_tiling(product, device, shape, unit_counts.back());
     if (few_rows && fits(*few_rows, product, device)) return {*few_rows};
   }
 
@@ -215,13 +225,8 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   for (GemmTiling& base : bases) base.method = method;
   std::erase_if(bases, [&](const GemmTiling& base) { return !fits(base, product, device); });
   if (bases.empty()) return {};
-  // The last of each list is the leanest. It is for GPUs whose registers hold none of the others.
-  const GemmTiling leanest = bases.back();
-  bases.pop_back();
-  std::erase_if(bases, [&](const GemmTiling& base) {
-    return device.registers < 256 && registers_for(base, product, device) > device.registers;
-  });
-  if (bases.empty()) bases = {leanest};
+  bases = within_registers(bases, leanest_tiling(product, method, shape), device,
+                           [&](const auto& base) { return registers_for(base, product, device); });
 
   std::vector<GemmTiling> tilings;
   for (const GemmTiling& base : bases) {

@@ -36,6 +36,12 @@ GemvPlan wide_plan(const Product& product, const Capabilities& device) {
   plan.outputs = power_of_two(product.batch * product.n * team.size / kBusyThreads, 4);
   if (!by_column) plan.outputs = power_of_two(product.n / 64, 8);
   plan.outputs = std::min(plan.outputs, 16 / power_of_two(product.m, 8));
+  // A step of a column in halves takes about eight registers.
+  if (by_column && !product.packing) {
+    plan.outputs =
+        std::min(plan.outputs,
+                 static_cast<int>(std::bit_floor<unsigned>(device.registers / (8 * plan.steps))));
+  }
   return plan;
 }
 

@@ -64,6 +64,17 @@ struct Choice {
   std::vector<Variant> variants{};
 };
 
+/// The plans that a thread's registers hold, by an estimate of what each needs. If there are none,
+/// it is `leanest`. `./check gpus` shows whether the estimates suffice.
+template <class Plan, class Estimate>
+[[nodiscard]] std::vector<Plan> within_registers(std::vector<Plan> plans, const Plan& leanest,
+                                                 const Capabilities& device, Estimate registers) {
+  std::erase_if(plans, [&](const Plan& plan) {
+    return device.registers < kAmpleRegisters && registers(plan) > device.registers;
+  });
+  return plans.empty() ? std::vector{leanest} : plans;
+}
+
 /// Collects the dispatches of a task.
 class Lowering {
  public:
