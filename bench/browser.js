@@ -20,7 +20,6 @@ async function medianRate(work, { warmup, seconds }) {
     while (performance.now() < end);
     return rates.sort((a, b) => a - b);
   };
-  await work(); // This one compiles and tunes.
   await repeat(warmup);
   const rates = await repeat(seconds);
   return rates[Math.floor(rates.length / 2)];
@@ -39,8 +38,12 @@ export default async function measure({ text, ...durations }) {
     const pieces = model.generate(freshPrompt(1), { maxTokens: DECODED_TOKENS });
     return (await Array.fromAsync(pieces)).at(-1).tokensPerSecond;
   };
+  // These compile and tune.
+  const firstPrompt = PROMPT_TOKENS / (await prefill());
+  await decode();
   return {
     device: weft.device,
+    firstPrompt,
     prefill: await medianRate(prefill, durations),
     decode: await medianRate(decode, durations),
     loss: (await model.score(text)).loss,

@@ -55,7 +55,9 @@ def main() -> int:
 
     is_right = True
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        model = write_model(options.weft, options.preset, options.type, options.models or Path(scratch))
+        model = write_model(
+            options.weft, options.preset, options.type, options.models or Path(scratch)
+        )
         score = ["score", "--model", str(model), "--text", TEXT, "--precision", "f32", "--json"]
         loss = json.loads(subprocess.check_output([options.weft, *score]))["loss"]
         files = {"/script.js": Path(__file__).with_suffix(".js"), "/model.gguf": model}
@@ -63,8 +65,11 @@ def main() -> int:
         for variant, flags in VARIANTS.items():
             command = [options.chromium, *FLAGS, *flags, f"--user-data-dir={scratch}/{variant}"]
             found = run_in_browser(command, options.site, files, arguments, options.timeout)
-            print(f"{variant} matrices, on {found['device']['name']}:", *found["device"]["features"])
+            print(
+                f"{variant} matrices, on {found['device']['name']}:", *found["device"]["features"]
+            )
             print(f"  prefill {found['prefill']:,.0f}, decode {found['decode']:,.0f} tokens/s")
+            print(f"  the first prompt took {found['firstPrompt']:.1f} s")
             print(f"  loss {found['loss']:.4f}, natively {loss:.4f}", flush=True)
             is_right &= abs(found["loss"] - loss) < 0.003
     return 0 if is_right else 1

@@ -72,6 +72,7 @@ class Report {
 
   [[nodiscard]] std::string text() const {
     std::vector<std::string> limits;
+    limits.reserve(gpu_.limits.size());
     for (const auto& [name, value] : gpu_.limits) limits.push_back(concat(name, '=', value));
     return concat(
         "Weft " WEFT_VERSION " on ", gpu_.id, " (", gpu_.name,

@@ -64,10 +64,10 @@ std::size_t parse_choice(const std::string& flag, const std::string& text,
 }
 
 std::uint64_t parse_bytes(const std::string& flag, const std::string& text) {
-  static const std::regex kSize(R"( *([0-9]{1,7}(\.[0-9]*)?|\.[0-9]+) *([kmgt])(i?b)? *)",
-                                std::regex::icase);
+  const std::regex size(R"( *([0-9]{1,7}(\.[0-9]*)?|\.[0-9]+) *([kmgt])(i?b)? *)",
+                        std::regex::icase);
   std::smatch parts;
-  if (std::regex_match(text, parts, kSize)) {
+  if (std::regex_match(text, parts, size)) {
     const auto power = std::string_view("kmgt").find(ascii::lower(parts.str(3))) + 1;
     const double bytes =
         std::ldexp(parse_number<double>(flag, parts.str(1), {0}), static_cast<int>(10 * power));

@@ -17,6 +17,7 @@
 namespace weft {
 
 /// How a KV cache holds keys and values. `Q8_0` takes a byte for each, and a scale for each 32.
+// NOLINTNEXTLINE(readability-identifier-naming)
 enum class KvType : std::uint8_t { F16, BF16, Q8_0 };
 
 /// The settings of a generator, which hold for all that it generates.

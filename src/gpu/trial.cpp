@@ -42,11 +42,13 @@ Trial::Trial(const Choice& choice, const std::vector<const Variant*>& variants,
   }
 }
 
-// The variants take turns, so that a card that is still raising its clocks favours none.
+// A card's clocks can rise fivefold at any moment. So the variants take turns, and a round in which
+// one has sped up is never the last.
 std::vector<Tuner::Timing> Trial::time(Driver& driver, Linker& linker, const Capabilities& device,
                                        const compiler::Slots& slots, std::uint64_t room,
                                        bool is_idle) const {
   constexpr int kRounds = 4;
+  constexpr int kMostRounds = 10;
   constexpr double kEnoughSeconds = 0.25;
   const std::uint64_t bytes = Workbench::bytes(slots, all_kernels_);
   const auto copies = static_cast<int>(
@@ -69,11 +71,17 @@ std::vector<Tuner::Timing> Trial::time(Driver& driver, Linker& linker, const Cap
   };
   std::vector<Tuner::Timing> timings = timings_;
   double spent = 0;
-  for (int round = 0; round < kRounds && (round < 2 || spent < kEnoughSeconds); ++round) {
+  bool has_sped_up = true;
+  for (int round = 0;
+       round < kMostRounds && (has_sped_up || (round < kRounds && spent < kEnoughSeconds));
+       ++round) {
+    has_sped_up = false;
     for (std::size_t i = 0; i < recordings.size(); ++i) {
-      const double seconds = seconds_of(*recordings[i]);
-      if (seconds > 0) timings[i].seconds = std::min(timings[i].seconds, seconds / copies);
-      spent += seconds * std::max(repeats, 1);
+      const double seconds = seconds_of(*recordings[i]) / copies;
+      if (seconds <= 0) continue;
+      has_sped_up = has_sped_up || seconds < 0.9 * timings[i].seconds;
+      timings[i].seconds = std::min(timings[i].seconds, seconds);
+      spent += seconds * copies * std::max(repeats, 1);
     }
   }
   return timings;

@@ -84,7 +84,7 @@ double Workbench::time(const Recordings& recordings, int repeats) const {
 }
 
 void Workbench::warm_up(const Recordings& recordings) const {
-  constexpr double kSeconds = 0.2;
+  constexpr double kSeconds = 0.4;
   const int repeats = repeats_for(recordings);
   for (double spent = 0; spent < kSeconds;) spent += time(recordings, repeats) * repeats;
 }

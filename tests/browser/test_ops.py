@@ -52,7 +52,9 @@ class OptionalFeatures(OpTest):
 
     def test_bytes_short_sums_and_matrix_tiles_equal_the_cpu(self) -> None:
         worker = self.open_probe()
-        self.assertLessEqual({"f16", "int8-dot", "matrix"}, set(worker.evaluate("probe.features()")))
+        self.assertLessEqual(
+            {"f16", "int8-dot", "matrix"}, set(worker.evaluate("probe.features()"))
+        )
         cases = worker.evaluate("probe.cases()")
         rounded = [(name, it["method"]) for name, it in cases.items() if it["method"]]
         tiled = [(it, "browser") for it in cases if re.match("(matmul|packed).*(mixed|bf16)", it)]

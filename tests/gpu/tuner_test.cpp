@@ -59,12 +59,17 @@ Tensors decode_attention(const Device& device) {
 
 class Tuning : public DeviceTest {
  protected:
+  int registers = gpu::kAmpleRegisters;
+
   /// A device that times every problem, and keeps its choices in this test's folder.
   Device open(std::uint64_t budget = 0) {
     api::OpenOptions options{.device = {.memory_budget = budget, .cache_folder = folder_.path()}};
     options.edit_backend = [](gpu::BackendOptions& backend) { backend.least_tuned_work = 0; };
     // With the number of units known, the cost model may leave only one tiling to time.
-    options.edit_capabilities = [](gpu::Capabilities& device) { device.compute_units = 0; };
+    options.edit_capabilities = [&](gpu::Capabilities& device) {
+      device.compute_units = 0;
+      device.registers = registers;
+    };
     return api::open_device(GetParam(), options);
   }
 
@@ -137,6 +142,16 @@ TEST_P(Tuning, EveryVariantOfAGemvIsRight) {
 
 TEST_P(Tuning, EveryVariantOfDecodeAttentionIsRight) {
   expect_every_variant_right(decode_attention, Precision::F32);
+}
+
+TEST_P(Tuning, EveryVariantForFewRegistersIsRight) {
+  registers = 96;
+  expect_every_variant_right([](const Device& device) {
+    Tensors results = attention_gradients(device);
+    results.push_back(product(device)[0]);
+    results.push_back(decode_attention(device)[0]);
+    return results;
+  });
 }
 
 TEST_P(Tuning, ChoicesAreKeptAndADamagedCacheIsIgnored) {

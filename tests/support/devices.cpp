@@ -29,6 +29,10 @@ Device open(const std::string& name) {
     options.edit_backend = [&](gpu::BackendOptions& backend) {
       backend.method = *std::ranges::find(gpu::kMethods, name.substr(at + 4), spelt);
     };
+    // Between them, the two drivers then try the lean tilings and the others.
+    if (name.starts_with("webgpu")) {
+      options.edit_capabilities = [](gpu::Capabilities& device) { device.registers = 96; };
+    }
     return api::open_device(name.substr(0, at), options);
   }
   if (name == "tiny_limits") {

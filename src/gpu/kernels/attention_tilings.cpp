@@ -14,27 +14,22 @@ std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, int head_size,
                                             const Capabilities& device) {
   const MatrixShape shape = *tile_shape(device);
   // Sizes count the unit's own tiles.
-  const auto tiling_of = [&](int rows, int part_rows, int staged, int step) {
-    return AttentionTiling{rows * shape.m, part_rows * shape.m, staged * shape.n, step * shape.n,
-                           0};
+  const auto tiling_of = [&](int rows, int part_rows, int staged, int step, bool is_lean = false) {
+    return AttentionTiling{rows * shape.m, part_rows * shape.m, staged * shape.n, step * shape.n, 0,
+                           is_lean};
   };
   std::vector<AttentionTiling> tilings{tiling_of(4, 1, 4, 2)};
   // A subgroup with two tiles of rows reads each streamed tile half as often, but keys have no room
   // for that.
-  if (pass == AttentionPass::Forward) tilings.push_back(tiling_of(8, 2, 4, 2));
-  if (pass == AttentionPass::QueryGradient) tilings.push_back(tiling_of(8, 2, 4, 1));
-  tilings.push_back(tiling_of(4, 1, 4, 4));
-  tilings.push_back(tiling_of(8, 1, 4, 4));
-  tilings.push_back(tiling_of(8, 1, 4, 2));
-  std::vector lean{tiling_of(4, 1, 2, 1), tiling_of(8, 1, 2, 2), tiling_of(4, 1, 1, 1)};
-  if (device.registers >= kAmpleRegisters) {
-    lean = {tiling_of(4, 1, 2, 2), tiling_of(4, 1, 4, 4), tiling_of(8, 2, 2, 2)};
-  } else {
-    tilings.clear();
+  if (pass == AttentionPass::Forward) {
+    tilings.push_back(tiling_of(8, 2, 4, 2));
+    tilings.push_back(tiling_of(4, 1, 4, 4));
   }
-  for (AttentionTiling tiling : lean) {
-    tiling.is_lean = true;
-    tilings.push_back(tiling);
+  if (pass == AttentionPass::QueryGradient) tilings.push_back(tiling_of(8, 2, 4, 1));
+  if (head_size > 64) tilings.push_back(tiling_of(4, 1, 2, 2, true));
+  if (device.registers < kAmpleRegisters) {
+    tilings = {tiling_of(4, 1, 2, 1, true), tiling_of(8, 1, 2, 2, true),
+               tiling_of(4, 1, 1, 1, true)};
   }
   std::erase_if(tilings, [&](const AttentionTiling& tiling) {
     return matrix_engine_bytes(tiling, pass, head_size, device) > device.shared_bytes ||
@@ -59,10 +54,13 @@ struct Share {
 
 std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
                                               const Capabilities& device) {
-  std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}, {16, 1, 4}, {8, 2, 4}, {8, 1, 4}};
-  if (pass == AttentionPass::Forward)
-    shares = {{16, 4, 4}, {32, 2, 8}, {16, 2, 4}, {16, 2, 8}, {32, 1, 4}, {8, 4, 4}, {16, 1, 4}};
-  shares = within_registers(shares, Share{8, 1, 2, 8}, device,
+  std::vector<Share> shares{{16, 2, 4}, {32, 1, 4}, {8, 2, 4}};
+  Share leanest = pass == AttentionPass::KeyGradient ? Share{8, 1, 2, 8} : Share{8, 1, 4};
+  if (pass == AttentionPass::Forward) {
+    shares = {{16, 4, 4}, {32, 2, 8}, {16, 2, 8}};
+    leanest = {16, 1, 4};
+  }
+  shares = within_registers(shares, leanest, device,
                             [&](const Share& share) { return share.registers(pass); });
   // Without shuffles, an exchange costs more than a spill does.
   if (device.subgroup_size == 0) shares = {{32, 1, 4}};
@@ -97,7 +95,10 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->n == 0) {
     tilings = matrix_tilings(pass, head_size, device);
   }
-  std::ranges::copy(register_tilings(pass, head_size, device), std::back_inserter(tilings));
+  std::vector<AttentionTiling> others = register_tilings(pass, head_size, device);
+  if (tilings.empty()) return others;
+  // One tiling in registers shows whether those can compete with the matrix unit.
+  tilings.push_back(others.front());
   return tilings;
 }
 

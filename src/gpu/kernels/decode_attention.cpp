@@ -23,12 +23,10 @@ struct DecodePlan {
   std::int64_t splits = 1;
   int threads = 256;
   int unroll = 4;  ///< Positions in flight per team.
-  int bundles = 1;
-  bool ahead = false;
 
+  bool operator==(const DecodePlan&) const = default;
   [[nodiscard]] std::string describe() const {
-    return concat("heads ", heads, " splits ", splits, " threads ", threads, " unroll ", unroll,
-                  " bundles ", bundles, " ahead ", ahead);
+    return concat("heads ", heads, " splits ", splits, " threads ", threads, " unroll ", unroll);
   }
 };
 
@@ -136,14 +134,13 @@ class HeadSums {
 void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& plan,
                    const View& output) {
   const std::int64_t heads = problem.q.shape[2];
-  const std::int64_t bundles = heads / plan.heads / plan.bundles;
+  const std::int64_t bundles = heads / plan.heads;
   const bool is_split = plan.splits > 1;
   const Team team = head_team(problem);
-  const Team teams{plan.threads / team.size / plan.bundles, team.size * plan.bundles};
+  const Team teams{plan.threads / team.size, team.size};
   // Neighbouring workgroups take the same positions, whose heads lie together in the cache.
   const U32 group = k.launch(problem.q.shape[0] * plan.splits * bundles, plan.threads);
-  const U32 first_head =
-      (group % bundles * plan.bundles + thread() / team.size % plan.bundles) * plan.heads;
+  const U32 first_head = group % bundles * plan.heads;
   const U32 split = group / bundles % plan.splits;
   const U32 batch = group / (bundles * plan.splits);
   const U32 key_head = first_head / problem.heads_per_key();
@@ -181,52 +178,27 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
   };
   if (is_split) store_token();
 
-  const auto position_of = [&](U32 first, int i) {
-    return first + teams.member() + i * teams.size;
-  };
-  const auto fetch = [&](U32 first) {
-    std::vector<std::vector<Expr>> parts;
-    for (int i = 0; i < 2 * plan.unroll; ++i) {
-      const U32 position = position_of(first, i / 2);
-      parts.push_back(sequence.entry(position, i % 2, key_head)
-                          .only_if(position < sequence.start)
-                          .fetch(element));
-    }
-    return parts;
-  };
-  const HeadRow any_entry = sequence.entry(0, 0, 0);
-  const auto add = [&](U32 first, const std::vector<std::vector<Expr>>& parts) {
+  const auto add_positions = [&](U32 first) {
     std::vector<U32> positions(plan.unroll);
-    for (int i = 0; i < plan.unroll; ++i) positions[i] = position_of(first, i);
+    std::vector<std::vector<Expr>> fetched;
+    for (int i = 0; i < plan.unroll; ++i) {
+      positions[i] = first + teams.member() + i * teams.size;
+      for (int which = 0; which < 2; ++which) {
+        const HeadRow entry = sequence.entry(positions[i], which, key_head);
+        fetched.push_back(entry.only_if(positions[i] < sequence.start).fetch(element));
+      }
+    }
+    const HeadRow any_entry = sequence.entry(0, 0, 0);
     std::array<std::vector<Slice>, 2> stored;
-    for (int i = 0; i < 2 * plan.unroll; ++i) stored[i % 2].push_back(any_entry.decode(parts[i]));
+    for (int i = 0; i < 2 * plan.unroll; ++i) stored[i % 2].push_back(any_entry.decode(fetched[i]));
     for (HeadSums& own : sums) own.add(stored[0], stored[1], U32::of(positions) < sequence.start);
   };
   // The first loads stand outside the loop, so that they need not wait for the span's.
   const std::int64_t stride = std::int64_t{teams.size} * plan.unroll;
   const std::int64_t step = plan.splits * stride;
   const U32 begin = sequence.band().keys_of(0).begin + split * stride;
-  if (plan.ahead) {
-    std::vector<std::vector<Var<Expr>>> next;
-    for (const std::vector<Expr>& part : fetch(begin)) {
-      next.emplace_back();
-      for (const Expr value : part) next.back().emplace_back("fetched", value);
-    }
-    loop(begin, sequence.start, step, [&](U32 first) {
-      std::vector<std::vector<Expr>> parts;
-      for (const auto& part : next) parts.emplace_back(part.begin(), part.end());
-      when(first + step < sequence.start, [&] {
-        const auto later = fetch(first + step);
-        for (std::size_t i = 0; i < next.size(); ++i) {
-          for (std::size_t j = 0; j < next[i].size(); ++j) next[i][j] = later[i][j];
-        }
-      });
-      add(first, parts);
-    });
-  } else {
-    add(begin, fetch(begin));
-    loop(begin + step, sequence.start, step, [&](U32 first) { add(first, fetch(first)); });
-  }
+  add_positions(begin);
+  loop(begin + step, sequence.start, step, add_positions);
 
   const Operand results = k.operand("results", output);
   for (int i = 0; i < plan.heads; ++i) {
@@ -280,42 +252,25 @@ std::vector<DecodePlan> decode_plans(const CachedProblem& problem, const Capabil
   constexpr std::int64_t kMostUnsplit = 512;
   if (problem.reach() <= kMostUnsplit) return {{}};
 
-  // Each head takes about 24 registers.
-  int together = std::min<int>(static_cast<int>(problem.heads_per_key()), device.registers / 32);
+  // A head takes about 24 registers, and a position in flight 20.
+  const int unroll = device.registers > Capabilities().registers ? 4 : 2;
+  int together = std::min(
+      {static_cast<int>(problem.heads_per_key()), 8, (device.registers - (20 * unroll)) / 24});
   while (problem.heads_per_key() % together != 0) --together;
   std::vector<DecodePlan> plans;
-  const auto add = [&](int heads, std::int64_t busy_groups, int threads, int unroll, int each,
-                       bool ahead) {
-    while (problem.q.shape[2] / heads % each != 0 || each * head_team(problem).size > threads)
-      each /= 2;
-    const std::int64_t bundles = problem.q.shape[0] * problem.q.shape[2] / heads / each;
-    const int stride = threads / head_team(problem).size * unroll / each;
+  const auto add = [&](int heads, std::int64_t busy_groups, int threads) {
+    const std::int64_t bundles = problem.q.shape[0] * problem.q.shape[2] / heads;
+    const int stride = threads / head_team(problem).size * unroll;
     const std::int64_t most =
         std::min<std::int64_t>(ceil_div<std::int64_t>(problem.reach(), stride), 256);
-    const DecodePlan plan{heads,   std::clamp<std::int64_t>(busy_groups / bundles, 1, most),
-                          threads, unroll,
-                          each,    ahead};
-    const auto is_same = [&](const DecodePlan& other) {
-      return other.describe() == plan.describe();
-    };
-    if (std::ranges::none_of(plans, is_same)) plans.push_back(plan);
+    const DecodePlan plan{heads, std::clamp<std::int64_t>(busy_groups / bundles, 1, most), threads,
+                          unroll};
+    if (std::ranges::count(plans, plan) == 0) plans.push_back(plan);
   };
-  for (const int each : {1, 4}) {
-    for (const bool ahead : {false, true}) {
-      add(together, 264, 256, 4, each, ahead);
-      add(together, 264, 256, 2, each, ahead);
-      add(together, 132, 256, 4, each, ahead);
-      add(together, 528, 128, 4, each, ahead);
-      add(together, 396, 128, 4, each, ahead);
-      add(together, 264, 128, 4, each, ahead);
-    }
-  }
-  add(together, 264, 256, 4, 8, true);
-  add(together, 132, 512, 2, 8, true);
-  add(together, 132, 512, 2, 1, true);
-  add(1, 512, 256, 4, 1, false);
-  add(1, 528, 256, 4, 4, true);
-  add(2, 528, 256, 4, 2, false);
+  add(together, 264, 256);
+  add(together, 264, 128);
+  add(together, 528, 128);
+  add(1, 512, 256);
   return plans;
 }
 

@@ -44,10 +44,7 @@ struct GemmTiling {
   int buffers = 1;
   int splits = 1;  ///< Workgroups that share a block, each with a range of k.
   Method method = Method::Floats;
-  /// Whether a matrix unit's sums leave in a loop. That forgoes loading ahead, but a long epilogue
-  /// then fits the instruction cache.
-  bool is_rolled = false;
-  /// Whether a step along k is a loop too, which takes the fewest registers.
+  /// Whether the terms of a group are added in a loop, which takes the fewest registers.
   bool is_lean = false;
 
   [[nodiscard]] int parts() const { return (m / part_m) * (n / part_n); }

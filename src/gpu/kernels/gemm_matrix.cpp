@@ -134,9 +134,11 @@ void write_tiles(const GemmBlock& block, const GemmTiling& tiling, const MatrixS
                   block.write(row_of(first) + row, column_of(first) + column, four * unit);
                 });
   };
-  if (!tiling.is_rolled) prepare(0);
+  // A loop forgoes loading ahead, but a long epilogue then fits the instruction cache.
+  const bool is_rolled = block.product.has_long_epilogue && down * across >= 16;
+  if (!is_rolled) prepare(0);
   barrier();
-  if (tiling.is_rolled) {
+  if (is_rolled) {
     return loop(0, down * across, stretch, [&](U32 first) {
       prepare(first);
       drain(first);

@@ -181,6 +181,7 @@ class RegisterSums {
     add_vector(0, vectors == 1);
     if (tiling_.is_lean && vectors > 2) {
       std::vector<Var<Expr>> carried;
+      carried.reserve(partials.size());
       for (const Expr partial : partials) carried.emplace_back("partial", partial);
       loop(1, vectors - 1, 1, [&](U32 vector) {
         partials.assign(carried.begin(), carried.end());

@@ -27,10 +27,9 @@ std::vector<GemmTiling> float_tilings(const Product& product) {
 
 /// For bytes and short sums in registers. A step of 32 stands for one group or unit.
 std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
-  std::vector<GemmTiling> tilings{
-      {64, 64, 64, 8, 4},      {64, 64, 64, 8, 4, 2}, {128, 128, 64, 8, 8},
-      {128, 128, 64, 8, 8, 2}, {128, 64, 64, 8, 8},   {64, 128, 64, 8, 8},
-      {64, 64, 128, 8, 4},     {128, 128, 128, 8, 8}, {128, 64, 64, 16, 4}};
+  std::vector<GemmTiling> tilings{{64, 64, 64, 8, 4}, {128, 128, 64, 8, 8}};
+  if (method == Method::Bytes)
+    tilings = {{64, 64, 64, 8, 4}, {128, 128, 128, 8, 8}, {128, 64, 64, 8, 8}};
   if (product.m <= 32) tilings = {{product.m <= 16 ? 16 : 32, 64, 64, product.m <= 16 ? 2 : 4, 4}};
   for (GemmTiling& tiling : tilings) {
     tiling.k = std::max(tiling.k, left_rounding(product, method).group);
@@ -40,26 +39,19 @@ std::vector<GemmTiling> rounded_tilings(const Product& product, Method method) {
 
 /// Sizes count the unit's own tiles, so a smaller unit gets smaller blocks.
 std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
-                                       const MatrixShape& shape) {
+                                       const Capabilities& device) {
+  const MatrixShape shape = *tile_shape(device, method);
   std::vector<GemmTiling> tilings{
-      {8, 8, 2, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
+      {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {8, 8, 4, 2, 4}, {8, 16, 2, 4, 4}, {4, 4, 4, 2, 2}};
   int least_depth = 1;
   if (product.packing) {
-    tilings = {
-        {8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}, {8, 8, 2, 4, 2}};
+    tilings = {{8, 8, 2, 4, 4}, {8, 8, 4, 4, 4}, {16, 4, 4, 4, 4}, {4, 4, 4, 2, 2}};
+    if (device.registers < kAmpleRegisters) tilings.push_back({8, 8, 2, 4, 2});
     least_depth = quant::kUnit;
   }
   if (needs_leeway(method)) {
-    tilings = {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 2}, {8, 4, 2, 2, 2}, {8, 4, 4, 4, 2}, {4, 4, 2, 2, 2}};
+    tilings = {{8, 8, 4, 4, 2}, {4, 4, 2, 2, 2}};
     least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
-  }
-  if (method == Method::Tiles && !product.packing) {
-    tilings.insert(tilings.end(),
-                   {{8, 8, 2, 4, 2}, {8, 8, 4, 4, 4}, {8, 8, 2, 4, 4, 2}, {16, 8, 2, 4, 4}});
-    for (GemmTiling tiling : std::vector(tilings)) {
-      tiling.is_rolled = true;
-      if (product.has_long_epilogue || product.k < 1024) tilings.push_back(tiling);
-    }
   }
   if (is_small(product)) tilings = {{2, 2, 2, 1, 1}};
   for (GemmTiling& tiling : tilings) {
@@ -218,7 +210,7 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
 
   std::vector<GemmTiling> bases;
   if (shape) {
-    bases = matrix_tilings(product, method, *shape);
+    bases = matrix_tilings(product, method, device);
   } else {
     bases = needs_leeway(method) ? rounded_tilings(product, method) : float_tilings(product);
   }
@@ -254,8 +246,7 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
 
 std::string GemmTiling::describe() const {
   return concat(method == Method::Floats ? "" : concat(name_of(method), " "), m, "×", n, "×", k,
-                " parts ", part_m, "×", part_n, " buffers ", buffers, " splits ", splits,
-                is_rolled ? " rolled" : "");
+                " parts ", part_m, "×", part_n, " buffers ", buffers, " splits ", splits);
 }
 
 std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities& device) {
@@ -270,7 +261,12 @@ std::vector<GemmTiling> gemm_tilings(const Product& product, const Capabilities&
   std::vector<GemmTiling> tilings;
   for (const Method method : order) {
     if (!can_use(method, product, device)) continue;
-    std::ranges::copy(tilings_of(method, product, device), std::back_inserter(tilings));
+    std::vector<GemmTiling> own = tilings_of(method, product, device);
+    // Beside a matrix unit, one tiling in registers shows whether those can compete.
+    const bool has_tiles = !tilings.empty() && tilings[0].method == Method::Tiles;
+    if (has_tiles && !uses_matrix_unit(method) && own.size() > 1)
+      own.erase(own.begin() + 1, own.end());
+    std::ranges::copy(own, std::back_inserter(tilings));
   }
   return tilings;
 }

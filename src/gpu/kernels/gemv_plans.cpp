@@ -86,24 +86,12 @@ std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& dev
     if (std::ranges::none_of(plans, is_same)) plans.push_back(plan);
   };
   add(Method::Floats, {256, 32, 4, 1});
-  add(Method::Floats, {512, 32, 2, 2});
   if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
-  for (const Sizes sizes : {Sizes{256, 32, 4, 1},
-                            {256, 32, 4, 2},
-                            {256, 32, 2, 2},
-                            {512, 32, 2, 2},
-                            {512, 32, 1, 4},
-                            {512, 32, 4, 2},
-                            {512, 64, 4, 2},
-                            {1024, 32, 1, 4},
-                            {1024, 64, 2, 2},
-                            {1024, 128, 4, 1},
-                            {1024, 64, 1, 4},
-                            {256, 32, 8, 1},
-                            {1024, 32, 4, 1},
-                            {1024, 32, 2, 2}}) {
-    add(Method::Bytes, sizes);
-  }
+  // Few columns need a team each. Deep ones share x among more threads.
+  std::array sizes{Sizes{256, 32, 2, 2}, Sizes{512, 32, 1, 4}, Sizes{256, 32, 4, 1},
+                   Sizes{1024, 64, 2, 2}};
+  if (product.n * 32 < kBusyThreads) std::swap(sizes[0], sizes[1]);
+  for (const Sizes& size : sizes) add(Method::Bytes, size);
   return plans;
 }
 

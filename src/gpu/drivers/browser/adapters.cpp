@@ -19,6 +19,12 @@ int least_of(std::string_view one, std::string_view other) {
   return clamp_to_int(static_cast<std::uint32_t>(std::min(property(one), property(other))));
 }
 
+std::uint32_t vendor_named(std::string_view name) {
+  if (name == "nvidia") return kNvidia;
+  if (name == "amd") return kAmd;
+  return name == "intel" ? kIntel : 0;
+}
+
 std::vector<MatrixShape> matrix_shapes() {
   const std::string bytes = javascript::call_for_bytes("matrixShapes");
   std::vector<MatrixShape> shapes;
@@ -29,7 +35,6 @@ std::vector<MatrixShape> matrix_shapes() {
 
 /// Browsers round timestamps to about 100 µs, longer than most kernels, so none are taken.
 Capabilities capabilities() {
-  const std::string maker = javascript::call_for_bytes("adapterVendor");
   const bool has_subgroups = property("subgroups") != 0;
   Capabilities device{
       .language = Language::Wgsl,
@@ -39,9 +44,7 @@ Capabilities capabilities() {
       .grid_extent = static_cast<std::uint32_t>(property("maxComputeWorkgroupsPerDimension")),
       .threads = least_of("maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX"),
       .shared_bytes = static_cast<int>(property("maxComputeWorkgroupStorageSize")),
-      .registers = registers_of(maker == "nvidia" ? kNvidia
-                                : maker == "amd"  ? kAmd
-                                                  : 0),
+      .registers = registers_of(vendor_named(javascript::call_for_bytes("adapterVendor"))),
       .f16 = property("shader-f16") != 0,
       .byte_dots = property("packed_4x8_integer_dot_product") != 0,
       .subgroup_size = has_subgroups ? static_cast<int>(property("subgroupMinSize")) : 0,
