@@ -45,6 +45,7 @@ constexpr int kStepUnits = hn::MaxLanes(kFloats);
 constexpr int kVectorUnits = kStepUnits / 4;
 /// The levels of a non-linear format are raised by this, so that all codes are unsigned.
 constexpr int kNonLinearZero = 128;
+/// A level of x is 256 · its second byte + its first.
 constexpr int kPlanes = 2;
 
 /// What x has for one step.
@@ -64,7 +65,7 @@ HWY_INLINE Words per_lane(const Value& value) {
 
 /// Rounds a unit into its place in a step. Its scale is not finite unless all values are.
 void round_unit(const float* x, int unit, Step& step) {
-  constexpr float kTop = kPlanes == 1 ? 127 : 127 * 256;
+  constexpr float kTop = 127 * 256;
   // Magnitudes are ordered as their bits are, with a NaN above all. The least keeps the scale
   // normal.
   auto peaks = hn::Set(kIntegers, std::bit_cast<std::int32_t>(0x1p-110F));
@@ -80,14 +81,11 @@ void round_unit(const float* x, int unit, Step& step) {
   for (int half = 0; half < 2; ++half) {
     Integers sum = hn::Zero(kIntegers);
     WEFT_UNROLLED for (int i = half * kUnit / 2; i < (half + 1) * kUnit / 2; i += kStepUnits) {
-      Integers levels = hn::NearestInt(hn::LoadU(kFloats, x + i) * inverse);
+      const Integers levels = hn::NearestInt(hn::LoadU(kFloats, x + i) * inverse);
+      const Integers upper = hn::ShiftRight<8>(levels + hn::Set(kIntegers, 128));
+      hn::StoreU(hn::DemoteTo(kNarrow, levels - hn::ShiftLeft<8>(upper)), kNarrow, bytes[0] + i);
+      hn::StoreU(hn::DemoteTo(kNarrow, upper), kNarrow, bytes[1] + i);
       sum += levels;
-      if constexpr (kPlanes == 2) {
-        const Integers upper = hn::ShiftRight<8>(levels + hn::Set(kIntegers, 128));
-        hn::StoreU(hn::DemoteTo(kNarrow, upper), kNarrow, bytes[1] + i);
-        levels -= hn::ShiftLeft<8>(upper);
-      }
-      hn::StoreU(hn::DemoteTo(kNarrow, levels), kNarrow, bytes[0] + i);
     }
     step.sums[half][unit] = hn::ReduceSum(kIntegers, sum);
   }
@@ -245,30 +243,47 @@ HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x
   return hn::MulAdd(offset, block_factors<F>(blocks_plane, unit, 1), scaled);
 }
 
+/// A core reads memory faster in several streams than in one, so it takes rows that lie far apart.
 template <Format F>
 HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float* y) {
+  constexpr int kStreams = 2;
   constexpr int kLineWords = 16;
+  constexpr int kAheadWords = 1024;
   constexpr int kStepLines = ceil_div(kStepUnits * (F.low_bits + F.high_bits + 1), kLineWords);
-  const std::int64_t units = weights.width / kUnit;
+  const std::int64_t steps = weights.width / kUnit / kStepUnits;
   const quant::Planes planes = quant::planes_of(F, weights.width);
-  for (std::int64_t n = 0; n < weights.words.rows; ++n) {
-    const auto* row = weights.words.at<Word>(n);
-    // The planes of a row are several short streams, which the processor does not foresee.
-    const Word* ahead = row + 1024;
-    Floats total = hn::Zero(kFloats);
-    const Step* step = x;
-    for (std::int64_t unit = 0; unit < units; unit += kStepUnits, ++step) {
-      WEFT_UNROLLED for (int i = 0; i < kStepLines; ++i, ahead += kLineWords) hwy::Prefetch(ahead);
-      const Word* low = row + (unit * F.low_bits);
-      const Word* high = row + planes.high + (unit * F.high_bits);
-      const std::array<Integers, 2> sums =
-          half_sums(lane_sums<F>(low, high, *step, 0), lane_sums<F>(low, high, *step, 1),
-                    lane_sums<F>(low, high, *step, 2), lane_sums<F>(low, high, *step, 3));
-      total =
-          hn::MulAdd(scaled_sums<F>(sums, *step, row + planes.groups, row + planes.blocks, unit),
-                     hn::LoadU(kFloats, step->scales), total);
+  const std::int64_t each = ceil_div<std::int64_t>(weights.words.rows, kStreams);
+  for (std::int64_t first = 0; first < each; ++first) {
+    const auto row_of = [&](int stream) {
+      return std::min(first + (stream * each), weights.words.rows - 1);
+    };
+    Floats totals[kStreams];
+    const Word* rows[kStreams];
+    WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) {
+      totals[i] = hn::Zero(kFloats);
+      rows[i] = weights.words.at<Word>(row_of(i));
     }
-    y[n] = hn::ReduceSum(kFloats, total);
+    for (std::int64_t step = 0; step < steps; ++step) {
+      const std::int64_t unit = step * kStepUnits;
+      const Step& own = x[step];
+      WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) {
+        const Word* row = rows[i];
+        // The planes of a row are several short streams, which the processor does not foresee.
+        WEFT_UNROLLED for (int line = 0; line < kStepLines; ++line) {
+          hwy::Prefetch(row + kAheadWords + (((step * kStepLines) + line) * kLineWords));
+        }
+        const Word* low = row + (unit * F.low_bits);
+        const Word* high = row + planes.high + (unit * F.high_bits);
+        const std::array<Integers, 2> sums =
+            half_sums(lane_sums<F>(low, high, own, 0), lane_sums<F>(low, high, own, 1),
+                      lane_sums<F>(low, high, own, 2), lane_sums<F>(low, high, own, 3));
+        totals[i] =
+            hn::MulAdd(scaled_sums<F>(sums, own, row + planes.groups, row + planes.blocks, unit),
+                       hn::LoadU(kFloats, own.scales), totals[i]);
+      }
+    }
+    WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) y[row_of(i)] =
+        hn::ReduceSum(kFloats, totals[i]);
   }
 }
 
