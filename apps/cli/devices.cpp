@@ -31,7 +31,7 @@ class Devices final : public Command {
   Usage usage(Session& session) override {
     return {"devices",
             "List the devices that --device can name, or check one",
-            "weft devices --check",
+            "weft devices --json",
             {switch_flag("--check", checks_,
                          "Compare each kind of kernel on a GPU with the CPU, and time a few"),
              session.device_flag()}};

@@ -25,7 +25,7 @@ TEST(MemoryFlag, NeedsAUnit) {
 TEST(MemoryFlag, IsFinalOnTheCpu) {
   const TinyModel model;
   EXPECT_TRUE(
-      refuses(model.on_cpu("generate", {"--prompt", "a", "--memory", "1K"}), 1, {"memory"}));
+      refuses(model.on_cpu("generate", {"--prompt", "a", "--memory", "1K"}), 1, {"1.0 KiB left"}));
 }
 
 #if WEFT_TEST_WEBGPU

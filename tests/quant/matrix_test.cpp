@@ -59,12 +59,12 @@ TEST(QuantizedMatrix, DecodesAnyBlockAsTheHostDoes) {
   }
 }
 
-/// The CPU rounds each 32 activations to whole multiples of 1 / 32767 of their peak. These are such
+/// The CPU rounds each 32 activations to whole multiples of 1 / 32512 of their peak. These are such
 /// multiples already, so a product with them is as exact as one in f32.
 Tensor unrounded_activations(const Shape& shape) {
   std::vector<float> values = random_values(element_count(shape), 3);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = i % 32 == i / 32 % 32 ? 1 : std::round(values[i] * 32767) / 32767;
+    values[i] = i % 32 == i / 32 % 32 ? 1 : std::round(values[i] * 32512) / 32512;
   }
   return tensor(values, shape, device());
 }

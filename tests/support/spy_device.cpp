@@ -170,7 +170,7 @@ std::vector<std::string> SpyDevice::take_names() {
     const std::string name = task.op ? task.op->describe() : "map";
     const bool is_product = name.find("matmul") != std::string::npos;
     const char* prefix = task.norm ? "norm+" : (task.prologue && is_product ? "map+" : "");
-    names.push_back(prefix + name.substr(0, name.find('(')));
+    names.push_back(prefix + name.substr(0, name.find_first_of("( ")));
   }
   return names;
 }

@@ -65,7 +65,6 @@ HWY_INLINE Words per_lane(const Value& value) {
 
 /// Rounds a unit into its place in a step. Its scale is not finite unless all values are.
 void round_unit(const float* x, int unit, Step& step) {
-  constexpr float kTop = 127 * 256;
   // Magnitudes are ordered as their bits are, with a NaN above all. The least keeps the scale
   // normal.
   auto peaks = hn::Set(kIntegers, std::bit_cast<std::int32_t>(0x1p-110F));
@@ -73,8 +72,8 @@ void round_unit(const float* x, int unit, Step& step) {
     peaks = hn::Max(peaks, hn::BitCast(kIntegers, hn::Abs(hn::LoadU(kFloats, x + i))));
   }
   const Floats peak = hn::BitCast(kFloats, hn::MaxOfLanes(kIntegers, peaks));
-  const Floats inverse = hn::Set(kFloats, kTop) / peak;
-  step.scales[unit] = hn::GetLane(peak) * (1 / kTop);
+  const Floats inverse = hn::Set(kFloats, kLargestLevel) / peak;
+  step.scales[unit] = hn::GetLane(peak) * (1 / kLargestLevel);
 
   constexpr hn::Rebind<std::int8_t, decltype(kFloats)> kNarrow;
   std::int8_t bytes[kPlanes][kUnit];

@@ -46,7 +46,6 @@ using Words = hn::Vec<decltype(kWords)>;
 /// Rounds one unit, and returns its scale. That is not finite unless all values are.
 HWY_INLINE float round_unit(const float* x, std::int16_t* levels) {
   using narrow::kFloats, narrow::kIntegers, narrow::kLanes, narrow::kShorts;
-  constexpr float kLargestLevel = 32767;
   constexpr float kLeastPeak = 0x1p-110F;  // Keeps the scale and its inverse normal.
 
   // Magnitudes are ordered as their bits are, with a NaN above all.

@@ -70,9 +70,9 @@ std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
     const int team = power_of_two(ceil_div(head_size, slice), 16);
     AttentionTiling tiling{128 / team * rows, rows, staged, step, team};
     const int room = std::min(device.shared_bytes, 16384);
-    while (tiling.staged > step && register_engine_bytes(tiling, head_size, device) > room / 2) {
-      tiling.staged /= 2;
-    }
+    const auto bytes = [&] { return register_engine_bytes(tiling, head_size, device); };
+    while (tiling.staged > step && bytes() > room / 2) tiling.staged /= 2;
+    if (bytes() > room) tiling.staged = tiling.step = step / 2;
     tilings.push_back(tiling);
   }
   return tilings;

@@ -44,7 +44,8 @@ TEST_P(Open, AnUnknownIndexIsRefusedWithTheChoices) {
 }
 
 TEST_P(Open, BaselineHasTheDefaultLimitsOfWebGpuAndNoFeature) {
-  const DeviceInfo info = open_driver(GetParam(), {.baseline = true})->info();
+  DeviceInfo info = open_driver(GetParam(), {.baseline = true})->info();
+  EXPECT_EQ(info.limits.erase("memory_bytes"), 1) << "the memory is the GPU's own";
   const std::map<std::string, std::uint64_t> defaults{{"buffer_bytes", 268435456},
                                                       {"binding_bytes", 134217728},
                                                       {"bindings", 8},
