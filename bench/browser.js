@@ -46,6 +46,6 @@ export default async function measure({ text, ...durations }) {
     firstPrompt,
     prefill: await medianRate(prefill, durations),
     decode: await medianRate(decode, durations),
-    loss: (await model.score(text)).loss,
+    logprobs: (await model.score(text)).logprobs,
   };
 }

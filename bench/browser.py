@@ -2,11 +2,13 @@
 
     tools/web && python3 bench/browser.py --chromium chromium
 
-It checks that the browser gives a text the loss that the native program does in f32.
+It checks that the browser gives a text's tokens the probabilities that the native program does in f32.
 """
 
 import argparse
 import json
+import math
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,7 +61,7 @@ def main() -> int:
             options.weft, options.preset, options.type, options.models or Path(scratch)
         )
         score = ["score", "--model", str(model), "--text", TEXT, "--precision", "f32", "--json"]
-        loss = json.loads(subprocess.check_output([options.weft, *score]))["loss"]
+        expected = json.loads(subprocess.check_output([options.weft, *score]))["logprobs"]
         files = {"/script.js": Path(__file__).with_suffix(".js"), "/model.gguf": model}
         arguments = {"text": TEXT, "warmup": options.warmup, "seconds": options.seconds}
         for variant, flags in VARIANTS.items():
@@ -70,8 +72,10 @@ def main() -> int:
             )
             print(f"  prefill {found['prefill']:,.0f}, decode {found['decode']:,.0f} tokens/s")
             print(f"  the first prompt took {found['firstPrompt']:.1f} s")
-            print(f"  loss {found['loss']:.4f}, natively {loss:.4f}", flush=True)
-            is_right &= abs(found["loss"] - loss) < 0.003
+            error = math.dist(found["logprobs"], expected) / math.sqrt(len(expected))
+            print(f"  log-probabilities are off by {error:.3f}", flush=True)
+            # A wrong kernel leaves them unrelated, and so off by more than their own spread.
+            is_right &= error < statistics.stdev(expected) / 4
     return 0 if is_right else 1
 
 

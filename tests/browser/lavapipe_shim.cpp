@@ -28,9 +28,9 @@ void disguise(VkPhysicalDeviceProperties2& properties) { disguise(properties.pro
 template <class Properties>
 PFN_vkVoidFunction disguised(PFN_vkVoidFunction real) {
   using Query = void (*)(VkPhysicalDevice, Properties*);
-  static const auto kReal = reinterpret_cast<Query>(real);
+  static const auto kept = reinterpret_cast<Query>(real);
   const Query query = [](VkPhysicalDevice device, Properties* properties) {
-    kReal(device, properties);
+    kept(device, properties);
     disguise(*properties);
   };
   return reinterpret_cast<PFN_vkVoidFunction>(query);

@@ -154,6 +154,11 @@ TEST_P(Tuning, EveryVariantForFewRegistersIsRight) {
   });
 }
 
+TEST_P(Tuning, EveryLeanVariantOfAttentionIsRight) {
+  registers = 208;
+  expect_every_variant_right(attention_gradients);
+}
+
 TEST_P(Tuning, ChoicesAreKeptAndADamagedCacheIsIgnored) {
   const Device first = open();
   const std::vector<float> values = product(first)[0].to_vector<float>();

@@ -92,7 +92,9 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   const std::optional<MatrixShape> shape = tile_shape(device);
   const bool one_type = k.dtype == q.dtype && v.dtype == q.dtype;
   std::vector<AttentionTiling> tilings;
-  if (is_half(q.dtype) && one_type && lowering.tile_layout() && head_size % shape->n == 0) {
+  const bool has_room = device.registers >= Capabilities().registers;
+  if (has_room && is_half(q.dtype) && one_type && lowering.tile_layout() &&
+      head_size % shape->n == 0) {
     tilings = matrix_tilings(pass, head_size, device);
   }
   std::vector<AttentionTiling> others = register_tilings(pass, head_size, device);

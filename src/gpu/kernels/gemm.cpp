@@ -243,15 +243,16 @@ void lower_gemm(Lowering& lowering, const Task& task) {
   // Rounded operands cannot share a binding with the epilogue's, as the task's own might.
   if (!has_spare_bindings(task, lowering.device())) product.leeway = ops::Leeway::None;
   const std::string_view leeway = ops::describe(product.leeway);
-  // Which method wins depends on the types and on whether rows are few, but hardly on the layout.
+  // Which method wins depends on the types and on the operands' sizes, but hardly on the layout.
   const std::string operands =
       product.packing ? concat("quantised in ", groups_per_unit(product.packing->format),
                                product.packed_along_n ? " by rows" : "")
                       : concat(product.b.dtype);
   const bool has_few_rows = product.m <= 64;
+  const bool is_narrow = product.n * product.k < 1 << 22;
   Choice choice{.problem = concat("gemm ", product.describe(), leeway),
                 .kind = concat("gemm of ", has_few_rows ? "few " : "", product.a.dtype, " and ",
-                               operands, leeway),
+                               is_narrow ? "small " : "", operands, leeway),
                 .work = product.flops(),
                 .streams = has_few_rows};
   for (const GemmTiling& tiling : gemm_tilings(product, lowering.device())) {

@@ -100,9 +100,10 @@ std::optional<TileLayout> read_probe(const std::vector<float>& found, int lanes,
 
 TileLayout assumed_layout(const MatrixShape& shape, int lanes) {
   const int held = shape.m * shape.n / lanes;
-  std::vector<float> found;
-  for (int i = 0; i < 2 * lanes * held; ++i) {
-    found.push_back(static_cast<float>((i % held * lanes) + (i / held % lanes)));
+  std::vector<float> found(2 * lanes * held);
+  for (int i = 0; i < std::ssize(found); ++i) {
+    const int element = (i % held * lanes) + (i / held % lanes);
+    found[i] = static_cast<float>(element);
   }
   return *read_probe(found, lanes, shape);
 }

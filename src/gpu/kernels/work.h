@@ -17,9 +17,10 @@ namespace weft::gpu {
   return static_cast<int>(std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(wanted, 1, most)));
 }
 
-/// The largest workgroup worth asking for.
+/// The largest workgroup worth asking for. Its threads must share one unit's registers.
 [[nodiscard]] inline int most_threads(const Capabilities& device) {
-  return static_cast<int>(std::bit_floor<unsigned>(std::min(device.threads, 1024)));
+  const int most = device.registers < kAmpleRegisters ? 512 : 1024;
+  return static_cast<int>(std::bit_floor<unsigned>(std::min(device.threads, most)));
 }
 
 /// What a team works on. Teams beyond the last item repeat it, so that they still reach barriers.
