@@ -1,7 +1,6 @@
 #include "cpu/simd/byte_products.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <tuple>
@@ -19,9 +18,8 @@
 
 #include "cpu/simd/tile.h"
 
-// A block of 128 bits takes one unit, and each of its four lanes two of the unit's quads. A step is
-// four such vectors. Transposing them leaves each unit's sum in a lane of its own, so that scales
-// are applied once for a whole vector of units.
+// A step takes as many units as a vector has lanes, and transposes their words so that each unit
+// has a lane of its own. Sums then never cross lanes, and scales are applied to whole vectors.
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::simd::HWY_NAMESPACE {
@@ -42,7 +40,7 @@ using Integers = hn::Vec<decltype(kIntegers)>;
 using Words = hn::Vec<decltype(kWords)>;
 
 constexpr int kStepUnits = hn::MaxLanes(kFloats);
-constexpr int kVectorUnits = kStepUnits / 4;
+constexpr int kUnitQuads = kUnit / 4;
 /// The levels of a non-linear format are raised by this, so that all codes are unsigned.
 constexpr int kNonLinearZero = 128;
 /// A level of x is 256 · its second byte + its first.
@@ -50,18 +48,10 @@ constexpr int kPlanes = 2;
 
 /// What x has for one step.
 struct Step {
-  /// By vector, by the byte of the level, and then by which of a lane's two quads it is.
-  Word levels[4][kPlanes][2][kStepUnits];
+  Word levels[kUnitQuads][kPlanes][kStepUnits];
   float scales[kStepUnits];
   std::int32_t sums[2][kStepUnits];  ///< Of the levels of each half of a unit.
 };
-
-template <class Value>
-HWY_INLINE Words per_lane(const Value& value) {
-  std::array<Word, kStepUnits> values{};
-  WEFT_UNROLLED for (int i = 0; i < kStepUnits; ++i) values[i] = value(i);
-  return hn::LoadU(kWords, values.data());
-}
 
 /// Rounds a unit into its place in a step. Its scale is not finite unless all values are.
 void round_unit(const float* x, int unit, Step& step) {
@@ -89,87 +79,81 @@ void round_unit(const float* x, int unit, Step& step) {
     step.sums[half][unit] = hn::ReduceSum(kIntegers, sum);
   }
   for (int plane = 0; plane < kPlanes; ++plane) {
-    WEFT_UNROLLED for (int quad = 0; quad < kUnit / 4; ++quad) {
-      std::memcpy(&step.levels[unit / kVectorUnits][plane][quad % 2]
-                              [(unit % kVectorUnits * 4) + (quad / 2)],
-                  bytes[plane] + (4 * quad), 4);
+    WEFT_UNROLLED for (int quad = 0; quad < kUnitQuads; ++quad) {
+      std::memcpy(&step.levels[quad][plane][unit], bytes[plane] + (4 * quad), 4);
     }
   }
 }
 
-/// The bits that one vector of a step has in a plane, with each lane's first quad lowest.
+/// A step's part of a plane of weights, with a lane for each unit.
 template <int Bits>
-HWY_INLINE Words plane_bits(const Word* step, int vector) {
-  if constexpr (Bits == 4) return hn::LoadU(kWords, step + (vector * kStepUnits));
-  const int first = vector * kVectorUnits * Bits;
-  const Words picks = per_lane(
-      [&](int lane) { return 0x03020100U + (0x04040404U * ((first % 4) + (lane * Bits / 4))); });
-  return hn::TableLookupBytes(hn::LoadDup128(kWords, step + (first / 4 * 4)), picks) >>
-         per_lane([](int lane) { return lane * 2 * Bits % 8; });
-}
-
-/// The codes of each lane's first or second quad, a byte each.
-template <Format F, int Which>
-HWY_INLINE auto codes_of(Words low, Words high) {
-  const auto mask = [](int bits, int place) HWY_ATTR {
-    return hn::Set(kWords, 0x01010101U * (((1U << bits) - 1) << place));
-  };
-  Words codes = hn::ShiftRight<Which * F.low_bits>(low) & mask(F.low_bits, 0);
-  if constexpr (F.high_bits > 0) {
-    codes |=
-        hn::ShiftLeft<F.low_bits - (Which * F.high_bits)>(high) & mask(F.high_bits, F.low_bits);
-  }
-  if constexpr (F.non_linear) {
-    const Words levels = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, quant::kLevels.data()));
-    codes = hn::TableLookupBytes(levels ^ hn::Set(kWords, 0x01010101U * kNonLinearZero), codes);
-  }
-  return hn::BitCast(kBytes, codes);
-}
-
-/// In each lane, the sum of the products of its two quads.
-template <Format F>
-HWY_INLINE Integers lane_sums(const Word* low_plane, const Word* high_plane, const Step& x,
-                              int vector) {
-  const Words low = plane_bits<F.low_bits>(low_plane, vector);
-  Words high = low;
-  if constexpr (F.high_bits > 0) high = plane_bits<F.high_bits>(high_plane, vector);
-  const auto first = codes_of<F, 0>(low, high);
-  const auto second = codes_of<F, 1>(low, high);
-  Integers sum = hn::Zero(kIntegers);
-  WEFT_UNROLLED for (int plane = kPlanes - 1; plane >= 0; --plane) {
-    const auto levels = [&](int which) HWY_ATTR {
-      return hn::BitCast(kSignedBytes, hn::LoadU(kWords, x.levels[vector][plane][which]));
-    };
-    if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL && !F.non_linear) {
-      // Four products of a code of six bits fit 16 bits.
-      const auto pairs = hn::SatWidenMulPairwiseAdd(kShorts, first, levels(0)) +
-                         hn::SatWidenMulPairwiseAdd(kShorts, second, levels(1));
-      sum += hn::WidenMulPairwiseAdd(kIntegers, pairs, hn::Set(kShorts, plane == 0 ? 1 : 256));
-    } else {
-      sum = hn::SumOfMulQuadAccumulate(kIntegers, first, levels(0), hn::ShiftLeft<8>(sum));
-      sum = hn::SumOfMulQuadAccumulate(kIntegers, second, levels(1), sum);
+class Plane {
+ public:
+  HWY_INLINE explicit Plane(const Word* step) {
+    if constexpr (Bits == 1) words_[0] = hn::LoadU(kWords, step);
+    if constexpr (Bits == 2) hn::LoadInterleaved2(kWords, step, words_[0], words_[1]);
+    if constexpr (Bits == 4) {
+      hn::LoadInterleaved4(kWords, step, words_[0], words_[1], words_[2], words_[3]);
     }
   }
-  return sum;
-}
 
-/// From the lanes' sums of four vectors, those of the first and of the second half of each unit.
-HWY_INLINE std::array<Integers, 2> half_sums(Integers a, Integers b, Integers c, Integers d) {
-  constexpr hn::Repartition<std::int64_t, decltype(kFloats)> kPairs;
-  const auto joined = [&](Integers ab, Integers cd) HWY_ATTR {
-    const auto first = hn::BitCast(kPairs, ab);
-    const auto second = hn::BitCast(kPairs, cd);
-    return hn::BitCast(kIntegers, hn::InterleaveLower(kPairs, first, second)) +
-           hn::BitCast(kIntegers, hn::InterleaveUpper(kPairs, first, second));
+  /// A quad's bits, a byte for each value, from bit `place` up.
+  [[nodiscard]] HWY_INLINE Words quad(int index, int place) const {
+    const Words word = words_[index * Bits / 8];
+    const int up = place - (index * Bits % 8);
+    return (up > 0 ? hn::ShiftLeftSame(word, up) : hn::ShiftRightSame(word, -up)) &
+           hn::Set(kWords, 0x01010101U * (((1U << Bits) - 1) << place));
+  }
+
+ private:
+  Words words_[std::max(Bits, 1)]{};
+};
+
+/// The sum of each unit's products in the quads of one group.
+template <Format F>
+HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_bits>& high,
+                               const Step& x, int group) {
+  const auto codes_of = [&](int quad) HWY_ATTR {
+    Words codes = low.quad(quad, 0);
+    if constexpr (F.high_bits > 0) codes |= high.quad(quad, F.low_bits);
+    if constexpr (F.non_linear) {
+      const Words table = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, quant::kLevels.data()));
+      codes = hn::TableLookupBytes(table ^ hn::Set(kWords, 0x01010101U * kNonLinearZero), codes);
+    }
+    return hn::BitCast(kBytes, codes);
   };
-  return {joined(hn::InterleaveLower(kIntegers, a, b), hn::InterleaveLower(kIntegers, c, d)),
-          joined(hn::InterleaveUpper(kIntegers, a, b), hn::InterleaveUpper(kIntegers, c, d))};
-}
+  const auto levels_of = [&](int quad, int plane) HWY_ATTR {
+    return hn::BitCast(kSignedBytes, hn::LoadU(kWords, x.levels[quad][plane]));
+  };
+  constexpr int kQuads = kUnitQuads / groups_per_unit(F);
+  const int first = group * kQuads;
 
-/// `half_sums` leaves unit u in lane u / blocks of block u % blocks. This puts it into lane u.
-HWY_INLINE Integers in_order(Integers sums) {
-  const Words places = per_lane([](int u) { return (u % kVectorUnits * 4) + (u / kVectorUnits); });
-  return hn::TableLookupLanes(sums, hn::IndicesFromVec(kIntegers, places));
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL && !F.non_linear) {
+    // Without VNNI, a quad adds two products to a sum of 16 bits, which is widened before it fills.
+    constexpr int kRun = std::min(kQuads, 128 >> (F.low_bits + F.high_bits));
+    Integers sum = hn::Zero(kIntegers);
+    WEFT_UNROLLED for (int run = first; run < first + kQuads; run += kRun) {
+      auto lower = hn::Zero(kShorts);
+      auto upper = hn::Zero(kShorts);
+      WEFT_UNROLLED for (int quad = run; quad < run + kRun; ++quad) {
+        const auto codes = codes_of(quad);
+        lower += hn::SatWidenMulPairwiseAdd(kShorts, codes, levels_of(quad, 0));
+        upper += hn::SatWidenMulPairwiseAdd(kShorts, codes, levels_of(quad, 1));
+      }
+      sum += hn::WidenMulPairwiseAdd(kIntegers, lower, hn::Set(kShorts, 1)) +
+             hn::WidenMulPairwiseAdd(kIntegers, upper, hn::Set(kShorts, 256));
+    }
+    return sum;
+  } else {
+    Integers lower = hn::Zero(kIntegers);
+    Integers upper = hn::Zero(kIntegers);
+    WEFT_UNROLLED for (int quad = first; quad < first + kQuads; ++quad) {
+      const auto codes = codes_of(quad);
+      lower = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 0), lower);
+      upper = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 1), upper);
+    }
+    return lower + hn::ShiftLeft<8>(upper);
+  }
 }
 
 HWY_INLINE Floats halves_in(Words words) {
@@ -199,13 +183,16 @@ HWY_INLINE Floats block_factors(const Word* plane, std::int64_t unit, int which)
 
 /// Each unit's product with x, over the scale of x.
 template <Format F>
-HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x,
-                              const Word* groups_plane, const Word* blocks_plane,
-                              std::int64_t unit) {
+HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std::int64_t unit,
+                              const Step& x) {
   using Groups = Format::Groups;
   constexpr int kGroups = groups_per_unit(F);
   constexpr int kZero = F.non_linear ? kNonLinearZero : F.zero;
   constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
+  const Plane<F.low_bits> low(row + (unit * F.low_bits));
+  const Plane<F.high_bits> high(row + planes.high + (unit * F.high_bits));
+  const Word* groups_plane = row + planes.groups;
+  const Word* blocks_plane = row + planes.blocks;
   Integers fields = hn::Zero(kIntegers);
   if constexpr (F.groups != Groups::None) {
     fields = hn::PromoteTo(
@@ -225,7 +212,7 @@ HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x
   WEFT_UNROLLED for (int group = 0; group < kGroups; ++group) {
     Integers levels = hn::LoadU(kIntegers, x.sums[group]);
     if constexpr (kGroups == 1) levels += hn::LoadU(kIntegers, x.sums[1]);
-    const Integers sum = in_order(kGroups == 1 ? sums[0] + sums[1] : sums[group]) -
+    const Integers sum = group_sums<F>(low, high, x, group) -
                          hn::ShiftLeft<kZero == 0 ? 0 : std::countr_zero(unsigned{kZero})>(
                              kZero == 0 ? hn::Zero(kIntegers) : levels);
     Floats own = hn::ConvertTo(kFloats, sum);
@@ -245,7 +232,7 @@ HWY_INLINE Floats scaled_sums(const std::array<Integers, 2>& sums, const Step& x
 /// A core reads memory faster in several streams than in one, so it takes rows that lie far apart.
 template <Format F>
 HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float* y) {
-  constexpr int kStreams = 2;
+  constexpr int kStreams = 3;
   constexpr int kLineWords = 16;
   constexpr int kAheadWords = 1024;
   constexpr int kStepLines = ceil_div(kStepUnits * (F.low_bits + F.high_bits + 1), kLineWords);
@@ -271,14 +258,8 @@ HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float*
         WEFT_UNROLLED for (int line = 0; line < kStepLines; ++line) {
           hwy::Prefetch(row + kAheadWords + (((step * kStepLines) + line) * kLineWords));
         }
-        const Word* low = row + (unit * F.low_bits);
-        const Word* high = row + planes.high + (unit * F.high_bits);
-        const std::array<Integers, 2> sums =
-            half_sums(lane_sums<F>(low, high, own, 0), lane_sums<F>(low, high, own, 1),
-                      lane_sums<F>(low, high, own, 2), lane_sums<F>(low, high, own, 3));
-        totals[i] =
-            hn::MulAdd(scaled_sums<F>(sums, own, row + planes.groups, row + planes.blocks, unit),
-                       hn::LoadU(kFloats, own.scales), totals[i]);
+        totals[i] = hn::MulAdd(scaled_sums<F>(row, planes, unit, own),
+                               hn::LoadU(kFloats, own.scales), totals[i]);
       }
     }
     WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) y[row_of(i)] =
