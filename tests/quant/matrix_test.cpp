@@ -83,6 +83,30 @@ TEST(QuantizedMatrix, MultipliesLikeItsWeights) {
   }
 }
 
+// One row takes kernels that sum bytes' products in 16 bits. The largest codes, times activations
+// whose bytes are -126 and -128, come closest to filling those sums.
+TEST(QuantizedMatrix, MultipliesOneRowWithEveryInstructionSet) {
+  constexpr std::int64_t kWidth = 512;
+  const auto after_each_peak = [](float rest) {
+    std::vector<float> values(kWidth, rest);
+    for (std::size_t i = 0; i < values.size(); i += 16) values[i] = -1;
+    return tensor(values, {1, kWidth}, device());
+  };
+  for (const quant::TypeInfo& info : quant::all_types()) {
+    const std::array<std::pair<Tensor, QuantizedMatrix>, 2> cases{
+        {{unrounded_activations({1, kWidth}), Sample(info.type, 37, kWidth, device()).matrix},
+         {after_each_peak(-32384.0F / 32512), quantize(after_each_peak(0.99F), info.type)}}};
+    for (const auto& [x, matrix] : cases) {
+      const Tensor expected = linear(x, transpose(dequantize(matrix)));
+      for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+        const SimdTarget chosen(target);
+        EXPECT_TRUE(all_close(linear(x, matrix), expected, 1e-5))
+            << info.name << " with " << hwy::TargetName(target);
+      }
+    }
+  }
+}
+
 // An activation below 1 is off by at most 2⁻¹⁶, evenly spread, so its error has the deviation
 // 2⁻¹⁶ / √3. A product's error then has that times the length of the weights' row.
 TEST(QuantizedMatrix, LosesOnlyTheRoundingOfActivationsTo16Bits) {
