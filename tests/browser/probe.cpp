@@ -26,8 +26,9 @@ const Device& device_named(const std::string& name) {
   static std::map<std::string, Device> devices;
   if (!devices.contains(name)) {
     const auto force_method = [&](gpu::BackendOptions& options) {
-      const auto* method = std::ranges::find(gpu::kMethods, name, gpu::name_of);
-      if (method != gpu::kMethods.end()) options.method = *method;
+      for (const gpu::Method method : gpu::kMethods) {
+        if (gpu::name_of(method) == name) options.method = method;
+      }
     };
     devices.emplace(name, api::open_device("browser", {.baseline = name == "baseline",
                                                        .edit_backend = force_method,

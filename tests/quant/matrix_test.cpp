@@ -93,9 +93,12 @@ TEST(QuantizedMatrix, MultipliesOneRowWithEveryInstructionSet) {
     return tensor(values, {1, kWidth}, device());
   };
   for (const quant::TypeInfo& info : quant::all_types()) {
-    const std::array<std::pair<Tensor, QuantizedMatrix>, 2> cases{
-        {{unrounded_activations({1, kWidth}), Sample(info.type, 37, kWidth, device()).matrix},
-         {after_each_peak(-32384.0F / 32512), quantize(after_each_peak(0.99F), info.type)}}};
+    std::vector<std::pair<Tensor, QuantizedMatrix>> cases{
+        {unrounded_activations({1, kWidth}), Sample(info.type, 37, kWidth, device()).matrix}};
+    if (quant::can_encode(info.type)) {
+      cases.emplace_back(after_each_peak(-32384.0F / 32512),
+                         quantize(after_each_peak(0.99F), info.type));
+    }
     for (const auto& [x, matrix] : cases) {
       const Tensor expected = linear(x, transpose(dequantize(matrix)));
       for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
