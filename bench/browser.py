@@ -2,7 +2,7 @@
 
     tools/web && python3 bench/browser.py --chromium chromium
 
-It checks that the browser gives a text's tokens the probabilities that the native program does in f32.
+It checks a text's probabilities in the browser against those of the native program in f32.
 """
 
 import argparse
