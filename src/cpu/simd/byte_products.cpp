@@ -17,6 +17,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/tile.h"
+#include "cpu/simd/units.h"
 
 // A step takes as many units as a vector has lanes, and transposes their words so that each unit
 // has a lane of its own. Sums then never cross lanes, and scales are applied to whole vectors.
@@ -25,24 +26,18 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::simd::HWY_NAMESPACE {
 namespace {
 
+using narrow::Floats, narrow::Integers, narrow::Words;
+using narrow::kFloats, narrow::kIntegers, narrow::kShorts, narrow::kWords;
 using quant::Format;
 using quant::kUnit;
 using Word = std::uint32_t;
 
-constexpr hn::CappedTag<float, 8> kFloats;
-constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
-constexpr hn::RebindToUnsigned<decltype(kFloats)> kWords;
-constexpr hn::Repartition<std::int16_t, decltype(kFloats)> kShorts;
 constexpr hn::Repartition<std::int8_t, decltype(kFloats)> kSignedBytes;
 constexpr hn::Repartition<std::uint8_t, decltype(kFloats)> kBytes;
-using Floats = hn::Vec<decltype(kFloats)>;
-using Integers = hn::Vec<decltype(kIntegers)>;
-using Words = hn::Vec<decltype(kWords)>;
+constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
 
-constexpr int kStepUnits = hn::MaxLanes(kFloats);
+constexpr int kStepUnits = narrow::kLanes;
 constexpr int kUnitQuads = kUnit / 4;
-/// The levels of a non-linear format are raised by this, so that all codes are unsigned.
-constexpr int kNonLinearZero = 128;
 /// A level of x is 256 · its second byte + its first.
 constexpr int kPlanes = 2;
 
@@ -55,22 +50,15 @@ struct Step {
 
 /// Rounds a unit into its place in a step. Its scale is not finite unless all values are.
 void round_unit(const float* x, int unit, Step& step) {
-  // Magnitudes are ordered as their bits are, with a NaN above all. The least keeps the scale
-  // normal.
-  auto peaks = hn::Set(kIntegers, std::bit_cast<std::int32_t>(0x1p-110F));
-  WEFT_UNROLLED for (int i = 0; i < kUnit; i += kStepUnits) {
-    peaks = hn::Max(peaks, hn::BitCast(kIntegers, hn::Abs(hn::LoadU(kFloats, x + i))));
-  }
-  const Floats peak = hn::BitCast(kFloats, hn::MaxOfLanes(kIntegers, peaks));
-  const Floats inverse = hn::Set(kFloats, kLargestLevel) / peak;
-  step.scales[unit] = hn::GetLane(peak) * (1 / kLargestLevel);
+  const narrow::UnitLevels rounded(x);
+  step.scales[unit] = rounded.scale();
 
   constexpr hn::Rebind<std::int8_t, decltype(kFloats)> kNarrow;
   std::int8_t bytes[kPlanes][kUnit];
   for (int half = 0; half < 2; ++half) {
     Integers sum = hn::Zero(kIntegers);
     WEFT_UNROLLED for (int i = half * kUnit / 2; i < (half + 1) * kUnit / 2; i += kStepUnits) {
-      const Integers levels = hn::NearestInt(hn::LoadU(kFloats, x + i) * inverse);
+      const Integers levels = rounded.from(i);
       const Integers upper = hn::ShiftRight<8>(levels + hn::Set(kIntegers, 128));
       hn::StoreU(hn::DemoteTo(kNarrow, levels - hn::ShiftLeft<8>(upper)), kNarrow, bytes[0] + i);
       hn::StoreU(hn::DemoteTo(kNarrow, upper), kNarrow, bytes[1] + i);
@@ -156,28 +144,26 @@ HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_
   }
 }
 
-HWY_INLINE Floats halves_in(Words words) {
-  constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
-  constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
-  return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::TruncateTo(kBits, words)));
+HWY_INLINE Floats widened(hn::Vec<decltype(kBits)> halves) {
+  return hn::PromoteTo(kFloats,
+                       hn::BitCast(hn::Rebind<hwy::float16_t, decltype(kFloats)>(), halves));
 }
 
 /// The scale (0) or the offset (1) of the block of each unit from `unit` on.
 template <Format F>
 HWY_INLINE Floats block_factors(const Word* plane, std::int64_t unit, int which) {
-  constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
-  constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
   constexpr int kEach = has_offsets(F) ? 2 : 1;
   const auto* halves =
       reinterpret_cast<const std::uint16_t*>(plane) + (unit / F.block_units * kEach);
   if constexpr (F.block_units > 1) {
     std::uint16_t bits = 0;
     std::memcpy(&bits, halves + which, sizeof bits);
-    return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::Set(kBits, bits)));
+    return widened(hn::Set(kBits, bits));
   } else if constexpr (kEach == 1) {
-    return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::LoadU(kBits, halves)));
+    return widened(hn::LoadU(kBits, halves));
   } else {
-    return halves_in(hn::ShiftRightSame(hn::LoadU(kWords, plane + unit), 16 * which));
+    return widened(
+        hn::TruncateTo(kBits, hn::ShiftRightSame(hn::LoadU(kWords, plane + unit), 16 * which)));
   }
 }
 
@@ -187,8 +173,7 @@ HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std:
                               const Step& x) {
   using Groups = Format::Groups;
   constexpr int kGroups = groups_per_unit(F);
-  constexpr int kZero = F.non_linear ? kNonLinearZero : F.zero;
-  constexpr hn::Rebind<std::uint16_t, decltype(kFloats)> kBits;
+  constexpr int kZero = zero_of(F);
   const Plane<F.low_bits> low(row + (unit * F.low_bits));
   const Plane<F.high_bits> high(row + planes.high + (unit * F.high_bits));
   const Word* groups_plane = row + planes.groups;
@@ -212,9 +197,8 @@ HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std:
   WEFT_UNROLLED for (int group = 0; group < kGroups; ++group) {
     Integers levels = hn::LoadU(kIntegers, x.sums[group]);
     if constexpr (kGroups == 1) levels += hn::LoadU(kIntegers, x.sums[1]);
-    const Integers sum = group_sums<F>(low, high, x, group) -
-                         hn::ShiftLeft<kZero == 0 ? 0 : std::countr_zero(unsigned{kZero})>(
-                             kZero == 0 ? hn::Zero(kIntegers) : levels);
+    Integers sum = group_sums<F>(low, high, x, group);
+    if constexpr (kZero != 0) sum -= hn::ShiftLeft<std::countr_zero(unsigned{kZero})>(levels);
     Floats own = hn::ConvertTo(kFloats, sum);
     Floats own_offset = hn::ConvertTo(kFloats, levels);
     if constexpr (F.groups != Groups::None) {

@@ -11,9 +11,6 @@
 
 namespace weft::cpu::simd {
 
-/// Activations are rounded to whole numbers up to this. Each also fits two signed bytes.
-inline constexpr float kLargestLevel = 127 * 256;
-
 /// Quantised rows of `width` weights.
 struct PackedRows {
   quant::Format format;

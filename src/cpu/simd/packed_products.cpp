@@ -14,6 +14,7 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/tile.h"
+#include "cpu/simd/units.h"
 
 // A lane of 32 bits holds a pair: two 16-bit integers, whose products with another pair are summed
 // by one instruction. The four codes of a quad are a lane's bytes, so masking gives the pair of its
@@ -28,41 +29,18 @@ using Word = std::uint32_t;
 
 constexpr int kUnitPairs = kUnit / 2;
 
-/// Up to a unit's quads in a vector. A wider one would span too many scales, and a product of few
-/// rows waits for memory anyway.
-namespace narrow {
-constexpr hn::CappedTag<float, 8> kFloats;
-constexpr hn::RebindToSigned<decltype(kFloats)> kIntegers;
-constexpr hn::RebindToUnsigned<decltype(kFloats)> kWords;
-constexpr hn::Repartition<std::int16_t, decltype(kFloats)> kShorts;
-constexpr int kLanes = hn::MaxLanes(kFloats);
-using Floats = hn::Vec<decltype(kFloats)>;
-using Integers = hn::Vec<decltype(kIntegers)>;
-using Words = hn::Vec<decltype(kWords)>;
-}  // namespace narrow
-
 // Rounding x.
 
 /// Rounds one unit, and returns its scale. That is not finite unless all values are.
 HWY_INLINE float round_unit(const float* x, std::int16_t* levels) {
-  using narrow::kFloats, narrow::kIntegers, narrow::kLanes, narrow::kShorts;
-  constexpr float kLeastPeak = 0x1p-110F;  // Keeps the scale and its inverse normal.
-
-  // Magnitudes are ordered as their bits are, with a NaN above all.
-  auto peaks = hn::Set(kIntegers, std::bit_cast<std::int32_t>(kLeastPeak));
-  WEFT_UNROLLED for (int i = 0; i < kUnit; i += kLanes) {
-    peaks = hn::Max(peaks, hn::BitCast(kIntegers, hn::Abs(hn::LoadU(kFloats, x + i))));
-  }
-  const auto peak = hn::BitCast(kFloats, hn::MaxOfLanes(kIntegers, peaks));
-  const auto inverse = hn::Set(kFloats, kLargestLevel) / peak;
-  const auto rounded = [&](int i) HWY_ATTR {
-    return hn::Per4LaneBlockShuffle<3, 1, 2, 0>(
-        hn::NearestInt(hn::LoadU(kFloats, x + i) * inverse));
-  };
+  using narrow::kLanes, narrow::kShorts;
+  const narrow::UnitLevels unit(x);
+  const auto rounded = [&](int i)
+                           HWY_ATTR { return hn::Per4LaneBlockShuffle<3, 1, 2, 0>(unit.from(i)); };
   WEFT_UNROLLED for (int i = 0; i < kUnit; i += 2 * kLanes) {
     hn::StoreU(hn::OrderedDemote2To(kShorts, rounded(i), rounded(i + kLanes)), kShorts, levels + i);
   }
-  return hn::GetLane(peak) * (1 / kLargestLevel);
+  return unit.scale();
 }
 
 /// The sum of the rounded values of each of a unit's groups.
@@ -78,13 +56,6 @@ HWY_INLINE void sum_groups(const std::int16_t* levels, float scale, int groups, 
 }
 
 // Decoding weights.
-
-/// The levels of a non-linear format are raised by this, so that all codes are unsigned.
-constexpr int kNonLinearZero = 128;
-
-int zero_of(const quant::Format& format) {
-  return format.non_linear ? kNonLinearZero : format.zero;
-}
 
 /// The two pairs of codes of quad number `quad` in each word of the low plane. Each byte of `high`
 /// starts with the bits that belong to that word.
@@ -118,10 +89,13 @@ constexpr int high_shift(std::int64_t word) {
   return static_cast<int>(word % kLowPerHigh<C>) * (8 / kLowPerHigh<C>);
 }
 
+}  // namespace
+
 // A few rows of x. A vector is consecutive words of a row's low plane, and each lane sums the
 // products of its own word.
 
 namespace narrow {
+namespace {
 
 /// The rows of weights are read as this many streams, each of which is fetched this far ahead.
 constexpr std::int64_t kStreams = 8;
@@ -340,7 +314,10 @@ void stream(const Matrix& x, const PackedRows& weights, const Matrix& y) {
   Streamer<C>(weights).multiply(x, y);
 }
 
+}  // namespace
 }  // namespace narrow
+
+namespace {
 
 void multiply_streamed(const Matrix& x, const PackedRows& weights, const Matrix& y) {
   with_codes(weights.format, []<class C>(C /*codes*/) { return &narrow::stream<C>; })(x, weights,
