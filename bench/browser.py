@@ -30,12 +30,9 @@ VARIANTS = {"with": [], "without": ["--disable-dawn-features=allow_unsafe_apis"]
 
 def write_model(weft: str, preset: str, kind: str, scratch: Path) -> Path:
     """Random weights with a tokenizer, which the module needs."""
-    folder, model = scratch / preset, scratch / f"{preset}-{kind}-with-tokenizer.gguf"
-    if model.exists():
-        return model
-    subprocess.run([weft, "convert", "--preset", preset, "--out", folder], check=True)
-    random_tokenizer.write(json.loads((folder / "config.json").read_text())["vocab_size"], folder)
-    subprocess.run([weft, "convert", "--model", folder, "--type", kind, "--out", model], check=True)
+    model = scratch / f"{preset}-{kind}-with-tokenizer.gguf"
+    if not model.exists():
+        random_tokenizer.write_model(weft, preset, kind, scratch / preset, model)
     return model
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import string
+import subprocess
 from pathlib import Path
 
 
@@ -24,3 +25,11 @@ def write(vocabulary: int, folder: Path) -> None:
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
     lines = ["#version: 0.2", *(f"{a} {b}" for a, b in merges), ""]
     (folder / "merges.txt").write_text("\n".join(lines), encoding="utf-8")
+
+
+def write_model(weft: str, preset: str, kind: str, folder: Path, file: Path) -> None:
+    """Writes a preset's random weights and a tokenizer to `folder`, and from there to a GGUF."""
+    convert: list[str | Path] = [weft, "convert", "--out"]
+    subprocess.run([*convert, folder, "--preset", preset, "--type", "f16"], check=True)
+    write(json.loads((folder / "config.json").read_text())["vocab_size"], folder)
+    subprocess.run([*convert, file, "--model", folder, "--type", kind], check=True)

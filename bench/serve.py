@@ -163,11 +163,10 @@ def serving(command: list[str], log: Path) -> Iterator[int]:
 
 
 def write_random_model(options: argparse.Namespace, scratch: Path) -> Path:
-    folder, file = scratch / "model", scratch / "model.gguf"
-    convert = [options.weft, "convert", "--out"]
-    subprocess.run([*convert, folder, "--preset", options.preset, "--type", "f16"], check=True)
-    random_tokenizer.write(json.loads((folder / "config.json").read_text())["vocab_size"], folder)
-    subprocess.run([*convert, file, "--model", folder, "--type", options.type], check=True)
+    file = scratch / "model.gguf"
+    random_tokenizer.write_model(
+        options.weft, options.preset, options.type, scratch / "model", file
+    )
     return file
 
 
