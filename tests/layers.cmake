@@ -41,3 +41,13 @@ foreach(source IN LISTS sources)
     message(SEND_ERROR "${source} knows of a system, as only src/base/platform may: ${lines}")
   endif()
 endforeach()
+
+# Only a family's own file may ask which family a model is of.
+file(GLOB_RECURSE sources ${root}/src/*.cpp ${root}/apps/cli/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/models/families/")
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} lines REGEX "\\.architecture [!=]= \"")
+  if(lines)
+    message(SEND_ERROR "${source} knows of a family: ${lines}")
+  endif()
+endforeach()

@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <map>
 #include <random>
 
 #include "base/arithmetic.h"
 #include "base/half.h"
 #include "format.h"
+#include "models/family.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -41,19 +43,24 @@ struct Product {
 /// A layer's weight is [in, out], and the classifier's, the token embedding, is [out, in].
 std::vector<Product> products_of(const ModelConfig& config, std::int64_t tokens) {
   std::vector<Product> products;
-  const auto add_layer = [&](const std::string& name, std::int64_t in, std::int64_t out) {
-    const auto layers = static_cast<double>(config.layers);
-    products.push_back({name + " y", tokens, out, in, false, false, layers});
-    products.push_back({name + " dx", tokens, in, out, false, true, layers});
-    products.push_back({name + " dW", in, out, tokens, true, false, layers});
-  };
   const std::int64_t width = config.width;
-  const std::int64_t hidden = config.mlp_width();
-  add_layer("qkv", width, (config.heads + 2 * config.kv_head_count()) * config.head_width());
-  add_layer("attention out", config.heads * config.head_width(), width);
-  if (config.architecture != "gpt2") add_layer("mlp gate", width, hidden);
-  add_layer("mlp up", width, hidden);
-  add_layer("mlp down", hidden, width);
+  const models::Family& family = models::family_of(config);
+  // Matrices of one shape are timed once, under the name of the first.
+  std::map<Shape, std::size_t> first_of_shape;
+  for (const nn::ParameterSpec& spec : models::parameter_specs(config)) {
+    const auto [layer, own] = family.locate(spec.name);
+    if (layer < 0 || spec.shape.size() != 2 || !own.ends_with(".weight")) continue;
+    const auto [first, is_new] = first_of_shape.try_emplace(spec.shape, products.size());
+    if (is_new) {
+      const std::string name(own.substr(0, own.rfind('.')));
+      const std::int64_t in = spec.shape[family.facts().has_in_out_matrices ? 0 : 1];
+      const std::int64_t out = element_count(spec.shape) / in;
+      products.push_back({name + " y", tokens, out, in, false, false, 0});
+      products.push_back({name + " dx", tokens, in, out, false, true, 0});
+      products.push_back({name + " dW", in, out, tokens, true, false, 0});
+    }
+    for (Product& product : std::span(products).subspan(first->second, 3)) ++product.per_step;
+  }
 
   const std::int64_t rows = std::min(tokens, kClassifierRows);
   const std::int64_t classes = round_up(config.vocabulary, kClassifierAlignment);

@@ -7,6 +7,7 @@
 #include "base/encoding.h"
 #include "formats/adapter_folder.h"
 #include "models/adapter.h"
+#include "models/config_file.h"
 #include "models/preview.h"
 #include "models/weight_types.h"
 #include "terminal.h"
@@ -33,6 +34,9 @@ std::string fetch_model(const std::string& source, ModelFiles files) {
   const Path path = resolve_model(source, options);
   // Loading would download an adapter's base too, but in silence.
   if (files == ModelFiles::All && is_adapter(path)) std::ignore = resolve_base(path, options);
+  if (files == ModelFiles::All && models::has_other_senses(path)) {
+    note("This model also takes images or sound. Weft uses its text model alone.");
+  }
   return path.string();
 }
 

@@ -6,7 +6,7 @@
 namespace weft {
 
 /// A way to quantise weights in blocks, with the name and the number that it has in GGUF. A block
-/// holds 256 weights in the `_K` types and `IQ4_XS`, and 32 in the others.
+/// holds 256 weights in the `_K` types and all `IQ` types but `IQ4_NL`, and 32 in the others.
 enum class BlockType : std::uint8_t {
   // NOLINTBEGIN(readability-identifier-naming)
   Q4_0 = 2,
@@ -20,8 +20,16 @@ enum class BlockType : std::uint8_t {
   Q5_K = 13,
   Q6_K = 14,
   Q8_K = 15,
+  IQ2_XXS = 16,
+  IQ2_XS = 17,
+  IQ3_XXS = 18,
+  IQ1_S = 19,
   IQ4_NL = 20,
+  IQ3_S = 21,
+  IQ2_S = 22,
   IQ4_XS = 23,
+  IQ1_M = 29,
+  MXFP4 = 39,
   // NOLINTEND(readability-identifier-naming)
 };
 

@@ -60,7 +60,7 @@ struct SamplingDefaults {
 
 /// The shape of a language model, and its special tokens.
 struct ModelConfig {
-  /// "gpt2", or one of the Llama family: "llama", "mistral", "qwen2" or "qwen3".
+  /// The family, such as "gpt2", "llama", "qwen3_5" or "gemma4". docs/models.md lists them all.
   std::string architecture = "gpt2";
   std::int64_t layers = 0;              ///< Transformer blocks.
   std::int64_t heads = 0;               ///< Of the queries.
@@ -74,7 +74,7 @@ struct ModelConfig {
   std::vector<std::int32_t> eos_ids{};  ///< The tokens that end a text.
   SamplingDefaults sampling{};          ///< From `generation_config.json`.
 
-  // Only the Llama family has these.
+  // GPT-2 has none of these.
   std::int64_t kv_heads = 0;   ///< Of keys and values; 0 takes `heads`.
   std::int64_t head_size = 0;  ///< 0 takes `width / heads`.
   /// Whether the attention's four projections have biases. Qwen2's first three always do.
@@ -88,6 +88,9 @@ struct ModelConfig {
   /// Layers after `first_windowed_layer` that see all tokens too, as every fourth of Ministral
   /// does.
   std::vector<std::int64_t> unwindowed_layers{};
+  /// What only some families have, such as the number of experts: the text of a JSON object, with
+  /// the keys of their `config.json`. A key that is left out has its default.
+  std::string settings{};
 
   /// One of `preset_names`. The character models have 65 tokens; set your tokenizer's number.
   [[nodiscard]] static ModelConfig preset(std::string_view name);
@@ -116,9 +119,9 @@ struct ModelConfig {
 };
 
 /// llama.cpp's recipes of these names. Each gives a block type to every matrix, with more bits
-/// where they matter most.
+/// where they matter most. MXFP4 is for the experts alone, beside Q8_0.
 // NOLINTNEXTLINE(readability-identifier-naming)
-enum class Quantization : std::uint8_t { Q8_0, Q4_0, Q4_K_M, Q6_K };
+enum class Quantization : std::uint8_t { Q8_0, Q4_0, Q4_K_M, Q6_K, Q5_K_M, MXFP4 };
 
 /// How a model's weights are held.
 struct ModelOptions {
@@ -156,7 +159,8 @@ struct Activations {
   Tensors hidden;
   /// The last of them after the final norm, which transformers gives in its place.
   Tensor normalized;
-  /// For each block, the weights [B, heads, T, T] that each query, a row, gives to each key.
+  /// For each block, the weights [B, heads, T, T] that each query, a row, gives to each key. A
+  /// block that does not attend has no tensor here.
   Tensors attention;
 };
 

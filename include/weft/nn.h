@@ -29,19 +29,32 @@ struct ParameterSpec {
   [[nodiscard]] Shape held_shape() const;
 };
 
+/// An order in which a quantised matrix may hold its columns, since those cannot move without being
+/// rounded again. They make `groups` groups of several runs, and the first run of every group comes
+/// first, then the second ones, and so on. One group is the plain order.
+struct ColumnOrder {
+  std::int64_t groups = 1;
+  std::int64_t run = 1;  ///< Neighbouring columns that stay together.
+
+  bool operator==(const ColumnOrder&) const = default;
+};
+
 /// The value of a parameter: a tensor, or a quantised matrix. Products and lookups take either.
 class Weight {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   /// Either converts by itself.
   Weight(Tensor dense) : dense_(std::move(dense)) {}
-  Weight(QuantizedMatrix matrix) : quantized_(std::move(matrix)) {}
+  Weight(QuantizedMatrix matrix, ColumnOrder columns = {})
+      : quantized_(std::move(matrix)), columns_(columns) {}
   // NOLINTEND(google-explicit-constructor)
 
   /// The tensor, or the matrix's packed rows.
   [[nodiscard]] const Tensor& data() const { return quantized_ ? quantized_.packed() : dense_; }
   /// How the matrix is quantised; none for a tensor.
   [[nodiscard]] std::optional<BlockType> block_type() const;
+  /// How the packed rows hold the columns. All other functions take and give the plain order.
+  [[nodiscard]] ColumnOrder columns() const { return columns_; }
   /// The tensor's, or [out, in] for the matrix.
   [[nodiscard]] Shape shape() const;
   /// The tensor, or the matrix decoded to f32.
@@ -58,6 +71,7 @@ class Weight {
   // Exactly one of them is set.
   Tensor dense_;
   QuantizedMatrix quantized_;
+  ColumnOrder columns_;
 };
 
 /// One entry of `Parameters`.
@@ -68,8 +82,10 @@ struct Parameter {
   std::int64_t first_row = 0;             ///< Where it begins in `variable`.
   std::optional<BlockType> block_type{};  ///< Set if it is quantised.
   bool frozen = false;                    ///< Whether training leaves it as it is.
+  ColumnOrder columns{};                  ///< As in `Weight`.
 
-  /// The current value, transposed if the spec says so.
+  /// The current value, transposed if the spec says so. The matrices of experts, [experts, out,
+  /// in], lie one below the other if they are quantised.
   [[nodiscard]] Weight value() const;
   /// The same for the whole variable: with the rows of all parameters that it is joined to.
   [[nodiscard]] Weight whole() const;
@@ -88,7 +104,7 @@ struct LoraConfig {
   std::int64_t rank = 16;  ///< The inner extent of B A.
   double alpha = 0;        ///< The scale is alpha / rank. 0 takes twice the rank.
   /// The layers to adapt, as patterns of `Parameters::freeze`, such as "q_proj". None takes every
-  /// Linear and projection.
+  /// Linear and projection, and all experts.
   std::vector<std::string> targets{};
   bool rank_stabilized = false;  ///< Makes the scale alpha / sqrt(rank).
   /// What a saved adapter names as its base: a path, or a name on the hub. Empty takes the one that
@@ -99,6 +115,18 @@ struct LoraConfig {
   /// that token's row of the head changes. A tied head shares these rows.
   std::vector<std::int32_t> tokens{};
   std::vector<std::int32_t> head_tokens{};  ///< The same for a head that is not tied.
+
+  /// A rank and an alpha for the matrices of experts, each of which has its own A and B. A rank of
+  /// 0 takes `rank` over the number of experts, but at least 1, so that all together train about as
+  /// many values as one MLP would. An alpha of 0 keeps the scale.
+  struct ForExperts {
+    std::int64_t rank = 0;
+    double alpha = 0;
+
+    bool operator==(const ForExperts&) const = default;
+  };
+  ForExperts expert_inputs{};   ///< For "experts.gate_up_proj", the gate and the up projection.
+  ForExperts expert_outputs{};  ///< For "experts.down_proj".
 
   /// The factor on B A.
   [[nodiscard]] double scale() const;
@@ -112,6 +140,10 @@ class Parameters {
  public:
   /// An empty list, whose parameters will take their first values from `source`.
   explicit Parameters(ParameterSource source);
+
+  /// A list that only notes the specs of its parameters, and so needs no device. Layers can be
+  /// built in it, but not called.
+  [[nodiscard]] static Parameters without_values();
 
   /// The same list, where `name` and a dot go before each new name.
   [[nodiscard]] Parameters scope(std::string_view name) const;
@@ -159,6 +191,7 @@ class Parameters {
 
  private:
   struct Shared;
+  Parameters() = default;
   [[nodiscard]] Weight first_value(const ParameterSpec& spec) const;
 
   detail::Handle<Shared> shared_;

@@ -33,8 +33,8 @@ class QuantizedMatrix {
   std::int64_t width_ = 0;
 };
 
-/// Reads `weights` [out, in] and quantises them on the host, to Q4_0, Q5_0, Q8_0, Q4_K or Q6_K.
-/// A row must be a whole number of blocks.
+/// Reads `weights` [out, in] and quantises them on the host, to Q4_0, Q5_0, Q8_0, Q4_K, Q5_K,
+/// Q6_K or MXFP4. A row must be a whole number of blocks.
 [[nodiscard]] QuantizedMatrix quantize(const Tensor& weights, BlockType type);
 /// The f32 weights [out, in].
 [[nodiscard]] Tensor dequantize(const QuantizedMatrix& matrix);

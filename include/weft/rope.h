@@ -22,7 +22,8 @@ enum class RopePairing : std::uint8_t {
 [[nodiscard]] Tensor rope_rotation(const Tensor& positions, const std::vector<double>& frequencies,
                                    float magnitude = 1);
 
-/// Turns each pair of x [B, T, H, D] by `rotation` [B or 1, T, 2, D/2], which gets no gradient.
+/// Turns each pair of x [B, T, H, D] by `rotation` [B or 1, T, 2, D/2], which gets no gradient. A
+/// rotation of P < D/2 pairs turns the first 2P elements, as if the head ended there.
 [[nodiscard]] Tensor rope(const Tensor& x, const Tensor& rotation,
                           RopePairing pairing = RopePairing::Halves);
 

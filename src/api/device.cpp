@@ -48,6 +48,14 @@ std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOpti
   return gpu::make_backend(std::move(driver), backend);
 }
 
+std::unique_ptr<runtime::Backend> open_cpu([[maybe_unused]] int threads) {
+#ifdef __EMSCRIPTEN__
+  fail(ErrorKind::Device, "This build cannot compute on the CPU; use the device \"browser\".");
+#else
+  return cpu::make_backend(threads);
+#endif
+}
+
 }  // namespace
 
 Device open_device(std::string_view name, const OpenOptions& options) {
@@ -65,8 +73,8 @@ Device open_device(std::string_view name, const OpenOptions& options) {
       backend = nullptr;
     }
   }
-  return make_device(backend ? std::move(backend) : cpu::make_backend(options.device.threads),
-                     options);
+  if (!backend) backend = open_cpu(options.device.threads);
+  return make_device(std::move(backend), options);
 }
 
 Device make_device(std::unique_ptr<runtime::Backend> backend, const OpenOptions& options) {
@@ -85,7 +93,9 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
 
 std::vector<DeviceInfo> Device::list() {
   std::vector<DeviceInfo> devices = gpu::list_gpus();
+#ifndef __EMSCRIPTEN__
   devices.insert(devices.begin(), cpu::describe_cpu());
+#endif
   return devices;
 }
 

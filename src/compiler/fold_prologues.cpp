@@ -2,6 +2,7 @@
 
 #include "compiler/formula.h"
 #include "compiler/passes.h"
+#include "ops/experts.h"
 #include "ops/matmul.h"
 #include "ops/packed.h"
 
@@ -33,8 +34,10 @@ std::optional<View> foldable_output(const Task& task) {
 }
 
 bool is_bare_product(const Task& task) {
-  return task.op && (task.op->as<ops::Matmul>() || task.op->as<ops::PackedMatmul>()) &&
-         !task.norm && !task.prologue;
+  if (!task.op || task.norm || task.prologue) return false;
+  const auto* experts = task.op->as<ops::ExpertProduct>();
+  return task.op->as<ops::Matmul>() || task.op->as<ops::PackedMatmul>() ||
+         (experts && experts->kind == ops::ExpertProduct::Kind::Gathered);
 }
 
 /// `product` doing the work of `producer`, whose `output` it reads, if it can.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ops/elementwise.h"
+#include "ops/experts.h"
 #include "ops/source.h"
 #include "ops/view.h"
 
@@ -114,6 +115,8 @@ int binding_count(const Task& task, const Target& target) {
   });
   auto count = static_cast<int>(stretches.size());
   for (const auto& [start, cost] : long_views) count += cost;
+  const ops::Packing* packing = task.op ? ops::packing_in(*task.op) : nullptr;
+  if (packing && packing->format.codebook != quant::Codebook::None) ++count;
   return count;
 }
 

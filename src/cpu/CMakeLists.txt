@@ -8,7 +8,9 @@ target_sources(weft PRIVATE
   kernels/attention_head.cpp
   kernels/byte_heads.cpp
   kernels/cached_attention.cpp
+  kernels/delta_rule.cpp
   kernels/elementwise.cpp
+  kernels/experts.cpp
   kernels/indexing.cpp
   kernels/loss.cpp
   kernels/matmul.cpp

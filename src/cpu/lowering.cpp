@@ -7,6 +7,8 @@
 
 #include "base/fail.h"
 #include "ops/attention.h"
+#include "ops/delta_rule.h"
+#include "ops/experts.h"
 #include "ops/indexing.h"
 #include "ops/loss.h"
 #include "ops/matmul.h"
@@ -33,9 +35,11 @@ struct Entry {
 };
 
 const Entry* find_entry(const graph::Op& op) {
-  static const std::array<Entry, 18> entries{{
+  static const std::array<Entry, 20> entries{{
       {typeid(ops::Matmul), "matmul", bind_matmul, true},
       {typeid(ops::PackedMatmul), "packed_matmul", bind_packed_matmul},
+      {typeid(ops::ExpertProduct), "expert_product", bind_expert_product},
+      {typeid(ops::DeltaRule), "delta_rule", bind_delta_rule},
       {typeid(ops::Unpack), "unpack", bind_unpack},
       {typeid(ops::Reduce), "reduce", bind_reduce, true},
       {typeid(ops::TakeRows), "take_rows", bind_take_rows, true},

@@ -31,14 +31,11 @@ struct Geometry {
 /// Every type that GGUF has. Those that Weft cannot compute with are here so that it can name them.
 const std::vector<Geometry>& geometries() {
   static const std::vector<Geometry> table = [] {
-    std::vector<Geometry> all{
-        {0, "F32", 1, 4},        {1, "F16", 1, 2},       {30, "BF16", 1, 2},
-        {28, "F64", 1, 8},       {24, "I8", 1, 1},       {25, "I16", 1, 2},
-        {26, "I32", 1, 4},       {27, "I64", 1, 8},      {9, "Q8_1", 32, 36},
-        {19, "IQ1_S", 256, 50},  {29, "IQ1_M", 256, 56}, {16, "IQ2_XXS", 256, 66},
-        {17, "IQ2_XS", 256, 74}, {22, "IQ2_S", 256, 82}, {18, "IQ3_XXS", 256, 98},
-        {21, "IQ3_S", 256, 110}, {34, "TQ1_0", 256, 54}, {35, "TQ2_0", 256, 66},
-        {39, "MXFP4", 32, 17},   {40, "NVFP4", 64, 36},  {41, "Q1_0", 128, 18}};
+    std::vector<Geometry> all{{0, "F32", 1, 4},       {1, "F16", 1, 2},       {30, "BF16", 1, 2},
+                              {28, "F64", 1, 8},      {24, "I8", 1, 1},       {25, "I16", 1, 2},
+                              {26, "I32", 1, 4},      {27, "I64", 1, 8},      {9, "Q8_1", 32, 36},
+                              {34, "TQ1_0", 256, 54}, {35, "TQ2_0", 256, 66}, {40, "NVFP4", 64, 36},
+                              {41, "Q1_0", 128, 18}};
     for (const quant::TypeInfo& info : quant::all_types()) {
       all.push_back({static_cast<std::uint32_t>(info.type), stored_type_of(info.type),
                      info.block_size, info.block_bytes});

@@ -223,6 +223,11 @@ std::vector<std::string_view> GgufMetadata::texts(std::string_view key) const {
   return several(values_, key, source_, &Items::text);
 }
 
+bool GgufMetadata::is_array(std::string_view key) const {
+  const auto found = values_.find(key);
+  return found != values_.end() && Items(found->second, key, source_).is_array();
+}
+
 std::string GgufMetadata::describe(std::string_view key) const {
   const auto found = values_.find(key);
   return found == values_.end() ? "" : Items(found->second, key, source_).describe();

@@ -24,6 +24,8 @@ class GgufMetadata {
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool has(std::string_view key) const { return values_.contains(key); }
 
+  [[nodiscard]] bool is_array(std::string_view key) const;
+
   [[nodiscard]] std::optional<bool> flag(std::string_view key) const;
   [[nodiscard]] std::optional<std::int64_t> integer(std::string_view key) const;
   [[nodiscard]] std::optional<double> number(std::string_view key) const;

@@ -9,5 +9,6 @@ target_sources(weft PRIVATE
   run.cpp
   sampling.cpp
   score.cpp
+  snapshots.cpp
   stop_filter.cpp
 )

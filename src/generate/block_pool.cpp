@@ -15,6 +15,11 @@ BlockPool::BlockPool(std::int64_t blocks, std::int64_t block_size, bool keeps_br
   for (std::int32_t id = 0; id < root_; ++id) blocks_[id].place = unused_.insert(unused_.end(), id);
 }
 
+std::int64_t BlockPool::whole_prefix(std::span<const std::int32_t> tokens,
+                                     const CacheScope& scope) const {
+  return longest_match(root_, tokens, scope).length / block_size_ * block_size_;
+}
+
 std::int64_t BlockPool::take_prefix(std::span<const std::int32_t> tokens, Blocks& blocks,
                                     const CacheScope& scope) {
   const Match match = longest_match(root_, tokens, scope);

@@ -27,6 +27,9 @@ class BlockPool {
   /// With `keeps_branches`, a block is never rewritten to save part of it while others follow it.
   BlockPool(std::int64_t blocks, std::int64_t block_size, bool keeps_branches);
 
+  /// How many of the first `tokens` it holds in whole blocks.
+  [[nodiscard]] std::int64_t whole_prefix(std::span<const std::int32_t> tokens,
+                                          const CacheScope& scope) const;
   /// Fills the empty `blocks` with those that hold the longest beginning of `tokens`, and returns
   /// its length. The sequence may write from there on.
   std::int64_t take_prefix(std::span<const std::int32_t> tokens, Blocks& blocks,

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "generate/inference.h"
+#include "generate/snapshots.h"
 #include "graph/node.h"
 #include "models/architecture.h"
 
@@ -50,22 +51,14 @@ DType cache_dtype(const LanguageModel& model, std::optional<KvType> asked) {
   return asked == KvType::F16 ? DType::F16 : DType::BF16;
 }
 
-Tensors layers_of(const nn::KvCache& cache, const LanguageModel& model) {
-  Tensors layers(model.config().layers);
-  for (std::size_t i = 0; i < layers.size(); ++i) layers[i] = cache.layer(i).value();
-  return layers;
-}
-
 /// `cache`, which has taken no memory yet, if the device has room for it and for a step.
-nn::KvCache fitting(nn::KvCache cache, const LanguageModel& model, std::int64_t sequences,
-                    std::int64_t context) {
+models::Cache fitting(models::Cache cache, const LanguageModel& model, std::int64_t sequences,
+                      std::int64_t context) {
   // A step holds a few arrays with a float for each token of the vocabulary: the logits, the
   // penalties and what sampling makes of them.
   constexpr std::uint64_t kStepBytesPerToken = 4 * sizeof(float);
-  std::uint64_t needed = kStepBytesPerToken * sequences * model.config().vocabulary;
-  for (const Tensor& layer : layers_of(cache, model)) {
-    needed += static_cast<std::uint64_t>(layer.count()) * size_of(layer.dtype());
-  }
+  const std::uint64_t needed =
+      cache.bytes() + (kStepBytesPerToken * sequences * model.config().vocabulary);
   const Device& device = model.device();
   const std::uint64_t limit = device.memory_limit() + device.overflow_limit();
   const DeviceStats held = device.stats();
@@ -95,12 +88,16 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
       chunk_(std::min(options.chunk, context_)),
       precision_(choose_precision(model, options.precision)),
       leeway_(choose_leeway(model, options.precision)),
-      cache_(fitting({model.architecture().cache_dimensions(), sequences, context_,
-                      cache_dtype(model, options.kv_type), model.device()},
+      cache_(fitting({model.architecture().states(),
+                      {sequences, context_, std::max<std::int64_t>(chunk_, 1),
+                       Snapshots::capacity_for(sequences)},
+                      cache_dtype(model, options.kv_type),
+                      model.device()},
                      model, sequences, context_)),
-      blocks_(sequences, Blocks(ceil_div(context_, nn::KvCache::kBlockSize))),
+      blocks_(sequences, Blocks(ceil_div(context_, models::Cache::kBlockSize))),
       rows_(tiled(sequences, model.device(), precision_)),
-      table_(zeros({std::ssize(rows_), std::ssize(blocks_[0])}, DType::I32, model.device())) {
+      table_(zeros({std::ssize(rows_), std::ssize(blocks_[0])}, DType::I32, model.device())),
+      slots_(zeros({std::ssize(rows_)}, DType::I32, model.device())) {
   require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     std::iota(blocks_[i].begin(), blocks_[i].end(), i * blocks_[i].size());
@@ -110,14 +107,20 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
   }
 
   prefill_chunk_ = compile([this](const Tensors& arguments) {
-    return Tensors{take_rows(feed_chunk(arguments), arguments[3])};
+    const Tensor stream = feed_chunk(arguments, true);
+    return Tensors{stream.size(0) < arguments[0].count() ? stream
+                                                         : take_rows(stream, arguments[3])};
   });
   score_chunk_ = compile([this](const Tensors& arguments) {
-    const Tensor stream = feed_chunk(arguments);
+    const Tensor stream = feed_chunk(arguments, false);
     Tensors results =
-        predict(logits(stream, Precision::F32, true), reshape(arguments[4], {-1, 1}), classes_);
+        predict(logits(stream, Precision::F32, true), reshape(arguments.back(), {-1, 1}), classes_);
     results.push_back(take_rows(stream, arguments[3]));
     return results;
+  });
+  restore_ = compile([this](const Tensors& arguments) {
+    cache_.restore(arguments[0], {arguments.begin() + 1, arguments.end()});
+    return Tensors{};
   });
   pause_ = compile([this](const Tensors& row) {
     for (const std::size_t field : {RowState::Span, RowState::Live}) {
@@ -178,6 +181,18 @@ Output Decoder::score(std::span<const std::int32_t> ids, std::span<const std::in
   return {.stream = results[2], .predicted = {results[0], results[1]}, .seats = {{sequence}}};
 }
 
+Tensors Decoder::snapshot(std::size_t sequence) const {
+  Tensors states = cache_.snapshot(index(sequence, model_.device()));
+  evaluate(states);
+  return states;
+}
+
+void Decoder::restore(std::size_t sequence, const Tensors& snapshot) const {
+  Tensors arguments = snapshot;
+  arguments.insert(arguments.begin(), index(sequence, model_.device()));
+  restore_(arguments);
+}
+
 Output Decoder::join(std::size_t sequence, const Tensor& stream,
                      std::span<const std::int32_t> prompt, const GenerateOptions& options,
                      const std::vector<std::int32_t>& eos_ids) {
@@ -219,7 +234,7 @@ void Decoder::leave(std::size_t sequence) {
   }
 }
 
-void Decoder::allocate_cache() const { evaluate(layers_of(cache_, model_)); }
+void Decoder::allocate_cache() const { evaluate(cache_.tensors()); }
 
 void Decoder::warm_up() {
   for (Row& row : rows_) row.sequence.reset();
@@ -238,6 +253,7 @@ void Decoder::warm_up() {
     stream = prefill_chunk_(chunk_arguments({}, length, 0, 0))[0];
   }
 
+  if (!can_rewind()) restore(0, snapshot(0));
   const std::vector<Extras> all_extras{{true, true}, {true, false}, {false, true}, {false, false}};
   for (const Extras extras : all_extras) {
     const GenerateOptions options{.presence_penalty = extras.adjusts ? 1.0F : 0.0F,
@@ -257,13 +273,13 @@ void Decoder::warm_up() {
   device.synchronize();
 }
 
-/// The ids [1, length], their span, their blocks, and the place of the last.
+/// The ids [1, length], their span, their blocks, the place of the last, and their slot.
 Tensors Decoder::chunk_arguments(std::span<const std::int32_t> ids, std::int64_t length,
                                  std::size_t sequence, std::int64_t start) const {
   const Device& device = model_.device();
   return {padded_row(ids, length, 0, device), integers({start, std::ssize(ids)}, {1, 2}, device),
           tensor(blocks_[sequence], {1, std::ssize(blocks_[sequence])}, device),
-          integers({std::ssize(ids) - 1}, {1}, device)};
+          integers({std::ssize(ids) - 1}, {1}, device), index(sequence, device)};
 }
 
 std::size_t Decoder::first_free_row() const {
@@ -291,10 +307,13 @@ void Decoder::gather_rows(std::size_t count) {
 /// A small Variable keeps its buffer, so this costs the next step one write and no dispatch.
 void Decoder::upload_table() {
   Blocks table;
+  std::vector<std::int64_t> slots;
   for (const Row& row : rows_) {
     const Blocks& own = blocks_[row.sequence.value_or(0)];
     table.insert(table.end(), own.begin(), own.end());
+    slots.push_back(static_cast<std::int64_t>(row.sequence.value_or(0)));
   }
+  if (!can_rewind()) slots_.assign(integers(slots, {std::ssize(slots)}, model_.device()));
   table_.assign(tensor(table, {std::ssize(rows_), std::ssize(blocks_[0])}, model_.device()));
   is_table_current_ = true;
 }
@@ -308,16 +327,21 @@ Tensors Decoder::run_step(const StepKind& kind) {
 }
 
 /// The stream [B · T, C] of `ids` [B, T], which join the cache.
-Tensor Decoder::feed(const Tensor& ids, const CacheLayout& layout, Precision precision) const {
+Tensor Decoder::feed(const Tensor& ids, models::Pass pass, Precision precision) const {
   const PrecisionScope scope(precision);
   const ops::LeewayScope allowed(leeway_);
-  const models::Pass pass{.cache = &cache_, .layout = layout};
-  return reshape(model_.architecture().stream(ids, pass), {ids.count(), -1});
+  pass.cache = &cache_;
+  pass.context = context_;
+  return flatten(model_.architecture().stream(ids, pass), 0, 1);
 }
 
-Tensor Decoder::feed_chunk(const Tensors& arguments) const {
+Tensor Decoder::feed_chunk(const Tensors& arguments, bool only_last) const {
   const Tensor& ids = arguments[0];
-  return feed(ids, {arguments[1], arguments[2]}, ids.count() > 1 ? precision_ : Precision::F32);
+  return feed(ids,
+              {.layout = {arguments[1], arguments[2]},
+               .slots = arguments[4],
+               .wanted_token = only_last ? arguments[3] : Tensor()},
+              ids.count() > 1 ? precision_ : Precision::F32);
 }
 
 /// In mixed precision too they are never rounded to a half, since the widening joins the product.
@@ -359,10 +383,12 @@ Tensors Decoder::next_step(const StepKind& kind) const {
   RowState state = RowState::from(before);
   CacheLayout layout{state.span, first_rows(table_.value(), kind.rows)};
   if (!kind.is_far && context_ > kNearPositions) {
-    layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / nn::KvCache::kBlockSize);
+    layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / models::Cache::kBlockSize);
   }
   const Precision precision = kind.rows > kMostVectorRows ? precision_ : Precision::F32;
-  const Tensor stream = feed(slice(state.token, 1, 0, 1), layout, precision);
+  const Tensor stream =
+      feed(slice(state.token, 1, 0, 1),
+           {.layout = layout, .slots = first_rows(slots_.value(), kind.rows)}, precision);
   Tensors results = draw_and_predict(stream, precision, state, kind.extras.predicts);
 
   // The compiler writes the new rows in place, and drops the copy of the others onto themselves.

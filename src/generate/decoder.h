@@ -10,7 +10,7 @@
 
 #include "generate/block_pool.h"
 #include "generate/sampling.h"
-#include "nn/kv_cache.h"
+#include "models/architecture.h"
 #include "ops/leeway.h"
 
 namespace weft::inference {
@@ -60,6 +60,11 @@ class Decoder {
                              std::span<const std::int32_t> next_ids, std::size_t sequence,
                              std::int64_t start) const;
 
+  /// See `models::Cache`. Without that, a sequence can go back only to position 0 or to a snapshot.
+  [[nodiscard]] bool can_rewind() const { return cache_.can_rewind(); }
+  [[nodiscard]] Tensors snapshot(std::size_t sequence) const;
+  void restore(std::size_t sequence, const Tensors& snapshot) const;
+
   /// Draws the first new token from the `stream` that `prompt` left, and lets the sequence join.
   [[nodiscard]] Output join(std::size_t sequence, const Tensor& stream,
                             std::span<const std::int32_t> prompt, const GenerateOptions& options,
@@ -102,9 +107,8 @@ class Decoder {
   [[nodiscard]] Tensors run_step(const StepKind& kind);
 
   // These are traced.
-  [[nodiscard]] Tensor feed(const Tensor& ids, const CacheLayout& layout,
-                            Precision precision) const;
-  [[nodiscard]] Tensor feed_chunk(const Tensors& arguments) const;
+  [[nodiscard]] Tensor feed(const Tensor& ids, models::Pass pass, Precision precision) const;
+  [[nodiscard]] Tensor feed_chunk(const Tensors& arguments, bool only_last) const;
   [[nodiscard]] Tensor logits(const Tensor& stream, Precision precision, bool predicts) const;
   [[nodiscard]] Tensors draw_and_predict(const Tensor& stream, Precision precision, RowState& state,
                                          bool predicts) const;
@@ -118,16 +122,18 @@ class Decoder {
   std::int64_t chunk_;
   Precision precision_;
   ops::Leeway leeway_;
-  nn::KvCache cache_;
+  models::Cache cache_;
   std::vector<Blocks> blocks_;  ///< By sequence.
   std::vector<Row> rows_;
   std::vector<Variable> state_;  ///< The fields of a `RowState`.
   Variable table_;               ///< The blocks of each row.
+  Variable slots_;               ///< The sequence of each row.
   bool is_table_current_ = false;
 
   Compiled prefill_chunk_;
   Compiled score_chunk_;
   Compiled pause_;
+  Compiled restore_;
   std::map<bool, Compiled> first_steps_;  ///< By whether it predicts.
   std::map<bool, Compiled> moves_;        ///< By whether the row adjusts its logits.
   std::map<StepKind, Compiled> steps_;

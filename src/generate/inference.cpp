@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "models/architecture.h"
 #include "models/precision.h"
 
 namespace weft::inference {
@@ -16,7 +17,9 @@ std::int64_t choose_context(const LanguageModel& model, std::int64_t asked) {
   const std::int64_t own = model.config().context;
   require(asked >= 0 && asked <= own, "A context of ", asked,
           " tokens is not possible with this model; choose from 1 to ", own, '.');
-  return asked > 0 ? asked : std::min(own, kLargestDefaultContext);
+  if (asked > 0) return asked;
+  const std::int64_t unstretched = model.architecture().short_context();
+  return std::min({own, kLargestDefaultContext, unstretched > 0 ? unstretched : own});
 }
 
 Precision choose_precision(const LanguageModel& model, std::optional<Precision> asked) {

@@ -9,6 +9,12 @@
 namespace weft::inference {
 namespace {
 
+constexpr std::int64_t kBlockSize = models::Cache::kBlockSize;
+
+/// A chat's next prompt may differ from this one in so many of its last tokens, since templates
+/// rewrite how an earlier reply began.
+constexpr std::int64_t kUnsettledTokens = 8;
+
 /// On the CPU a whole chunk would hold up the other sequences for a second or more.
 constexpr std::int64_t kCpuTokensBetweenSteps = 64;
 
@@ -28,7 +34,8 @@ Pipeline::Pipeline(const LanguageModel& model, std::int64_t classes,
                    const InferenceOptions& options, std::size_t sequences)
     : device_(model.device()),
       decoder_(model, classes, options, static_cast<std::int64_t>(sequences)),
-      pool_(decoder_.block_count(), nn::KvCache::kBlockSize, sequences > 1),
+      pool_(decoder_.block_count(), kBlockSize, sequences > 1),
+      snapshots_(static_cast<std::int64_t>(sequences)),
       depth_(depth_for(device_, sequences)),
       runs_(sequences) {}
 
@@ -37,7 +44,7 @@ void Pipeline::start(std::size_t sequence, Run run) {
   runs_[sequence] = std::move(run);
   if (runs_[sequence]->has_ended()) return;
   // A prompt that must wait looks when its turn comes, and then finds those before it too.
-  if (prompts_.empty()) find_prefix(*runs_[sequence]);
+  if (prompts_.empty()) find_prefix(sequence);
   prompts_.push_back(sequence);
 }
 
@@ -82,9 +89,27 @@ void Pipeline::fill() {
   }
 }
 
-void Pipeline::find_prefix(Run& run) {
-  run.fed = pool_.take_prefix(run.reusable(), run.blocks, run.options.cache_scope);
+void Pipeline::find_prefix(std::size_t sequence) {
+  Run& run = *runs_[sequence];
+  std::span<const std::int32_t> reusable = run.reusable();
+  if (!decoder_.can_rewind()) reusable = reusable.first(resume(sequence));
+  run.fed = pool_.take_prefix(reusable, run.blocks, run.options.cache_scope);
   run.result.reused_tokens = run.fed;
+}
+
+// Two points of a prompt are likely to begin another: where it parts from the texts in the cache,
+// as after a system prompt, and its end, where a chat's next turn goes on. Snapshots lie between
+// blocks, since only whole blocks are sure to stay in the pool.
+std::int64_t Pipeline::resume(std::size_t sequence) {
+  Run& run = *runs_[sequence];
+  const CacheScope& scope = run.options.cache_scope;
+  const std::int64_t shared = pool_.whole_prefix(run.reusable(), scope);
+  const std::int64_t settled = std::max<std::int64_t>(std::ssize(run.prompt) - kUnsettledTokens, 0);
+  if (run.options.reuse_cache) run.snapshot_points = {shared, settled - (settled % kBlockSize)};
+  const Snapshots::Snapshot* snapshot = snapshots_.find(run.reusable().first(shared), scope);
+  if (!snapshot) return 0;
+  decoder_.restore(sequence, snapshot->states);
+  return std::ssize(snapshot->tokens);
 }
 
 bool Pipeline::gains_by_waiting(const Run& run) const {
@@ -96,7 +121,9 @@ bool Pipeline::gains_by_waiting(const Run& run) const {
         other.options.reuse_cache && other.options.cache_scope == run.options.cache_scope;
     if (other.fed == 0 || !shares) return false;
     const std::int64_t common = std::ranges::mismatch(own, other.prompt).in1 - own.begin();
-    return common - (common % nn::KvCache::kBlockSize) > other.fed;
+    if (decoder_.can_rewind()) return common - (common % kBlockSize) > other.fed;
+    const auto point = other.snapshot_points.upper_bound(other.fed);
+    return point != other.snapshot_points.end() && *point <= common;
   });
 }
 
@@ -114,7 +141,11 @@ std::size_t Pipeline::next_prompt() {
 std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
   const std::size_t sequence = next_prompt();
   Run& run = *runs_[sequence];
-  if (run.blocks.empty()) find_prefix(run);
+  if (run.blocks.empty()) find_prefix(sequence);
+  if (const auto point = run.snapshot_points.upper_bound(run.fed);
+      point != run.snapshot_points.end()) {
+    limit = std::min(limit, *point - run.fed);
+  }
   if (run.options.prompt_logprobs) limit = std::min(limit, decoder_.scored_chunk());
   const auto rest = std::span<const std::int32_t>(run.prompt).subspan(run.fed);
   const auto ids = rest.first(std::min<std::size_t>(limit, rest.size()));
@@ -137,6 +168,10 @@ std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
 
   run.fed += std::ssize(ids);
   if (run.options.reuse_cache) pool_.record(run.blocks, run.stored(), run.options.cache_scope);
+  if (run.snapshot_points.contains(run.fed)) {
+    snapshots_.make_room();
+    snapshots_.add({run.stored(), run.options.cache_scope, decoder_.snapshot(sequence)});
+  }
   front_had_turn_ = !is_last;
   if (is_last) prompts_.pop_front();
   if (!first_draw || run.options.prompt_logprobs) in_flight_.push_back(std::move(chunk));
@@ -208,6 +243,7 @@ Pipeline::Pieces Pipeline::recover(const std::vector<std::size_t>& failed) {
   for (const std::size_t sequence : failed) {
     Run& run = *runs_[sequence];
     pool_.discard(run.blocks);
+    snapshots_.discard(run.prompt);
     release(sequence);
     if (run.result.reused_tokens > 0 && run.result.ids.empty()) {
       run.restart_without_reuse();

@@ -9,6 +9,7 @@
 #include "generate/block_pool.h"
 #include "generate/decoder.h"
 #include "generate/run.h"
+#include "generate/snapshots.h"
 
 namespace weft::inference {
 
@@ -44,7 +45,9 @@ class Pipeline {
   };
 
   void fill();
-  void find_prefix(Run& run);
+  void find_prefix(std::size_t sequence);
+  /// Goes on from a snapshot if there is one, and returns the number of its tokens.
+  [[nodiscard]] std::int64_t resume(std::size_t sequence);
   /// Whether a prompt that has not begun would find more of itself in the cache if it let another
   /// go on first.
   [[nodiscard]] bool gains_by_waiting(const Run& run) const;
@@ -66,6 +69,7 @@ class Pipeline {
   Device device_;
   Decoder decoder_;
   BlockPool pool_;
+  Snapshots snapshots_;
   std::size_t depth_;  ///< Of the work in flight.
   std::vector<std::optional<Run>> runs_;
   std::deque<std::size_t> prompts_;  ///< The sequences that wait for chunks, in order.

@@ -4,6 +4,7 @@
 #include <weft/tokenizer.h>
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,6 +51,8 @@ struct Run {
 
   bool may_reuse = false;  ///< Whether it looks for its prompt in the cache.
   Blocks blocks;
+  /// For a cache that cannot rewind: after how many tokens of the prompt it is worth a snapshot.
+  std::set<std::int64_t> snapshot_points;
   std::int64_t fed = 0;    ///< Tokens of the prompt that the device has been given, or had.
   std::int64_t draws = 0;  ///< Tokens that the device has been asked for.
   Generation result;

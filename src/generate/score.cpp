@@ -20,13 +20,14 @@ constexpr std::int64_t kRowsAtOnce = 256;
 /// Scores windows of one length; a shorter one is padded, which causal attention never sees.
 class WindowScorer {
  public:
-  WindowScorer(const LanguageModel& model, std::int64_t length, Precision precision,
-               ops::Leeway leeway)
+  WindowScorer(const LanguageModel& model, std::int64_t length, std::int64_t longest,
+               Precision precision, ops::Leeway leeway)
       : device_(model.device()), length_(length), rows_(std::min(length, kRowsAtOnce)) {
-    stream_ = compile([model, length, precision, leeway](const Tensors& ids) {
+    stream_ = compile([model, length, longest, precision, leeway](const Tensors& ids) {
       const PrecisionScope scope(precision);
       const ops::LeewayScope allowed(leeway);
-      return Tensors{reshape(model.architecture().stream(ids[0], {}), {length, -1})};
+      return Tensors{
+          reshape(model.architecture().stream(ids[0], {.context = longest}), {length, -1})};
     });
     // Always in f32: GPT-2's logits lie near -100, where f16 steps by 1/16.
     losses_ = compile([model](const Tensors& arguments) {
@@ -79,6 +80,7 @@ Scores score(const LanguageModel& model, std::span<const std::int32_t> ids,
 
   const std::int64_t total = std::ssize(ids) - 1;
   const WindowScorer scorer(model, inference::bucket(total, context, model.device()),
+                            std::min(total, context),
                             inference::choose_precision(model, options.precision),
                             inference::choose_leeway(model, options.precision));
   Scores scores;

@@ -10,6 +10,7 @@ target_sources(weft PRIVATE
   kernels/cached_attention.cpp
   kernels/cross_entropy.cpp
   kernels/decode_attention.cpp
+  kernels/delta_rule.cpp
   kernels/flash.cpp
   kernels/formula.cpp
   kernels/gemm.cpp
@@ -27,11 +28,14 @@ target_sources(weft PRIVATE
   kernels/norm.cpp
   kernels/packed.cpp
   kernels/probe.cpp
+  kernels/product.cpp
   kernels/reduce.cpp
   kernels/rounding.cpp
+  kernels/routing.cpp
   kernels/rows.cpp
   kernels/sample.cpp
   kernels/scan.cpp
+  kernels/short_convolution.cpp
   kernels/sort.cpp
   kernels/stage.cpp
   kernels/tile_layout.cpp

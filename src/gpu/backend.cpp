@@ -48,7 +48,7 @@ class GpuBackend final : public runtime::Backend {
 
   [[nodiscard]] bool has_kernel(const graph::Op& op,
                                 const std::vector<graph::Type>& inputs) const override {
-    return gpu::has_kernel(op, inputs);
+    return gpu::has_kernel(op, inputs, device());
   }
   [[nodiscard]] bool takes_epilogue(const graph::Op& op) const override {
     return gpu::takes_epilogue(op);
@@ -230,10 +230,7 @@ class GpuBackend final : public runtime::Backend {
 
   /// The layout of the matrix tiles that an attention over halves would use.
   std::optional<TileLayout> tile_layout_for(const Task& task) {
-    const bool attends =
-        task.op && (task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
-                    task.op->as<ops::CachedAttention>());
-    if (!attends || !is_half(task.inputs[0].dtype)) return std::nullopt;
+    if (!attends(task) || !is_half(task.inputs[0].dtype)) return std::nullopt;
     return prober_.tile_layout(task.inputs[0].dtype);
   }
 

@@ -8,6 +8,7 @@
 #include "base/thread_pool.h"
 #include "gpu/kernels/lowering.h"
 #include "gpu/paged_buffer.h"
+#include "quant/codebook.h"
 
 namespace weft::gpu {
 namespace {
@@ -84,12 +85,17 @@ std::unique_ptr<Recordings> Linker::link(const runtime::Kernels& kernels,
     double own = static_cast<const Step&>(*kernel).work / device.submission_work;
     Dispatch dispatch{pipelines_.at(launch.shader.source).get(), {}, launch.grid};
     for (const auto& [slot, bytes] : launch.bindings) {
-      const auto& buffer = static_cast<const PagedBuffer&>(*buffers[slot]);
+      const auto& buffer = slot == shader::kConstantsSlot
+                               ? constants(device)
+                               : static_cast<const PagedBuffer&>(*buffers[slot]);
       const BufferRange& range = dispatch.bindings.emplace_back(buffer.range(bytes));
       if (!buffer.is_on_host()) continue;
-      // A product reads an operand again for each block of the other.
-      own +=
-          std::max(static_cast<double>(range.bytes), kernel->flops / 256) / kHostBytesPerSubmission;
+      // A product reads an operand again for each block of the other. One of a few experts reads
+      // only their part, and does two operations with each of its weights.
+      auto read = static_cast<double>(range.bytes);
+      if (kernel->flops > 0)
+        read = std::clamp(read, kernel->flops / 256, std::max(launch.bytes, kernel->flops));
+      own += read / kHostBytesPerSubmission;
     }
     if (share + own > 1) end_part();
     dispatches.push_back(std::move(dispatch));
@@ -97,6 +103,14 @@ std::unique_ptr<Recordings> Linker::link(const runtime::Kernels& kernels,
   }
   end_part();
   return recordings;
+}
+
+const PagedBuffer& Linker::constants(const Capabilities& device) {
+  if (!constants_) {
+    const std::span<const std::byte> bytes = std::as_bytes(quant::codebook_words());
+    constants_.emplace(driver_, bytes.size(), shader::page_bytes(device)).write(bytes);
+  }
+  return *constants_;
 }
 
 void Linker::dump(const Shader& shader) const {

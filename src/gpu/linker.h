@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "gpu/drivers/driver.h"
+#include "gpu/paged_buffer.h"
 #include "runtime/backend.h"
 
 namespace weft::gpu {
@@ -50,10 +52,12 @@ class Linker {
 
  private:
   void dump(const Shader& shader) const;
+  [[nodiscard]] const PagedBuffer& constants(const Capabilities& device);
 
   Driver& driver_;
   std::string dump_folder_;
   std::unordered_map<std::string, std::unique_ptr<Pipeline>> pipelines_;  ///< By source.
+  std::optional<PagedBuffer> constants_;
 };
 
 }  // namespace weft::gpu

@@ -27,6 +27,9 @@ class Context {
   [[nodiscard]] virtual std::uint64_t binding_bytes() const = 0;
 
   [[nodiscard]] virtual std::unique_ptr<Data> upload(std::span<const std::byte> bytes) = 0;
+  /// Says that a run reads only a small part of the data, so that it loses least by leaving a
+  /// device that is full.
+  virtual void mark_sparsely_read(Data& data) = 0;
   /// Gives each of `tensors` its data, without waiting for the device.
   virtual void evaluate(const Tensors& tensors) = 0;
   virtual void read(Data& data, std::span<std::byte> bytes) = 0;

@@ -1,23 +1,38 @@
 target_sources(weft PRIVATE
   adapter.cpp
+  adapter_names.cpp
   architecture.cpp
+  cache.cpp
   config.cpp
   config_file.cpp
   convert.cpp
+  family.cpp
+  file_plan.cpp
   fingerprint.cpp
   gguf_config.cpp
-  gguf_layout.cpp
-  gpt2.cpp
+  gguf_keys.cpp
   host_tensor.cpp
   language_model.cpp
-  llama.cpp
-  llama_config.cpp
+  layers/attention.cpp
+  layers/convolution.cpp
+  layers/delta_net.cpp
+  layers/experts.cpp
+  layers/mlp.cpp
   model_file.cpp
+  placement.cpp
   precision.cpp
   preview.cpp
+  quantization.cpp
   rope_config.cpp
+  rope_settings.cpp
   rounding.cpp
+  standard_family.cpp
   token_table.cpp
+  transformer.cpp
   weight_types.cpp
   weights.cpp
+  windows.cpp
 )
+
+file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
+target_sources(weft PRIVATE ${families})

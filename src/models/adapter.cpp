@@ -16,8 +16,9 @@
 #include "formats/diagnose.h"
 #include "formats/hub.h"
 #include "formats/json_file.h"
-#include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/family.h"
+#include "models/layers/experts.h"
 #include "models/limits.h"
 #include "models/preview.h"
 #include "nn/low_rank.h"
@@ -27,12 +28,12 @@
 namespace weft::models {
 namespace {
 
-/// PEFT wraps a model twice.
-constexpr std::string_view kPrefix = "base_model.model.";
-
 /// By this key in an adapter's config, a user puts it on a relative of its base on purpose.
 constexpr std::string_view kAnyBaseKey = "weft_any_base";
 constexpr std::string_view kTokensKey = "trainable_token_indices";
+constexpr std::string_view kExpertsKey = "target_parameters";
+constexpr std::string_view kRanksKey = "rank_pattern";
+constexpr std::string_view kAlphasKey = "alpha_pattern";
 
 /// Settings that may be on or hold a list: those that are read here, and those that matter only to
 /// PEFT's own training and book-keeping.
@@ -46,8 +47,13 @@ bool is_on(const Json& setting) {
   return setting.is_object() ? !setting.members().empty() : setting == Json(true);
 }
 
+[[noreturn]] void refuse_setting(const std::string& source, std::string_view key) {
+  fail(ErrorKind::Unsupported, source, " sets \"", key,
+       "\", which Weft does not support; merge the adapter with PEFT's merge_and_unload.");
+}
+
 /// PEFT gains a variant of LoRA every few months, each behind a setting that is off by default.
-void refuse_variants(const Json& json, const std::string& source) {
+void refuse_variants(const Json& json, const std::string& source, bool has_experts) {
   require_supported(json, source, "peft_type", {"LORA"});
   require_supported(json, source, "task_type", {"CAUSAL_LM"});
   require_supported(json, source, "bias", {"none"});
@@ -56,35 +62,78 @@ void refuse_variants(const Json& json, const std::string& source) {
                     {true, false, "gaussian", "eva", "orthogonal"});
   for (const Json& setting : json.members()) {
     if (!is_on(setting) || std::ranges::count(kUnderstood, setting.key()) > 0) continue;
-    fail(ErrorKind::Unsupported, source, " sets \"", setting.key(),
-         "\", which Weft does not support; merge the adapter with PEFT's merge_and_unload.");
+    const bool is_for_experts =
+        setting.key() == kExpertsKey || setting.key() == kRanksKey || setting.key() == kAlphasKey;
+    if (!has_experts || !is_for_experts) refuse_setting(source, setting.key());
   }
 }
 
-std::string stored_name(std::string_view layer, std::string_view matrix) {
-  return concat(kPrefix, layer, '.', matrix);
+/// Whether the matrices of its blocks are [in, out].
+bool is_in_out(const ModelConfig& base) { return family_of(base).facts().has_in_out_matrices; }
+
+/// The shapes of A and B for a parameter's layer.
+std::array<Shape, 2> update_shapes(const nn::ParameterSpec& spec, const ModelConfig& base,
+                                   const nn::LoraConfig& lora) {
+  if (!is_experts(spec)) {
+    return {Shape{lora.rank, spec.shape[is_in_out(base) ? 0 : 1]},
+            Shape{spec.shape[is_in_out(base) ? 1 : 0], lora.rank}};
+  }
+  const std::string layer = adaptable_layer(spec);
+  const std::int64_t ranks = spec.shape[0] * nn::for_experts(lora, layer, spec.shape[0]).rank;
+  return {Shape{ranks, spec.shape[2]}, Shape{spec.shape[1] * (layer == spec.name ? 1 : 2), ranks}};
 }
 
-/// The layer whose A or B has this name in a file, or nothing.
-std::string_view layer_of(std::string_view name) {
-  const std::size_t affixes = kPrefix.size() + 1 + nn::kLoraA.size();
-  const bool is_matrix = name.ends_with(nn::kLoraA) || name.ends_with(nn::kLoraB);
-  if (!is_matrix || !name.starts_with(kPrefix) || name.size() <= affixes) return {};
-  return name.substr(kPrefix.size(), name.size() - affixes);
+/// Takes the experts' own rank and alpha from PEFT's patterns, which may name nothing else.
+void read_expert_ranks(const Json& json, const std::string& source, nn::LoraConfig& config) {
+  config.expert_inputs = config.expert_outputs = {config.rank, config.alpha};
+  for (const std::string_view key : {kRanksKey, kAlphasKey}) {
+    const Json* patterns = json.find(key);
+    if (!patterns) continue;
+    for (const Json& pattern : patterns->members()) {
+      const bool is_input = pattern.key().ends_with("gate_up_proj");
+      if (!is_input && !pattern.key().ends_with(nn::kExpertOutputs)) refuse_setting(source, key);
+      if (pattern.as<double>() <= 0 || pattern.as<double>() > limits::kFactor) {
+        pattern.reject(concat("above 0 and at most ", limits::kFactor));
+      }
+      auto& [rank, alpha] = is_input ? config.expert_inputs : config.expert_outputs;
+      if (key == kRanksKey) rank = pattern.as<std::int32_t>();
+      if (key == kAlphasKey) alpha = pattern.as<double>();
+    }
+  }
 }
 
-bool is_in_block(std::string_view name) {
-  return name.starts_with("model.layers.") || name.starts_with("transformer.h.");
+/// Lists the adapted experts, with their rank and alpha.
+void describe_experts(const nn::Parameters& parameters, Json& config) {
+  const std::vector<std::string> adapted = nn::adapted_layers(parameters);
+  std::set<std::string> layers;
+  Json ranks = Json::object();
+  Json alphas = Json::object();
+  for (const nn::Parameter& parameter : parameters.list()) {
+    const std::string layer = adaptable_layer(parameter.spec);
+    if (!is_experts(parameter.spec) || std::ranges::count(adapted, layer) == 0) continue;
+    const nn::LoraConfig own =
+        nn::for_experts(parameters.lora().value(), layer, parameter.spec.shape[0]);
+    const std::string_view kind =
+        layer.ends_with(nn::kExpertInputs) ? nn::kExpertInputs : nn::kExpertOutputs;
+    layers.insert(layer);
+    ranks.set(kind, own.rank);
+    alphas.set(kind, own.alpha);
+  }
+  if (layers.empty()) return;
+  config.add(kExpertsKey, Json::array(layers)).add(kRanksKey, ranks).add(kAlphasKey, alphas);
 }
 
-/// The layer of a parameter that an adapter could change, or nothing.
-std::string_view adaptable_layer(const nn::ParameterSpec& spec) {
-  if (spec.shape.size() != 2 || !is_in_block(spec.name)) return {};
-  return std::string_view(spec.name).substr(0, spec.name.rfind('.'));
+/// Adds a parameter to those that the fingerprint samples, if it is a vector that both formats hold
+/// exactly, or a matrix that is adapted.
+void offer(const nn::ParameterSpec& spec, const ModelConfig& base, bool is_adapted,
+           AdaptedModel& model) {
+  if (spec.shape.size() == 2 && is_adapted) model.layers.push_back(adaptable_layer(spec));
+  if (spec.shape.size() == 1 &&
+      family_of(base).placements(base, spec, FileFormat::Gguf)[0].values ==
+          Placement::Values::Same) {
+    model.vectors.push_back(spec.name);
+  }
 }
-
-/// GPT-2's matrices are [in, out], and the Llama family's [out, in].
-bool is_in_out(const ModelConfig& base) { return base.architecture == "gpt2"; }
 
 /// The name of the rows that an adapter may have in place of some of this parameter's.
 std::string token_rows_of(const nn::ParameterSpec& spec) {
@@ -92,7 +141,7 @@ std::string token_rows_of(const nn::ParameterSpec& spec) {
 }
 
 /// PEFT has one list for the embedding, or a list for each table by the end of its name.
-void read_tokens(const Json& json, const Safetensors& weights, nn::LoraConfig& config) {
+void read_tokens(const Json& json, const StoredNames& names, nn::LoraConfig& config) {
   const Json* tokens = json.find(kTokensKey);
   if (!tokens) return;
   if (tokens->is_array()) {
@@ -102,7 +151,7 @@ void read_tokens(const Json& json, const Safetensors& weights, nn::LoraConfig& c
   for (const Json& table : tokens->members()) {
     const bool is_head = table.key() == kHeadScope;
     // A tied head may be listed, and has no rows of its own.
-    if (is_head && !weights.find(stored_name(kHeadScope, kTokenRows))) continue;
+    if (is_head && !names.contains(concat(kHeadScope, '.', kTokenRows))) continue;
     (is_head ? config.head_tokens : config.tokens) = table.as<std::vector<std::int32_t>>();
   }
 }
@@ -130,8 +179,7 @@ AdaptedModel adapted_model(const nn::Parameters& parameters, const ModelConfig& 
   const std::set<std::string_view> layers(adapted.begin(), adapted.end());
   // The order of the list depends on how the model is held, and that of the specs does not.
   for (const nn::ParameterSpec& spec : parameter_specs(base)) {
-    if (spec.shape.size() == 1) model.vectors.push_back(spec.name);
-    if (layers.contains(adaptable_layer(spec))) model.layers.emplace_back(adaptable_layer(spec));
+    offer(spec, base, layers.contains(adaptable_layer(spec)), model);
   }
   model.read = [&](const std::string& name, std::int64_t count) {
     const nn::Parameter parameter = parameters.at(name);
@@ -155,16 +203,17 @@ std::set<std::string_view> endings_of(const std::set<std::string>& layers) {
 
 /// A plain list says which layers must have tensors, and so shows a base of another depth. Beyond
 /// that, with regular expressions or chosen layers, the tensors themselves say it best.
-std::vector<std::string> targets_of(const Json& json, const Safetensors& weights) {
-  constexpr std::int64_t kMostPerBlock = 14;
+std::vector<std::string> targets_of(const Json& json, const Safetensors& weights,
+                                    const StoredNames& names) {
+  constexpr std::int64_t kMostPerBlock = 24;
   require_at_most((kMostPerBlock * limits::kLayers) + 2, weights.tensors().size(), weights.source(),
                   "tensors in an adapter");
   std::set<std::string> layers;
-  for (const StoredTensor& tensor : weights.tensors()) {
-    if (tensor.name.ends_with(kTokenRows)) continue;
-    const std::string_view layer = layer_of(tensor.name);
+  for (const auto& [name, stored_name] : names) {
+    if (name.ends_with(kTokenRows)) continue;
+    const std::string_view layer = layer_of(name);
     if (!is_in_block(layer)) {
-      fail(ErrorKind::Unsupported, weights.source(), " has the tensor ", tensor.name,
+      fail(ErrorKind::Unsupported, weights.source(), " has the tensor ", stored_name,
            ", but Weft adapts only the matrices of a model's blocks; merge the adapter with "
            "PEFT's merge_and_unload.");
     }
@@ -174,7 +223,8 @@ std::vector<std::string> targets_of(const Json& json, const Safetensors& weights
 
   const Json* listed = json.find("target_modules");
   const bool is_plain = listed && listed->is_array() && !json.find("layers_to_transform") &&
-                        !json.find("exclude_modules");
+                        !json.find("exclude_modules") &&
+                        std::ranges::none_of(layers, nn::is_experts_layer);
   std::vector<std::string> targets;
   if (is_plain) {
     // PEFT lets a list name layers that the model lacks, and name one twice.
@@ -192,11 +242,12 @@ std::vector<std::string> targets_of(const Json& json, const Safetensors& weights
 /// PEFT matches the ends of names. The last parts alone serve, unless they would match more.
 std::set<std::string> peft_targets(const nn::Parameters& parameters) {
   const std::vector<std::string> adapted = nn::adapted_layers(parameters);
-  const std::set<std::string, std::less<>> layers(adapted.begin(), adapted.end());
+  std::set<std::string, std::less<>> layers(adapted.begin(), adapted.end());
+  std::erase_if(layers, nn::is_experts_layer);
   std::set<std::string> ends;
   for (const std::string& layer : layers) ends.emplace(nn::last_part(layer));
   for (const nn::Parameter& parameter : parameters.list()) {
-    const std::string_view layer = adaptable_layer(parameter.spec);
+    const std::string layer = adaptable_layer(parameter.spec);
     if (ends.contains(std::string(nn::last_part(layer))) && !layers.contains(layer)) {
       return {layers.begin(), layers.end()};
     }
@@ -218,15 +269,21 @@ Adapter Adapter::open(const Path& folder) {
 }
 
 Adapter::Adapter(const Json& config, Safetensors weights, std::string name)
-    : name_(std::move(name)), weights_(std::move(weights)) {
-  refuse_variants(config, concat("The ", kAdapterConfig, " of ", name_));
+    : name_(std::move(name)),
+      weights_(std::move(weights)),
+      stored_names_(stored_names_of(weights_, config)) {
+  const std::string source = concat("The ", kAdapterConfig, " of ", name_);
+  const bool has_experts = std::ranges::any_of(
+      stored_names_, [](const auto& names) { return nn::is_experts_layer(layer_of(names.first)); });
+  refuse_variants(config, source, has_experts);
   config_ = {.rank = config.get<std::int32_t>("r"),
              .alpha = config.get<double>("lora_alpha"),
-             .targets = targets_of(config, weights_),
+             .targets = targets_of(config, weights_, stored_names_),
              .rank_stabilized = config.get("use_rslora", false),
              .base = config.get<std::string>(kAdapterBaseKey, "")};
   targets_.insert(config_.targets.begin(), config_.targets.end());
-  read_tokens(config, weights_, config_);
+  read_tokens(config, stored_names_, config_);
+  if (has_experts) read_expert_ranks(config, source, config_);
   takes_any_base_ = config.get(kAnyBaseKey, false);
   if (config_.rank < 1) config.at("r").reject("1 or more");
   if (config_.alpha <= 0 || config_.alpha > limits::kFactor) {
@@ -234,7 +291,29 @@ Adapter::Adapter(const Json& config, Safetensors weights, std::string name)
   }
 }
 
+nn::LoraConfig Adapter::config_for(const ModelConfig& base) const {
+  nn::LoraConfig config = config_;
+  if (std::ranges::none_of(parameter_specs(base), is_experts)) return config;
+  config.targets.clear();
+  for (const auto& [name, stored_name] : stored_names_) {
+    if (name.ends_with(nn::kLoraA)) config.targets.emplace_back(layer_of(name));
+  }
+  return config;
+}
+
+const StoredTensor* Adapter::find(std::string_view name) const {
+  const auto found = stored_names_.find(name);
+  return found == stored_names_.end() ? nullptr : &weights_.at(found->second);
+}
+
+const StoredTensor& Adapter::at(std::string_view name) const {
+  const StoredTensor* stored = find(name);
+  if (!stored) refuse_damaged(weights_.source(), "it has no ", name);
+  return *stored;
+}
+
 bool Adapter::is_target(std::string_view layer) const {
+  if (nn::is_experts_layer(layer)) return targets_.contains(layer);
   for (; !layer.empty(); ascii::take_until(layer, '.')) {
     if (targets_.contains(layer)) return true;
   }
@@ -251,7 +330,7 @@ void Adapter::refuse_misfit(const Parts&... cause) const {
 void Adapter::require_fit(const ModelConfig& base) const {
   std::set<std::string> used;
   for (const nn::ParameterSpec& spec : parameter_specs(base)) {
-    if (const StoredTensor* rows = weights_.find(concat(kPrefix, token_rows_of(spec)))) {
+    if (const StoredTensor* rows = find(token_rows_of(spec))) {
       const std::vector<std::int32_t>& ids = replaced_tokens(config_, spec.name);
       const auto is_token = [&](std::int32_t id) { return id >= 0 && id < spec.shape[0]; };
       if (!is_token_table(spec.name) || rows->shape != Shape{std::ssize(ids), base.width} ||
@@ -262,13 +341,11 @@ void Adapter::require_fit(const ModelConfig& base) const {
     } else if (is_token_table(spec.name) && !replaced_tokens(config_, spec.name).empty()) {
       refuse_misfit("it has no rows for ", spec.name);
     }
-    const std::string_view layer = adaptable_layer(spec);
+    const std::string layer = adaptable_layer(spec);
     if (!is_target(layer)) continue;
-    const std::int64_t in = spec.shape[is_in_out(base) ? 0 : 1];
-    const std::int64_t out = spec.shape[is_in_out(base) ? 1 : 0];
-    for (const auto& [matrix, shape] : {std::pair{nn::kLoraA, Shape{config_.rank, in}},
-                                        std::pair{nn::kLoraB, Shape{out, config_.rank}}}) {
-      const StoredTensor* stored = weights_.find(stored_name(layer, matrix));
+    const auto [a, b] = update_shapes(spec, base, config_);
+    for (const auto& [matrix, shape] : {std::pair{nn::kLoraA, a}, std::pair{nn::kLoraB, b}}) {
+      const StoredTensor* stored = find(concat(layer, '.', matrix));
       if (!stored) refuse_misfit("it has no ", matrix, " for ", layer);
       if (stored->shape != shape) {
         refuse_misfit("its ", matrix, " for ", layer, " is ", stored->shape, ", not ", shape);
@@ -276,10 +353,10 @@ void Adapter::require_fit(const ModelConfig& base) const {
       used.insert(stored->name);
     }
   }
-  for (const StoredTensor& tensor : weights_.tensors()) {
-    if (used.contains(tensor.name)) continue;
-    const std::string_view layer = layer_of(tensor.name);
-    refuse_misfit("there is no ", layer.empty() ? tensor.name : layer, " to adapt");
+  for (const auto& [name, stored_name] : stored_names_) {
+    if (used.contains(stored_name)) continue;
+    const std::string_view layer = layer_of(name);
+    refuse_misfit("there is no ", layer.empty() ? stored_name : layer, " to adapt");
   }
 }
 
@@ -288,18 +365,16 @@ void Adapter::require_base(const ModelFile& base) const {
   AdaptedModel model{.scale = config_.scale()};
   std::map<std::string, nn::ParameterSpec> specs;
   for (nn::ParameterSpec& spec : parameter_specs(base.config())) {
-    if (spec.shape.size() == 1) model.vectors.push_back(spec.name);
-    if (is_target(adaptable_layer(spec))) model.layers.emplace_back(adaptable_layer(spec));
+    offer(spec, base.config(), is_target(adaptable_layer(spec)), model);
     if (is_held_in_out(spec, base.config())) spec.transposed = !spec.transposed;
     specs.emplace(spec.name, spec);
   }
   ThreadPool pool;
   model.read = [&](const std::string& name, std::int64_t count) {
     const auto spec = specs.find(name);
-    Rows rows = spec == specs.end()
-                    ? Rows{weights_.at(concat(kPrefix, name)).shape.back(), values_of(name)}
-                    : Rows{spec->second.held_shape().back(),
-                           base.read(spec->second, DType::F32, pool).values()};
+    Rows rows = spec == specs.end() ? Rows{at(name).shape.back(), values_of(name)}
+                                    : Rows{spec->second.held_shape().back(),
+                                           base.read(spec->second, DType::F32, pool).values()};
     rows.values.resize(std::min(count, rows.count()) * rows.width);
     return rows;
   };
@@ -321,7 +396,7 @@ void Adapter::require_fingerprint(const AdaptedModel& model) const {
 }
 
 std::vector<float> Adapter::values_of(std::string_view name) const {
-  const StoredTensor& stored = weights_.at(concat(kPrefix, name));
+  const StoredTensor& stored = at(name);
   std::vector<float> values(element_count(stored.shape));
   stored.read(DType::F32, std::as_writable_bytes(std::span(values)));
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
@@ -332,11 +407,11 @@ std::vector<float> Adapter::values_of(std::string_view name) const {
 }
 
 Tensor Adapter::read(std::string_view name, const Device& device) const {
-  return tensor(values_of(name), weights_.at(concat(kPrefix, name)).shape, device);
+  return tensor(values_of(name), at(name).shape, device);
 }
 
 bool Adapter::changes(const nn::ParameterSpec& spec) const {
-  return is_target(adaptable_layer(spec)) || weights_.find(concat(kPrefix, token_rows_of(spec)));
+  return is_target(adaptable_layer(spec)) || find(token_rows_of(spec));
 }
 
 void Adapter::merge(const nn::ParameterSpec& spec, const ModelConfig& base, const Device& device,
@@ -350,7 +425,8 @@ void Adapter::merge(const nn::ParameterSpec& spec, const ModelConfig& base, cons
     }
     return;
   }
-  const std::string_view layer = adaptable_layer(spec);
+  if (is_experts(spec)) return merge_experts(spec, base, device, values);
+  const std::string layer = adaptable_layer(spec);
   const Tensor a = read(concat(layer, '.', nn::kLoraA), device) * config_.scale();
   const Tensor b = read(concat(layer, '.', nn::kLoraB), device);
   const Tensor update =
@@ -358,12 +434,24 @@ void Adapter::merge(const nn::ParameterSpec& spec, const ModelConfig& base, cons
   std::ranges::transform(values, update.to_vector<float>(), values.begin(), std::plus());
 }
 
+void Adapter::merge_experts(const nn::ParameterSpec& spec, const ModelConfig& base,
+                            const Device& device, std::span<float> values) const {
+  const std::string layer = adaptable_layer(spec);
+  const std::int64_t experts = spec.shape[0];
+  const Tensor a = read(concat(layer, '.', nn::kLoraA), device) *
+                   nn::for_experts(config_, layer, experts).scale();
+  const Tensor b = update_of_experts(spec, base, read(concat(layer, '.', nn::kLoraB), device));
+  const Tensor update = matmul(b, reshape(a, {experts, -1, spec.shape[2]}));
+  std::ranges::transform(values, update.to_vector<float>(), values.begin(), std::plus());
+}
+
 void write_adapter(const Path& folder, const nn::Parameters& parameters, const ModelConfig& base) {
   std::vector<nn::Parameter> matrices;
   for (nn::Parameter parameter : parameters.list()) {
-    const std::string& name = parameter.spec.name.insert(0, kPrefix);
-    if (!layer_of(name).empty() || name.ends_with(kTokenRows))
-      matrices.push_back(std::move(parameter));
+    std::string& name = parameter.spec.name;
+    if (layer_of(name).empty() && !name.ends_with(kTokenRows)) continue;
+    name = stored_name_of(name, parameters);
+    matrices.push_back(std::move(parameter));
   }
   nn::write_parameters(folder / kAdapterWeights, matrices, DType::F32,
                        {{kFingerprintKey, fingerprint_of(adapted_model(parameters, base)).dump()}});
@@ -380,6 +468,7 @@ void write_adapter(const Path& folder, const nn::Parameters& parameters, const M
                               {"lora_dropout", 0},
                               {"bias", "none"},
                               {"inference_mode", true}});
+  describe_experts(parameters, config);
   if (const Json tokens = tokens_json(parameters); !tokens.is_null())
     config.add(kTokensKey, tokens);
   write_file(folder / kAdapterConfig, config.dump(2) + '\n');

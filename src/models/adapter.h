@@ -10,6 +10,7 @@
 
 #include "formats/json.h"
 #include "formats/safetensors.h"
+#include "models/adapter_names.h"
 #include "models/fingerprint.h"
 #include "models/model_file.h"
 
@@ -25,6 +26,9 @@ class Adapter {
   Adapter(const Json& config, Safetensors weights, std::string name);
 
   [[nodiscard]] const nn::LoraConfig& config() const { return config_; }
+  /// The same with targets that name just its layers of this base. A short name could also match
+  /// the experts, which PEFT lists apart.
+  [[nodiscard]] nn::LoraConfig config_for(const ModelConfig& base) const;
   [[nodiscard]] const Safetensors& weights() const { return weights_; }
 
   /// Throws unless the tensors are just those that the config asks of a model of this shape.
@@ -44,6 +48,10 @@ class Adapter {
  private:
   /// As PEFT decides it: by the last parts of the name.
   [[nodiscard]] bool is_target(std::string_view layer) const;
+  [[nodiscard]] const StoredTensor* find(std::string_view name) const;
+  [[nodiscard]] const StoredTensor& at(std::string_view name) const;
+  void merge_experts(const nn::ParameterSpec& spec, const ModelConfig& base, const Device& device,
+                     std::span<float> values) const;
   [[nodiscard]] std::vector<float> values_of(std::string_view name) const;
   void require_fingerprint(const AdaptedModel& model) const;
   template <class... Parts>
@@ -51,6 +59,7 @@ class Adapter {
 
   std::string name_;
   Safetensors weights_;
+  StoredNames stored_names_;
   nn::LoraConfig config_;
   std::set<std::string, std::less<>> targets_;  ///< Those of `config_`.
   bool takes_any_base_ = false;

@@ -1,7 +1,6 @@
 #include "models/architecture.h"
 
-#include "models/gpt2.h"
-#include "models/llama.h"
+#include "models/family.h"
 
 namespace weft::models {
 
@@ -20,24 +19,15 @@ Tensor Architecture::logits(const Tensor& stream, std::int64_t classes) const {
 std::unique_ptr<Architecture> build(const ModelConfig& config, const nn::Parameters& parameters,
                                     bool for_training) {
   config.validate();
-  if (config.architecture != "gpt2") return llama(config, parameters, !for_training);
-  return gpt2(config, parameters, for_training ? nn::WeightLayout::InOut : nn::WeightLayout::OutIn);
+  return family_of(config).build(config, parameters, for_training);
 }
 
 std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config) {
-  const Device device = Device::open("cpu");
+  const auto parameters = nn::Parameters::without_values();
+  std::ignore = build(config, parameters, false);
   std::vector<nn::ParameterSpec> specs;
-  const nn::Parameters parameters([&](const nn::ParameterSpec& spec) {
-    specs.push_back(spec);
-    return zeros(spec.held_shape(), DType::F32, device);
-  });
-  // Joining would compute the zeros, and changes no spec.
-  (void)build(config, parameters, config.architecture != "gpt2");
+  for (const nn::Parameter& parameter : parameters.list()) specs.push_back(parameter.spec);
   return specs;
-}
-
-bool may_skip(const ModelConfig& config, std::string_view tensor) {
-  return config.architecture == "gpt2" ? gpt2_may_skip(tensor) : llama_may_skip(tensor);
 }
 
 }  // namespace weft::models

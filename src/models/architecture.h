@@ -3,18 +3,25 @@
 #include <weft/language_model.h>
 #include <weft/nn.h>
 
+#include "models/cache.h"
 #include "models/token_table.h"
-#include "nn/kv_cache.h"
 
 namespace weft::models {
 
-/// How tokens go through a model: alone, as in training, or after those in a KV cache.
+/// How tokens go through a model: alone, as in training, or after those in a cache.
 struct Pass {
   nn::Dropout dropout{};
   bool recompute = false;
-  /// If set, the tokens are stored here, at the places that `layout` gives.
-  const nn::KvCache* cache = nullptr;
+  /// If set, the tokens are stored here, in the blocks of `layout` and in the i32 `slots` [B].
+  const Cache* cache = nullptr;
   CacheLayout layout{};
+  Tensor slots{};
+  /// If set, a lone row's result is needed only at this i32 place [1], and may come without the
+  /// rest.
+  Tensor wanted_token{};
+  /// How long the sequences may become, which a model may adapt its positions to. 0 takes the
+  /// number of the tokens.
+  std::int64_t context = 0;
   Tensor sequence_ids{};      ///< As in `LossOptions`.
   Tensor packed_positions{};  ///< Its `positions`.
   /// If set, each block adds its input and its attention's weights.
@@ -26,7 +33,7 @@ struct Pass {
   [[nodiscard]] Tensor positions(const Tensor& ids) const;
 };
 
-/// A decoder-only transformer, as training and generation see it.
+/// A decoder-only network, as training and generation see it.
 class Architecture {
  public:
   virtual ~Architecture() = default;
@@ -37,7 +44,10 @@ class Architecture {
   [[nodiscard]] virtual Tensor normalize(const Tensor& stream) const = 0;
   /// The table whose rows turn the normalised stream into logits.
   [[nodiscard]] virtual const TokenTable& classifier() const = 0;
-  [[nodiscard]] virtual nn::KvCache::Dimensions cache_dimensions() const = 0;
+  /// What its layers keep in a cache.
+  [[nodiscard]] virtual std::vector<State> states() const = 0;
+  /// If positive, a longer `Pass::context` changes what the model computes for every token.
+  [[nodiscard]] virtual std::int64_t short_context() const { return 0; }
 
   /// The logits [..., classes] of the first `classes` tokens, from a stream [..., C].
   [[nodiscard]] Tensor logits(const Tensor& stream, std::int64_t classes) const;
@@ -48,11 +58,12 @@ class Architecture {
                                                   const nn::Parameters& parameters,
                                                   bool for_training);
 
-/// What a model for inference asks of its source, in order. It takes no memory for the weights.
+/// What a model for inference asks of its source, in order. It needs no device.
 [[nodiscard]] std::vector<nn::ParameterSpec> parameter_specs(const ModelConfig& config);
 
-/// Whether a tensor of this name in transformers is known to have no effect on the logits, so that
-/// a file may hold it though the network does not ask for it.
-[[nodiscard]] bool may_skip(const ModelConfig& config, std::string_view tensor);
+/// Whether a parameter is one matrix of each expert, [experts, out, in].
+[[nodiscard]] inline bool is_experts(const nn::ParameterSpec& spec) {
+  return spec.shape.size() == 3 && spec.name.ends_with("_proj");
+}
 
 }  // namespace weft::models

@@ -6,47 +6,49 @@
 #include "base/encoding.h"
 #include "base/fail.h"
 #include "formats/json_file.h"
-#include "models/llama_config.h"
+#include "models/family.h"
 
 namespace weft {
 namespace {
 
-using models::require_supported;
+using models::Family;
 
-ModelConfig gpt2_from_json(const Json& json, const std::string& source) {
-  require_supported(json, source, "activation_function",
-                    {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
-  require_supported(json, source, "scale_attn_weights", {true});
-  require_supported(json, source, "scale_attn_by_inverse_layer_idx", {false});
-  require_supported(json, source, "add_cross_attention", {false});
-  require_supported(json, source, "pruned_heads", {Json::object()});
-  // transformers takes each size under its general name too, and lets that one override.
-  const auto size = [&](std::string_view name, std::string_view general_name) {
-    return json.get<std::int64_t>(json.find(general_name) ? general_name : name);
-  };
-  const bool old_names = !json.find("n_positions") && json.find("n_ctx");
-  return {.layers = size("n_layer", "num_hidden_layers"),
-          .heads = size("n_head", "num_attention_heads"),
-          .width = size("n_embd", "hidden_size"),
-          .hidden = json.get<std::int64_t>("n_inner", 0),
-          .context = size(old_names ? "n_ctx" : "n_positions", "max_position_embeddings"),
-          .vocabulary = json.get<std::int64_t>("vocab_size"),
-          .norm_epsilon = json.get("layer_norm_epsilon", ModelConfig().norm_epsilon),
-          .tied_head = json.get("tie_word_embeddings", true)};
+/// The family that a config's "model_type" names. Only GPT-2's oldest configs lack one.
+const Family& family_in(const Json& json, const std::string& source) {
+  const Json* type = json.find("model_type");
+  for (const auto& family : models::families()) {
+    if (!type ||
+        std::ranges::count(family->facts().model_types, type->as<std::string_view>()) > 0) {
+      return *family;
+    }
+  }
+  std::string choices;
+  for (const auto& family : models::families()) {
+    choices += concat(choices.empty() ? "" : ", ", family->facts().model_types.front());
+  }
+  constexpr std::size_t kLongestQuote = 60;
+  fail(ErrorKind::Unsupported, source, " sets \"model_type\" to ",
+       type->dump().size() <= kLongestQuote ? type->dump() : "a long name",
+       ", which Weft does not support; use a model where it is one of ", choices, '.');
 }
 
-Json gpt2_to_json(const ModelConfig& config) {
-  return Json::object({
-      {"model_type", config.architecture},
-      {"architectures", Json::array({"GPT2LMHeadModel"})},
-      {"n_layer", config.layers},
-      {"n_head", config.heads},
-      {"n_embd", config.width},
-      {"n_inner", config.hidden > 0 ? Json(config.hidden) : Json()},
-      {"n_positions", config.context},
-      {"activation_function", "gelu_new"},
-      {"layer_norm_epsilon", config.norm_epsilon},
-  });
+/// The config of the language model: `json` itself, or the part of it that lies beside a vision
+/// tower's, together with what the whole says about tokens and weights.
+Json text_config_of(const Json& json, const std::string& source) {
+  const Json* inner = json.find("text_config");
+  const auto type = json.get<std::string>("model_type", "");
+  const auto wraps = [&](const auto& family) { return family->facts().wrapper == type; };
+  const auto wrapped = std::ranges::find_if(models::families(), wraps);
+  if (!inner || type.empty() || wrapped == models::families().end()) return json;
+  Json text = *inner;
+  if (!text.find("model_type")) text.set("model_type", (*wrapped)->facts().model_types.front());
+  if (family_in(text, source).facts().wrapper != type)
+    text.at("model_type").reject(concat("that of the text of a ", type));
+  for (const char* key : {"bos_token_id", "eos_token_id", "quantization_config"}) {
+    if (const Json* value = json.find(key)) text.set(key, *value);
+  }
+  if (json.get("tie_word_embeddings", false)) text.set("tie_word_embeddings", true);
+  return text;
 }
 
 /// The one id or the list under `key`. Small models often keep GPT-2's 50,256 though they have no
@@ -84,27 +86,33 @@ ModelConfig ModelConfig::from_json(std::string_view text) {
 }
 
 std::string ModelConfig::to_json(DType dtype) const {
-  Json json = architecture == "gpt2" ? gpt2_to_json(*this) : models::llama_to_json(*this);
+  const Family& family = models::family_of(*this);
+  Json json = Json::object({{"model_type", family.facts().model_types.front()},
+                            {"architectures", Json::array({family.facts().class_name})}});
+  const Json own = family.to_json(*this);
+  for (const Json& setting : own.members()) json.set(setting.key(), setting);
   json.set("vocab_size", vocabulary)
       .set("tie_word_embeddings", tied_head)
       .set("torch_dtype", torch_name(dtype));
   return with_token_ids(json, *this).dump(2) + '\n';
 }
 
-ModelConfig models::config_from_json(const Json& json, const std::string& source) {
-  require_supported(json, source, "model_type",
-                    {"gpt2", "llama", "mistral", "ministral", "qwen2", "qwen3"});
-  require_supported(json, source, "quantization_config", {nullptr});
+ModelConfig models::config_from_json(const Json& whole, const std::string& source) {
+  const Json json = text_config_of(whole, source);
+  const Family& family = family_in(json, source);
   require_supported(json, source, "is_causal", {true});
-  require_supported(json, source, "per_layer_config", {Json::object()});
-  ModelConfig config = json.get<std::string>("model_type", "gpt2") == "gpt2"
-                           ? gpt2_from_json(json, source)
-                           : llama_from_json(json, source);
+  ModelConfig config = family.from_json(json, source);
   const std::vector<std::int32_t> bos = token_ids(json, "bos_token_id", config.vocabulary);
   if (!bos.empty()) config.bos_id = bos.front();
   config.eos_ids = token_ids(json, "eos_token_id", config.vocabulary);
   require_valid(config, source);
   return config;
+}
+
+bool models::has_other_senses(const Path& model) {
+  if (!is_file(model / "config.json")) return false;
+  const Json json = read_json_file(model / "config.json");
+  return json.find("vision_config") || json.find("audio_config");
 }
 
 void models::require_valid(const ModelConfig& config, std::string_view source) {

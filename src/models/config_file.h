@@ -12,7 +12,10 @@ namespace weft::models {
 [[nodiscard]] ModelConfig read_config(const Path& folder);
 
 /// The contents of a `config.json`. `source` names it in errors.
-[[nodiscard]] ModelConfig config_from_json(const Json& json, const std::string& source);
+[[nodiscard]] ModelConfig config_from_json(const Json& whole, const std::string& source);
+
+/// Whether this is the folder of a model that also sees or hears. Weft runs only its text model.
+[[nodiscard]] bool has_other_senses(const Path& model);
 
 /// Writes `config.json` and, if the model has sampling defaults, `generation_config.json`.
 void write_config(const Path& folder, const ModelConfig& config, DType dtype);

@@ -10,9 +10,10 @@
 #include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/file_plan.h"
 #include "models/gguf_config.h"
-#include "models/gguf_layout.h"
 #include "models/model_file.h"
+#include "models/precision.h"
 #include "models/rounding.h"
 #include "models/weights.h"
 #include "text/definition.h"
@@ -28,6 +29,8 @@ std::int64_t file_type_number(Quantization quantization) {
     case Quantization::Q4_0: return 2;
     case Quantization::Q8_0: return 7;
     case Quantization::Q4_K_M: return 15;
+    case Quantization::Q5_K_M: return 17;
+    case Quantization::MXFP4: return 38;
     case Quantization::Q6_K: break;
   }
   return 18;
@@ -44,15 +47,9 @@ DType unquantized(const Encoding& encoding) {
   return dtype ? *dtype : DType::F16;
 }
 
-bool is_quantized(const ModelFile& file) {
-  return std::ranges::any_of(parameter_specs(file.config()), [&](const nn::ParameterSpec& spec) {
-    return std::holds_alternative<BlockType>(file.encoding_of(spec));
-  });
-}
-
 /// Those of `marks` that the result of converting `file` gets.
 Metadata marks_after(const ModelFile& file, bool merges, const ModelOptions& type) {
-  const bool was_quantized = is_quantized(file) || file.has_mark(marks::kDecoded);
+  const bool was_quantized = is_quantised(file) || file.has_mark(marks::kDecoded);
   Metadata result;
   const auto mark = [&](const char* name, bool applies) {
     if (applies) result[name] = "true";
@@ -99,65 +96,53 @@ class Conversion {
             "base; convert to q8_0 or f16, or merge the adapter into the unquantised model.");
   }
 
-  void write_gguf(const Path& path, GgufMetadata metadata) {
+  /// `tables` are as in `GgufHeader`.
+  void write_gguf(const Path& path, GgufMetadata metadata,
+                  const std::map<std::string, std::vector<float>>& tables) {
+    plan_ =
+        plan_file(config_, FileFormat::Gguf, [&](const auto& spec) { return encoding_of(spec); });
     std::vector<GgufWriter::Entry> entries;
-    for (nn::ParameterSpec& spec : parameter_specs(config_)) {
-      const GgufSlot slot = gguf_slot(spec, config_);
-      spec.transposed = slot.transposed;
-      const Encoding encoding = slot.name == kGgufPositions ? DType::F32 : encoding_of(spec);
-      entries.push_back({slot.name, stored_type_of(encoding), spec.held_shape()});
-      steps_.push_back({std::move(spec), encoding, slot.pairs});
+    for (PlannedTensor& tensor : plan_) {
+      if (tensor.name() == kGgufPositions) tensor.encoding = DType::F32;
+      entries.push_back({tensor.name(), stored_type_of(tensor.encoding), tensor.shape()});
     }
-    const std::vector<float> divisors = gguf_rope_divisors(config_);
-    if (!divisors.empty()) {
-      entries.push_back({std::string(kGgufRopeDivisors), "F32", {std::ssize(divisors)}});
-    }
+    for (const auto& [name, values] : tables)
+      entries.push_back({name, "F32", {std::ssize(values)}});
     describe_types(metadata);
     metadata.erase(marks::kDecoded);
     for (const auto& [name, value] : marks_) metadata.set_text(name, value);
     GgufWriter writer(path, metadata, entries);
-    write_parameters(writer);
-    writer.write(std::as_bytes(std::span(divisors)));
+    ThreadPool pool(options_.threads);
+    const ParameterReader read = reader(pool);
+    for (const PlannedTensor& tensor : plan_) writer.write(tensor.assemble(read, pool).bytes());
+    for (const auto& [name, values] : tables) writer.write(std::as_bytes(std::span(values)));
     writer.commit();
   }
 
   void write_folder(const Path& folder, const std::optional<Tokenizer>& tokenizer) {
     require(!options_.weights.quantization, "Only GGUF holds quantised weights; end the name ",
             folder, " in .gguf, or convert to f16, bf16 or f32.");
-    std::vector<SafetensorsWriter::Entry> entries;
-    for (nn::ParameterSpec& spec : parameter_specs(config_)) {
-      spec.transposed = false;
-      const DType dtype = unquantized(encoding_of(spec));
-      entries.push_back({spec.name, dtype, spec.shape});
-      steps_.push_back({std::move(spec), dtype, 0});
-    }
+    plan_ = plan_file(config_, FileFormat::Folder,
+                      [&](const auto& spec) { return unquantized(encoding_of(spec)); });
     const Draft draft(folder);
-    SafetensorsWriter writer(draft.path() / "model.safetensors", entries, marks_);
-    write_parameters(writer);
-    writer.commit();
+    ThreadPool pool(options_.threads);
+    write_safetensors(draft.path() / "model.safetensors", plan_, reader(pool), marks_, pool);
     write_config(draft.path(), config_, dense_type());
     if (tokenizer) tokenizer->save(draft.path().string());
     replace_model(draft.path(), folder);
   }
 
  private:
-  struct Step {
-    nn::ParameterSpec spec;
-    Encoding encoding;
-    std::int64_t pairs;  ///< As in `GgufSlot`.
-  };
-
   [[nodiscard]] Encoding encoding_of(const nn::ParameterSpec& spec) const {
     const Encoding stored = file_ ? file_->encoding_of(spec) : DType::F16;
-    return chosen_encoding(
-        spec, config_, options_.weights,
-        adapter_ && !options_.weights.quantization ? unquantized(stored) : stored);
+    const bool decodes = adapter_ && (!options_.weights.quantization || adapter_->changes(spec));
+    return chosen_encoding(spec, config_, options_.weights, decodes ? unquantized(stored) : stored);
   }
 
   /// The type by which a model without quantised matrices is known, since its vectors are f32.
   [[nodiscard]] DType dense_type() const {
     for (const DType half : {DType::BF16, DType::F16}) {
-      if (std::ranges::count(steps_, Encoding(half), &Step::encoding) > 0) return half;
+      if (std::ranges::count(plan_, Encoding(half), &PlannedTensor::encoding) > 0) return half;
     }
     return DType::F32;
   }
@@ -167,8 +152,8 @@ class Conversion {
     if (const auto quantization = options_.weights.quantization) {
       metadata.set_integer(key, file_type_number(*quantization));
       metadata.set_integer("general.quantization_version", 2);
-    } else if (std::ranges::all_of(steps_, [](const Step& step) {
-                 return std::holds_alternative<DType>(step.encoding);
+    } else if (std::ranges::all_of(plan_, [](const PlannedTensor& tensor) {
+                 return std::holds_alternative<DType>(tensor.encoding);
                })) {
       metadata.set_integer(key, file_type_number(dense_type()));
     }
@@ -176,35 +161,41 @@ class Conversion {
 
   /// A parameter of the file. An update is added in f32, so the sum is rounded only once.
   [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
-                                const Device& cpu, ThreadPool& pool) const {
+                                const nn::ColumnOrder& order, const Device& cpu,
+                                ThreadPool& pool) const {
     const bool merges = adapter_ && adapter_->changes(spec);
     const bool has_update =
         merges || (file_->has_mark(marks::kMerged) && file_->encoding_of(spec) != encoding);
-    if (!has_update) return file_->read(spec, encoding, pool);
+    if (!has_update) return file_->read(spec, encoding, pool, order);
     HostTensor tensor = file_->read(spec, DType::F32, pool);
     std::vector<float> values = tensor.values();
     if (merges) adapter_->merge(spec, config_, cpu, values);
-    if (can_round_stochastically(encoding)) round_stochastically(values, encoding, key_of(spec, 0));
     tensor.assign(values);
-    tensor.recode(encoding, pool);
+    tensor.recode(DType::F32, pool, order);
+    if (can_round_stochastically(encoding)) {
+      values = tensor.values();
+      round_stochastically(values, encoding, key_of(spec, 0));
+      tensor.assign(values);
+    }
+    tensor.recode(encoding, pool, order);
     return tensor;
   }
 
-  template <class Writer>
-  void write_parameters(Writer& writer) const {
-    ThreadPool pool(options_.threads);
+  /// It reports the progress, and gives back the memory of each parameter when it reads the next.
+  [[nodiscard]] ParameterReader reader(ThreadPool& pool) const {
     const Device cpu = Device::open("cpu", {.threads = adapter_ ? options_.threads : 1});
     const auto total = static_cast<double>(config_.parameter_count());
-    std::int64_t done = 0;
-    for (const auto& [spec, encoding, pairs] : steps_) {
-      HostTensor tensor =
-          file_ ? read(spec, encoding, cpu, pool) : HostTensor::random(spec, encoding, seed_, pool);
-      if (pairs > 0) tensor.transpose_rows(2, pairs);
-      writer.write(tensor.bytes());
-      if (file_) file_->evict(spec);
-      done += element_count(spec.shape);
-      if (options_.progress) options_.progress(static_cast<double>(done) / total);
-    }
+    return [=, this, &pool, done = 0.0, last = std::optional<nn::ParameterSpec>()](
+               const nn::ParameterSpec& spec, const Encoding& encoding,
+               const nn::ColumnOrder& order) mutable {
+      if (file_ && last) file_->evict(*last);
+      last = spec;
+      HostTensor tensor = file_ ? read(spec, encoding, order, cpu, pool)
+                                : HostTensor::random(spec, encoding, seed_, pool);
+      done += static_cast<double>(element_count(spec.shape));
+      if (options_.progress) options_.progress(done / total);
+      return tensor;
+    };
   }
 
   const ModelConfig& config_;
@@ -213,7 +204,7 @@ class Conversion {
   std::uint64_t seed_;
   const ConvertOptions& options_;
   Metadata marks_;
-  std::vector<Step> steps_;
+  std::vector<PlannedTensor> plan_;
 };
 
 std::optional<Tokenizer> tokenizer_in(const Path& source) {
@@ -223,15 +214,24 @@ std::optional<Tokenizer> tokenizer_in(const Path& source) {
 }
 
 GgufMetadata metadata_of(const ModelConfig& config, const std::optional<Tokenizer>& tokenizer) {
-  GgufMetadata metadata = gguf_metadata_of(config);
+  GgufMetadata metadata = gguf_header_of(config).metadata;
   if (tokenizer) write_gguf_metadata(*tokenizer, config.vocabulary, metadata);
   add_end_ids(config, metadata);
   return metadata;
 }
 
 /// A GGUF file keeps all that it says of itself, such as its licence, but is written in one part.
-GgufMetadata metadata_of(const Gguf& file) {
+GgufMetadata metadata_of(const Gguf& file, const ModelConfig& config) {
   GgufMetadata metadata = file.metadata();
+  // Blocks that only draft later tokens are not carried over, so no key may count them.
+  GgufHeader own = gguf_header_of(config);
+  if (const std::string drafts = own.prefix + "nextn_predict_layers"; metadata.has(drafts)) {
+    metadata.erase(drafts);
+    for (const std::string& key : own.metadata.keys()) {
+      if (!key.starts_with(own.prefix)) own.metadata.erase(key);
+    }
+    metadata.merge(own.metadata);
+  }
   for (const std::string& key : metadata.keys()) {
     if (key.starts_with("split.")) metadata.erase(key);
   }
@@ -290,15 +290,16 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
   if (out.extension() != ".gguf") {
     conversion.write_folder(out, tokenizer_in(paths.tokenizer()));
   } else if (file.gguf()) {
-    GgufMetadata metadata = metadata_of(*file.gguf());
+    GgufMetadata metadata = metadata_of(*file.gguf(), config);
     if (paths.tokenizer() != paths.base) {
       take_tokenizer(tokenizer_in(paths.tokenizer()).value(), tokenizer_in(paths.base),
                      config.vocabulary, metadata);
     }
     add_end_ids(config, metadata);
-    conversion.write_gguf(out, metadata);
+    conversion.write_gguf(out, metadata, gguf_header_of(config).tables);
   } else {
-    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())));
+    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())),
+                          gguf_header_of(config).tables);
   }
 }
 
@@ -306,7 +307,7 @@ void write_random(const ModelConfig& config, std::uint64_t seed, const Path& out
                   const ConvertOptions& options) {
   Conversion conversion(config, nullptr, nullptr, seed, options);
   if (out.extension() == ".gguf") {
-    conversion.write_gguf(out, metadata_of(config, std::nullopt));
+    conversion.write_gguf(out, metadata_of(config, std::nullopt), gguf_header_of(config).tables);
   } else {
     conversion.write_folder(out, std::nullopt);
   }

@@ -38,15 +38,16 @@ void read_rows(const StoredTensor& stored, std::size_t first_row, std::span<floa
 Words random_words(const nn::ParameterSpec& spec, BlockType type, std::uint64_t seed,
                    ThreadPool& pool) {
   const Shape shape = spec.held_shape();
-  Words words(shape[0] * quant::row_words(type, shape[1]));
-  quant::pack_random(type, shape[1], spec.deviation, key_of(spec, seed), words, pool);
+  Words words(element_count(shape) / shape.back() * quant::row_words(type, shape.back()));
+  quant::pack_random(type, shape.back(), spec.deviation, key_of(spec, seed), words, pool);
   return words;
 }
 
 QuantizedMatrix upload_words(const Words& words, BlockType type, const Shape& shape,
                              const Device& device) {
-  const Shape packed{shape[0], quant::row_words(type, shape[1])};
-  return {from_bytes(std::as_bytes(std::span(words)), packed, DType::U32, device), type, shape[1]};
+  const Shape packed{element_count(shape) / shape.back(), quant::row_words(type, shape.back())};
+  return {from_bytes(std::as_bytes(std::span(words)), packed, DType::U32, device), type,
+          shape.back()};
 }
 
 /// A 16-bit type is itself. All others pass through f32 on the host.
@@ -124,7 +125,47 @@ HostTensor HostTensor::random(const nn::ParameterSpec& spec, const Encoding& enc
   return result;
 }
 
-void HostTensor::recode(const Encoding& encoding, ThreadPool& pool) {
+// GGUF has a block's first 16 codes in its low nibbles, where transformers has every other code.
+HostTensor HostTensor::from_mxfp4(const StoredTensor& codes, const StoredTensor& exponents,
+                                  const Shape& shape, ThreadPool& pool) {
+  constexpr std::size_t kCodeBytes = 16;
+  HostTensor result(codes.name, BlockType::MXFP4, shape);
+  const StoredTensor all_codes = codes.in_memory();
+  const StoredTensor all_exponents = exponents.in_memory();
+  const std::size_t blocks = all_exponents.bytes.size() / result.row_count();
+  pool.parallel_for(static_cast<std::int64_t>(result.row_count()), [&](std::size_t row) {
+    for (std::size_t block = row * blocks; block < (row + 1) * blocks; ++block) {
+      const auto code = [&](std::size_t i) {
+        return (all_codes.bytes[(block * kCodeBytes) + (i / 2)] >> (i % 2 * 4)) & std::byte{0xF};
+      };
+      std::byte* out = &result.owned_[block * (1 + kCodeBytes)];
+      *out++ = all_exponents.bytes[block];
+      for (std::size_t i = 0; i < kCodeBytes; ++i) out[i] = code(i) | code(i + kCodeBytes) << 4U;
+    }
+  });
+  return result;
+}
+
+void HostTensor::recode(const Encoding& encoding, ThreadPool& pool,
+                        std::optional<nn::ColumnOrder> order) {
+  const bool stays = std::holds_alternative<BlockType>(encoding) && encoding == this->encoding();
+  const nn::ColumnOrder wanted = order.value_or(stays ? columns_ : nn::ColumnOrder());
+  if (const nn::ColumnOrder held = columns_; held != wanted) {
+    convert(DType::F32, pool);
+    // Takes each row as a table of runs with that many rows, and transposes the table.
+    const auto transpose_runs = [&](std::int64_t rows, std::int64_t run) {
+      gather(stored_.shape, run, [rows, runs = width() / run](std::int64_t i) {
+        return i - (i % runs) + (i % rows * (runs / rows)) + (i % runs / rows);
+      });
+    };
+    if (held.groups > 1) transpose_runs(width() / held.run / held.groups, held.run);
+    if (wanted.groups > 1) transpose_runs(wanted.groups, wanted.run);
+  }
+  convert(encoding, pool);
+  columns_ = wanted;
+}
+
+void HostTensor::convert(const Encoding& encoding, ThreadPool& pool) {
   if (stored_.type == stored_type_of(encoding)) return;
   HostTensor result(stored_.name, encoding, stored_.shape);
   if (std::holds_alternative<DType>(encoding) && !quant::type_named(stored_.type)) {
@@ -149,26 +190,37 @@ void HostTensor::assign(std::span<const float> values) {
   stored_.bytes = owned_;
 }
 
-void HostTensor::transpose(const Encoding& encoding, ThreadPool& pool) {
-  if (quant::type_named(stored_.type)) recode(DType::F32, pool);
-  const DType dtype = host_dtype(encoding);
-  HostTensor result(stored_.name, dtype, {stored_.shape[1], stored_.shape[0]});
-  stored_.read(dtype, result.owned_, Orientation::Transposed);
+void HostTensor::transpose(ThreadPool& pool) {
+  if (quant::type_named(stored_.type)) convert(DType::F32, pool);
+  const DType dtype = host_dtype(encoding());
+  const Shape matrix(stored_.shape.end() - 2, stored_.shape.end());
+  Shape shape = stored_.shape;
+  std::swap(shape.end()[-2], shape.back());
+  HostTensor result(stored_.name, dtype, shape);
+  const std::size_t size = bytes_of(element_count(matrix));
+  pool.parallel_for(element_count(shape) / element_count(matrix), [&](std::int64_t i) {
+    StoredTensor{stored_.name, stored_.type, matrix, bytes().subspan(i * size, size)}.read(
+        dtype, std::span(result.owned_).subspan(i * size, size), Orientation::Transposed);
+  });
   *this = std::move(result);
-  recode(encoding, pool);
 }
 
-void HostTensor::transpose_rows(std::int64_t height, std::int64_t width) {
-  const std::int64_t rows = stored_.shape.front();
-  const std::size_t stride = stored_.bytes.size() / rows;
-  std::vector<std::byte> moved(stored_.bytes.size());
-  for (std::int64_t from = 0; from < rows; ++from) {
-    const std::int64_t place = from % (height * width);
-    const std::int64_t to = from - place + (place % width * height) + (place / width);
-    std::ranges::copy(stored_.bytes.subspan(from * stride, stride), &moved[to * stride]);
+std::size_t HostTensor::bytes_of(std::int64_t run) const { return row_bytes(encoding(), run); }
+
+void HostTensor::gather(const Shape& shape, std::int64_t run, const Places& place) {
+  HostTensor result(stored_.name, encoding(), shape);
+  const std::size_t size = bytes_of(run);
+  for (std::int64_t i = 0; i < element_count(shape) / run; ++i) {
+    std::ranges::copy(bytes().subspan(place(i) * size, size), &result.owned_[i * size]);
   }
-  owned_ = std::move(moved);
-  stored_.bytes = owned_;
+  *this = std::move(result);
+}
+
+void HostTensor::scatter(const HostTensor& part, std::int64_t run, const Places& place) {
+  const std::size_t size = bytes_of(run);
+  for (std::int64_t i = 0; i < element_count(part.stored_.shape) / run; ++i) {
+    std::ranges::copy(part.bytes().subspan(i * size, size), &owned_[place(i) * size]);
+  }
 }
 
 nn::Weight HostTensor::upload(const Device& device, ThreadPool& pool) const {
@@ -176,7 +228,7 @@ nn::Weight HostTensor::upload(const Device& device, ThreadPool& pool) const {
   if (!type) return from_bytes(bytes(), stored_.shape, host_dtype(encoding()), device);
   Words words(row_count() * quant::row_words(*type, width()));
   quant::pack(*type, width(), bytes(), words, pool);
-  return upload_words(words, *type, stored_.shape, device);
+  return {upload_words(words, *type, stored_.shape, device), columns_};
 }
 
 QuantizedMatrix random_matrix(const nn::ParameterSpec& spec, BlockType type, std::uint64_t seed,

@@ -11,6 +11,7 @@
 #include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/file_plan.h"
 #include "models/precision.h"
 #include "models/weights.h"
 #include "nn/parameter_file.h"
@@ -78,7 +79,7 @@ struct LanguageModel::Contents {
 
   [[nodiscard]] std::shared_ptr<const Contents> adapted(const models::Adapter& adapter) const {
     adapter.require_fit(config);
-    nn::LoraConfig lora = adapter.config();
+    nn::LoraConfig lora = adapter.config_for(config);
     if (!name.empty()) lora.base = name;
     return adapted(lora,
                    [&](const nn::ParameterSpec& spec) { return adapter.read(spec.name, device); });
@@ -185,7 +186,20 @@ void LanguageModel::save(const std::string& folder) const {
   });
   Metadata marks;
   if (is_f16 && dtype() == DType::BF16) marks[models::marks::kDecoded] = "true";
-  nn::write_parameters(Path(folder) / "model.safetensors", parameters().list(), DType::F32, marks);
+  const auto type_of = [&](const nn::ParameterSpec& spec) {
+    return nn::saved_type(parameters().at(spec.name), DType::F32);
+  };
+  ops::VariableReader reader;
+  const auto read = [&](const nn::ParameterSpec& spec, const models::Encoding& encoding,
+                        const nn::ColumnOrder&) {
+    const Bytes bytes =
+        nn::saved_bytes(parameters().at(spec.name), std::get<DType>(encoding), reader);
+    return models::HostTensor({spec.name, models::stored_type_of(encoding), spec.shape, bytes});
+  };
+  ThreadPool pool(1);
+  models::write_safetensors(Path(folder) / "model.safetensors",
+                            models::plan_file(config(), models::FileFormat::Folder, type_of), read,
+                            marks, pool);
   models::write_config(folder, config(), is_f16 ? DType::F16 : dtype());
   models::remove_adapter(folder);
 }

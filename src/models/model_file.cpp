@@ -5,32 +5,47 @@
 
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
+#include "formats/diagnose.h"
 #include "formats/hub.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
+#include "models/family.h"
 #include "models/gguf_config.h"
-#include "models/gguf_layout.h"
 #include "models/preview.h"
 #include "quant/types.h"
 
 namespace weft::models {
 namespace {
 
-/// The file of a model without its head, as OpenAI's GPT-2 is, lacks the first scope of each name.
-const StoredTensor* find(const TensorFile& file, std::string_view name) {
-  if (const StoredTensor* stored = file.find(name)) return stored;
-  const bool is_body = name.starts_with("transformer.") || name.starts_with("model.");
-  return is_body ? file.find(name.substr(name.find('.') + 1)) : nullptr;
-}
-
 constexpr std::string_view kHead = "lm_head.weight";
 
-const StoredTensor& under_any_name(const TensorFile& file, const std::string& name,
-                                   bool tied_head) {
-  const StoredTensor* stored = find(file, name);
-  // Writers keep one of two tied tensors, and some keep the head.
-  if (!stored && tied_head && is_embedding(name)) stored = file.find(kHead);
-  return stored ? *stored : file.at(name);
+/// The file of a model without its head, as OpenAI's GPT-2 is, lacks the first scope of each name.
+/// That of a model which also sees has one more, in either of two places.
+const StoredTensor* find(const TensorFile& file, std::string_view name) {
+  if (const StoredTensor* stored = file.find(name)) return stored;
+  if (const StoredTensor* stored = file.find(concat("language_model.", name))) return stored;
+  if (!name.starts_with("transformer.") && !name.starts_with("model.")) return nullptr;
+  const std::string_view inner = name.substr(name.find('.') + 1);
+  const StoredTensor* stored = file.find(inner);
+  return stored ? stored : file.find(concat("model.language_model.", inner));
+}
+
+/// The names and the shapes of the tensors that a placement stands for.
+std::vector<std::pair<std::string, Shape>> tensors_of(const Placement& placement) {
+  const Shape shape = placement.stored_shape();
+  if (placement.container == Placement::Container::Whole) return {{placement.name, shape}};
+  if (placement.container == Placement::Container::Mxfp4) {
+    const std::int64_t blocks =
+        quant::fits(BlockType::MXFP4, shape[2]) ? shape[2] / quant::kUnit : 0;
+    return {{placement.name + "_blocks", {shape[0], shape[1], blocks, quant::kUnit / 2}},
+            {placement.name + "_scales", {shape[0], shape[1], blocks}}};
+  }
+  std::vector<std::pair<std::string, Shape>> all;
+  for (std::int64_t i = 0; i < shape[0]; ++i) {
+    all.emplace_back(std::string(placement.name).replace(placement.name.find("{}"), 2, concat(i)),
+                     Shape{shape[1], shape[2]});
+  }
+  return all;
 }
 
 bool have_equal_values(const TensorFile& file, const StoredTensor& a, const StoredTensor& b) {
@@ -45,42 +60,10 @@ bool have_equal_values(const TensorFile& file, const StoredTensor& a, const Stor
 
 /// Whether the file holds both a head and an embedding, and they differ. Merging an adapter of
 /// either one leaves such a file, with a config that still calls them tied.
-bool has_own_head(const TensorFile& file, std::span<const nn::ParameterSpec> specs) {
-  const auto spec = std::ranges::find_if(specs, is_embedding, &nn::ParameterSpec::name);
-  const StoredTensor* embedding = find(file, spec->name);
-  const StoredTensor* head = file.find(kHead);
+bool has_own_head(const TensorFile& file, const Family& family) {
+  const StoredTensor* embedding = find(file, family.facts().embedding);
+  const StoredTensor* head = find(file, kHead);
   return embedding && head && !have_equal_values(file, *embedding, *head);
-}
-
-/// A tensor that no layer asks for belongs to a feature without which the results would be wrong.
-[[noreturn]] void refuse_unused(const TensorFile& file, const StoredTensor& tensor,
-                                const ModelConfig& config, std::string_view remedy) {
-  fail(ErrorKind::Unsupported, file.source(), " has the tensor ", tensor.name, ", which a ",
-       config.architecture, " of ", config.layers, " layers has no use for; ", remedy, '.');
-}
-
-void refuse_unused_tensors(const Gguf& file, const ModelConfig& config) {
-  std::set<std::string> used;
-  if (!config.rope.divisors.empty() || config.rope.scaling == RopeConfig::Scaling::Llama3) {
-    used.emplace(kGgufRopeDivisors);
-  }
-  for (const nn::ParameterSpec& spec : parameter_specs(config)) {
-    used.insert(gguf_slot(spec, config).name);
-  }
-  for (const StoredTensor& tensor : file.tensors()) {
-    if (!used.contains(tensor.name)) refuse_unused(file, tensor, config, "use another model");
-  }
-}
-
-void refuse_unused_tensors(const TensorFile& file, const ModelConfig& config,
-                           std::span<const nn::ParameterSpec> specs) {
-  // A head is always accounted for: as itself, as the embedding, or as a copy of that.
-  std::set used{file.find(kHead)};
-  for (const nn::ParameterSpec& spec : specs) used.insert(find(file, spec.name));
-  for (const StoredTensor& tensor : file.tensors()) {
-    if (used.contains(&tensor) || may_skip(config, tensor.name)) continue;
-    refuse_unused(file, tensor, config, "use a config.json that announces it, or another model");
-  }
 }
 
 }  // namespace
@@ -94,18 +77,34 @@ ModelFile ModelFile::open(const Path& model) {
 
 ModelFile::ModelFile(ModelConfig config, Safetensors weights)
     : config_(std::move(config)), file_(std::move(weights)) {
-  if (find(tensors(), concat("transformer.h.", config_.layers, ".ln_1.weight")) ||
-      find(tensors(), concat("model.layers.", config_.layers, ".input_layernorm.weight"))) {
+  const Family& family = family_of(config_);
+  for (const nn::ParameterSpec& spec : parameter_specs(config_)) {
+    const auto [layer, name] = family.locate(spec.name);
+    if (layer != 0 || !find(tensors(), concat(family.facts().blocks, config_.layers, '.', name)))
+      continue;
     fail(ErrorKind::InvalidFile, tensors().source(), " holds more than the config's ",
          config_.layers, " layers; use the config.json that came with these weights.");
   }
-  const std::vector<nn::ParameterSpec> specs = parameter_specs(config_);
-  refuse_unused_tensors(tensors(), config_, specs);
-  if (config_.tied_head && has_own_head(tensors(), specs)) config_.tied_head = false;
+  refuse_unused_tensors("use a config.json that announces it, or another model");
+  if (config_.tied_head && has_own_head(tensors(), family)) config_.tied_head = false;
 }
 
 ModelFile::ModelFile(Gguf file) : config_(config_from_gguf(file)), file_(std::move(file)) {
-  refuse_unused_tensors(*gguf(), config_);
+  refuse_unused_tensors("use another model");
+}
+
+// A tensor that no layer asks for belongs to a feature without which the results would be wrong.
+void ModelFile::refuse_unused_tensors(std::string_view remedy) const {
+  // A head is always accounted for: as itself, as the embedding, or as a copy of that.
+  std::set used{gguf() ? nullptr : find(tensors(), kHead)};
+  for (const nn::ParameterSpec& spec : parameter_specs(config_)) {
+    for (const StoredTensor* tensor : search(spec).tensors) used.insert(tensor);
+  }
+  for (const StoredTensor& tensor : tensors().tensors()) {
+    if (used.contains(&tensor) || family_of(config_).may_skip(config_, tensor.name)) continue;
+    fail(ErrorKind::Unsupported, tensors().source(), " has the tensor ", tensor.name, ", which a ",
+         config_.architecture, " of ", config_.layers, " layers has no use for; ", remedy, '.');
+  }
 }
 
 bool ModelFile::has_mark(std::string_view mark) const {
@@ -118,22 +117,52 @@ const TensorFile& ModelFile::tensors() const {
   return std::get<Safetensors>(file_);
 }
 
-const StoredTensor& ModelFile::stored_for(const nn::ParameterSpec& spec) const {
-  const GgufSlot slot = gguf() ? gguf_slot(spec, config_) : GgufSlot();
-  const StoredTensor& stored =
-      gguf() ? tensors().at(slot.name) : under_any_name(tensors(), spec.name, config_.tied_head);
-  Shape shape = spec.shape;
-  if (slot.transposed) std::ranges::reverse(shape);
-  if (stored.shape != shape) {
+ModelFile::Found ModelFile::search(const nn::ParameterSpec& spec) const {
+  const Family& family = family_of(config_);
+  const std::vector<Placement> placements =
+      family.placements(config_, spec, gguf() ? FileFormat::Gguf : FileFormat::Folder);
+  Found best{placements.front(), {}};
+  for (const Placement& placement : placements) {
+    Found found{placement, {}};
+    bool fits = true;
+    for (const auto& [name, shape] : tensors_of(placement)) {
+      const StoredTensor* stored = find(tensors(), name);
+      // Writers keep one of two tied tensors, and some keep the head.
+      if (!stored && config_.tied_head && name == family.facts().embedding)
+        stored = find(tensors(), kHead);
+      fits = fits && stored && stored->shape == shape;
+      if (!stored) break;
+      found.tensors.push_back(stored);
+    }
+    if (fits) return found;
+    if (best.tensors.empty() && !found.tensors.empty()) best = found;
+  }
+  return best;
+}
+
+ModelFile::Found ModelFile::locate(const nn::ParameterSpec& spec) const {
+  Found found = search(spec);
+  std::size_t next = 0;
+  for (const auto& [name, shape] : tensors_of(found.placement)) {
+    const StoredTensor& stored =
+        next < found.tensors.size() ? *found.tensors[next++] : tensors().at(name);
+    if (stored.shape == shape) continue;
     fail(ErrorKind::InvalidFile, "The tensor ", stored.name, " in ", tensors().source(),
          " has the shape ", stored.shape, " where the config gives ", shape, "; ",
          gguf() ? "get a fresh copy." : "use the config.json that came with these weights.");
   }
-  return stored;
+  return found;
 }
 
 Encoding ModelFile::encoding_of(const nn::ParameterSpec& spec) const {
-  const StoredTensor& stored = stored_for(spec);
+  const Found found = locate(spec);
+  const bool is_mxfp4 = found.placement.container == Placement::Container::Mxfp4;
+  for (const StoredTensor* part : found.tensors) {
+    if (part->type == (is_mxfp4 ? "U8" : found.tensors[0]->type)) continue;
+    refuse_damaged(tensors().source(), part->name, " is stored as ", part->type);
+  }
+  if (is_mxfp4) return BlockType::MXFP4;
+  const StoredTensor& stored = *found.tensors[0];
   if (const auto type = quant::type_named(stored.type)) return *type;
   if (stored.type == "F32") return DType::F32;
   if (stored.type == "F16") return DType::F16;
@@ -144,20 +173,29 @@ Encoding ModelFile::encoding_of(const nn::ParameterSpec& spec) const {
 }
 
 HostTensor ModelFile::read(const nn::ParameterSpec& spec, const Encoding& encoding,
-                           ThreadPool& pool) const {
-  const GgufSlot slot = gguf() ? gguf_slot(spec, config_) : GgufSlot();
-  HostTensor tensor(stored_for(spec));
-  if (slot.transposed == spec.transposed) {
-    tensor.recode(encoding, pool);
-  } else {
-    tensor.transpose(encoding, pool);
-  }
-  if (slot.pairs > 0) tensor.transpose_rows(slot.pairs, 2);
+                           ThreadPool& pool, std::optional<nn::ColumnOrder> order) const {
+  const Encoding stored = encoding_of(spec);
+  const auto whole = [&](const Found& found) {
+    const auto& [placement, parts] = found;
+    if (placement.container == Placement::Container::Whole) return HostTensor(*parts[0]);
+    if (placement.container == Placement::Container::Mxfp4) {
+      return HostTensor::from_mxfp4(*parts[0], *parts[1], placement.shape, pool);
+    }
+    HostTensor stack(spec.name, stored, placement.shape);
+    for (std::int64_t i = 0; i < std::ssize(parts); ++i) {
+      stack.scatter(HostTensor(*parts[i]), element_count(parts[i]->shape),
+                    [i](std::int64_t) { return i; });
+    }
+    return stack;
+  };
+  const Found found = locate(spec);
+  HostTensor tensor = from_stored(whole(found), found.placement, spec, pool);
+  tensor.recode(encoding, pool, order);
   return tensor;
 }
 
 void ModelFile::evict(const nn::ParameterSpec& spec) const {
-  tensors().evict(stored_for(spec).bytes);
+  for (const StoredTensor* stored : search(spec).tensors) tensors().evict(stored->bytes);
 }
 
 }  // namespace weft::models

@@ -6,7 +6,7 @@
 
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
-#include "models/host_tensor.h"
+#include "models/placement.h"
 
 namespace weft::models {
 
@@ -40,15 +40,25 @@ class ModelFile {
   /// How a parameter is stored. Throws if it is missing, or has another
   /// shape, or a type that Weft lacks.
   [[nodiscard]] Encoding encoding_of(const nn::ParameterSpec& spec) const;
-  /// A parameter in its `held_shape`. Its bytes may be the file's.
+  /// A parameter in its `held_shape`. Its bytes may be the file's. `order` is as in
+  /// `HostTensor::recode`.
   [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
-                                ThreadPool& pool) const;
+                                ThreadPool& pool, std::optional<nn::ColumnOrder> order = {}) const;
   /// Gives back the memory that reading a parameter has taken.
   void evict(const nn::ParameterSpec& spec) const;
 
  private:
   [[nodiscard]] const TensorFile& tensors() const;
-  [[nodiscard]] const StoredTensor& stored_for(const nn::ParameterSpec& spec) const;
+  /// The tensors that hold a parameter.
+  struct Found {
+    Placement placement;
+    std::vector<const StoredTensor*> tensors;  ///< Empty if it is missing.
+  };
+
+  [[nodiscard]] Found search(const nn::ParameterSpec& spec) const;
+  /// Throws unless they are there, in the right shapes.
+  [[nodiscard]] Found locate(const nn::ParameterSpec& spec) const;
+  void refuse_unused_tensors(std::string_view remedy) const;
 
   ModelConfig config_;
   std::variant<Safetensors, Gguf> file_;

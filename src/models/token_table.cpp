@@ -10,8 +10,8 @@
 namespace weft::models {
 
 TokenTable::TokenTable(const nn::Parameters& root, std::string_view scope, std::int64_t tokens,
-                       std::int64_t width)
-    : table_(root.scope(scope), tokens, width) {
+                       std::int64_t width, LogitShaping shaping)
+    : table_(root.scope(scope), tokens, width), shaping_(shaping) {
   if (root.lora()) replaced_ = replaced_tokens(*root.lora(), scope);
   if (replaced_.empty()) return;
   std::set<std::int32_t> seen;
@@ -34,19 +34,22 @@ Tensor TokenTable::embed(const Tensor& ids) const {
 
 Tensor TokenTable::logits(const Tensor& x, std::int64_t classes) const {
   Tensor own = table_.table().rows(0, classes).project(x);
-  if (!rows_) return own;
-  return ops::add_to_columns(ops::widen(own), {replaced_, nn::Weight(differences()).project(x)});
+  if (rows_)
+    own = ops::add_to_columns(ops::widen(own), {replaced_, nn::Weight(differences()).project(x)});
+  return ops::soft_capped(shaping_.scale == 1 ? own : ops::widen(own) * shaping_.scale,
+                          shaping_.cap);
 }
 
 Tensor TokenTable::loss(const Tensor& x, const Tensor& targets) const {
+  const Tensor scaled = shaping_.scale == 1 ? x : x * shaping_.scale;
   ops::ColumnOffsets offsets;
-  if (rows_) offsets = {replaced_, nn::Weight(differences()).project(x)};
+  if (rows_) offsets = {replaced_, nn::Weight(differences()).project(scaled)};
   const nn::Weight table = table_.table();
   std::optional<ops::Packing> packing;
   if (const auto type = table.block_type()) {
     packing = ops::packing_of(QuantizedMatrix(table.data(), *type, x.size(-1)));
   }
-  return ops::classifier_loss(x, table.data(), packing, targets, offsets);
+  return ops::classifier_loss(scaled, table.data(), packing, targets, offsets, shaping_.cap);
 }
 
 Tensor TokenTable::replaced_ids(const Device& device) const {

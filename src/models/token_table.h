@@ -12,14 +12,11 @@ namespace weft::models {
 inline constexpr std::string_view kTokenRows = "token_adapter.trainable_tokens_delta";
 inline constexpr std::string_view kHeadScope = "lm_head";
 
-/// Whether this is the name of the token embedding's matrix.
-[[nodiscard]] inline bool is_embedding(std::string_view name) {
-  return name == "transformer.wte.weight" || name == "model.embed_tokens.weight";
-}
-
-[[nodiscard]] inline bool is_token_table(std::string_view name) {
-  return is_embedding(name) || name.starts_with(kHeadScope);
-}
+/// What a model does to its logits: it multiplies them, and then applies `ops::soft_capped`.
+struct LogitShaping {
+  double scale = 1;
+  float cap = 0;
+};
 
 /// A matrix [V, C] with a row for each token: an embedding, a head, or both if they are tied.
 ///
@@ -29,7 +26,7 @@ class TokenTable {
  public:
   /// Declares "weight", and the rows that the list's adapter replaces.
   TokenTable(const nn::Parameters& root, std::string_view scope, std::int64_t tokens,
-             std::int64_t width);
+             std::int64_t width, LogitShaping shaping = {});
 
   /// The rows at the i32 `ids` [...], as [..., C], and at least as wide as f32.
   [[nodiscard]] Tensor embed(const Tensor& ids) const;
@@ -44,6 +41,7 @@ class TokenTable {
   [[nodiscard]] Tensor differences() const;
 
   nn::Embedding table_;
+  LogitShaping shaping_;
   std::vector<std::int32_t> replaced_;
   Variable rows_;  ///< One for each of `replaced_`.
 };

@@ -15,13 +15,15 @@ struct WeightType {
   std::optional<Quantization> quantization;
 };
 
-constexpr std::array<WeightType, 7> kWeightTypes{{{"f32", DType::F32, {}},
+constexpr std::array<WeightType, 9> kWeightTypes{{{"f32", DType::F32, {}},
                                                   {"f16", DType::F16, {}},
                                                   {"bf16", DType::BF16, {}},
                                                   {"q8_0", {}, Quantization::Q8_0},
                                                   {"q4_0", {}, Quantization::Q4_0},
                                                   {"q4_k_m", {}, Quantization::Q4_K_M},
-                                                  {"q6_k", {}, Quantization::Q6_K}}};
+                                                  {"q5_k_m", {}, Quantization::Q5_K_M},
+                                                  {"q6_k", {}, Quantization::Q6_K},
+                                                  {"mxfp4", {}, Quantization::MXFP4}}};
 
 }  // namespace
 

@@ -1,7 +1,7 @@
 #include "models/weights.h"
 
 #include "base/fail.h"
-#include "models/gguf_layout.h"
+#include "models/quantization.h"
 
 namespace weft::models {
 
@@ -18,12 +18,14 @@ void check_options(const ModelOptions& options) {
 Encoding chosen_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,
                          const ModelOptions& options, const Encoding& usual) {
   if (options.quantization) {
+    // Models that come in MXFP4 were trained for it. Another type would be larger and no better.
+    if (usual == Encoding(BlockType::MXFP4)) return usual;
     const Encoding encoding = quantized_encoding(spec, config, *options.quantization);
     // A matrix whose rows fit no block takes 16 bits, and f16 could lose the range that it has.
     const bool is_wide = usual == Encoding(DType::BF16) || usual == Encoding(DType::F32);
     return encoding == Encoding(DType::F16) && is_wide ? DType::BF16 : encoding;
   }
-  if (spec.shape.size() < 2 && options.dtype != DType::F64) return DType::F32;
+  if (is_kept_exact(spec, config) && options.dtype != DType::F64) return DType::F32;
   return options.dtype ? *options.dtype : usual;
 }
 

@@ -9,8 +9,8 @@ namespace weft::models {
 /// Throws if the options contradict each other.
 void check_options(const ModelOptions& options);
 
-/// How `options` have one parameter held, which is as `usual` unless they name a type. Vectors are
-/// small and sensitive to rounding, so they are never narrower than f32.
+/// How `options` have one parameter held, which is as `usual` unless they name a type. See also
+/// `is_kept_exact`.
 [[nodiscard]] Encoding chosen_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,
                                        const ModelOptions& options, const Encoding& usual);
 

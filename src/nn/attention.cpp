@@ -10,18 +10,23 @@
 
 namespace weft::nn {
 
-Tensor attention_weights(const Tensor& q, const Tensor& k, std::int64_t window) {
+Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOptions& options,
+                         const Tensor& sinks) {
+  const std::int64_t window = options.window;
   const std::int64_t batch = q.size(0);
   const std::int64_t tokens = q.size(1);
   const std::int64_t size = q.size(3);
   // The heads that share a key lie one below the other.
   const Tensor queries = reshape(permute(q, {0, 2, 1, 3}), {batch, k.size(2), -1, size});
-  const Tensor scores = ops::product(queries, permute(k, {0, 2, 3, 1})) / std::sqrt(size);
+  const Tensor scores = ops::product(queries, permute(k, {0, 2, 3, 1})) *
+                        (options.scale != 0 ? options.scale : 1 / std::sqrt(size));
   const Tensor place = arange(tokens, DType::I32, q.device());
   const Tensor distance = reshape(place, {tokens, 1}) - place;
   const Tensor sees = logical_and(distance >= 0, distance < (window > 0 ? window : tokens));
-  return softmax(where(sees, reshape(scores, {batch, q.size(2), tokens, tokens}),
-                       std::numeric_limits<float>::lowest()));
+  const Tensor seen = where(sees, reshape(scores, {batch, q.size(2), tokens, tokens}),
+                            std::numeric_limits<float>::lowest());
+  if (!sinks) return softmax(seen);
+  return softmax(seen) * sigmoid(logsumexp(seen, {3}, true) - reshape(sinks, {-1, 1, 1}));
 }
 
 SelfAttention::SelfAttention(Linear qkv, Linear output, std::int64_t heads)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/ops.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
@@ -8,6 +9,8 @@ namespace weft::nn {
 
 /// The weights [B, H, T, T] that causal `attention` gives to the values, for q [B, T, H, D] and
 /// k [B, T, G, D]. Its kernels never store them.
-[[nodiscard]] Tensor attention_weights(const Tensor& q, const Tensor& k, std::int64_t window = 0);
+[[nodiscard]] Tensor attention_weights(const Tensor& q, const Tensor& k,
+                                       const AttentionOptions& options = {},
+                                       const Tensor& sinks = {});
 
 }  // namespace weft::nn

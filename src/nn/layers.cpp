@@ -64,6 +64,7 @@ Projections::Projections(const Parameters& parameters, std::int64_t in,
   weights_ = declare(parameters, weights, options.joined);
   biases_ = declare(parameters, biases, options.joined);
   for (const Parameter& bias : biases_) {
+    if (!bias.variable) break;
     require(bias.whole().data().dtype() == biases_[0].whole().data().dtype(), "The bias ",
             bias.spec.name, " has another type than ", biases_[0].spec.name, "; hold both as f32.");
   }

@@ -20,8 +20,31 @@ double LoraConfig::scale() const {
   return (alpha > 0 ? alpha : 2 * size) / (rank_stabilized ? std::sqrt(size) : size);
 }
 
+LoraConfig for_experts(LoraConfig config, std::string_view layer, std::int64_t experts) {
+  const auto [rank, alpha] =
+      layer.ends_with(kExpertInputs) ? config.expert_inputs : config.expert_outputs;
+  const double scale = config.scale();
+  config.rank = rank > 0 ? rank : std::max<std::int64_t>(config.rank / experts, 1);
+  const auto size = static_cast<double>(config.rank);
+  config.alpha = alpha > 0 ? alpha : scale * (config.rank_stabilized ? std::sqrt(size) : size);
+  return config;
+}
+
+float deviation_of_a(std::int64_t in) {
+  return 1 / std::sqrt(3 * static_cast<float>(std::max<std::int64_t>(in, 1)));
+}
+
+bool names_layer(std::string_view target, std::string_view layer) {
+  if (matches(target, layer)) return true;
+  const std::string_view scope = layer.substr(0, layer.rfind('.'));
+  return layer.ends_with(kExpertInputs) && (matches(target, concat(scope, ".gate_proj")) ||
+                                            matches(target, concat(scope, ".up_proj")));
+}
+
 bool is_target(const LoraConfig& config, std::string_view layer) {
-  return config.targets.empty() || matches_any(config.targets, layer);
+  return config.targets.empty() || std::ranges::any_of(config.targets, [&](const auto& target) {
+           return names_layer(target, layer);
+         });
 }
 
 std::vector<std::string> adapted_layers(const Parameters& parameters) {
@@ -39,15 +62,14 @@ std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
     const std::vector<Projections::Output>& outputs) {
   const std::optional<LoraConfig>& config = parameters.lora();
   if (!config) return nullptr;
-  // A has the variance that PEFT gives it. B is zero, so a fresh adapter changes nothing.
-  const float deviation = 1 / std::sqrt(3 * static_cast<float>(std::max<std::int64_t>(in, 1)));
   const auto update = std::make_shared<LowRankUpdate>();
   std::vector<ParameterSpec> a_specs;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string scope = outputs[i].name.empty() ? "" : outputs[i].name + '.';
     if (!is_target(*config, without_last_dot(parameters.prefix() + scope))) continue;
-    a_specs.push_back(
-        {.name = concat(scope, kLoraA), .shape = {config->rank, in}, .deviation = deviation});
+    a_specs.push_back({.name = concat(scope, kLoraA),
+                       .shape = {config->rank, in},
+                       .deviation = deviation_of_a(in)});
     update->terms_.push_back({i, parameters.add({.name = concat(scope, kLoraB),
                                                  .shape = {outputs[i].size, config->rank}})});
   }

@@ -13,6 +13,23 @@ namespace weft::nn {
 inline constexpr std::string_view kLoraA = "lora_A.weight";
 inline constexpr std::string_view kLoraB = "lora_B.weight";
 
+/// The layers of a mixture of experts that an adapter may have, as PEFT names them.
+inline constexpr std::string_view kExpertInputs = "experts.gate_up_proj";
+inline constexpr std::string_view kExpertOutputs = "experts.down_proj";
+
+[[nodiscard]] inline bool is_experts_layer(std::string_view layer) {
+  return layer.ends_with(kExpertInputs) || layer.ends_with(kExpertOutputs);
+}
+
+/// `config` with the rank and the alpha that it gives such a layer of that many experts.
+[[nodiscard]] LoraConfig for_experts(LoraConfig config, std::string_view layer,
+                                     std::int64_t experts);
+
+/// That of a fresh A, as in PEFT. B is zero, so a fresh adapter changes nothing.
+[[nodiscard]] float deviation_of_a(std::int64_t in);
+
+/// Whether a target `matches` the layer, or either half of the experts' fused inputs.
+[[nodiscard]] bool names_layer(std::string_view target, std::string_view layer);
 /// Whether `config` adapts the layer of this name.
 [[nodiscard]] bool is_target(const LoraConfig& config, std::string_view layer);
 /// The names of the layers that have an adapter, such as "model.layers.0.mlp.up_proj".

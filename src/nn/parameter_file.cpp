@@ -45,31 +45,35 @@ Tensor read_parameter(const StoredTensor& stored, const Parameter& parameter) {
 
 }  // namespace
 
+DType saved_type(const Parameter& parameter, DType doubles_as) {
+  if (parameter.block_type) return DType::F16;
+  return held_type(parameter) == DType::F64 ? doubles_as : held_type(parameter);
+}
+
+Bytes saved_bytes(const Parameter& parameter, DType dtype, ops::VariableReader& reader) {
+  const ParameterSpec& spec = parameter.spec;
+  if (spec.transposed || held_type(parameter) != dtype) {
+    const Tensor held = parameter.value().dense();
+    return reader.read(Variable(cast(spec.transposed ? transpose(held) : held, dtype)));
+  }
+  const std::size_t bytes = element_count(spec.shape) * size_of(dtype);
+  const std::size_t first =
+      parameter.first_row == 0 || bytes == 0 ? 0 : bytes / spec.shape[0] * parameter.first_row;
+  return reader.read(parameter.variable).subspan(first, bytes);
+}
+
 void write_parameters(const Path& path, const std::vector<Parameter>& parameters, DType doubles_as,
                       const Metadata& metadata) {
-  const auto file_type = [&](const Parameter& parameter) {
-    if (parameter.block_type) return DType::F16;
-    return held_type(parameter) == DType::F64 ? doubles_as : held_type(parameter);
-  };
   std::vector<SafetensorsWriter::Entry> entries;
   entries.reserve(parameters.size());
   for (const Parameter& parameter : parameters) {
-    entries.push_back({parameter.spec.name, file_type(parameter), parameter.spec.shape});
+    entries.push_back(
+        {parameter.spec.name, saved_type(parameter, doubles_as), parameter.spec.shape});
   }
   SafetensorsWriter writer(path, entries, metadata);
   ops::VariableReader reader;
   for (const Parameter& parameter : parameters) {
-    const ParameterSpec& spec = parameter.spec;
-    const DType dtype = file_type(parameter);
-    if (spec.transposed || held_type(parameter) != dtype) {
-      const Tensor held = parameter.value().dense();
-      writer.write(reader.read(Variable(cast(spec.transposed ? transpose(held) : held, dtype))));
-      continue;
-    }
-    const std::size_t bytes = element_count(spec.shape) * size_of(dtype);
-    const std::size_t first =
-        parameter.first_row == 0 || bytes == 0 ? 0 : bytes / spec.shape[0] * parameter.first_row;
-    writer.write(reader.read(parameter.variable).subspan(first, bytes));
+    writer.write(saved_bytes(parameter, saved_type(parameter, doubles_as), reader));
   }
   writer.commit();
 }

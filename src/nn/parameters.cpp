@@ -24,8 +24,9 @@ std::uint32_t name_hash(const std::string& name) {
 bool can_join(const Weight& a, const Weight& b) {
   const Shape first = a.shape();
   const Shape second = b.shape();
-  return a.block_type() == b.block_type() && a.data().dtype() == b.data().dtype() &&
-         !first.empty() && !second.empty() && first[0] > 0 && second[0] > 0 &&
+  return a.block_type() == b.block_type() && a.columns() == b.columns() &&
+         a.data().dtype() == b.data().dtype() && !first.empty() && !second.empty() &&
+         first[0] > 0 && second[0] > 0 &&
          std::equal(first.begin() + 1, first.end(), second.begin() + 1, second.end());
 }
 
@@ -61,7 +62,8 @@ void set_frozen(std::vector<Parameter>& list, std::string_view pattern, bool fro
 void require_targets_found(const Parameters& parameters, const LoraConfig& config) {
   const std::vector<std::string> layers = adapted_layers(parameters);
   for (const std::string& target : config.targets) {
-    if (std::ranges::any_of(layers, [&](const auto& layer) { return matches(target, layer); })) {
+    if (std::ranges::any_of(layers,
+                            [&](const auto& layer) { return names_layer(target, layer); })) {
       continue;
     }
     // The last matrices belong to a block, unless they are the head.
@@ -87,13 +89,15 @@ Shape ParameterSpec::held_shape() const {
 Weight Parameter::whole() const {
   Tensor data = variable.value();
   if (!block_type) return data;
-  require(spec.shape.size() == 2, "Only a matrix can be quantised, but ", spec.name,
+  require(spec.shape.size() >= 2, "Only a matrix can be quantised, but ", spec.name,
           " has the shape ", spec.shape, '.');
-  return QuantizedMatrix(std::move(data), *block_type, spec.held_shape()[1]);
+  return {QuantizedMatrix(std::move(data), *block_type, spec.held_shape().back()), columns};
 }
 
 Weight Parameter::value() const {
-  return spec.shape.empty() ? whole() : whole().rows(first_row, first_row + spec.held_shape()[0]);
+  const bool is_stack = block_type && spec.shape.size() > 2;
+  return spec.shape.empty() || is_stack ? whole()
+                                        : whole().rows(first_row, first_row + spec.held_shape()[0]);
 }
 
 ParameterSource random_parameters(std::uint64_t seed, const Device& device) {
@@ -111,6 +115,7 @@ struct Parameters::Shared {
   std::vector<Parameter> list;
   std::set<std::string> names;
   std::optional<LoraConfig> lora;
+  bool has_values = true;
   /// The parameters of the list that this one adapts, until they are declared again.
   std::map<std::string, Parameter> inherited;
 
@@ -133,6 +138,13 @@ Parameters::Parameters(ParameterSource source) : shared_(std::make_shared<Shared
   shared_->source = std::move(source);
 }
 
+Parameters Parameters::without_values() {
+  Parameters list;
+  list.shared_ = std::make_shared<Shared>();
+  list.shared_->has_values = false;
+  return list;
+}
+
 Parameters Parameters::scope(std::string_view name) const {
   Parameters inner = *this;
   inner.prefix_ += concat(name, '.');
@@ -147,8 +159,11 @@ Weight Parameters::first_value(const ParameterSpec& spec) const {
   require(shared_->names.insert(spec.name).second, "Two parameters are named ", spec.name,
           "; give each layer its own scope.");
   Weight value = shared_->source(spec);
-  require(value.data() && value.shape() == spec.held_shape(), "The source of ", spec.name,
-          " must give a tensor of shape ", spec.held_shape(), '.');
+  Shape shape = spec.held_shape();
+  if (value.block_type() && shape.size() > 2)
+    shape = {element_count(shape) / shape.back(), shape.back()};
+  require(value.data() && value.shape() == shape, "The source of ", spec.name,
+          " must give a tensor of shape ", shape, '.');
   return value;
 }
 
@@ -162,6 +177,11 @@ Variable Parameters::add(ParameterSpec spec) const {
 std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) const {
   for (ParameterSpec& spec : specs) spec.name.insert(0, prefix_);
   std::vector<Parameter> added;
+  if (!shared_->has_values) {
+    for (ParameterSpec& spec : specs)
+      added.push_back(shared_->list.emplace_back(Parameter{std::move(spec), {}}));
+    return added;
+  }
   if (!specs.empty() && shared_->inherited.contains(specs[0].name)) {
     for (const ParameterSpec& spec : specs) added.push_back(shared_->inherit(spec));
     return added;
@@ -178,7 +198,7 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
     for (std::size_t i = first; i < end; ++i) {
       if (i > first) row += values[i - 1].shape()[0];
       const std::optional<BlockType> type = values[i].block_type();
-      added.push_back({specs[i], variable, row, type, type.has_value()});
+      added.push_back({specs[i], variable, row, type, type.has_value(), values[i].columns()});
     }
   }
   shared_->list.insert(shared_->list.end(), added.begin(), added.end());
@@ -240,6 +260,11 @@ Parameters Parameters::adapted(LoraConfig config, ParameterSource source) const 
           kLargestRank, ", not ", config.rank, '.');
   require(std::isfinite(config.alpha) && config.alpha >= 0,
           "LoRA's alpha must be positive, or 0 for twice the rank, not ", config.alpha, '.');
+  for (const auto& [rank, alpha] : {config.expert_inputs, config.expert_outputs}) {
+    require(rank >= 0 && rank <= kLargestRank && std::isfinite(alpha) && alpha >= 0,
+            "LoRA's rank for experts must be from 0 to ", kLargestRank,
+            " and its alpha 0 or more, not ", rank, " and ", alpha, '.');
+  }
   if (config.alpha == 0) config.alpha = 2 * static_cast<double>(config.rank);
   Parameters result(std::move(source));
   result.prefix_ = prefix_;

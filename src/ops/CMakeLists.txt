@@ -4,7 +4,9 @@ target_sources(weft PRIVATE
   checked.cpp
   classifier.cpp
   common.cpp
+  delta_rule.cpp
   elementwise.cpp
+  experts.cpp
   indexing.cpp
   lines.cpp
   loss.cpp
@@ -14,12 +16,14 @@ target_sources(weft PRIVATE
   norm.cpp
   packed.cpp
   random.cpp
+  recurrent.cpp
   reduce.cpp
   rope.cpp
   rows.cpp
   sample.cpp
   scan.cpp
   shape.cpp
+  short_convolution.cpp
   sort.cpp
   source.cpp
   statistics.cpp

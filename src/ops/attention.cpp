@@ -96,14 +96,6 @@ Tensor cache_rows(const Tensor& blocks, std::int64_t block_size) {
   return reshape(firsts + arange(block_size, DType::I32, blocks.device()), {blocks.size(0), -1});
 }
 
-/// `table` with row `ids[i]` replaced by `rows[i]`. Negative ids are skipped.
-Tensor with_rows(const Tensor& table, const Tensor& ids, const Tensor& rows) {
-  const Tensor ones = full({ids.size(0), 1}, 1, DType::F32, ids.device());
-  const Tensor is_new = graph::make<SumRows>({ids, ones}, table.size(0)) > 0;
-  const Tensor placed = graph::make<SumRows>({ids, rows}, table.size(0));
-  return where(is_new, cast(placed, table.dtype()), table);
-}
-
 /// q, k and v in this thread's precision, and all in the widest of their types.
 Tensors operands(const Tensor& q, const Tensor& k, const Tensor& v) {
   Tensors all = in_one_family({q, k, v});
@@ -125,6 +117,41 @@ std::int64_t resolved_window(std::int64_t window) {
   require(window >= 0, "The window of attention cannot be ", window, "; 0 sets no limit.");
   return std::min<std::int64_t>(window, INT32_MAX);
 }
+
+/// The inputs of `Attention`, and then sinks [H] → its outputs. With z the log-sum-exp of a query's
+/// scores, its sink leaves the keys the share sigmoid(z - sink) of the weight.
+struct SinkAttention final : graph::Op {
+  explicit SinkAttention(AttentionSpec spec) : plain(spec) {}
+  Attention plain;
+
+  [[nodiscard]] std::string describe() const override { return "sink_" + plain.describe(); }
+
+  [[nodiscard]] Types infer(const Types& inputs) const override {
+    Types outputs = plain.infer({inputs.begin(), inputs.end() - 1});
+    require_inputs(inputs.back().shape == Shape{inputs[0].shape[2]}, "attention",
+                   "a sink for each head", inputs);
+    return outputs;
+  }
+
+  // Given the outputs that include the sink, the usual gradient is right for q, k and v. The sink
+  // is then one more key, whose value is zero.
+  [[nodiscard]] Tensors gradient(const Tensors& inputs, const Tensors& outputs,
+                                 const Tensors& cotangents) const override {
+    Tensors gradients = plain.gradient({inputs.begin(), inputs.end() - 1}, outputs, cotangents);
+    if (gradients.empty()) return {};
+    const Tensor expected = transpose(sum(widen(outputs[0]) * widen(cotangents[0]), {3}));
+    gradients.push_back(-sum(exp(unsqueeze(inputs.back(), 1) - outputs[1]) * expected, {0, 2}));
+    return gradients;
+  }
+
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override {
+    const Tensors own =
+        graph::apply(std::make_shared<Attention>(plain), {inputs.begin(), inputs.end() - 1});
+    const Tensor excess = unsqueeze(inputs.back(), 1) - own[1];
+    const Tensor share = unsqueeze(transpose(sigmoid(-excess)), 3);
+    return {convert(widen(own[0]) * share, own[0].dtype()), own[1] + softplus(excess)};
+  }
+};
 
 }  // namespace
 
@@ -195,7 +222,8 @@ Tensors AttentionGradient::composite(const Tensors& inputs) const {
 }
 
 std::string CachedAttention::describe() const {
-  return concat("cached_attention(", window, ", ", graph::exact_text(scale), ")");
+  return concat("cached_attention(", window, ", ", graph::exact_text(scale),
+                has_sinks ? ", sinks)" : ")");
 }
 
 Types CachedAttention::infer(const Types& inputs) const {
@@ -214,20 +242,24 @@ Types CachedAttention::infer(const Types& inputs) const {
                  "q [B, T, H, D], k and v [B, T, G, D], a cache [blocks, block size, 2, G, D], i32 "
                  "spans [B, 2] and i32 blocks [B, N]",
                  inputs);
-  if (inputs.size() > kRotation) {
-    require_inputs(
-        k[3] % 2 == 0 && inputs[kRotation] == Type{{k[0], k[1], 2, k[3] / 2}, DType::F32},
-        "cached_attention", "k [B, T, G, D] with an even D, and an f32 rotation [B, T, 2, D/2]",
-        {inputs[1], inputs[kRotation]});
+  if (rotates(inputs.size())) {
+    const Shape& rotation = inputs[kRotation].shape;
+    require_inputs(rotation.size() == 4 && 2 * rotation[3] <= k[3] &&
+                       inputs[kRotation] == Type{{k[0], k[1], 2, rotation[3]}, DType::F32},
+                   "cached_attention", "k [B, T, G, D], and an f32 rotation [B, T, 2, D/2 or less]",
+                   {inputs[1], inputs[kRotation]});
   }
+  require_inputs(!has_sinks || inputs.back().shape == Shape{inputs[0].shape[2]}, "cached_attention",
+                 "a sink for each head", inputs);
   return {inputs[0], inputs[3]};
 }
 
 Tensors CachedAttention::composite(const Tensors& inputs) const {
-  if (inputs.size() > kRotation) {
+  if (rotates(inputs.size())) {
     Tensors plain(inputs.begin(), inputs.begin() + kRotation);
     for (const int turned : {0, 1}) plain[turned] = rope(inputs[turned], inputs[kRotation]);
-    return graph::apply(std::make_shared<CachedAttention>(window, scale), std::move(plain));
+    if (has_sinks) plain.push_back(inputs.back());
+    return graph::apply(std::make_shared<CachedAttention>(*this), std::move(plain));
   }
   const Tensor& q = inputs[0];
   const Tensor& cache = inputs[3];
@@ -263,7 +295,9 @@ Tensors CachedAttention::composite(const Tensors& inputs) const {
 
   const Tensor scores =
       where(is_in_reach(query, key, window), scores_of(q, kv[0], scale), kUnseenScore);
-  const Tensor out = product(softmax(scores), by_head(kv[1], q.size(2)));
+  Tensor out = product(softmax(scores), by_head(kv[1], q.size(2)));
+  if (has_sinks)
+    out = out * sigmoid(logsumexp(scores, {3}, true) - reshape(inputs.back(), {-1, 1, 1}));
   return {by_token(where(is_real, out, 0), q), reshape(table, cache.shape())};
 }
 
@@ -271,23 +305,46 @@ std::optional<graph::Overwrite> CachedAttention::overwrite() const {
   return graph::Overwrite{.input = 3, .output = 1};
 }
 
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
+                 const Tensor& sinks) {
+  require_dropout_rate(options.dropout);
+  require(options.dropout == 0 || options.dropout_key,
+          "Attention with dropout needs a dropout_key.");
+  require(options.causal || options.window == 0, "Only causal attention can have a window.");
+  const AttentionSpec spec{.causal = options.causal,
+                           .window = resolved_window(options.window),
+                           .scale = resolved_scale(options.scale, q),
+                           .packed = static_cast<bool>(options.sequence_ids),
+                           .dropout = options.dropout};
+  Tensors inputs = operands(q, k, v);
+  if (spec.packed) inputs.push_back(options.sequence_ids);
+  if (spec.dropout > 0) inputs.push_back(options.dropout_key);
+  if (!sinks) return identity(graph::make<Attention>(std::move(inputs), spec));
+  inputs.push_back(sinks);
+  return identity(graph::make<SinkAttention>(std::move(inputs), spec));
+}
+
+Tensor cached_attention(const Tensors& qkv, const Tensor& rotation, const Variable& cache,
+                        const CacheLayout& layout, const AttentionOptions& options,
+                        const Tensor& sinks) {
+  Tensors inputs = operands(qkv[0], qkv[1], qkv[2]);
+  inputs.insert(inputs.end(), {cache.value(), layout.spans, layout.blocks});
+  if (rotation) inputs.push_back(rotation);
+  if (sinks) inputs.push_back(sinks);
+  const Tensors outputs =
+      graph::apply(std::make_shared<CachedAttention>(resolved_window(options.window),
+                                                     resolved_scale(options.scale, qkv[0]),
+                                                     static_cast<bool>(sinks)),
+                   std::move(inputs));
+  cache.assign(outputs[1]);
+  return identity(outputs[0]);
+}
+
 }  // namespace ops
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
-  ops::require_dropout_rate(options.dropout);
-  require(options.dropout == 0 || options.dropout_key,
-          "Attention with dropout needs a dropout_key.");
-  require(options.causal || options.window == 0, "Only causal attention can have a window.");
-  const ops::AttentionSpec spec{.causal = options.causal,
-                                .window = ops::resolved_window(options.window),
-                                .scale = ops::resolved_scale(options.scale, q),
-                                .packed = static_cast<bool>(options.sequence_ids),
-                                .dropout = options.dropout};
-  Tensors inputs = ops::operands(q, k, v);
-  if (spec.packed) inputs.push_back(options.sequence_ids);
-  if (spec.dropout > 0) inputs.push_back(options.dropout_key);
-  return ops::identity(graph::make<ops::Attention>(std::move(inputs), spec));
+  return ops::attention(q, k, v, options, {});
 }
 
 Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Variable& cache,
@@ -298,15 +355,8 @@ Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v, const
 Tensor cached_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& rotation,
                         const Variable& cache, const CacheLayout& layout, std::int64_t window,
                         float scale) {
-  Tensors inputs = ops::operands(q, k, v);
-  inputs.insert(inputs.end(), {cache.value(), layout.spans, layout.blocks});
-  if (rotation) inputs.push_back(rotation);
-  const Tensors outputs =
-      graph::apply(std::make_shared<ops::CachedAttention>(ops::resolved_window(window),
-                                                          ops::resolved_scale(scale, q)),
-                   std::move(inputs));
-  cache.assign(outputs[1]);
-  return ops::identity(outputs[0]);
+  return ops::cached_attention({q, k, v}, rotation, cache, layout,
+                               {.window = window, .scale = scale}, {});
 }
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/ops.h>
+
 #include <cstdint>
 
 #include "base/arithmetic.h"
@@ -63,16 +65,21 @@ struct ByteHead {
 
 /// q [B, T, H, D], k and v [B, T, G, D], all of one type; cache [blocks, block size, 2, G, D] of
 /// any floating type, or of u32 with a `ByteHead` in its last axis; i32 spans [B, 2]; i32 blocks
-/// [B, N]; perhaps an f32 rotation [B, T, 2, D/2], cosines and then sines, by which q and k are
-/// first turned, element i with element i + D/2 → out [B, T, H, D] of q's type, and the cache with
+/// [B, N]; perhaps an f32 rotation [B, T, 2, P], by which `Rope` first turns q and k in the pairing
+/// `Halves`; f32 sinks [H] if it has them → out [B, T, H, D] of q's type, and the cache with
 /// k and v stored. See `weft::cached_attention`.
 struct CachedAttention final : graph::Op {
-  CachedAttention(std::int64_t window, float scale) : window(window), scale(scale) {}
+  CachedAttention(std::int64_t window, float scale, bool has_sinks = false)
+      : window(window), scale(scale), has_sinks(has_sinks) {}
   std::int64_t window;
   float scale;
+  bool has_sinks;
 
   /// The index of the rotation among the inputs.
   static constexpr std::size_t kRotation = 6;
+  [[nodiscard]] bool rotates(std::size_t inputs) const {
+    return inputs > kRotation + (has_sinks ? 1 : 0);
+  }
 
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::vector<graph::Type> infer(
@@ -80,5 +87,14 @@ struct CachedAttention final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
   [[nodiscard]] std::optional<graph::Overwrite> overwrite() const override;
 };
+
+// A sink is a score for each head that takes part in every softmax, but has no value. It lets a
+// head attend to nothing. These are the public functions with such `sinks` [H], if there are any.
+
+[[nodiscard]] Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                               const AttentionOptions& options, const Tensor& sinks);
+[[nodiscard]] Tensor cached_attention(const Tensors& qkv, const Tensor& rotation,
+                                      const Variable& cache, const CacheLayout& layout,
+                                      const AttentionOptions& options, const Tensor& sinks);
 
 }  // namespace weft::ops

@@ -55,10 +55,15 @@ Tensor add_to_columns(const Tensor& x, const ColumnOffsets& offsets) {
   return concatenate(parts, -1);
 }
 
+Tensor soft_capped(const Tensor& logits, float cap) {
+  return cap == 0 ? logits : tanh(widen(logits) / cap) * cap;
+}
+
 std::string ClassifierLoss::describe() const {
   return concat("classifier_loss(", operand_type(precision), ", ",
                 packing ? concat(packing->name, ops::describe(packing->leeway), ", ") : "",
-                chunk_bytes, ", ", Shape(columns.begin(), columns.end()), ")");
+                chunk_bytes, ", ", Shape(columns.begin(), columns.end()), ", ",
+                graph::exact_text(cap), ")");
 }
 
 Types ClassifierLoss::infer(const Types& inputs) const {
@@ -119,9 +124,11 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
     Tensor logits = convert(logits_of(rows), logit_type);
     if (!columns.empty())
       logits = add_to_columns(logits, {columns, slice(inputs[3], 0, begin, end)});
+    logits = convert(soft_capped(logits, cap), logit_type);
     const Tensors entropy = graph::apply(std::make_shared<CrossEntropy>(classes, slope_type, scale),
                                          {logits, slice(inputs[2], 0, begin, end)});
-    const Tensor& slopes = entropy[1];
+    Tensor slopes = entropy[1];
+    if (cap > 0) slopes = convert(widen(slopes) * (1 - square(widen(logits) / cap)), slope_type);
     losses.push_back(entropy[0]);
     dx.push_back(gradient_of(slopes) * (1 / scale));
     if (!columns.empty()) doffsets.push_back(columns_of(slopes, columns) * (1 / scale));
@@ -136,7 +143,7 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
 }
 
 Tensor classifier_loss(const Tensor& x, const Tensor& weight, const std::optional<Packing>& packing,
-                       const Tensor& targets, const ColumnOffsets& offsets) {
+                       const Tensor& targets, const ColumnOffsets& offsets, float cap) {
   const Shape& shape = x.shape();
   require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
                  "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
@@ -147,7 +154,7 @@ Tensor classifier_loss(const Tensor& x, const Tensor& weight, const std::optiona
   Tensors inputs = in_one_family({as_rows(x), weight, ids});
   if (!offsets.columns.empty()) inputs.push_back(widen(as_rows(offsets.values)));
   return identity(graph::make<ClassifierLoss>(inputs, PrecisionScope::current(), chunk_bytes,
-                                              packing, offsets.columns));
+                                              packing, offsets.columns, cap));
 }
 
 }  // namespace ops

@@ -65,6 +65,11 @@ Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device) 
   return broadcast_to(reshape(arange(shape[axis], dtype, device), line), shape);
 }
 
+// The half keeps the exact quotient clear of whole numbers, which a GPU's division could miss.
+Tensor quotient(const Tensor& x, std::int64_t divisor) {
+  return cast((cast(x, DType::F32) + 0.5) / divisor, DType::I32);
+}
+
 Tensor widen(const Tensor& x) { return cast(x, widened(x.dtype())); }
 
 Tensor convert(const Tensor& x, DType dtype) {

@@ -28,6 +28,9 @@ using Types = std::vector<Type>;
 /// 0, 1, … along one axis of `shape`, and the same along the others.
 [[nodiscard]] Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device);
 
+/// ⌊x / divisor⌋ for i32 from 0 to 2²², and at least nearly that beyond.
+[[nodiscard]] Tensor quotient(const Tensor& x, std::int64_t divisor);
+
 /// The type in which a `dtype` is computed and summed.
 [[nodiscard]] constexpr DType widened(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 [[nodiscard]] Tensor widen(const Tensor& x);

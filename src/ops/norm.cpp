@@ -24,6 +24,16 @@ Normalised normalised(const Tensor& x, const NormSpec& spec) {
   return {centered * scale, scale};
 }
 
+Tensor whole_gain(const Tensor& gain, const NormSpec& spec) {
+  return spec.adds_one ? widen(gain) + 1 : gain;
+}
+
+std::string text_of(const NormSpec& spec) {
+  return concat("(", graph::exact_text(spec.epsilon), spec.adds_one ? ", 1 + gain)" : ")");
+}
+
+}  // namespace
+
 Tensor norm(const NormSpec& spec, const Tensor& x, const Tensor& gain, const Tensor& bias) {
   require(spec.epsilon >= 0 && std::isfinite(spec.epsilon), "The epsilon of ", name_of(spec),
           " must be finite and not negative, but is ", spec.epsilon, ".");
@@ -31,11 +41,7 @@ Tensor norm(const NormSpec& spec, const Tensor& x, const Tensor& gain, const Ten
   return reshape(graph::make<Norm>(in_one_family({as_rows(x), gain, bias}), spec), x.shape());
 }
 
-}  // namespace
-
-std::string Norm::describe() const {
-  return concat(name_of(spec), "(", graph::exact_text(spec.epsilon), ")");
-}
+std::string Norm::describe() const { return name_of(spec) + text_of(spec); }
 
 Types Norm::infer(const Types& inputs) const {
   const Type& x = inputs[0];
@@ -56,12 +62,12 @@ Tensors Norm::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
 }
 
 Tensors Norm::composite(const Tensors& inputs) const {
-  const Tensor y = normalised(inputs[0], spec).rows * inputs[1];
+  const Tensor y = normalised(inputs[0], spec).rows * whole_gain(inputs[1], spec);
   return {inputs.size() > 2 ? y + inputs[2] : y};
 }
 
 std::string NormGradient::describe() const {
-  return concat(name_of(spec), "_gradient(", graph::exact_text(spec.epsilon), ")");
+  return concat(name_of(spec), "_gradient", text_of(spec));
 }
 
 Types NormGradient::infer(const Types& inputs) const {
@@ -77,7 +83,7 @@ Types NormGradient::infer(const Types& inputs) const {
 Tensors NormGradient::composite(const Tensors& inputs) const {
   const auto [n, scale] = normalised(inputs[0], spec);
   const Tensor dy = widen(inputs[2]);
-  const Tensor h = dy * inputs[1];
+  const Tensor h = dy * whole_gain(inputs[1], spec);
   const Tensor centered = spec.centered ? h - row_mean(h) : h;
   return {(centered - n * row_mean(h * n)) * scale, sum(dy * n, {0}), sum(dy, {0})};
 }

@@ -7,6 +7,7 @@ namespace weft::ops {
 struct NormSpec {
   bool centered = true;  ///< LayerNorm subtracts the mean; RMSNorm does not.
   float epsilon = 1e-5F;
+  bool adds_one = false;  ///< To the gain, which then starts at zero.
 };
 
 /// x [R, C], gain [C], optionally bias [C] → y [R, C], in f32 or f64.
@@ -33,5 +34,9 @@ struct NormGradient final : graph::Op {
       const std::vector<graph::Type>& inputs) const override;
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
+
+/// Along the last axis of x. The bias may be missing.
+[[nodiscard]] Tensor norm(const NormSpec& spec, const Tensor& x, const Tensor& gain,
+                          const Tensor& bias);
 
 }  // namespace weft::ops

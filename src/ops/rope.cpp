@@ -15,13 +15,13 @@ std::string Rope::describe() const {
 
 Types Rope::infer(const Types& inputs) const {
   const Shape& x = inputs[0].shape;
+  const Shape& rotation = inputs[1].shape;
   const auto has_rows = [&](std::int64_t rows) {
-    return inputs[1] == Type{{rows, x[1], 2, x[3] / 2}, DType::F32};
+    return inputs[1] == Type{{rows, x[1], 2, rotation[3]}, DType::F32};
   };
-  require_inputs(x.size() == 4 && x[3] % 2 == 0 && is_floating(inputs[0].dtype) &&
-                     (has_rows(x[0]) || has_rows(1)),
-                 "rope",
-                 "floats [B, T, H, D] with an even D, and an f32 rotation [B or 1, T, 2, D/2]",
+  require_inputs(x.size() == 4 && rotation.size() == 4 && 2 * rotation[3] <= x[3] &&
+                     is_floating(inputs[0].dtype) && (has_rows(x[0]) || has_rows(1)),
+                 "rope", "floats [B, T, H, D], and an f32 rotation [B or 1, T, 2, D/2 or less]",
                  inputs);
   return {inputs[0]};
 }
@@ -34,6 +34,10 @@ Tensors Rope::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
 
 Tensors Rope::composite(const Tensors& inputs) const {
   const Tensor& x = inputs[0];
+  if (const std::int64_t turned = 2 * inputs[1].size(3); turned < x.size(3)) {
+    const Tensors parts = split(x, 3, {turned, x.size(3) - turned});
+    return {concatenate({composite({parts[0], inputs[1]})[0], parts[1]}, 3)};
+  }
   // Each pair lies along `axis`, and each token has one row of cosines and one of sines.
   const int axis = pairing == RopePairing::Halves ? 3 : 4;
   Shape pairs{x.size(0), x.size(1), x.size(2), x.size(3) / 2, x.size(3) / 2};

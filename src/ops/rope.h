@@ -6,8 +6,8 @@
 
 namespace weft::ops {
 
-/// x [B, T, H, D], f32 rotation [B or 1, T, 2, D/2] → x's pairs turned, forwards or back. Its
-/// composite is a single map, so no backend needs a kernel for it.
+/// x [B, T, H, D], f32 rotation [B or 1, T, 2, P] → x with the pairs of its first 2P elements
+/// turned, forwards or back. Its composite is a single map, so no backend needs a kernel for it.
 struct Rope final : graph::Op {
   Rope(RopePairing pairing, bool inverse) : pairing(pairing), inverse(inverse) {}
   RopePairing pairing;

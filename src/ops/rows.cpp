@@ -62,6 +62,13 @@ Tensors SumRows::composite(const Tensors& inputs) const {
   return {product(cast(one_hot, widened(inputs[1].dtype())), inputs[1])};
 }
 
+Tensor with_rows(const Tensor& table, const Tensor& ids, const Tensor& rows) {
+  const Tensor ones = full({ids.size(0), 1}, 1, DType::F32, ids.device());
+  const Tensor is_new = graph::make<SumRows>({ids, ones}, table.size(0)) > 0;
+  const Tensor placed = graph::make<SumRows>({ids, rows}, table.size(0));
+  return where(is_new, cast(placed, table.dtype()), table);
+}
+
 }  // namespace ops
 
 Tensor take_rows(const Tensor& table, const Tensor& ids) {

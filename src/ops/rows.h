@@ -33,4 +33,7 @@ struct SumRows final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
 
+/// `table` with row `ids[i]` replaced by `rows[i]`. Negative ids are skipped.
+[[nodiscard]] Tensor with_rows(const Tensor& table, const Tensor& ids, const Tensor& rows);
+
 }  // namespace weft::ops

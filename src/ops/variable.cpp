@@ -149,4 +149,10 @@ Variable Variable::pack(const std::vector<Variable>& members) {
   return flat;
 }
 
+void ops::mark_sparsely_read(const Variable& variable) {
+  const Tensor value = variable.value();
+  evaluate({value});
+  graph::node_of(value).context->mark_sparsely_read(*graph::data_of(value));
+}
+
 }  // namespace weft

@@ -13,4 +13,7 @@ namespace weft::ops {
 /// The part that belongs to `state` of a tensor that is laid out like its holder's value.
 [[nodiscard]] Tensor part_of(const graph::State& state, const Tensor& whole);
 
+/// See `graph::Context::mark_sparsely_read`. It evaluates the value.
+void mark_sparsely_read(const Variable& variable);
+
 }  // namespace weft::ops

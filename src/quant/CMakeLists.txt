@@ -1,5 +1,6 @@
 target_sources(weft PRIVATE
   block.cpp
+  codebook.cpp
   codec.cpp
   encode.cpp
   grid.cpp

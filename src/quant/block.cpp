@@ -1,5 +1,6 @@
 #include "quant/block.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -20,11 +21,14 @@ constexpr int kLeastRandomScale = 8;
 int code_count(const Format& format) { return 1 << (format.low_bits + format.high_bits); }
 
 int level_of(const Format& format, int code) {
-  return format.non_linear ? kLevels[code] : code - format.zero;
+  return format.spacing == Spacing::Linear ? code - format.zero
+                                           : levels_table(format.spacing)[code];
 }
 
 Grid block_grid(const Format& format, std::uint32_t factors) {
   if (format.blocks == Blocks::Float) return {std::bit_cast<float>(factors), 0};
+  if (format.blocks == Blocks::Exponent)
+    return {std::ldexp(1.0F, static_cast<int>(factors) - 128), 0};
   return {f16_to_f32(factors & 0xFFFFU),
           format.blocks == Blocks::HalfAndOffset ? f16_to_f32(factors >> 16U) : 0};
 }
@@ -71,6 +75,15 @@ RandomBlocks::RandomBlocks(const Format& format, float deviation) : format_(form
   const double variance =
       moment(codes, level, 2, centre) * moment(kLeastRandomScale, group_scale, 2);
   auto scale = static_cast<float>(deviation / std::sqrt(variance));
+  if (format.blocks == Blocks::Exponent) {
+    // Only powers of two are to be had, so the blocks mix the two around the scale.
+    const int exponent = std::clamp(std::ilogb(scale), -127, 126);
+    const double excess = std::ldexp(scale, -exponent);
+    factors_ = {static_cast<std::uint32_t>(exponent + 128),
+                static_cast<std::uint32_t>(exponent + 129)};
+    share_of_second_ = ((excess * excess) - 1) / 3;
+    return;
+  }
   for (std::uint32_t& factors : factors_) {
     factors = format.blocks == Blocks::Float
                   ? std::bit_cast<std::uint32_t>(scale)
@@ -91,7 +104,7 @@ void RandomBlocks::fill(std::uint32_t key, Block& block) const {
     block.scales[group] = kLeastRandomScale + ((bits >> (3 * unit)) % kLeastRandomScale);
   }
   block.offsets = block.scales;
-  block.factors = factors_[bits >> 31U];
+  block.factors = factors_[bits >= (1 - share_of_second_) * 0x1p32 ? 1 : 0];
 }
 
 }  // namespace weft::quant

@@ -44,7 +44,8 @@ class RandomBlocks {
 
  private:
   Format format_;
-  std::array<std::uint32_t, 2> factors_{};  ///< Of either sign.
+  std::array<std::uint32_t, 2> factors_{};  ///< A block has either.
+  double share_of_second_ = 0.5;
 };
 
 }  // namespace weft::quant

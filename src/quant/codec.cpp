@@ -3,16 +3,13 @@
 #include <numeric>
 #include <utility>
 
+#include "quant/codebook.h"
 #include "quant/layouts.h"
 
 namespace weft::quant {
 namespace {
 
 using Groups = Format::Groups;
-
-constexpr int factor_bytes(const Format& format) {
-  return format.blocks == Format::Blocks::Half ? 2 : 4;
-}
 
 /// A block in a GGUF file.
 template <std::size_t Index>
@@ -139,11 +136,22 @@ class Packed {
   }
 };
 
+template <std::size_t Index>
+constexpr Codec make_codec() {
+  constexpr Format kFormat = layouts::kAll[Index].info.format;
+  if constexpr (kFormat.codebook == Codebook::None) {
+    return {Stored<Index>::read, Stored<Index>::write, Packed<kFormat>::read,
+            Packed<kFormat>::write};
+  } else {
+    return {.read_stored = [](const std::uint8_t* bytes, Block& block) {
+      read_codebook_block(layouts::kAll[Index].info.format.codebook, bytes, block);
+    }};
+  }
+}
+
 template <std::size_t... Index>
 constexpr auto make_codecs(std::index_sequence<Index...> /*indices*/) {
-  return std::array{Codec{Stored<Index>::read, Stored<Index>::write,
-                          Packed<layouts::kAll[Index].info.format>::read,
-                          Packed<layouts::kAll[Index].info.format>::write}...};
+  return std::array{make_codec<Index>()...};
 }
 
 constexpr auto kCodecs = make_codecs(std::make_index_sequence<layouts::kAll.size()>());

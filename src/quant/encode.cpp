@@ -118,7 +118,8 @@ void encode_q6_k(const Format& format, Weights weights, Block& block) {
   }
 }
 
-void encode_q4_k(const Format& format, Weights weights, Block& block) {
+/// Q4_K and Q5_K, which differ only in their levels.
+void encode_with_offsets(const Format& format, Weights weights, Block& block) {
   constexpr int kGroups = 8;
   constexpr int kSide = 4;
   static_assert(kSide * kSide == Trials::kCount);
@@ -151,6 +152,18 @@ void encode_q4_k(const Format& format, Weights weights, Block& block) {
   }
 }
 
+/// As the OCP's specification has it, the peak's exponent becomes the largest that a level has.
+void encode_mxfp4(const Format& format, Weights weights, Block& block) {
+  const std::array levels = levels_table(format.spacing);
+  const int exponent = std::max(std::ilogb(peak_of(weights)), -125) - 3;
+  block.factors = exponent + 128;
+  for (int i = 0; i < kUnit; ++i) {
+    const float exact = std::ldexp(weights[i], -exponent);
+    const auto distance = [=](float level) { return std::abs(level - exact); };
+    block.codes[i] = std::ranges::min_element(levels, {}, distance) - levels.begin();
+  }
+}
+
 }  // namespace
 
 Encoder encoder_of(BlockType type) {
@@ -158,7 +171,9 @@ Encoder encoder_of(BlockType type) {
     case BlockType::Q4_0:
     case BlockType::Q5_0:
     case BlockType::Q8_0: return encode_one_scale;
-    case BlockType::Q4_K: return encode_q4_k;
+    case BlockType::Q4_K:
+    case BlockType::Q5_K: return encode_with_offsets;
+    case BlockType::MXFP4: return encode_mxfp4;
     case BlockType::Q6_K: return encode_q6_k;
     default: return nullptr;
   }

@@ -22,14 +22,34 @@
 //
 //   weight = (block scale · group scale) · level + block offset · group offset
 //
-// where the level is code - `zero`, or `kLevels[code]` for a non-linear format.
+// where the level is code - `zero`, or an entry of a table for a non-linear format. The types with
+// a `Codebook` are the exception: their rows are the blocks of the file, padded in the same way.
 
 namespace weft::quant {
 
 inline constexpr int kUnit = 32;
 
-inline constexpr std::array<std::int8_t, 16> kLevels{-127, -104, -83, -65, -49, -35, -22, -10,
-                                                     1,    13,   25,  38,  53,  69,  89,  113};
+/// How a code becomes a level.
+enum class Spacing : std::uint8_t {
+  Linear,
+  Iq4,   ///< Closer together near zero, where most weights are.
+  E2m1,  ///< Twice the value of a float with a sign, two bits of exponent and one of mantissa.
+};
+
+/// The level of each code of a non-linear format.
+[[nodiscard]] constexpr std::array<std::int8_t, 16> levels_table(Spacing spacing) {
+  if (spacing == Spacing::E2m1) return {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  return {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+}
+
+/// See codebook.h.
+enum class Codebook : std::uint8_t { None, Iq1S, Iq1M, Iq2Xxs, Iq2Xs, Iq2S, Iq3Xxs, Iq3S };
+
+/// The size of a block of 256 weights.
+[[nodiscard]] constexpr int block_bytes_of(Codebook codebook) {
+  constexpr std::array kBytes{0, 50, 56, 66, 74, 82, 98, 110};
+  return kBytes[static_cast<int>(codebook)];
+}
 
 struct Format {
   /// What a unit's 16 bits in the groups plane are, from the lowest.
@@ -43,15 +63,18 @@ struct Format {
     Half,           ///< An f16 scale, and no offset.
     HalfAndOffset,  ///< An f16 scale, then an f16 offset.
     Float,          ///< An f32 scale, and no offset.
+    Exponent,       ///< A byte e for the scale 2^(e - 128), and no offset.
   };
 
   int low_bits = 4;   ///< 2, 4 or 8.
   int high_bits = 0;  ///< 0, 1 or 2.
   int zero = 0;
-  bool non_linear = false;
+  Spacing spacing = Spacing::Linear;
   Groups groups = Groups::None;
   Blocks blocks = Blocks::Half;
   int block_units = 1;  ///< 1 or 8.
+  /// If there is one, the other members describe a block once its entries are looked up.
+  Codebook codebook = Codebook::None;
 
   bool operator==(const Format&) const = default;
 };
@@ -66,6 +89,12 @@ struct Format {
   return format.blocks == Format::Blocks::HalfAndOffset;
 }
 
+/// The size of a block's entry in the blocks plane.
+[[nodiscard]] constexpr int factor_bytes(const Format& format) {
+  if (format.blocks == Format::Blocks::Exponent) return 1;
+  return format.blocks == Format::Blocks::Half ? 2 : 4;
+}
+
 /// Where the planes of a row start, and where the row ends, in words. The low plane starts at 0.
 struct Planes {
   std::int64_t high, groups, blocks, end;
@@ -74,12 +103,14 @@ struct Planes {
 [[nodiscard]] constexpr Planes planes_of(const Format& format, std::int64_t width) {
   const std::int64_t units = width / kUnit;
   const std::int64_t blocks = units / format.block_units;
+  if (format.codebook != Codebook::None) {
+    return {0, 0, 0, ((blocks * block_bytes_of(format.codebook)) + 15) / 16 * 4};
+  }
   const std::int64_t high = units * format.low_bits;
   const std::int64_t groups = high + (units * format.high_bits);
   const std::int64_t scales =
       groups + (format.groups == Format::Groups::None ? 0 : (units + 1) / 2);
-  const std::int64_t end =
-      scales + (format.blocks == Format::Blocks::Half ? (blocks + 1) / 2 : blocks);
+  const std::int64_t end = scales + (((blocks * factor_bytes(format)) + 3) / 4);
   return {high, groups, scales, (end + 3) / 4 * 4};
 }
 

@@ -38,6 +38,16 @@ constexpr TypeInfo large(BlockType type, std::string_view name, int bytes, Forma
   return {type, name, 8 * kUnit, bytes, format};
 }
 
+/// Such a type has no fields. Its entries decode to signed bytes.
+constexpr Layout with_codebook(BlockType type, std::string_view name, Codebook codebook) {
+  return {large(type, name, block_bytes_of(codebook),
+                {.low_bits = 8,
+                 .zero = 128,
+                 .groups = Groups::TwoScales,
+                 .blocks = Blocks::Float,
+                 .codebook = codebook})};
+}
+
 /// Q4_K and Q5_K keep eight scales (`which` 0) and eight offsets (1) of six bits in bytes 4 to 15.
 /// The first four of each have a byte to themselves, and lend its top two bits to the last four.
 constexpr std::array<Field, 3> six_bit_fields(int which) {
@@ -95,14 +105,24 @@ inline constexpr std::array kAll{
                          {.low_bits = 8, .zero = 128, .blocks = Blocks::Float}),
            .codes = {{{4, 8, 32}}},
            .sums_at = 260},
-    Layout{.info = small(BlockType::IQ4_NL, "iq4_nl", 18, {.non_linear = true}),
+    Layout{.info = small(BlockType::IQ4_NL, "iq4_nl", 18, {.spacing = Spacing::Iq4}),
            .codes = {{{2, 4, 16}}}},
     Layout{.info = large(BlockType::IQ4_XS, "iq4_xs", 136,
-                         {.non_linear = true, .groups = Groups::TwoScales}),
+                         {.spacing = Spacing::Iq4, .groups = Groups::TwoScales}),
            .codes = {{{8, 4, 16}}},
            .scales = {{{4, 4, 1}, {2, 2, 1, 4}}},
            .scale_bias = 32,
            .shares_scales = true},
+    Layout{.info = small(BlockType::MXFP4, "mxfp4", 17,
+                         {.spacing = Spacing::E2m1, .blocks = Blocks::Exponent}),
+           .codes = {{{1, 4, 16}}}},
+    with_codebook(BlockType::IQ1_S, "iq1_s", Codebook::Iq1S),
+    with_codebook(BlockType::IQ1_M, "iq1_m", Codebook::Iq1M),
+    with_codebook(BlockType::IQ2_XXS, "iq2_xxs", Codebook::Iq2Xxs),
+    with_codebook(BlockType::IQ2_XS, "iq2_xs", Codebook::Iq2Xs),
+    with_codebook(BlockType::IQ2_S, "iq2_s", Codebook::Iq2S),
+    with_codebook(BlockType::IQ3_XXS, "iq3_xxs", Codebook::Iq3Xxs),
+    with_codebook(BlockType::IQ3_S, "iq3_s", Codebook::Iq3S),
 };
 
 }  // namespace layouts

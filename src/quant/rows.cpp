@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/half.h"
+#include "quant/codebook.h"
 #include "quant/codec.h"
 #include "quant/encode.h"
 #include "quant/types.h"
@@ -59,6 +63,13 @@ class Converter {
     const Rows target = rows(to);
     require(source.count() == target.count(), "Converting ", source.count(), " rows of ",
             info_.name, " needs room for as many, not for ", target.count(), ".");
+    if (info_.format.codebook != Codebook::None && !std::is_same_v<To, float>) {
+      for (std::int64_t row = 0; row < source.count(); ++row) {
+        std::ranges::fill(target.row(row), To{});
+        std::memcpy(target.row(row).data(), source.row(row).data(), row_bytes_);
+      }
+      return;
+    }
     fill(target, pool, [&](std::int64_t row) {
       return [this, line = source.row(row)](std::int64_t i, Block& block) { read(line, i, block); };
     });
@@ -119,6 +130,33 @@ class Converter {
   Planes planes_;
 };
 
+/// Any bits are a block of such a type. A sample of them tells which scale gives the deviation.
+void fill_with_codebook(const TypeInfo& info, std::int64_t blocks, float deviation,
+                        std::uint32_t key, const Rows<std::uint32_t>& rows, ThreadPool& pool) {
+  constexpr int kSamples = 256;
+  const Codebook codebook = info.format.codebook;
+  std::vector<std::uint8_t> sample(info.block_bytes);
+  std::vector<float> weights(info.block_size);
+  double squares = 0;
+  for (std::uint32_t i = 0; i < kSamples; ++i) {
+    Block block;
+    fill_codebook_block(codebook, hash(key, i), f32_to_f16(1), sample.data());
+    read_codebook_block(codebook, sample.data(), block);
+    decode_block(info.format, block, weights.data());
+    for (const double weight : weights) squares += weight * weight;
+  }
+  const std::uint16_t scale =
+      f32_to_f16(deviation / static_cast<float>(std::sqrt(squares / kSamples / info.block_size)));
+  pool.parallel_for(rows.count(), [&](std::int64_t row) {
+    std::ranges::fill(rows.row(row), 0);
+    auto* bytes = reinterpret_cast<std::uint8_t*>(rows.row(row).data());
+    for (std::int64_t i = 0; i < blocks; ++i) {
+      const auto own = hash<std::uint32_t>(hash<std::uint32_t>(key, row), i);
+      fill_codebook_block(codebook, own, scale | (own & 0x8000U), bytes + (i * info.block_bytes));
+    }
+  });
+}
+
 }  // namespace
 
 void pack(BlockType type, std::int64_t width, std::span<const std::byte> from,
@@ -142,7 +180,7 @@ void encode(BlockType type, std::int64_t width, std::span<const float> from,
             std::span<std::byte> to, ThreadPool& pool) {
   if (!can_encode(type)) {
     fail(ErrorKind::Unsupported, "Weft reads ", type,
-         " but cannot quantise to it; choose q4_0, q5_0, q8_0, q4_k or q6_k.");
+         " but cannot quantise to it; choose q4_0, q5_0, q8_0, q4_k, q5_k, q6_k or mxfp4.");
   }
   Converter(type, width).convert(from, to, pool);
 }
@@ -150,8 +188,13 @@ void encode(BlockType type, std::int64_t width, std::span<const float> from,
 void pack_random(BlockType type, std::int64_t width, float deviation, std::uint32_t seed,
                  std::span<std::uint32_t> to, ThreadPool& pool) {
   const Converter converter(type, width);
-  const RandomBlocks random(info_of(type).format, deviation);
+  const TypeInfo& info = info_of(type);
   const std::uint32_t key = hash(seed, 0U);
+  if (info.format.codebook != Codebook::None) {
+    return fill_with_codebook(info, width / info.block_size, deviation, key, converter.rows(to),
+                              pool);
+  }
+  const RandomBlocks random(info.format, deviation);
   converter.fill(converter.rows(to), pool, [&](std::int64_t row) {
     return [&, row_key = hash<std::uint32_t>(key, row)](std::int64_t i, Block& block) {
       random.fill(hash<std::uint32_t>(row_key, i), block);

@@ -23,7 +23,7 @@ void unpack(BlockType type, std::int64_t width, std::span<const std::uint32_t> f
 void decode(BlockType type, std::int64_t width, std::span<const std::byte> from,
             std::span<float> to, ThreadPool& pool);
 
-/// True of Q4_0, Q5_0, Q8_0, Q4_K and Q6_K.
+/// True of Q4_0, Q5_0, Q8_0, Q4_K, Q5_K, Q6_K and MXFP4.
 [[nodiscard]] bool can_encode(BlockType type);
 /// Quantises. Throws unless `can_encode(type)`, and if a weight is not finite or too large for f16.
 void encode(BlockType type, std::int64_t width, std::span<const float> from,

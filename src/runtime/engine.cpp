@@ -68,6 +68,13 @@ std::unique_ptr<graph::Data> Engine::upload(std::span<const std::byte> bytes) {
   return std::make_unique<Storage>(*this, std::move(allocation));
 }
 
+void Engine::mark_sparsely_read(graph::Data& data) {
+  const auto held = lock();
+  if (Allocation* allocation = static_cast<Storage&>(data).allocation()) {
+    allocation->is_sparsely_read = true;
+  }
+}
+
 void Engine::read(graph::Data& data, std::span<std::byte> bytes) {
   const auto held = lock();
   static_cast<Storage&>(data).read(bytes);

@@ -35,6 +35,7 @@ class Engine final : public graph::Context {
   [[nodiscard]] bool supports(DType dtype) const override;
   [[nodiscard]] std::uint64_t binding_bytes() const override { return binding_bytes_; }
   [[nodiscard]] std::unique_ptr<graph::Data> upload(std::span<const std::byte> bytes) override;
+  void mark_sparsely_read(graph::Data& data) override;
   void evaluate(const Tensors& tensors) override;
   void read(graph::Data& data, std::span<std::byte> bytes) override;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "base/fail.h"
@@ -47,6 +48,9 @@ void Memory::make_room(std::uint64_t temporaries, std::uint64_t tensors) {
   if (temporaries > room() + movable || temporaries + tensors > room() + overflow_room()) {
     fail_for(temporaries + tensors);
   }
+  while (room() < temporaries + tensors + reserve() && newest_sparsely_read()) {
+    move_out(*newest_sparsely_read());
+  }
   while (temporaries > 0 && room() < temporaries + reserve() && !movable_.empty()) {
     move_out(*movable_.rbegin()->second);
   }
@@ -57,6 +61,13 @@ std::unique_ptr<Buffer> Memory::overflow_buffer(std::uint64_t bytes) {
   std::unique_ptr<Buffer> buffer = backend_.allocate_overflow(bytes);
   if (on_overflow_) std::exchange(on_overflow_, nullptr)();
   return buffer;
+}
+
+Allocation* Memory::newest_sparsely_read() const {
+  for (const auto& [id, allocation] : std::views::reverse(movable_)) {
+    if (allocation->is_sparsely_read && allocation->bytes <= overflow_room()) return allocation;
+  }
+  return nullptr;
 }
 
 // The new id makes every program that uses it bind again.
@@ -74,6 +85,9 @@ void Memory::move_out(Allocation& allocation) {
 
 std::shared_ptr<Allocation> Memory::allocate(std::uint64_t bytes) {
   const bool is_large = bytes >= kLargeBytes;
+  while (bytes + (is_large ? reserve() : 0) > room() && newest_sparsely_read()) {
+    move_out(*newest_sparsely_read());
+  }
   if (bytes <= overflow_room() && bytes + (is_large ? reserve() : 0) > room()) {
     return track(overflow_buffer(bytes), bytes, true);
   }

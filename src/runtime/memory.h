@@ -13,16 +13,18 @@ namespace weft::runtime {
 struct Allocation {
   std::unique_ptr<Buffer> buffer;
   std::uint64_t bytes = 0;
-  std::uint64_t id = 0;        ///< Of the buffer. Never used again, unlike an address.
-  std::uint64_t last_run = 0;  ///< The latest run that bound it as an input or a result.
-  bool overflows = false;      ///< Whether it lies in the host's memory.
+  std::uint64_t id = 0;           ///< Of the buffer. Never used again, unlike an address.
+  std::uint64_t last_run = 0;     ///< The latest run that bound it as an input or a result.
+  bool overflows = false;         ///< Whether it lies in the host's memory.
+  bool is_sparsely_read = false;  ///< As the weights of experts are.
 };
 
 /// Hands out a device's memory, within a limit.
 ///
 /// With `on_overflow`, large tensors go to the host's memory once the device is full. Kernels read
 /// a weight or a KV cache about once in a run, but a temporary many times. So temporaries never
-/// overflow, and tensors move out to make room for them, the newest first.
+/// overflow, and tensors move out to make room for them, the newest first. Those that are sparsely
+/// read go before all others, and also make room for other tensors.
 class Memory {
  public:
   /// A `limit` of 0 is none.
@@ -50,6 +52,8 @@ class Memory {
   [[nodiscard]] std::unique_ptr<Buffer> overflow_buffer(std::uint64_t bytes);
   [[nodiscard]] std::shared_ptr<Allocation> track(std::unique_ptr<Buffer> buffer,
                                                   std::uint64_t bytes, bool overflows);
+  /// Of the tensors that are on the device, or null.
+  [[nodiscard]] Allocation* newest_sparsely_read() const;
   void move_out(Allocation& allocation);
 
   Backend& backend_;

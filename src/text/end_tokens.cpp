@@ -9,10 +9,26 @@
 namespace weft::text {
 namespace {
 
-constexpr auto kEndTexts = std::to_array<std::string_view>(
-    {kEndOfText, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>", "<|eot_id|>",
-     "<|eom_id|>", "<|eot|>", "<EOT>", "_<EOT>", "[EOT]", "<|im_end|>", "<|end|>", "<|return|>",
-     "<|call|>", "<end_of_turn>", "<turn|>", "<end_of_utterance>"});
+constexpr auto kEndTexts = std::to_array<std::string_view>({kEndOfText,
+                                                            "<|end_of_text|>",
+                                                            "</s>",
+                                                            "<eos>",
+                                                            "[EOS]",
+                                                            "<｜end▁of▁sentence｜>",
+                                                            "<|eot_id|>",
+                                                            "<|eom_id|>",
+                                                            "<|eot|>",
+                                                            "<EOT>",
+                                                            "_<EOT>",
+                                                            "[EOT]",
+                                                            "<|im_end|>",
+                                                            "<|end|>",
+                                                            "<|return|>",
+                                                            "<|call|>",
+                                                            "<end_of_turn>",
+                                                            "<turn|>",
+                                                            "<|tool_response>",
+                                                            "<end_of_utterance>"});
 
 bool is_named_end(const Definition& definition, std::int32_t id) {
   return id == definition.end_of_text || std::ranges::count(definition.ends_of_turn, id) > 0;
@@ -49,9 +65,13 @@ std::vector<std::int32_t> end_ids_of(const Definition& definition) {
 }
 
 void make_ends_special(Definition& definition) {
+  // Gemma ends a text with "<eos>", and has "</s>" as a tag of HTML.
+  const bool has_html =
+      definition.end_of_text != definition.find("</s>") && definition.find("<eos>");
   for (std::int32_t id = 0; id < std::ssize(definition.spellings); ++id) {
     const bool is_named = is_named_end(definition, id);
-    const bool has_text = is_end_text(definition.spellings[id]);
+    const std::string_view spelling = definition.spellings[id];
+    const bool has_text = is_end_text(spelling) && !(has_html && spelling == "</s>");
     if (!is_named && !has_text) continue;
     if ((is_named && has_text) || definition.added_token(id) || !is_ordinary(definition, id)) {
       definition.make_special(id);

@@ -43,6 +43,8 @@ constexpr const char* kAppended = "tokenizer.weft.appended_token_id";
 
 constexpr std::string_view kByteLevel = "gpt2";
 constexpr std::string_view kSentencePiece = "llama";
+/// SentencePiece's spelling, with a list of merges in place of scores.
+constexpr std::string_view kMergedCharacters = "gemma4";
 constexpr std::int64_t kNoToken = 0xFFFFFFFF;
 
 Normalizer prepend_mark() { return {Normalizer::Kind::Prepend, "", std::string(kSpaceMark)}; }
@@ -107,6 +109,11 @@ void read_templates(const GgufMetadata& metadata, Definition& definition) {
   }
 }
 
+void read_merges(const GgufMetadata& metadata, Definition& definition) {
+  MergeReader reader(definition, metadata.source());
+  for (const std::string_view pair : metadata.texts(kMerges)) reader.add(pair);
+}
+
 void read_byte_level(const GgufMetadata& metadata, Definition& definition) {
   // Files from before this key are right only for GPT-2.
   const std::optional<std::string> name = metadata.text(kWordRule);
@@ -117,8 +124,7 @@ void read_byte_level(const GgufMetadata& metadata, Definition& definition) {
   if (!rule) refuse_value(metadata, kWordRule, name.value_or(""));
   rule->apply(definition);
   read_roles(metadata, definition);
-  MergeReader reader(definition, metadata.source());
-  for (const std::string_view pair : metadata.texts(kMerges)) reader.add(pair);
+  read_merges(metadata, definition);
 }
 
 void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
@@ -129,13 +135,15 @@ void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
   definition.end_of_text = 2;
   read_roles(metadata, definition);
 
-  const bool prefix = metadata.flag(kAddSpace).value_or(true);
+  const bool has_merges = metadata.text(kModel) == kMergedCharacters;
+  const bool prefix = metadata.flag(kAddSpace).value_or(!has_merges);
   if (prefix) definition.normalizers.push_back(prepend_mark());
   definition.normalizers.push_back(mark_spaces());
   definition.fallback = {.bytes = std::ranges::count(metadata.integers(kTypes), Byte) > 0,
                          .unknown = definition.unknown,
                          .fuse_unknown = true};
   definition.decoding = {.space_marks = true, .bytes = true, .strip_space = prefix};
+  if (has_merges) return read_merges(metadata, definition);
 
   const std::size_t tokens = metadata.texts(kTokens).size();
   for (const double score : per_token(metadata.numbers(kScores), 0.0, tokens, metadata, kScores)) {
@@ -148,7 +156,9 @@ void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
 /// What llama.cpp makes of the keys.
 Definition read_standard_keys(const GgufMetadata& metadata) {
   const std::string model = metadata.text(kModel).value_or("");
-  if (model != kByteLevel && model != kSentencePiece) refuse_value(metadata, kModel, model);
+  if (model != kByteLevel && model != kSentencePiece && model != kMergedCharacters) {
+    refuse_value(metadata, kModel, model);
+  }
   Definition definition;
   read_tokens(metadata, definition);
   if (model == kByteLevel) {
@@ -214,13 +224,7 @@ void write_tokens(const Definition& definition, std::int64_t count, GgufMetadata
   metadata.set_integers(kTypes, types);
 }
 
-void write_byte_level(const Definition& definition, GgufMetadata& metadata) {
-  const WordRule* rule = word_rule_of(definition);
-  expect_writable(rule != nullptr, "this split pattern");
-  expect_writable(normalizes_only(definition, {}), "this normalizer");
-  expect_writable(definition.prefix_space == PrefixSpace::Never, "add_prefix_space");
-  metadata.set_text(kModel, kByteLevel);
-  metadata.set_text(kWordRule, rule->name());
+void write_merges(const Definition& definition, GgufMetadata& metadata) {
   std::vector<std::string> merges;
   merges.reserve(definition.merges.size());
   for (const Merge& merge : definition.merges) {
@@ -228,6 +232,24 @@ void write_byte_level(const Definition& definition, GgufMetadata& metadata) {
         concat(definition.spellings[merge.left], " ", definition.spellings[merge.right]));
   }
   metadata.set_texts(kMerges, merges);
+}
+
+void write_byte_level(const Definition& definition, GgufMetadata& metadata) {
+  const WordRule* rule = word_rule_of(definition);
+  expect_writable(rule != nullptr, "this split pattern");
+  expect_writable(normalizes_only(definition, {}), "this normalizer");
+  expect_writable(definition.prefix_space == PrefixSpace::Never, "add_prefix_space");
+  metadata.set_text(kModel, kByteLevel);
+  metadata.set_text(kWordRule, rule->name());
+  write_merges(definition, metadata);
+}
+
+/// Whether llama.cpp treats the tokenizer rightly as Gemma's, which starts every text with BOS and
+/// with no space.
+bool is_like_gemma(const Definition& definition) {
+  return definition.scores.empty() && !definition.merges.empty() && definition.fallback.bytes &&
+         definition.add_begin_of_text && definition.normalizers == std::vector{mark_spaces()} &&
+         definition.prefix_space == PrefixSpace::Never;
 }
 
 void write_sentence_piece(const Definition& definition, std::int64_t count,
@@ -238,7 +260,8 @@ void write_sentence_piece(const Definition& definition, std::int64_t count,
   expect_writable(
       definition.fallback.bytes || definition.fallback.fuse_unknown || !definition.fallback.unknown,
       "neither byte_fallback nor fuse_unk");
-  metadata.set_text(kModel, kSentencePiece);
+  metadata.set_text(kModel, is_like_gemma(definition) ? kMergedCharacters : kSentencePiece);
+  if (is_like_gemma(definition)) write_merges(definition, metadata);
   metadata.set_text(kWordRule, "default");
   metadata.set_flag(kAddSpace, definition.prefix_space != PrefixSpace::Never ||
                                    std::ranges::count(definition.normalizers, prepend_mark()) > 0);

@@ -11,7 +11,7 @@ namespace weft::text {
 
 struct WordRule {
   std::string_view names;  ///< Values of `tokenizer.ggml.pre`, with spaces between them.
-  std::array<std::string_view, 4> patterns;
+  std::array<std::string_view, 6> patterns;
   bool whole_words = false;
   bool add_begin_of_text = false;  ///< Unless the file says otherwise.
 

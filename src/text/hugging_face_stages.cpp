@@ -82,8 +82,19 @@ std::string read_split(const Stages& stages, const Json& stage) {
   const Json* pattern = stage.at("pattern").find("Regex");
   stages.expect(pattern != nullptr, stage, " with a pattern that is not a Regex");
   const auto behavior = stage.get<std::string_view>("behavior");
-  stages.expect(behavior == "Isolated", stage, concat(" with the behavior ", behavior));
+  // Phi-4 removes what lies between the matches, which is nothing.
+  const bool keeps_matches = behavior == "Removed" && stage.get("invert", false) &&
+                             std::ranges::count(kCoveringPatterns, pattern->as<std::string_view>());
+  stages.expect(behavior == "Isolated" || keeps_matches, stage,
+                concat(" with the behavior ", behavior));
   return pattern->as<std::string>();
+}
+
+/// Gemma splits at spaces after it has turned them all into marks.
+bool splits_nothing(const Json& stage, const Definition& definition) {
+  const Normalizer marking{Normalizer::Kind::Replace, " ", std::string(kSpaceMark)};
+  return stage.at("pattern").get<std::string_view>("String", "") == " " &&
+         !stage.get("invert", false) && definition.normalizers == std::vector{marking};
 }
 
 void read_pre_tokenizers(const Stages& stages, Definition& definition) {
@@ -93,7 +104,7 @@ void read_pre_tokenizers(const Stages& stages, Definition& definition) {
     const bool first = stage == *stages.begin();
     stages.expect(definition.alphabet != Alphabet::Bytes, *stage, " after ByteLevel");
     if (type == "Split") {
-      patterns.push_back(read_split(stages, *stage));
+      if (!splits_nothing(*stage, definition)) patterns.push_back(read_split(stages, *stage));
     } else if (type == "Digits") {
       patterns.emplace_back(stage->get("individual_digits", false) ? kDigitPattern
                                                                    : kNumberPattern);

@@ -1,16 +1,16 @@
 #include "text/splitter.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/utf8.h"
 
 namespace weft::text {
 namespace {
 
-constexpr std::array kLinearPatterns{kGpt2Pattern,   kLlama3Pattern,     kQwen2Pattern,
-                                     kTekkenPattern, kMarkedWordPattern, kDigitPattern,
-                                     kNumberPattern};
+bool is_linear(std::string_view pattern) {
+  return std::ranges::count(kCoveringPatterns, pattern) > 0 || pattern == kMarkedWordPattern ||
+         pattern == kDigitPattern || pattern == kNumberPattern;
+}
 
 std::size_t invalid_prefix(std::string_view text) {
   std::size_t size = 0;
@@ -22,8 +22,7 @@ std::size_t invalid_prefix(std::string_view text) {
 
 Splitter::Splitter(std::span<const std::string> patterns) {
   for (const std::string& pattern : patterns) {
-    const bool is_linear = std::ranges::count(kLinearPatterns, pattern) > 0;
-    patterns_.push_back(unicode::compile(pattern, is_linear));
+    patterns_.push_back(unicode::compile(pattern, is_linear(pattern)));
   }
 }
 

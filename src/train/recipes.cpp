@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "models/family.h"
 #include "train/settings.h"
 
 namespace weft::train {
@@ -55,14 +56,17 @@ TrainSettings preset_recipe(const std::string& preset) {
   return large_recipe(ModelConfig::preset(preset).width);
 }
 
-/// GPT-2 was trained with dropout, and the Llama family without. An adapter starts at zero and has
+/// A model is tuned with the dropout that it was trained with. An adapter starts at zero and has
 /// few values, so it takes a higher rate and needs nothing to hold it back.
 TrainSettings fine_tuning_recipe(const TrainSettings& given, std::string_view architecture) {
-  TrainSettings recipe{.epochs = 3.0,
-                       .lr = given.lora ? 3e-4 : 5e-5,
-                       .betas = {{0.9, 0.999}},
-                       .weight_decay = given.lora ? 0.0 : 0.01,
-                       .dropout = architecture == "gpt2" && !given.lora ? 0.1 : 0.0};
+  TrainSettings recipe{
+      .epochs = 3.0,
+      .lr = given.lora ? 3e-4 : 5e-5,
+      .betas = {{0.9, 0.999}},
+      .weight_decay = given.lora ? 0.0 : 0.01,
+      .dropout = given.lora || architecture.empty()
+                     ? 0.0
+                     : models::family_of({std::string(architecture)}).facts().dropout};
   if (given.lora) recipe.lora_alpha = 2.0 * static_cast<double>(*given.lora);
   return recipe;
 }

@@ -19,7 +19,7 @@ ModelOptions base_options(const TrainSettings& settings, const Path& base) {
 
 /// Whether its rows are looked up or give logits, so that it is no map between hidden states.
 bool is_table(const nn::Parameter& parameter) {
-  constexpr std::array kTables{"wte.", "wpe.", "embed_tokens.", "lm_head."};
+  constexpr std::array kTables{"wte.", "wpe.", "embed_tokens", "lm_head."};
   return std::ranges::any_of(kTables, [&](const char* table) {
     return parameter.spec.name.find(table) != std::string::npos;
   });

@@ -10,7 +10,7 @@ endif()
 set(root ${PROJECT_SOURCE_DIR})
 file(GLOB sources ${root}/apps/web/engine/*.cpp ${root}/src/gpu/drivers/browser/*.cpp)
 add_library(browser_sources OBJECT EXCLUDE_FROM_ALL
-  ${sources} ${root}/src/api/no_cpu.cpp ${root}/src/text/unicode_browser.cpp probe.cpp)
+  ${sources} ${root}/src/text/unicode_browser.cpp probe.cpp)
 weft_target(browser_sources)
 target_include_directories(browser_sources PRIVATE ${root}/include ${root}/tests ${root}/apps/web/engine)
 

@@ -1,6 +1,8 @@
 weft_test(models
   activations_test.cpp
   adapter_test.cpp
+  cache_test.cpp
+  families_test.cpp
   files_test.cpp
   gguf_test.cpp
   gpt2_test.cpp

@@ -11,7 +11,7 @@
 #include "formats/safetensors.h"
 #include "models/convert.h"
 #include "models/gguf_config.h"
-#include "models/gguf_layout.h"
+#include "models/quantization.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
 #include "support/files.h"

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "compiler/formula.h"
-#include "models/gguf_layout.h"
+#include "models/quantization.h"
 #include "ops/matmul.h"
 #include "ops/packed.h"
 #include "quant/types.h"

@@ -1,6 +1,5 @@
 #include <weft/nn.h>
 
-#include "nn/kv_cache.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
 
@@ -85,20 +84,19 @@ TEST_P(Layers, LinearIsTheSameInBothLayouts) {
 }
 
 TEST_P(Layers, CachedAttentionKeepsSequencesApartAcrossBlocks) {
-  constexpr int kFirst = nn::KvCache::kBlockSize - 1;
+  constexpr int kFirst = models::Cache::kBlockSize - 1;
   constexpr int kTokens = kFirst + 3;
   const nn::Parameters root = fresh(device());
   const nn::SelfAttention attend(nn::Linear(root.scope("qkv"), 16, 48, {.deviation = 0.4F}),
                                  nn::Linear(root.scope("out"), 16, 16, {.deviation = 0.4F}), 2);
   const Tensor x = random_tensor({2, kTokens, 16}, 3, device());
 
-  const nn::KvCache cache({.layers = 1, .heads = 2, .head_size = 8}, 2, kTokens, DType::F32,
-                          device());
+  const Variable cache(zeros({4, 64, 2, 2, 8}, DType::F32, device()));
   const Tensor blocks = tensor(std::vector{3, 0, 1, 2}, {2, 2}, device());
   const auto cached = [&](int begin, int end) {
     const Tensor spans =
         tensor(std::vector{begin, end - begin, begin, end - begin}, {2, 2}, device());
-    return attend(slice(x, 1, begin, end), cache.layer(0), {spans, blocks});
+    return attend(slice(x, 1, begin, end), cache, {spans, blocks});
   };
   const Tensor whole = attend(x);
   EXPECT_TRUE(all_close(cached(0, kFirst), slice(whole, 1, 0, kFirst)));

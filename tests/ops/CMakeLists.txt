@@ -1,10 +1,12 @@
 weft_test(ops
+  ../autograd/op_table_test.cpp
   attention_cases.cpp
   checked_test.cpp
   definitions_test.cpp
   edges_test.cpp
   elementwise_cases.cpp
   elementwise_test.cpp
+  expert_cases.cpp
   indexing_cases.cpp
   layer_cases.cpp
   limits_test.cpp
@@ -14,6 +16,7 @@ weft_test(ops
   numerics_test.cpp
   packed_cases.cpp
   pytorch_test.cpp
+  recurrent_cases.cpp
   reduction_cases.cpp
   sample_test.cpp
   table.cpp
@@ -21,7 +24,6 @@ weft_test(ops
   tolerance.cpp
   types_test.cpp
   view_cases.cpp
-  ../autograd/op_table_test.cpp
 )
 target_link_libraries(ops_test PRIVATE weft_oracle)
 

@@ -68,7 +68,7 @@ void add_plain(Table& table) {
   add(table, "causal_128", {.batch = 2, .queries = 128, .heads = 1, .width = 32});
   add(table, "causal_150", {.queries = 150, .heads = 1, .width = 128});
   add(table, "odd_width", {.queries = 70, .heads = 3, .width = 7, .scale = 0.3F});
-  add(table, "beyond_registers", {.queries = 5, .heads = 1, .width = 264});
+  add(table, "beyond_registers", {.queries = 5, .heads = 1, .width = 520});
   add(table, "full", {.batch = 2, .queries = 70, .causal = false});
   add(table, "full_fewer_keys", {.queries = 70, .keys = 19, .causal = false});
   add(table, "causal_more_keys", {.queries = 37, .keys = 150});
@@ -82,6 +82,13 @@ void add_plain(Table& table) {
   add(table, "f16", {.queries = 13, .heads = 3, .width = 7, .dtype = DType::F16});
   add(table, "long", {.queries = 1100, .heads = 1, .width = 4}).forward_only();
   add(table, "paged", {.batch = 10, .queries = 16, .width = 16, .dropout = 0.25F}).paged();
+  add(table, "wide_512", {.queries = 19, .heads = 2, .groups = 1, .width = 512});
+  add(table, "mixed_256", {.queries = 37, .heads = 1, .width = 256}).mixed();
+  std::vector<Input> with_sinks = Setup{.queries = 37, .heads = 4, .groups = 2}.operands();
+  with_sinks.push_back(floats({4}, 0, 4));
+  table.add("attention_with_sinks", with_sinks, [](const Tensors& x) {
+    return Tensors{ops::attention(x[0], x[1], x[2], {.window = 9}, x[3])};
+  });
   table.add("attention_of_projection", {floats({2, 37, 6, 16}, -2, 2)}, from_projection);
 
   const Setup all{.batch = 2,
@@ -117,6 +124,7 @@ void add_rope(Table& table) {
   table.add("rope_halves", {floats({2, 3, 2, 6}), rotation(2, 3, 6)}, turn(RopePairing::Halves));
   table.add("rope_adjacent", {floats({2, 3, 2, 6}), rotation(1, 3, 6)},
             turn(RopePairing::Adjacent));
+  table.add("rope_partial", {floats({2, 3, 2, 10}), rotation(2, 3, 4)}, turn(RopePairing::Halves));
   table.add("rope_f16", {halves({1, 3, 2, 6}), rotation(1, 3, 6)}, turn(RopePairing::Halves));
 }
 
@@ -126,6 +134,8 @@ struct Cache {
   std::vector<float> spans;
   DType dtype = DType::F32;
   bool rotated = false;
+  std::int64_t rotated_width = 0;  ///< 0 takes a whole head.
+  bool has_sinks = false;
 };
 
 /// The cache starts out full of random values, and its blocks are handed out in a shuffled order.
@@ -140,17 +150,42 @@ Case& add_cached(Table& table, const std::string& name, const Setup& setup, cons
   inputs.push_back({{blocks, cache.block_size, 2, setup.groups, setup.width}, cache.dtype, -2, 2});
   inputs.push_back(integers({setup.batch, 2}, cache.spans));
   inputs.push_back(integers({setup.batch, cache.blocks_per_row}, order));
-  if (cache.rotated) inputs.push_back(rotation(setup.batch, setup.queries, setup.width));
-  const auto function = [setup](const Tensors& x) {
+  const std::int64_t turned = cache.rotated_width > 0 ? cache.rotated_width : setup.width;
+  if (cache.rotated) inputs.push_back(rotation(setup.batch, setup.queries, turned));
+  if (cache.has_sinks) inputs.push_back(floats({setup.heads}, 0, 4));
+  const auto function = [setup, cache](const Tensors& x) {
     const Variable state(x[3]);
-    const Tensor out = cached_attention(x[0], x[1], x[2], x.size() > 6 ? x[6] : Tensor(), state,
-                                        {x[4], x[5]}, setup.window, setup.scale);
+    const Tensor out = ops::cached_attention(
+        {x[0], x[1], x[2]}, cache.rotated ? x[6] : Tensor(), state, {x[4], x[5]},
+        {.window = setup.window, .scale = setup.scale}, cache.has_sinks ? x.back() : Tensor());
     return Tensors{out, state.value()};
   };
   // A cache of halves rounds the new key and the new value.
   return table.add("cached_attention_" + name, inputs, function)
       .forward_only()
       .rounds(is_half(cache.dtype) ? 2 : 0);
+}
+
+void add_cached_variants(Table& table) {
+  Cache cache{.blocks_per_row = 20, .spans = {300, 1}, .rotated = true, .has_sinks = true};
+  add_cached(table, "sinks_step", {.queries = 1, .heads = 4, .groups = 2, .width = 64}, cache);
+  cache.spans = {41, 37};
+  const Setup chunk{.queries = 40, .heads = 4, .groups = 2, .width = 64, .window = 30};
+  add_cached(table, "sinks_chunk", chunk, cache);
+  cache.dtype = DType::F16;
+  add_cached(table, "mixed_sinks_chunk", chunk, cache).mixed();
+
+  for (const std::int64_t width : {256, 512}) {
+    const std::string name = "partly_rotated_" + std::to_string(width);
+    cache = {.blocks_per_row = 6, .spans = {90, 1}, .rotated = true, .rotated_width = 64};
+    add_cached(table, name + "_step", {.queries = 1, .heads = 4, .groups = 1, .width = width},
+               cache);
+    cache.spans = {9, 30};
+    cache.dtype = DType::F16;
+    add_cached(table, "mixed_" + name, {.queries = 32, .heads = 2, .groups = 1, .width = width},
+               cache)
+        .mixed();
+  }
 }
 
 /// A prompt and then one token, through a cache in Q8_0. In f64 the cache holds floats instead.
@@ -221,6 +256,7 @@ void add_decoding(Table& table) {
 }  // namespace
 
 void add_attention_cases(Table& table) {
+  add_cached_variants(table);
   add_plain(table);
   add_rope(table);
   add_decoding(table);

@@ -166,6 +166,8 @@ const std::vector<Case>& Table::cases() {
     add_layer_cases(result);
     add_loss_cases(result);
     add_attention_cases(result);
+    add_expert_cases(result);
+    add_recurrent_cases(result);
     return result;
   }();
   return table.cases_;

@@ -95,5 +95,7 @@ void add_rounded_cases(Table& table);
 void add_layer_cases(Table& table);
 void add_loss_cases(Table& table);
 void add_attention_cases(Table& table);
+void add_expert_cases(Table& table);
+void add_recurrent_cases(Table& table);
 
 }  // namespace weft::test

@@ -8,7 +8,10 @@ foreach(path ${answer_files})
 endforeach()
 configure_file(answers.cpp.in answers.cpp @ONLY)
 
-add_library(weft_oracle STATIC tiny_gpt2.cpp tiny_llama.cpp ${CMAKE_CURRENT_BINARY_DIR}/answers.cpp)
+add_library(weft_oracle STATIC
+  families.cpp tiny_gpt2.cpp tiny_llama.cpp ${CMAKE_CURRENT_BINARY_DIR}/answers.cpp)
 weft_target(weft_oracle)
 target_compile_options(weft_oracle PRIVATE -O0 -Wno-overlength-strings)
+set_property(SOURCE families.cpp PROPERTY COMPILE_DEFINITIONS
+  WEFT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 target_link_libraries(weft_oracle PUBLIC weft_test_support)

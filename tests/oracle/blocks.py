@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from reference import write_answers
 
 TYPES = "q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs".split()
+# llama-quantize needs an importance matrix for most of these, and random bytes reach more codes.
+RANDOM_TYPES = "mxfp4 iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s".split()
 ROWS, WIDTH = 16, 256
 STORED_ROWS = 2
 TENSOR = "blk.0.attn_q.weight"
@@ -64,6 +66,21 @@ def describe(path: Path, name: str, weights: NDArray[np.float32]) -> dict[str, A
     }
 
 
+def describe_random(name: str) -> dict[str, Any]:
+    kind = gguf.GGMLQuantizationType[name.upper()]
+    size, size_in_bytes = gguf.GGML_QUANT_SIZES[kind]
+    drawn = np.random.default_rng(0).integers(0, 256, (200, size_in_bytes), dtype=np.uint8)
+    with np.errstate(all="ignore"):
+        largest = np.abs(gguf.dequantize(drawn, kind)).max(axis=1)
+    blocks = drawn[(largest > 1e-20) & (largest < 1e20)][: 2048 // size]
+    decoded = gguf.dequantize(blocks, kind).astype(np.float32) + np.float32(0)
+    return {
+        "number": int(kind),
+        "blocks": blocks.tobytes().hex(),
+        "decoded_sha256": hashlib.sha256(decoded.tobytes()).hexdigest(),
+    }
+
+
 def main() -> None:
     weights = make_weights()
     answers: dict[str, Any] = {"weights_sha256": hashlib.sha256(weights.tobytes()).hexdigest()}
@@ -75,6 +92,7 @@ def main() -> None:
             command = [sys.argv[1], "--pure", str(source), str(target), name]
             subprocess.run(command, check=True, capture_output=True)
             answers[name] = describe(target, name, weights)
+    answers |= {name: describe_random(name) for name in RANDOM_TYPES}
     write_answers(Path(__file__), answers)
 
 

@@ -112,6 +112,15 @@ TEMPLATES = {
     none | default('c'), ' 12 ' | int, '3.7' | int, -3.7 | int, 'x' | int(5), 'a' | safe | length,
     kit | sort(attribute='name') | map(attribute='size') | list, [1, 3, 2] | sort(reverse=true),
     'a\n\nb' | indent, 'a\n\nb' | indent(1, true, true)] }}""",
+    "float": """{{ [2 | float, ' 1.5e1 ' | float, 'x' | float, none | float(2.5), true | float] }}""",
+    "format": """{{ ['{}<{}>'.format('é', [1]), '{1}{0}{1}'.format(1, none),
+    '{{{a}}} }}'.format(a=2.0)] }}""",
+    "integer_keys": """{% set d = {2: 'a', 1: 'b', 2: 'c'} %}
+{{ [d, d[1], d.get(2), d['1'] is defined, 1 in d, 3 in d, d == {1: 'b', 2: 'c'}] }}
+{{ d | tojson(sort_keys=true) }}{% for k, v in d | dictsort %}{{ k + 1 }}{% endfor %}""",
+    "filter_blocks": """{% filter trim | replace('a', 'bc') %} a{{ 1 }} {% endfilter %}.
+{% set text | upper %}a{% filter indent(1) %}b
+c{% endfilter %}{% endset %}{{ text }}""",
     "given_variables": """{{ [bos_token, eos_token, tools, documents, add_generation_prompt,
     strftime_now is defined, strftime_now('%%'), strftime_now('%Y') | length,
     pad_token is defined] }}""",
@@ -171,6 +180,16 @@ def main() -> None:
             for messages in (MESSAGES, MESSAGES[-1:])
         ]
         lines.append(f'  "{name}": {json.dumps({"all": ids[0], "last": ids[1]})}')
+    published = {
+        path.name: gpt2.apply_chat_template(
+            MESSAGES,
+            chat_template=path.read_text().replace("strftime_now(", "'today' or ("),
+            add_generation_prompt=True,
+            tokenize=False,
+        )
+        for path in sorted(Path(os.environ["WEFT_TEST_DATA"]).glob("templates/*.jinja"))
+    }
+    lines.append(f'  "published": {json.dumps(published)}')
     Path(__file__).with_suffix(".json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

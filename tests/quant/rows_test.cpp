@@ -20,8 +20,8 @@ using Floats = std::vector<float>;
 using Words = std::vector<std::uint32_t>;
 
 constexpr std::int64_t kWidth = 256;
-constexpr std::array kEncodable{BlockType::Q4_0, BlockType::Q5_0, BlockType::Q8_0, BlockType::Q4_K,
-                                BlockType::Q6_K};
+constexpr std::array kEncodable{BlockType::Q4_0, BlockType::Q5_0, BlockType::Q8_0,
+                                BlockType::Q4_K, BlockType::Q5_K, BlockType::Q6_K};
 
 class Conversions : public testing::Test {
  protected:

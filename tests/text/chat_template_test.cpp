@@ -4,6 +4,7 @@
 #include "oracle/answers.h"
 #include "support/expect_error.h"
 #include "support/files.h"
+#include "text/normalizer.h"
 
 namespace weft::test {
 namespace {
@@ -54,6 +55,18 @@ TEST(ChatTemplate, RendersAsTransformersDoes) {
     SCOPED_TRACE(each.key());
     const ChatTemplate chat_template(tokenizer, each.get<std::string>("source"));
     EXPECT_EQ(chat_template.render(stored_messages(), options), each.get<std::string>("text"));
+  }
+}
+
+TEST(ChatTemplate, RendersPublishedTemplatesAsTransformersDoes) {
+  WEFT_NEEDS_TEST_DATA();
+  for (const Json& each : answers("chat_templates").at("published").members()) {
+    const std::string file = read_file(data_path(concat("templates/", each.key())));
+    // The stored answers must hold on any day.
+    const std::string source = text::replace_all(file, "strftime_now(", "'today' or (");
+    EXPECT_EQ(ChatTemplate(small_tokenizer(), source).render(stored_messages()),
+              each.as<std::string>())
+        << each.key();
   }
 }
 

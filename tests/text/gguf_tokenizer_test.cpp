@@ -105,6 +105,25 @@ TEST_F(PublicVocabulary, Llama2PassesLlamaCppsCasesInEveryFormat) {
   }
 }
 
+Tokenizer unpacked(const std::string& name) {
+  const TempFolder folder;
+  const std::string file = (folder / "vocabulary.gguf").string();
+  const Path packed = data_path("tokenizer-cases/ggml-vocab-" + name + ".gguf.xz");
+  // NOLINTNEXTLINE(bugprone-command-processor,concurrency-mt-unsafe): nothing else needs xz.
+  EXPECT_EQ(std::system(("xz -dc '" + packed.string() + "' >'" + file + "'").c_str()), 0);
+  return Tokenizer::load(file);
+}
+
+TEST_F(PublicVocabulary, Qwen35AndGemma4PassLlamaCppsCasesInEveryFormat) {
+  for (const char* name : {"qwen35", "gemma-4"}) {
+    const Tokenizer original = unpacked(name);
+    for (const Tokenizer& tokenizer :
+         {original, through_folder(original), through_gguf(original)}) {
+      expect_cases(tokenizer, llama_cpp_cases(name));
+    }
+  }
+}
+
 TEST_F(PublicVocabulary, AStreamKeepsTheSpaceThatDecodingDrops) {
   EXPECT_EQ(llama2().decode(Ids{15043, 3186}), "Hello world");
   TextStream stream(llama2());

@@ -102,10 +102,16 @@ Json trace(const LoadedModel& loaded, const Json& parameters) {
   const std::int64_t padded = inference::bucket(std::ssize(ids), limit, model.device());
   const Activations inside =
       model.look_inside(inference::padded_row(ids, padded, 0, model.device()));
-  Tensors wanted = inside.attention;
+  Tensors maps = inside.attention;
+  // A block that does not attend shows an empty map.
+  for (Tensor& layer : maps) {
+    if (!layer)
+      layer = zeros({1, model.config().heads, padded, padded}, DType::F32, model.device());
+  }
+  Tensors wanted = maps;
   wanted.push_back(model.logits_from_hidden(inside.hidden.back()));
   evaluate(wanted);
-  for (const Tensor& layer : inside.attention) attach_attention(layer, ids.size());
+  for (const Tensor& layer : maps) attach_attention(layer, ids.size());
 
   const std::vector<float> logits = wanted.back().to_vector<float>();
   const auto classes = static_cast<std::size_t>(model.config().vocabulary);

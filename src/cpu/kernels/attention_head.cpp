@@ -117,6 +117,7 @@ void AttentionHead::attend(Range queries, const Matrix& out, const Array& log_su
       simd::multiply(v.with_rows(keys).transposed(), room.panel(), sums, update);
       update = Update::Add;
     });
+    for (std::int64_t i = 0; i < range.size(); ++i) totals[i] += std::exp(sink - largest[i]);
     simd::normalize(sums, totals.data());
     sums.store_transposed(out.with_rows(range));
     if (!log_sums.exists()) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "cpu/array.h"
@@ -24,6 +25,7 @@ struct AttentionHead {
   const std::int32_t* sequence_ids = nullptr;  ///< One per query, if packed.
   std::uint32_t dropout_key = 0;
   std::int64_t first_query = 0;  ///< The index of its first query among those of all heads.
+  float sink = -INFINITY;        ///< A further score, whose value is zero.
 
   /// The keys that some of these queries see, but for sequence ids.
   [[nodiscard]] Range visible_keys(Range queries) const;

@@ -30,7 +30,12 @@ class CachedAttention {
         cache_(binding.input(3)),
         spans_(binding.input(4)),
         blocks_(binding.input(5)),
-        rotation_(binding.input(ops::CachedAttention::kRotation)),
+        rotation_(binding.op<ops::CachedAttention>().rotates(binding.task.inputs.size())
+                      ? binding.input(ops::CachedAttention::kRotation)
+                      : Array()),
+        sinks_(binding.op<ops::CachedAttention>().has_sinks
+                   ? binding.input(binding.task.inputs.size() - 1)
+                   : Array()),
         out_(binding.output(0)),
         batches_(q_.size(0)),
         tokens_(q_.size(1)),
@@ -132,10 +137,11 @@ class CachedAttention {
   void rotate(const Matrix& rows, std::int64_t batch, std::int64_t first_token,
               std::int64_t step = 1) const {
     if (!rotation_.exists()) return;
+    const std::int64_t pairs = rotation_.size(3);
     const ScratchArray<float> room(width_);
     for (std::int64_t row = 0; row < rows.rows; ++row) {
-      const Range angles = row_range(batch * tokens_ + first_token + row * step, width_);
-      simd::rotate(rows.at<float>(row), rotation_.load(angles, room.data()), width_ / 2);
+      const Range angles = row_range(batch * tokens_ + first_token + row * step, 2 * pairs);
+      simd::rotate(rows.at<float>(row), rotation_.load(angles, room.data()), pairs);
     }
   }
 
@@ -168,7 +174,8 @@ class CachedAttention {
            tokens.begin);
     gather(Part::Keys, k);
     gather(Part::Values, v);
-    AttentionHead{spec_, q, k, v}.attend(
+    const float sink = sinks_.exists() ? sinks_.element<float>(head) : -INFINITY;
+    AttentionHead{.spec = spec_, .q = q, .k = k, .v = v, .sink = sink}.attend(
         {0, q.rows}, head_matrix(out_, sequence.batch, head).with_rows(tokens), Array());
   }
 
@@ -234,7 +241,7 @@ class CachedAttention {
 
     const ScratchArray<float> sum(width_);
     std::fill_n(sum.data(), width_, 0.0F);
-    float total = 0;
+    float total = sinks_.exists() ? std::exp(sinks_.element<float>(head) - largest) : 0;
     for (std::int64_t i = first; i < end; ++i) {
       const float share = std::exp(partial(i)[width_] - largest);
       simd::add_scaled(partial(i), share, sum.data(), width_);
@@ -262,6 +269,7 @@ class CachedAttention {
   Array spans_;
   Array blocks_;
   Array rotation_;
+  Array sinks_;
   Array out_;
   std::int64_t batches_;
   std::int64_t tokens_;

@@ -59,6 +59,7 @@ class NormGradient {
     const ScratchArray<float> normalized(width_);
     const ScratchArray<float> g(width_);
     gain_.read({0, width_}, gain.data());
+    if (spec_.adds_one) simd::rescale(gain.data(), -1, 1, gain.data(), width_);
     const auto count = static_cast<float>(width_);
     for (std::int64_t row = rows.begin; row < rows.end; ++row) {
       const float scale = normalize(spec_, x_, row, normalized.data());
@@ -93,6 +94,10 @@ Job bind_norm(const Binding& binding) {
     const std::int64_t width = x.size(1);
     const ScratchMatrix room(2, width);
     const float* gains = gain.load({0, width}, room.at<float>(0));
+    if (spec.adds_one) {
+      simd::rescale(gains, -1, 1, room.at<float>(0), width);
+      gains = room.at<float>(0);
+    }
     const float* biases = bias.exists() ? bias.load({0, width}, room.at<float>(1)) : nullptr;
     parallel_parts(pool, x.size(0), rows_per_grain(width), [&](Range rows) {
       const ScratchArray<float> values(width);

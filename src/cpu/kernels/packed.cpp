@@ -20,74 +20,92 @@ simd::PackedRows rows_of(const ops::Packing& packing, const Array& words) {
   return {packing.format, packing.width, words.matrix(0, 0, 1)};
 }
 
-class PackedMatmul {
- public:
-  explicit PackedMatmul(const Binding& binding)
-      : product_(binding),
-        x_(binding.input(0).matrix(0, 0, 1)),
-        weights_(rows_of(binding.op<ops::PackedMatmul>().packing, binding.input(1))) {}
+void multiply_streamed(const Matrix& rows, const simd::PackedRows& packed, Product::Block& block) {
+  const ScratchMatrix room(rows.rows, rows.columns);
+  const ScratchMatrix sums(rows.rows, block.columns.size());
+  const Matrix x = room.view(rows);
+  const simd::ContiguousRows weights(packed);
+  if (x.rows == 1 && simd::multiplies_in_bytes(weights)) {
+    simd::multiply_in_bytes(x.at<float>(0), weights, sums.at<float>(0));
+  } else {
+    simd::multiply_streamed(x, weights, sums);
+  }
+  block.finish(0, sums);
+}
 
-  void operator()(ThreadPool& pool) const {
-    x_.rows <= kMostStreamedRows ? multiply_streamed(pool) : multiply_tiled(pool);
+/// Scratch memory for the rows of x, rounded for weights of some format.
+class ScratchRoundedRows : public simd::RoundedRows {
+ public:
+  ScratchRoundedRows(const Matrix& x, const quant::Format& format)
+      : x_(x),
+        format_(format),
+        strips_(ceil_div(x.rows, simd::kTileRows) * (x.columns / kUnit)),
+        sums_(x.rows, x.columns / kUnit * groups_per_unit(format)) {
+    static_cast<RoundedRows&>(*this) = {strips_.data(), x.columns / kUnit, sums_};
+  }
+
+  void fill(Range rows) const {
+    const ScratchMatrix room(rows.size(), x_.columns);
+    simd::round_rows(room.view(x_.with_rows(rows)), format_, with_rows(rows));
   }
 
  private:
-  void multiply_streamed(ThreadPool& pool) const {
-    const Product::Size size = product_.streamed_size(4096, pool.threads());
-    product_.for_each_block(pool, size, [&](Product::Block& block) {
-      const ScratchMatrix x(x_.rows, x_.columns);
-      const ScratchMatrix sums(x_.rows, block.columns.size());
-      const simd::ContiguousRows weights(weights_.with_rows(block.columns));
-      if (x_.rows == 1 && simd::multiplies_in_bytes(weights)) {
-        simd::multiply_in_bytes(x.view(x_).at<float>(0), weights, sums.at<float>(0));
-      } else {
-        simd::multiply_streamed(x.view(x_), weights, sums);
-      }
-      block.finish(0, sums);
-    });
-  }
-
-  void multiply_tiled(ThreadPool& pool) const {
-    const std::int64_t units = x_.columns / kUnit;
-    const ScratchArray<simd::RoundedUnit> strips(ceil_div(x_.rows, simd::kTileRows) * units);
-    const ScratchMatrix group_sums(x_.rows, units * groups_per_unit(weights_.format));
-    const simd::RoundedRows x{strips.data(), units, group_sums};
-    const std::int64_t grain = round_up(rows_per_grain(x_.columns), simd::kTileRows);
-    parallel_parts(pool, x_.rows, grain, [&](Range rows) {
-      const ScratchMatrix room(rows.size(), x_.columns);
-      simd::round_rows(room.view(x_.with_rows(rows)), weights_.format, x.with_rows(rows));
-    });
-    product_.for_each_block(pool, product_.tiled_size(kBlockSize, pool.threads()),
-                            [&](Product::Block& block) { multiply_block(x, block); });
-  }
-
-  void multiply_block(const simd::RoundedRows& all, Product::Block& block) const {
-    const simd::RoundedRows x = all.with_rows(block.rows);
-    const simd::ContiguousRows weights(weights_.with_rows(block.columns));
-    const std::int64_t block_units = even_part(x.units, kBlockUnits, weights.format.block_units);
-    // Sums that take one pass are finished at once, so every band can use the same memory.
-    const bool one_pass = block_units == x.units;
-    const ScratchMatrix sums(one_pass ? kBandRows : round_up(block.rows.size(), simd::kTileRows),
-                             block.columns.size());
-    Range{0, x.units}.for_each_part(block_units, [&](Range units) {
-      const simd::LevelPanels panels(weights, units);
-      const auto update = units.begin == 0 ? simd::Update::Assign : simd::Update::Add;
-      Range{0, block.rows.size()}.for_each_part(kBandRows, [&](Range rows) {
-        const Matrix band = sums.with_rows(one_pass ? Range{0, rows.size()} : rows);
-        simd::multiply_tiled(x.with_rows(rows), panels, band, update);
-        if (units.end == x.units) block.finish(rows.begin, band);
-      });
-    });
-  }
-
-  Product product_;
   Matrix x_;
-  simd::PackedRows weights_;
+  quant::Format format_;
+  ScratchArray<simd::RoundedUnit> strips_;
+  ScratchMatrix sums_;
 };
+
+void multiply_tiled(const simd::RoundedRows& x, const simd::PackedRows& packed,
+                    Product::Block& block) {
+  const simd::ContiguousRows weights(packed);
+  const std::int64_t block_units = even_part(x.units, kBlockUnits, weights.format.block_units);
+  // Sums that take one pass are finished at once, so every band can use the same memory.
+  const bool one_pass = block_units == x.units;
+  const ScratchMatrix sums(one_pass ? kBandRows : round_up(block.rows.size(), simd::kTileRows),
+                           block.columns.size());
+  Range{0, x.units}.for_each_part(block_units, [&](Range units) {
+    const simd::LevelPanels panels(weights, units);
+    const auto update = units.begin == 0 ? simd::Update::Assign : simd::Update::Add;
+    Range{0, block.rows.size()}.for_each_part(kBandRows, [&](Range rows) {
+      const Matrix band = sums.with_rows(one_pass ? Range{0, rows.size()} : rows);
+      simd::multiply_tiled(x.with_rows(rows), panels, band, update);
+      if (units.end == x.units) block.finish(rows.begin, band);
+    });
+  });
+}
 
 }  // namespace
 
-Job bind_packed_matmul(const Binding& binding) { return PackedMatmul(binding); }
+void multiply_block(const Matrix& x, const simd::PackedRows& weights, Product::Block& block) {
+  if (x.rows <= kMostStreamedRows) return multiply_streamed(x, weights, block);
+  const ScratchRoundedRows rounded(x, weights.format);
+  rounded.fill({0, x.rows});
+  multiply_tiled(rounded, weights, block);
+}
+
+Job bind_packed_matmul(const Binding& binding) {
+  return [product = Product(binding), x = binding.input(0).matrix(0, 0, 1),
+          weights = rows_of(binding.op<ops::PackedMatmul>().packing, binding.input(1))](
+             ThreadPool& pool) {
+    if (x.rows <= kMostStreamedRows) {
+      // Rows whose entries are looked up should then still be in the cache.
+      const std::int64_t most_columns =
+          weights.format.codebook == quant::Codebook::None ? 4096 : 64;
+      return product.for_each_block(pool, product.streamed_size(most_columns, pool.threads()),
+                                    [&](Product::Block& block) {
+                                      multiply_streamed(x, weights.with_rows(block.columns), block);
+                                    });
+    }
+    const ScratchRoundedRows rounded(x, weights.format);
+    parallel_parts(pool, x.rows, round_up(rows_per_grain(x.columns), simd::kTileRows),
+                   [&](Range rows) { rounded.fill(rows); });
+    product.for_each_block(
+        pool, product.tiled_size(kBlockSize, pool.threads()), [&](Product::Block& block) {
+          multiply_tiled(rounded.with_rows(block.rows), weights.with_rows(block.columns), block);
+        });
+  };
+}
 
 Job bind_unpack(const Binding& binding) {
   return [all = rows_of(binding.op<ops::Unpack>().packing, binding.input(0)),

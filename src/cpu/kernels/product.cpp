@@ -10,7 +10,7 @@ constexpr std::int64_t kLeastWork = 16 * kGrain;
 
 Product::Product(const Binding& binding)
     : epilogue_(*binding.task.epilogue, binding.memory),
-      rows_(binding.task.inputs[0].shape.end()[-2]),
+      rows_(binding.task.outputs[0].shape.end()[-2]),
       depth_(binding.task.inputs[0].shape.back()),
       columns_(binding.task.outputs[0].shape.back()),
       batches_(binding.task.epilogue->count / (rows_ * columns_)) {}
@@ -55,6 +55,14 @@ Product::Block::Block(const Product& product, Size size, std::int64_t index)
   batch = index / down / across;
   rows = Range{0, product.rows_}.part(index % down, size.rows);
   columns = Range{0, product.columns_}.part(index / down % across, size.columns);
+}
+
+Product::Block::Block(const Product& product, std::int64_t batch, Range rows, Range columns)
+    : batch(batch), rows(rows), columns(columns), product_(product), epilogue_(product.epilogue_) {}
+
+Matrix Product::Block::destination() const {
+  const Matrix all = product_.destination(batch);
+  return all.data ? all.with_rows(rows).with_columns(columns) : all;
 }
 
 void Product::Block::finish(std::int64_t first_row, const Matrix& sums) {

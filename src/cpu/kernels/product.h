@@ -4,6 +4,7 @@
 
 #include "cpu/formula.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/simd/packed.h"
 #include "cpu/simd/products.h"
 
 // What the kernels for products share: cutting the result into blocks for threads, and passing
@@ -34,6 +35,10 @@ class Product {
   class Block {
    public:
     Block(const Product& product, Size size, std::int64_t index);
+    Block(const Product& product, std::int64_t batch, Range rows, Range columns);
+
+    /// Its part of `Product::destination`.
+    [[nodiscard]] Matrix destination() const;
 
     /// Passes finished sums, from the block's row `first_row` on, through the epilogue.
     void finish(std::int64_t first_row, const Matrix& sums);
@@ -78,5 +83,10 @@ class Product {
   std::int64_t columns_;
   std::int64_t batches_;
 };
+
+/// Computes and finishes a block on this thread, from its rows of a and its columns of b.
+void multiply_block(const Matrix& a, const Matrix& b, Product::Block& block);
+/// The same for quantised weights, which have a row for each of its columns.
+void multiply_block(const Matrix& x, const simd::PackedRows& weights, Product::Block& block);
 
 }  // namespace weft::cpu

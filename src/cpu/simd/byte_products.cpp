@@ -101,11 +101,13 @@ class Plane {
 template <Format F>
 HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_bits>& high,
                                const Step& x, int group) {
+  constexpr bool kIsLinear = F.spacing == quant::Spacing::Linear;
   const auto codes_of = [&](int quad) HWY_ATTR {
     Words codes = low.quad(quad, 0);
     if constexpr (F.high_bits > 0) codes |= high.quad(quad, F.low_bits);
-    if constexpr (F.non_linear) {
-      const Words table = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, quant::kLevels.data()));
+    if constexpr (!kIsLinear) {
+      static constexpr std::array kLevels = quant::levels_table(F.spacing);
+      const Words table = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, kLevels.data()));
       codes = hn::TableLookupBytes(table ^ hn::Set(kWords, 0x01010101U * kNonLinearZero), codes);
     }
     return hn::BitCast(kBytes, codes);
@@ -116,7 +118,7 @@ HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_
   constexpr int kQuads = kUnitQuads / groups_per_unit(F);
   const int first = group * kQuads;
 
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL && !F.non_linear) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3_DL && kIsLinear) {
     // Without VNNI, a quad adds two products to a sum of 16 bits, which is widened before it fills.
     constexpr int kRun = std::min(kQuads, 128 >> (F.low_bits + F.high_bits));
     Integers sum = hn::Zero(kIntegers);
@@ -155,7 +157,12 @@ HWY_INLINE Floats block_factors(const Word* plane, std::int64_t unit, int which)
   constexpr int kEach = has_offsets(F) ? 2 : 1;
   const auto* halves =
       reinterpret_cast<const std::uint16_t*>(plane) + (unit / F.block_units * kEach);
-  if constexpr (F.block_units > 1) {
+  if constexpr (F.blocks == Format::Blocks::Exponent) {
+    const hn::Rebind<std::uint8_t, decltype(kFloats)> bytes;
+    const Words exponents = hn::PromoteTo(
+        kWords, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(plane) + unit));
+    return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponents)) * hn::Set(kFloats, 0.5F);
+  } else if constexpr (F.block_units > 1) {
     std::uint16_t bits = 0;
     std::memcpy(&bits, halves + which, sizeof bits);
     return widened(hn::Set(kBits, bits));

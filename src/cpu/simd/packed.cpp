@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/simd_targets.h"
+#include "quant/codebook.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/packed.cpp"
@@ -94,7 +95,7 @@ class FactorReader {
     V scale, offset;
   };
 
-  /// The entry of a plane of 16 or 32 bits for each unit from `unit` on.
+  /// The entry of a plane of 8, 16 or 32 bits for each unit from `unit` on.
   template <class D>
   [[nodiscard]] HWY_INLINE hn::Vec<D> entries(D d, const std::uint32_t* plane, std::int64_t unit,
                                               bool per_block) const {
@@ -116,6 +117,12 @@ class FactorReader {
     const bool per_block = format_.block_units > 1;
     if (format_.blocks == Format::Blocks::Half) {
       return {promote_f16(kFloats, entries(kShorts, plane, unit, per_block)), hn::Zero(kFloats)};
+    }
+    if (format_.blocks == Format::Blocks::Exponent) {
+      const hn::Rebind<std::uint8_t, decltype(kFloats)> bytes;
+      const Words exponents = hn::PromoteTo(kWords, entries(bytes, plane, unit, per_block));
+      return {hn::BitCast(kFloats, hn::ShiftLeft<23>(exponents)) * hn::Set(kFloats, 0.5F),
+              hn::Zero(kFloats)};
     }
     const Words bits = entries(kWords, plane, unit, per_block);
     if (format_.blocks == Format::Blocks::Float) {
@@ -206,9 +213,8 @@ HWY_INLINE std::array<V, 4> levels_of(const std::uint32_t* low, const std::uint3
   }
   const auto bytes = hn::BitCast(kBytes, codes);
   const Words levels = hn::BitCast(
-      kWords, C::kNonLinear
-                  ? hn::TableLookupBytes(hn::LoadDup128(kBytes, quant::kLevels.data()), bytes)
-                  : hn::Sub(bytes, hn::Set(kBytes, static_cast<std::int8_t>(zero))));
+      kWords, C::kNonLinear ? hn::TableLookupBytes(hn::LoadDup128(kBytes, C::kLevels.data()), bytes)
+                            : hn::Sub(bytes, hn::Set(kBytes, static_cast<std::int8_t>(zero))));
   return {field<0, 8, true>(levels), field<8, 8, true>(levels), field<16, 8, true>(levels),
           field<24, 8, true>(levels)};
 }
@@ -255,12 +261,45 @@ namespace weft::cpu::simd {
 HWY_EXPORT(read_factors);
 HWY_EXPORT(decode);
 
+namespace {
+
+quant::Format without_codebook(quant::Format format) {
+  format.codebook = quant::Codebook::None;
+  return format;
+}
+
+}  // namespace
+
 ContiguousRows::ContiguousRows(const PackedRows& rows)
     : PackedRows(rows),
-      room_(rows.words.column_stride == 1 ? 0 : rows.words.rows * rows.words.columns) {
-  if (words.column_stride == 1) return;
-  words = Matrix::of(room_.data(), words.rows, words.columns, words.columns);
-  widen(rows.words, words);
+      room_(words.column_stride == 1 ? 0 : words.rows * words.columns),
+      levels_(format.codebook == quant::Codebook::None
+                  ? 0
+                  : words.rows * quant::planes_of(without_codebook(format), width).end) {
+  if (words.column_stride != 1) {
+    words = Matrix::of(room_.data(), words.rows, words.columns, words.columns);
+    widen(rows.words, words);
+  }
+  if (format.codebook != quant::Codebook::None) look_up_entries();
+}
+
+void ContiguousRows::look_up_entries() {
+  const quant::Codebook codebook = format.codebook;
+  format = without_codebook(format);
+  const quant::Planes planes = quant::planes_of(format, width);
+  const Matrix blocks =
+      std::exchange(words, Matrix::of(levels_.data(), words.rows, planes.end, planes.end));
+  quant::Block block;
+  for (std::int64_t row = 0; row < words.rows; ++row) {
+    const auto* bytes = blocks.at<std::uint8_t>(row);
+    for (std::int64_t i = 0; i < width / std::ssize(block.codes); ++i) {
+      quant::read_codebook_block(codebook, bytes + (i * block_bytes_of(codebook)), block);
+      std::memcpy(words.at(row, i * std::ssize(block.codes) / 4), block.codes.data(),
+                  block.codes.size());
+      std::memcpy(words.at(row, planes.groups + (4 * i)), block.scales.data(), block.scales.size());
+      std::memcpy(words.at(row, planes.blocks + i), &block.factors, sizeof block.factors);
+    }
+  }
 }
 
 ScratchFactors::ScratchFactors(const quant::Format& format, std::int64_t rows, std::int64_t units)

@@ -22,27 +22,34 @@ struct PackedRows {
   }
 };
 
-/// The rows where they lie if their words are contiguous, else a copy in scratch memory.
+/// The rows where they lie if their words are contiguous, else a copy in scratch memory. Rows with
+/// a codebook are copied too, with their entries looked up.
 class ContiguousRows : public PackedRows {
  public:
   explicit ContiguousRows(const PackedRows& rows);
 
  private:
+  void look_up_entries();
+
   ScratchArray<float> room_;
+  ScratchArray<float> levels_;
 };
 
 /// What a loop over a format's codes is compiled for.
-template <int Low, int High, bool NonLinear = false>
+template <int Low, int High, quant::Spacing Spacing = quant::Spacing::Linear>
 struct Codes {
   static constexpr int kLow = Low;
   static constexpr int kHigh = High;
-  static constexpr bool kNonLinear = NonLinear;
+  static constexpr bool kNonLinear = Spacing != quant::Spacing::Linear;
+  static constexpr std::array kLevels = quant::levels_table(Spacing);
 };
 
 /// Returns `choose(codes)` for the `Codes` of a format.
 template <class Choose>
 [[nodiscard]] auto with_codes(const quant::Format& format, const Choose& choose) {
-  if (format.non_linear) return choose(Codes<4, 0, true>{});
+  using quant::Spacing;
+  if (format.spacing == Spacing::Iq4) return choose(Codes<4, 0, Spacing::Iq4>{});
+  if (format.spacing == Spacing::E2m1) return choose(Codes<4, 0, Spacing::E2m1>{});
   switch (format.low_bits + format.high_bits) {
     case 2: return choose(Codes<2, 0>{});
     case 3: return choose(Codes<2, 1>{});

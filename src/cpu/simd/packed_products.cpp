@@ -70,7 +70,7 @@ HWY_INLINE auto pairs_of(Words low, Words high, int quad) {
   if constexpr (C::kHigh > 0) codes |= hn::ShiftLeft<C::kLow>(bits(high, C::kHigh));
   if constexpr (C::kNonLinear) {
     const hn::Repartition<std::int8_t, decltype(d)> bytes;
-    const auto levels = hn::LoadDup128(bytes, quant::kLevels.data());
+    const auto levels = hn::LoadDup128(bytes, C::kLevels.data());
     codes = hn::TableLookupBytes(hn::BitCast(d, levels) ^ hn::Set(d, 0x01010101U * kNonLinearZero),
                                  codes);
   }

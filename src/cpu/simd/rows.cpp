@@ -127,6 +127,27 @@ void rotate(float* x, const float* rotation, std::int64_t half) {
   });
 }
 
+// One pass reads a row for both k and q, since the write adds just (k · q) times itself to the
+// output.
+void delta_step(const DeltaToken& token, float* state, float* values, std::int64_t rows) {
+  const float overlap = HWY_NAMESPACE::dot(token.k, token.q, token.size);
+  for (std::int64_t i = 0; i < rows; ++i, state += token.size) {
+    V for_key = hn::Zero(kTag);
+    V for_query = hn::Zero(kTag);
+    for_each_place(token.size, [&](auto place) HWY_ATTR {
+      for_key = hn::MulAdd(place.load(state), place.load(token.k), for_key);
+      for_query = hn::MulAdd(place.load(state), place.load(token.q), for_query);
+    });
+    const float write = token.beta * (values[i] - (token.decay * hn::ReduceSum(kTag, for_key)));
+    values[i] = (token.decay * hn::ReduceSum(kTag, for_query)) + (overlap * write);
+    const V decay = hn::Set(kTag, token.decay);
+    for_each_place(token.size, [&](auto place) HWY_ATTR {
+      place.store(hn::MulAdd(place.load(token.k), hn::Set(kTag, write), place.load(state) * decay),
+                  state);
+    });
+  }
+}
+
 void temper(float* x, float temperature, std::int64_t count) {
   for_each_place(count, [=](auto place) HWY_ATTR {
     const V z = place.load(x) / hn::Set(kTag, temperature);
@@ -166,6 +187,7 @@ HWY_EXPORT(add_scaled);
 HWY_EXPORT(multiply_add);
 HWY_EXPORT(exponentiate);
 HWY_EXPORT(rotate);
+HWY_EXPORT(delta_step);
 HWY_EXPORT(temper);
 HWY_EXPORT(find_contender);
 
@@ -197,6 +219,10 @@ float exponentiate(const float* x, float center, float* out, std::int64_t count)
 
 void rotate(float* x, const float* rotation, std::int64_t half) {
   HWY_DYNAMIC_DISPATCH(rotate)(x, rotation, half);
+}
+
+void delta_step(const DeltaToken& token, float* state, float* values, std::int64_t rows) {
+  HWY_DYNAMIC_DISPATCH(delta_step)(token, state, values, rows);
 }
 
 void temper(float* x, float temperature, std::int64_t count) {

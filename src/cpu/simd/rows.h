@@ -24,6 +24,17 @@ float exponentiate(const float* x, float center, float* out, std::int64_t count)
 /// Turns x[i] and x[half + i] by the angle with cosine rotation[i] and sine rotation[half + i].
 void rotate(float* x, const float* rotation, std::int64_t half);
 
+/// What all rows of a head's state share in one step of `ops::DeltaRule`.
+struct DeltaToken {
+  const float* q;
+  const float* k;
+  std::int64_t size;  ///< Of those two, and of a row.
+  float decay;
+  float beta;
+};
+/// Takes that step on `rows` rows. Each has an element of `values`, which becomes its output.
+void delta_step(const DeltaToken& token, float* state, float* values, std::int64_t rows);
+
 /// x /= temperature, and a NaN becomes -∞.
 void temper(float* x, float temperature, std::int64_t count);
 /// Skips tokens whose z with its Gumbel noise, as `ops::Sample` has it, cannot be above `bar`.

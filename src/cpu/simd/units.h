@@ -21,7 +21,7 @@ namespace weft::cpu::simd::HWY_NAMESPACE {
 inline constexpr int kNonLinearZero = 128;
 
 constexpr int zero_of(const quant::Format& format) {
-  return format.non_linear ? kNonLinearZero : format.zero;
+  return format.spacing == quant::Spacing::Linear ? format.zero : kNonLinearZero;
 }
 
 /// Up to a unit's quads in a vector. A wider one would span too many scales, and a product of few

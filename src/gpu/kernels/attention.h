@@ -75,6 +75,7 @@ struct FlashForward {
   float dropout = 0;
   std::function<U32(U32 query)> dropout_key;
   std::optional<Operand> log_sums;
+  std::optional<F32> sink;  ///< A further score, whose value is zero.
 };
 
 void flash_forward(const HeadBlock& block, const FlashForward& problem);

@@ -67,7 +67,7 @@ std::vector<AttentionTiling> register_tilings(AttentionPass pass, int head_size,
 
   std::vector<AttentionTiling> tilings;
   for (const auto [slice, rows, step, staged] : shares) {
-    const int team = power_of_two(ceil_div(head_size, slice), 16);
+    const int team = power_of_two(ceil_div(head_size, slice), head_size > 256 ? 32 : 16);
     AttentionTiling tiling{128 / team * rows, rows, staged, step, team};
     const int room = std::min(device.shared_bytes, 16384);
     const auto bytes = [&] { return register_engine_bytes(tiling, head_size, device); };
@@ -94,7 +94,7 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   std::vector<AttentionTiling> tilings;
   const bool has_room = device.registers >= Capabilities().registers;
   if (has_room && is_half(q.dtype) && one_type && lowering.tile_layout() &&
-      head_size % shape->n == 0) {
+      head_size % shape->n == 0 && head_size <= 256) {
     tilings = matrix_tilings(pass, head_size, device);
   }
   std::vector<AttentionTiling> others = register_tilings(pass, head_size, device);

@@ -46,12 +46,15 @@ void prefill_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& 
       return sequence.entry(position, which, head).only_if(stored.contains(position));
     };
   };
-  flash_forward(block, {.band = band,
-                        .scale = problem.scale,
-                        .queries = block.own_rows(k, "q", problem.q),
-                        .keys = source(0),
-                        .values = source(1),
-                        .results = block.own_rows(k, "result", result)});
+  flash_forward(block,
+                {.band = band,
+                 .scale = problem.scale,
+                 .queries = block.own_rows(k, "q", problem.q),
+                 .keys = source(0),
+                 .values = source(1),
+                 .results = block.own_rows(k, "result", result),
+                 .sink = problem.sinks.exists() ? std::optional(sink_of(k, problem, block.head))
+                                                : std::nullopt});
 }
 
 }  // namespace

@@ -31,14 +31,14 @@ struct DecodePlan {
 };
 
 Team head_team(const CachedProblem& problem) {
-  return {power_of_two(ceil_div<std::int64_t>(problem.head_size(), kRun), 32)};
+  return {power_of_two(ceil_div<std::int64_t>(problem.head_size(), kRun), 64)};
 }
 
 /// Four elements of a head, each turned with its partner in the other half by the cosines and sines
-/// of `rotation` [2, D / 2].
+/// of `rotation` [2, P]. Those beyond the first 2P stay as they are.
 F32 rotate(const Operand& head, const Operand& rotation, U32 element) {
   const std::int64_t half = rotation.size(1);
-  const F32 cosine = rotation[0].load(element % half, 4);
+  const F32 cosine = select(element < 2 * half, rotation[0].load(element % half, 4), 1.0F);
   const F32 sine = rotation[1].load(element % half, 4);
   const F32 partner = head.only_if(element < 2 * half).load((element + half) % (2 * half), 4);
   return head.load(element, 4) * cosine + partner * select(element < half, -sine, sine);
@@ -80,6 +80,15 @@ class HeadSums {
         mass_("mass", F32::from(owns_token)),
         totals_{Var<F32>("total", select(owns_token, token[1].values()[0], 0.0F)),
                 Var<F32>("total", select(owns_token, token[1].values()[1], 0.0F))} {}
+
+  /// Counts a score whose value is zero, in the team that `owns` it.
+  void add_sink(F32 sink, Bool owns) {
+    const F32 higher = max(peak_, sink);
+    const F32 shrink = exp2(peak_ - higher);
+    peak_ = higher;
+    mass_ = mass_ * shrink + select(owns, exp2(sink - higher), 0.0F);
+    for (Var<F32>& total : totals_) total *= shrink;
+  }
 
   void add(const std::vector<Slice>& keys, const std::vector<Slice>& values, Bool are_stored) {
     std::vector<F32> partial;
@@ -163,6 +172,8 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
     Slice query = turned(queries[first_head + i]);
     for (F32& four : query) four = four * (problem.scale * kLog2E);
     sums.emplace_back(query, team, token, owns_token);
+    if (problem.sinks.exists())
+      sums.back().add_sink(sink_of(k, problem, first_head + i), owns_token);
   }
 
   // A short context is bound by latency, so there the store comes last, where no load waits for it.

@@ -134,7 +134,8 @@ void flash_forward(const HeadBlock& block, const FlashForward& problem) {
 
   std::vector<F32> factors;
   for (std::size_t i = 0; i < queries.size(); ++i) {
-    const F32 mass = engine.across_columns(Code::Add, masses[i]);
+    F32 mass = engine.across_columns(Code::Add, masses[i]);
+    if (problem.sink) mass = mass + exp2(min(*problem.sink - peaks[i], 100.0F));
     factors.push_back(
         select(queries[i] < problem.band.queries, 1.0F / (mass * (1 - problem.dropout)), 0.0F));
     if (!problem.log_sums) continue;

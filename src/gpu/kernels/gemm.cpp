@@ -2,6 +2,7 @@
 
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/search.h"
 #include "gpu/kernels/tile_scale.h"
 #include "gpu/kernels/work.h"
 #include "ops/matmul.h"
@@ -9,33 +10,94 @@
 namespace weft::gpu {
 namespace {
 
-/// With `partials` [splits, batch · m · n], the sums go there instead of through the epilogue.
-void gemm_kernel(Kernel& k, const Task& task, const Product& product, const GemmTiling& tiling,
-                 const View& partials) {
+/// The block of the result and the range of k that a workgroup has.
+struct Share {
+  Operand a, b;
+  U32 batch, split;
+  U32 row, row_end, column;
+  U32 k_begin, k_end;
+};
+
+Share launch_blocks(Kernel& k, const Product& product, const GemmTiling& tiling) {
   const bool batched = product.batch > 1;
   const Rows rows = batched ? k.rows(product.batch) : k.rows(product.m, tiling.m);
   const std::int64_t down = ceil_div<std::int64_t>(batched ? product.m : rows.count(), tiling.m);
   const std::int64_t across = ceil_div<std::int64_t>(product.n, tiling.n);
   const U32 group = k.launch(down * across * tiling.splits * (batched ? rows.count() : 1),
                              tiling.threads(k.device()));
-
   // Neighbouring workgroups run along the shorter side, so that the larger operand is read from
   // memory once while the smaller one stays in the cache.
   const U32 block = group % (down * across);
-  const U32 block_row = down < across ? block % down : block / across;
-  const U32 block_column = down < across ? block / down : block % across;
+  const U32 row =
+      (down < across ? block % down : block / across) * tiling.m + (batched ? 0 : rows.begin);
+  const U32 column = (down < across ? block / down : block % across) * tiling.n;
   const U32 split = group / (down * across) % tiling.splits;
   const U32 batch = batched ? group / (down * across * tiling.splits) + rows.begin : U32(0);
+
+  if (product.experts) {
+    // An expert's weights have the sum over its own pairs as their gradient.
+    const Operand starts = k.operand("starts", product.experts->selection);
+    const U32 end = min(starts.load_bits(batch + 1), product.k);
+    return {k.operand("a", product.a).transposed().with_rows_below(end).transposed(),
+            k.operand("b", product.b).with_rows_below(end),
+            batch,
+            split,
+            row,
+            product.m,
+            column,
+            starts.load_bits(batch),
+            end};
+  }
   const std::int64_t depth =
       round_up<std::int64_t>(ceil_div<std::int64_t>(product.k, tiling.splits), tiling.k);
+  return {k.operand("a", product.a, Reach::OwnRows).within(product.batch_axes, batch),
+          k.operand("b", product.b, batched ? Reach::OwnRows : Reach::Whole)
+              .within(product.batch_axes, batch),
+          batch,
+          split,
+          row,
+          product.m,
+          column,
+          split * depth,
+          min(split * depth + depth, product.k)};
+}
 
-  const Operand a = k.operand("a", product.a, Reach::OwnRows).within(product.batch_axes, batch);
-  const Operand b = k.operand("b", product.b, batched ? Reach::OwnRows : Reach::Whole)
-                        .within(product.batch_axes, batch);
+/// For the rows of sorted pairs, where a block must lie within one expert's. Giving expert e the
+/// blocks from starts[e] / tiling.m + e on leaves each enough, and needs no running sum. A
+/// workgroup finds its expert by bisection, and ends at once if that has no rows for it.
+Share launch_expert_blocks(Kernel& k, const Product& product, const GemmTiling& tiling) {
+  const Product::Experts& experts = *product.experts;
+  const std::int64_t down = (product.m / tiling.m) + experts.count;
+  const std::int64_t across = ceil_div<std::int64_t>(product.n, tiling.n);
+  const U32 group = k.launch(down * across, tiling.threads(k.device()));
+  const Operand starts = k.operand("starts", experts.selection);
+  const auto first_block = [&](U32 expert) { return starts.load_bits(expert) / tiling.m + expert; };
+  const U32 block = group / across;
+  const U32 expert =
+      partition_point(experts.count - 1, [&](U32 i) { return first_block(i + 1) <= block; });
+  const U32 row = starts.load_bits(expert) + (block - first_block(expert)) * tiling.m;
+  const U32 end = min(starts.load_bits(expert + 1), product.m);
+  when(row >= end, [] { emit(Code::Return, {}); });
+  return {k.operand("a", product.a).with_rows_below(end),
+          k.operand("b", experts.matrices)[expert],
+          0,
+          0,
+          row,
+          end,
+          group % across * tiling.n,
+          0,
+          product.k};
+}
+
+/// With `partials` [splits, batch · m · n], the sums go there instead of through the epilogue.
+void gemm_kernel(Kernel& k, const Task& task, const Product& product, const GemmTiling& tiling,
+                 const View& partials) {
+  const bool groups_rows = product.experts && product.experts->matrices.exists();
+  const Share share = (groups_rows ? launch_expert_blocks : launch_blocks)(k, product, tiling);
   std::optional<FormulaCode> epilogue;
   std::optional<Operand> partial;
   if (partials.exists()) {
-    partial = k.operand("partials", partials)[split];
+    partial = k.operand("partials", partials)[share.split];
   } else {
     epilogue.emplace(k, *task.epilogue);
   }
@@ -51,8 +113,8 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
   const auto write = [&](U32 row, U32 column, F32 sums) {
     const int lanes = lanes_for(product.n);
     for (int i = 0; i < 4; i += lanes) {
-      when(row < product.m && column + i < product.n, [&] {
-        const U32 index = (batch * product.m + assume_below(row, product.m)) * product.n +
+      when(row < share.row_end && column + i < product.n, [&] {
+        const U32 index = (share.batch * product.m + assume_below(row, product.m)) * product.n +
                           assume_below(column + i, product.n);
         const F32 value = (lanes == 4 ? sums : sums[i]) * units_at(row, column + i, lanes);
         partial ? partial->store(index, value) : epilogue->finish(index, value);
@@ -60,17 +122,17 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
     }
   };
   const auto prepare_write = [&](U32 row, U32 column) {
-    if (!epilogue || product.m % tiling.m != 0 || product.n % tiling.n != 0) return;
+    if (!epilogue || groups_rows || product.m % tiling.m != 0 || product.n % tiling.n != 0) return;
     prefetch([&] { (void)units_at(row, column, 4); });
-    epilogue->prefetch((batch * product.m + row) * product.n + column, 4);
+    epilogue->prefetch((share.batch * product.m + row) * product.n + column, 4);
   };
   const GemmBlock work{product,
-                       product.a_rounding ? a : a.transposed(),
-                       b,
-                       (block_row * tiling.m + (batched ? 0 : rows.begin)).named("row"),
-                       (block_column * tiling.n).named("column"),
-                       split * depth,
-                       min(split * depth + depth, product.k),
+                       product.a_rounding ? share.a : share.a.transposed(),
+                       share.b,
+                       share.row.named("row"),
+                       share.column.named("column"),
+                       share.k_begin,
+                       share.k_end,
                        write,
                        prepare_write};
   if (needs_leeway(tiling.method)) {
@@ -117,36 +179,17 @@ void scale_operands(Lowering& lowering, Product& product) {
       half_of(tiles_for(lowering.device(), DType::BF16)) == DType::BF16) {
     return;
   }
-  if (is_worth_scaling(product.a, product.n)) {
+  if (product.batch == 1 && is_worth_scaling(product.a, product.n)) {
     const ScaledRows a = scale_rows(lowering, product.a);
     product.a = a.halves;
     product.a_units = a.units;
   }
-  if (!product.packing && is_worth_scaling(product.b.transposed(0, 1), product.m)) {
+  if (!product.packing && !product.experts &&
+      is_worth_scaling(product.b.transposed(0, 1), product.m)) {
     const ScaledRows b = scale_rows(lowering, product.b.transposed(0, 1));
     product.b = b.halves.transposed(0, 1);
     product.b_units = b.units;
   }
-}
-
-const ops::Packing* packing_in(const graph::Op& op) {
-  if (const auto* product = op.as<ops::PackedMatmul>()) return &product->packing;
-  const auto* gradient = op.as<ops::PackedMatmulGradient>();
-  return gradient ? &gradient->packing : nullptr;
-}
-
-bool is_long(const compiler::Formula& epilogue) {
-  using ops::Scalar;
-  return std::ranges::any_of(epilogue.terms, [](const compiler::Term& term) {
-    constexpr std::array kLong{Scalar::Gelu,      Scalar::GeluSlope, Scalar::Silu,
-                               Scalar::SiluSlope, Scalar::Erf,       Scalar::Hash};
-    return term.kind == compiler::Term::Kind::Apply && std::ranges::count(kLong, term.function) > 0;
-  });
-}
-
-ops::Leeway leeway_in(const graph::Op& op) {
-  const ops::Packing* packing = packing_in(op);
-  return packing ? packing->leeway : op.as<ops::Matmul>()->leeway;
 }
 
 void round_operands(Lowering& lowering, Product& product, Method method) {
@@ -178,7 +221,7 @@ std::vector<Product> parts_of(const Product& product, Method method) {
 bool has_spare_bindings(const Task& task, const Capabilities& device) {
   const auto loads =
       std::ranges::count(task.epilogue->terms, compiler::Term::Kind::Load, &compiler::Term::kind);
-  return loads + std::ssize(task.epilogue->stores) + 4 <= device.bindings;
+  return loads + std::ssize(task.epilogue->stores) + std::ssize(task.inputs) + 2 <= device.bindings;
 }
 
 void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
@@ -209,35 +252,6 @@ void lower_tiled(Lowering& lowering, const Task& task, const Product& product,
 
 }  // namespace
 
-Product::Product(const Task& task)
-    : a(task.inputs[0]),
-      b(task.inputs[1]),
-      packing(packing_in(*task.op)),
-      packed_along_n(task.op->as<ops::PackedMatmulGradient>() != nullptr),
-      leeway(leeway_in(*task.op)),
-      has_long_epilogue(task.epilogue && is_long(*task.epilogue)),
-      batch_axes(static_cast<int>(a.shape.size()) - 2),
-      batch(element_count({a.shape.begin(), a.shape.begin() + batch_axes})),
-      m(a.shape[batch_axes]),
-      n(task.outputs[0].shape.back()),
-      k(a.shape.back()) {}
-
-double Product::flops() const {
-  return 2.0 * static_cast<double>(batch * m) * static_cast<double>(n * k);
-}
-
-std::string Product::describe_operands() const {
-  const auto operand = [](const View& view) {
-    return concat(view.dtype, view.strides.back() == 1 ? "" : "ᵀ");
-  };
-  return concat(operand(a), "·", packing ? packing->name : operand(b),
-                packed_along_n ? " by rows" : "");
-}
-
-std::string Product::describe() const {
-  return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", describe_operands());
-}
-
 void lower_gemm(Lowering& lowering, const Task& task) {
   Product product(task);
   // Rounded operands cannot share a binding with the epilogue's, as the task's own might.
@@ -250,11 +264,13 @@ void lower_gemm(Lowering& lowering, const Task& task) {
                       : concat(product.b.dtype);
   const bool has_few_rows = product.m <= 64;
   const bool is_narrow = product.n * product.k < 1 << 22;
-  Choice choice{.problem = concat("gemm ", product.describe(), leeway),
-                .kind = concat("gemm of ", has_few_rows ? "few " : "", product.a.dtype, " and ",
-                               is_narrow ? "small " : "", operands, leeway),
-                .work = product.flops(),
-                .streams = has_few_rows};
+  Choice choice{
+      .problem = concat("gemm ", product.describe(), leeway),
+      .kind = concat("gemm of ", product.experts ? "grouped " : "", has_few_rows ? "few " : "",
+                     product.a.dtype, " and ", is_narrow ? "small " : "", operands, leeway),
+      .work = product.flops(),
+      .streams = has_few_rows,
+      .typical_inputs = [&] { return product.typical_inputs(); }};
   for (const GemmTiling& tiling : gemm_tilings(product, lowering.device())) {
     choice.variants.push_back({tiling.describe(), tiling.method, [&, tiling](Lowering& into) {
                                  lower_tiled(into, task, product, tiling);

@@ -7,6 +7,7 @@
 
 #include "gpu/kernels/lowering.h"
 #include "gpu/kernels/rounding.h"
+#include "ops/experts.h"
 #include "ops/packed.h"
 
 // A GEMM has three layers. The global one (gemm.cpp) places a workgroup on a block of the result
@@ -25,7 +26,20 @@ struct Product {
   /// The sizes too.
   [[nodiscard]] std::string describe() const;
 
+  /// The selection of experts to time it with, if it has one.
+  [[nodiscard]] std::vector<Choice::Input> typical_inputs() const;
+
+  /// With experts, b is the first one's matrix. A gathered product has a batch of pairs with one
+  /// row each, and the gradient of the weights a batch of experts, which share k.
+  struct Experts {
+    ops::ExpertProduct::Kind kind;
+    View selection;
+    View matrices{};  ///< Those of all experts, each laid out as b is.
+    std::int64_t count = 0;
+  };
+
   View a, b;
+  std::optional<Experts> experts;
   const ops::Packing* packing;  ///< If there is one, b is [n, words] or [k, words].
   bool packed_along_n;          ///< Whether it is the second, as in a gradient.
   ops::Leeway leeway;

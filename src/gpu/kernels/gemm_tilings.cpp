@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "gpu/kernels/gemm.h"
+#include "gpu/kernels/work.h"
 
 namespace weft::gpu {
 namespace {
@@ -78,9 +79,49 @@ GemmTiling leanest_tiling(const Product& product, Method method,
   return tiling;
 }
 
+/// An expert's rows start anywhere, so only their elements can be loaded several at once. A rounded
+/// copy of all experts' weights would be too large.
+bool suits_experts(Method method, const Product& product) {
+  const auto has_rows = [](const View& view) {
+    return view.strides[1] == 1 && view.strides[0] > 1;
+  };
+  if (!product.experts->matrices.exists()) {
+    return method == Method::Tiles && has_rows(product.a.transposed(0, 1)) && has_rows(product.b);
+  }
+  if (method == Method::Tiles) return has_rows(product.a);
+  return method == Method::Bytes && product.packing && !product.packed_along_n;
+}
+
+/// Blocks about as tall as an expert's share of the rows. A taller one multiplies padding, and a
+/// shorter one decodes the weights again.
+std::vector<GemmTiling> expert_tilings(const Product& product, Method method,
+                                       const std::optional<MatrixShape>& shape) {
+  const int share = power_of_two(ceil_div(product.m, product.experts->count), 64);
+  std::vector<GemmTiling> tilings;
+  for (const int wanted : {2 * share, share}) {
+    const int rows = std::max(wanted, method == Method::Floats ? 32 : 16);
+    if (shape) {
+      const int part = std::min(rows, 4 * shape->m);
+      const int depth = round_up(4 * shape->k, quant::kUnit);
+      tilings.push_back({rows, 8 * shape->n, depth, part, 2 * shape->n});
+      tilings.push_back({rows, 4 * shape->n, depth, part, shape->n});
+      tilings.push_back(
+          {rows, 8 * shape->n, round_up(2 * shape->k, quant::kUnit), part, 2 * shape->n});
+    } else if (method == Method::Bytes) {
+      tilings.push_back({rows, 64, 64, std::min(rows / 8, 8), 4});
+      tilings.push_back({rows, 128, 64, std::min(rows / 4, 8), 4});
+    } else {
+      tilings.push_back({rows, product.n > 32 ? 64 : 32, product.packing ? quant::kUnit : 16,
+                         rows > 32 ? 8 : 4, 4});
+    }
+  }
+  return tilings;
+}
+
 bool can_use(Method method, const Product& product, const Capabilities& device) {
   if (!offers(device, method)) return false;
   if (method == Method::Floats) return true;
+  if (product.experts && !suits_experts(method, product)) return false;
   if (method == Method::Tiles) {
     return is_half(product.a.dtype) && (product.packing || product.b.dtype == product.a.dtype);
   }
@@ -202,14 +243,16 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   const std::optional<MatrixShape> shape = tile_shape(device, method);
   std::vector<int> unit_counts(kGuessedUnits.begin(), kGuessedUnits.end());
   if (device.compute_units > 0) unit_counts = {device.compute_units};
-  if (!needs_leeway(method)) {
+  if (!needs_leeway(method) && !product.experts) {
     const std::optional<GemmTiling> few_rows =
         few_rows_tiling(product, device, shape, unit_counts.back());
     if (few_rows && fits(*few_rows, product, device)) return {*few_rows};
   }
 
   std::vector<GemmTiling> bases;
-  if (shape) {
+  if (product.experts && product.experts->matrices.exists()) {
+    bases = expert_tilings(product, method, shape);
+  } else if (shape) {
     bases = matrix_tilings(product, method, device);
   } else {
     bases = needs_leeway(method) ? rounded_tilings(product, method) : float_tilings(product);
@@ -223,13 +266,14 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   std::vector<GemmTiling> tilings;
   for (const GemmTiling& base : bases) {
     for (const int units : unit_counts) {
-      const GemmTiling tiling = with_best_splits(product, base, units);
+      const GemmTiling tiling = product.experts ? base : with_best_splits(product, base, units);
       const auto is_same = [&](const GemmTiling& other) {
         return other.describe() == tiling.describe();
       };
       if (std::ranges::none_of(tilings, is_same)) tilings.push_back(tiling);
     }
   }
+  if (product.experts) return tilings;
   std::stable_sort(tilings.begin(), tilings.end(), [&](const GemmTiling& a, const GemmTiling& b) {
     return estimate(product, a, unit_counts[0]) < estimate(product, b, unit_counts[0]);
   });

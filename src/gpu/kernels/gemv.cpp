@@ -13,13 +13,20 @@ namespace {
 class LeftRows {
  public:
   LeftRows(Kernel& k, const Task& task, const Product& product, U32 batch)
-      : product_(product), batch_(batch) {
+      : product_(product),
+        batch_(product.experts ? batch / (product.batch / product.a.shape[0]) : batch) {
+    const Reach reach = product.experts ? Reach::Whole : Reach::OwnRows;
     if (task.prologue) {
-      prologue_.emplace(k, *task.prologue);
+      prologue_.emplace(k, *task.prologue, reach);
       return;
     }
-    x_ = k.operand("x", product.a, Reach::OwnRows).within(product.batch_axes, batch);
+    // The row that serves a pair is a matrix of its own.
+    x_ =
+        product.experts
+            ? k.operand("x", product.a.reshaped({product.a.shape[0], 1, product.k}).value())[batch_]
+            : k.operand("x", product.a, reach).within(product.batch_axes, batch);
     if (!task.norm) return;
+    spec_ = task.norm->spec;
     gain_ = k.operand("gain", task.norm->gain);
     if (task.norm->bias.exists()) bias_ = k.operand("bias", task.norm->bias);
     const Team everyone{thread_count()};
@@ -38,7 +45,7 @@ class LeftRows {
     if (prologue_) return compute(row, column);
     const F32 x = (*x_)[row].load(column, 4);
     if (!gain_) return x;
-    const F32 scaled = norms_[row](x) * gain_->load(column, 4);
+    const F32 scaled = norms_[row](x) * whole_gain(gain_->load(column, 4), spec_);
     return bias_ ? scaled + bias_->load(column, 4) : scaled;
   }
 
@@ -58,6 +65,7 @@ class LeftRows {
   U32 batch_;
   std::optional<FormulaCode> prologue_;
   std::optional<Operand> x_, gain_, bias_;
+  ops::NormSpec spec_;
   std::vector<RowNorm> norms_;
 };
 
@@ -185,7 +193,10 @@ void gemv_kernel(Kernel& k, const Task& task, const Product& product, const Gemv
   const U32 batch = group / groups + batches.begin;
   const U32 first_output = group % groups * per_group + thread() / team.size * plan.outputs;
   const Operand weights =
-      k.operand("weights", product.b, Reach::OwnRows).within(product.batch_axes, batch);
+      product.experts
+          ? k.operand("weights", product.experts->matrices,
+                      Reach::Sparse)[k.operand("ids", product.experts->selection).load_bits(batch)]
+          : k.operand("weights", product.b, Reach::OwnRows).within(product.batch_axes, batch);
   const FormulaCode epilogue(k, *task.epilogue);
   const auto runs_at = [&](U32 first, U32 step) {
     const U32 depth = first + (team.member() + step * team.size) * plan.run;
@@ -259,7 +270,8 @@ void lower_gemv(Lowering& lowering, const Task& task) {
   Choice choice{.problem = concat(name, ops::describe(product.leeway)),
                 .kind = concat("gemv", ops::describe(product.leeway)),
                 .work = 64 * static_cast<double>(product.batch * product.n * product.k),
-                .streams = true};
+                .streams = true,
+                .typical_inputs = [&] { return product.typical_inputs(); }};
   for (const GemvPlan& plan : gemv_plans(product, lowering.device())) {
     choice.variants.push_back({plan.describe(), plan.method, [&, plan](Lowering& into) {
                                  into.add(concat(name, plan.method == Method::Bytes ? " int8" : "",

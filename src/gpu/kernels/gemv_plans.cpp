@@ -90,7 +90,7 @@ std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& dev
   // Few columns need a team each. Deep ones share x among more threads.
   std::array sizes{Sizes{256, 32, 2, 2}, Sizes{512, 32, 1, 4}, Sizes{256, 32, 4, 1},
                    Sizes{1024, 64, 2, 2}};
-  if (product.n * 32 < kBusyThreads) std::swap(sizes[0], sizes[1]);
+  if (product.batch * product.n * 32 < kBusyThreads) std::swap(sizes[0], sizes[1]);
   for (const Sizes& size : sizes) add(Method::Bytes, size);
   return plans;
 }

@@ -10,7 +10,11 @@ namespace weft::gpu {
 /// A norm keeps its row in the registers of one workgroup.
 inline constexpr std::int64_t kWidestNorm = 16384;
 /// Attention keeps a head in the registers of a few threads.
-inline constexpr std::int64_t kWidestHead = 256;
+inline constexpr std::int64_t kWidestHead = 512;
+/// The router keeps the logits of all experts in shared memory.
+inline constexpr std::int64_t kMostExperts = 2048;
+/// A short convolution keeps the inputs of its taps in registers.
+inline constexpr std::int64_t kMostTaps = 8;
 /// Up to this many rows, a product is bound by reading its right operand, and is done as a GEMV.
 inline constexpr std::int64_t kMostGemvRows = 8;
 
@@ -34,6 +38,10 @@ void lower_norm_gradient(Lowering& lowering, const Task& task);
 void lower_attention(Lowering& lowering, const Task& task);
 void lower_attention_gradient(Lowering& lowering, const Task& task);
 void lower_cached_attention(Lowering& lowering, const Task& task);
+void lower_route(Lowering& lowering, const Task& task);
+void lower_group_by_expert(Lowering& lowering, const Task& task);
+void lower_delta_rule(Lowering& lowering, const Task& task);
+void lower_continued_convolution(Lowering& lowering, const Task& task);
 void lower_cross_entropy(Lowering& lowering, const Task& task);
 void lower_sample(Lowering& lowering, const Task& task);
 

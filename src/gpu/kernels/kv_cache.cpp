@@ -9,7 +9,10 @@ CachedProblem::CachedProblem(const Task& task)
       cache(task.inputs[3]),
       spans(task.inputs[4]),
       blocks(task.inputs[5]),
-      rotation(task.inputs.size() > ops::CachedAttention::kRotation ? task.inputs.back() : View{}),
+      rotation(task.op->as<ops::CachedAttention>()->rotates(task.inputs.size())
+                   ? task.inputs[ops::CachedAttention::kRotation]
+                   : View{}),
+      sinks(task.op->as<ops::CachedAttention>()->has_sinks ? task.inputs.back() : View{}),
       scale(task.op->as<ops::CachedAttention>()->scale),
       window(std::min(task.op->as<ops::CachedAttention>()->window, capacity())) {}
 

@@ -27,7 +27,7 @@ struct CachedProblem {
   /// A choice that is timed on a cache that is three quarters full.
   [[nodiscard]] Choice choice(const std::string& name) const;
 
-  View q, k, v, cache, spans, blocks, rotation;
+  View q, k, v, cache, spans, blocks, rotation, sinks;
   float scale;
   std::int64_t window;
 };
@@ -48,6 +48,11 @@ class Sequence {
   Operand cache_;
   Operand blocks_;
 };
+
+/// A head's sink in units of log 2, as scores are.
+[[nodiscard]] inline F32 sink_of(Kernel& k, const CachedProblem& problem, U32 head) {
+  return k.operand("sinks", problem.sinks).load(head) * kLog2E;
+}
 
 /// For one new token in each sequence.
 void lower_decode_attention(Lowering& lowering, const CachedProblem& problem, View result);

@@ -5,6 +5,8 @@
 
 #include "gpu/kernels/kernels.h"
 #include "ops/attention.h"
+#include "ops/delta_rule.h"
+#include "ops/experts.h"
 #include "ops/indexing.h"
 #include "ops/loss.h"
 #include "ops/matmul.h"
@@ -12,53 +14,104 @@
 #include "ops/rows.h"
 #include "ops/sample.h"
 #include "ops/scan.h"
+#include "ops/short_convolution.h"
 #include "ops/sort.h"
 
 namespace weft::gpu {
 namespace {
 
-bool is_product(const graph::Op& op) { return op.as<ops::Matmul>() || op.as<ops::PackedMatmul>(); }
+using Types = std::vector<graph::Type>;
 
-bool has_few_rows(const Task& matmul) {
-  const Shape& a = matmul.inputs[0].shape;
-  return a[a.size() - 2] <= kMostGemvRows;
-}
+bool has_few_rows(const Task& matmul) { return matmul.inputs[0].shape.end()[-2] <= kMostGemvRows; }
 
 bool is_f64_product(const Task& matmul) { return matmul.inputs[0].dtype == DType::F64; }
-
-/// The other kernels compute in f32, so their ops take their composite in f64.
-bool handles_f64(const graph::Op& op) {
-  return op.as<ops::Matmul>() || op.as<ops::Reduce>() || op.as<ops::TakeRows>() ||
-         op.as<ops::SumRows>() || op.as<ops::Gather>() || op.as<ops::FindLast>() ||
-         op.as<ops::Scan>() || op.as<ops::ArgSort>();
-}
 
 void lower_matmul(Lowering& lowering, const Task& task) {
   if (is_f64_product(task)) return lower_gemm_f64(lowering, task);
   (has_few_rows(task) ? lower_gemv : lower_gemm)(lowering, task);
 }
 
-using Lower = void (*)(Lowering&, const Task&);
+void lower_expert_product(Lowering& lowering, const Task& task) {
+  const bool is_gathered =
+      task.op->as<ops::ExpertProduct>()->kind == ops::ExpertProduct::Kind::Gathered;
+  (is_gathered ? lower_gemv : lower_gemm)(lowering, task);
+}
 
-Lower find_kernel(const graph::Op& op) {
-  if (is_product(op)) return lower_matmul;
-  if (op.as<ops::PackedMatmulGradient>()) return lower_gemm;
-  if (op.as<ops::Unpack>()) return lower_unpack;
-  if (op.as<ops::Reduce>()) return lower_reduce;
-  if (op.as<ops::TakeRows>()) return lower_take_rows;
-  if (op.as<ops::SumRows>()) return lower_sum_rows;
-  if (op.as<ops::Gather>()) return lower_gather;
-  if (op.as<ops::FindLast>()) return lower_find_last;
-  if (op.as<ops::Scan>()) return lower_scan;
-  if (op.as<ops::ArgSort>()) return lower_arg_sort;
-  if (op.as<ops::Norm>()) return lower_norm;
-  if (op.as<ops::NormGradient>()) return lower_norm_gradient;
-  if (op.as<ops::Attention>()) return lower_attention;
-  if (op.as<ops::AttentionGradient>()) return lower_attention_gradient;
-  if (op.as<ops::CachedAttention>()) return lower_cached_attention;
-  if (op.as<ops::CrossEntropy>()) return lower_cross_entropy;
-  if (op.as<ops::Sample>()) return lower_sample;
+/// Its sort is quadratic, which only wide rows pay for.
+bool serves_sum_rows(const graph::Op& op, const Types& inputs, const Capabilities& /*device*/) {
+  const Shape& updates = inputs[1].shape;
+  return !op.as<ops::SumRows>()->suits_product(inputs[1]) &&
+         updates[0] <= std::max<std::int64_t>(2048, 128 * updates[1]);
+}
+
+/// Only the kernel for one token rotates, and it does so four pairs at a time.
+bool serves_cached_attention(const graph::Op& op, const Types& inputs, const Capabilities& device) {
+  const Shape& q = inputs[0].shape;
+  if (!op.as<ops::CachedAttention>()->rotates(inputs.size())) return q[3] <= kWidestHead;
+  return q[3] <= kWidestHead && q[1] == 1 && q[3] % 4 == 0 &&
+         inputs[ops::CachedAttention::kRotation].shape[3] % 4 == 0 &&
+         std::ssize(inputs) < device.bindings;
+}
+
+/// Serves inputs of which the one at `Input` has a last extent of at most `Most`.
+template <std::int64_t Most, int Input = 0>
+bool serves_up_to(const graph::Op& /*op*/, const Types& inputs, const Capabilities& /*device*/) {
+  return inputs[Input].shape.back() <= Most;
+}
+
+enum Trait : std::uint8_t {
+  Epilogue = 1,  ///< Its kernel applies one.
+  Doubles = 2,   ///< It handles f64. The other kernels compute in f32.
+  Choices = 4,   ///< Lowering it may offer a `Choice`.
+  Attends = 8,   ///< It needs the layout of the matrix unit's tiles.
+};
+
+struct Entry {
+  const std::type_info& op;
+  void (*lower)(Lowering&, const Task&);
+  int traits = 0;
+  /// If set, other inputs take the op's composite.
+  bool (*serves)(const graph::Op&, const Types&, const Capabilities&) = nullptr;
+};
+
+const Entry* find_entry(const graph::Op& op) {
+  static const auto entries = std::to_array<Entry>({
+      {typeid(ops::Matmul), lower_matmul, Epilogue | Doubles | Choices},
+      {typeid(ops::PackedMatmul), lower_matmul, Epilogue | Choices},
+      {typeid(ops::PackedMatmulGradient), lower_gemm, Epilogue | Choices},
+      {typeid(ops::ExpertProduct), lower_expert_product, Epilogue | Choices},
+      {typeid(ops::Route), lower_route, 0, serves_up_to<kMostExperts>},
+      {typeid(ops::GroupByExpert), lower_group_by_expert},
+      {typeid(ops::Unpack), lower_unpack, Epilogue},
+      {typeid(ops::Reduce), lower_reduce, Doubles},
+      {typeid(ops::TakeRows), lower_take_rows, Epilogue | Doubles},
+      {typeid(ops::SumRows), lower_sum_rows, Epilogue | Doubles, serves_sum_rows},
+      {typeid(ops::Gather), lower_gather, Epilogue | Doubles},
+      {typeid(ops::FindLast), lower_find_last, Doubles},
+      {typeid(ops::Scan), lower_scan, Doubles},
+      {typeid(ops::ArgSort), lower_arg_sort, Doubles},
+      {typeid(ops::Norm), lower_norm, Epilogue, serves_up_to<kWidestNorm>},
+      {typeid(ops::NormGradient), lower_norm_gradient, Epilogue, serves_up_to<kWidestNorm>},
+      {typeid(ops::Attention), lower_attention, Choices | Attends, serves_up_to<kWidestHead>},
+      {typeid(ops::AttentionGradient), lower_attention_gradient, Choices | Attends,
+       serves_up_to<kWidestHead>},
+      {typeid(ops::CachedAttention), lower_cached_attention, Choices | Attends,
+       serves_cached_attention},
+      {typeid(ops::DeltaRule), lower_delta_rule, Choices, serves_up_to<kWidestHead>},
+      {typeid(ops::ContinuedConvolution), lower_continued_convolution, Epilogue,
+       serves_up_to<kMostTaps, 1>},
+      {typeid(ops::CrossEntropy), lower_cross_entropy},
+      {typeid(ops::Sample), lower_sample},
+  });
+  for (const Entry& entry : entries) {
+    if (entry.op == typeid(op)) return &entry;
+  }
   return nullptr;
+}
+
+bool has_trait(const graph::Op* op, Trait trait) {
+  const Entry* entry = op ? find_entry(*op) : nullptr;
+  return entry && (entry->traits & trait) != 0;
 }
 
 }  // namespace
@@ -82,7 +135,9 @@ void Lowering::add(const std::string& name, const Cost& cost, const Kernel::Func
     step->flops = cost.flops * launch.share;
     step->work = work_of(launch);
     step->bytes = launch.bytes;
-    for (const Binding& binding : launch.bindings) step->slots.push_back(binding.slot);
+    for (const Binding& binding : launch.bindings) {
+      if (binding.slot != kConstantsSlot) step->slots.push_back(binding.slot);
+    }
     launch.shader.variant = variant_;
     step->launch = std::move(launch);
     kernels_.push_back(step);
@@ -99,43 +154,25 @@ void Lowering::add(const Variant& variant) {
   variant_.clear();
 }
 
-bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
-  const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
-  if (!handles_f64(op) && std::any_of(inputs.begin(), inputs.end(), is_f64)) return false;
-  if (op.as<ops::CachedAttention>() && inputs.size() > ops::CachedAttention::kRotation) {
-    // Only the kernel for one token rotates, and it does so four pairs at a time.
-    if (inputs[0].shape[1] != 1 || inputs[0].shape[3] % 8 != 0) return false;
-  }
-  if (const auto* sum = op.as<ops::SumRows>()) {
-    // Its sort is quadratic, which only wide rows pay for.
-    const Shape& updates = inputs[1].shape;
-    return !sum->suits_product(inputs[1]) &&
-           updates[0] <= std::max<std::int64_t>(2048, 128 * updates[1]);
-  }
-  if (op.as<ops::Norm>() || op.as<ops::NormGradient>()) return inputs[0].shape[1] <= kWidestNorm;
-  if (op.as<ops::Attention>() || op.as<ops::AttentionGradient>() || op.as<ops::CachedAttention>()) {
-    return inputs[0].shape[3] <= kWidestHead;
-  }
-  return find_kernel(op) != nullptr;
+bool has_kernel(const graph::Op& op, const Types& inputs, const Capabilities& device) {
+  const Entry* entry = find_entry(op);
+  const bool has_doubles = std::ranges::count(inputs, DType::F64, &graph::Type::dtype) > 0;
+  return entry && (!has_doubles || has_trait(&op, Doubles)) &&
+         (!entry->serves || entry->serves(op, inputs, device));
 }
 
-bool takes_epilogue(const graph::Op& op) {
-  return is_product(op) || op.as<ops::PackedMatmulGradient>() || op.as<ops::Unpack>() ||
-         op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::Gather>() ||
-         op.as<ops::Norm>() || op.as<ops::NormGradient>();
-}
+bool takes_epilogue(const graph::Op& op) { return has_trait(&op, Epilogue); }
 
 bool has_choices(const Task& task) {
-  if (!task.op) return false;
-  if (task.op->as<ops::Matmul>()) return !has_few_rows(task) && !is_f64_product(task);
-  return task.op->as<ops::PackedMatmul>() || task.op->as<ops::PackedMatmulGradient>() ||
-         task.op->as<ops::Attention>() || task.op->as<ops::AttentionGradient>() ||
-         task.op->as<ops::CachedAttention>();
+  if (task.op && task.op->as<ops::Matmul>()) return !has_few_rows(task) && !is_f64_product(task);
+  return has_trait(task.op.get(), Choices);
 }
+
+bool attends(const Task& task) { return has_trait(task.op.get(), Attends); }
 
 void lower(Lowering& lowering, const Task& task) {
   if (task.op) {
-    find_kernel (*task.op)(lowering, task);
+    find_entry(*task.op)->lower(lowering, task);
   } else {
     lower_map(lowering, *task.epilogue);
   }

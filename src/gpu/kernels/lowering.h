@@ -112,10 +112,13 @@ class Lowering {
 };
 
 /// Whether a kernel exists for an op; see `compiler::Target`.
-[[nodiscard]] bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs);
+[[nodiscard]] bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs,
+                              const Capabilities& device);
 [[nodiscard]] bool takes_epilogue(const graph::Op& op);
 /// Whether lowering the task may offer a `Choice`.
 [[nodiscard]] bool has_choices(const Task& task);
+/// Whether it needs a `TileLayout` to use the matrix unit.
+[[nodiscard]] bool attends(const Task& task);
 void lower(Lowering& lowering, const Task& task);
 
 }  // namespace weft::gpu

@@ -25,9 +25,10 @@ void norm_kernel(Kernel& k, const Task& task) {
   if (task.inputs.size() > 2) bias = k.operand("bias", task.inputs[2]);
   const FormulaCode epilogue(k, *task.epilogue);
 
-  const RowNorm normalize(x, task.op->as<ops::Norm>()->spec, team, lanes);
+  const ops::NormSpec& spec = task.op->as<ops::Norm>()->spec;
+  const RowNorm normalize(x, spec, team, lanes);
   for (const U32 column : own_columns(team, width, lanes)) {
-    const F32 y = normalize(x.load(column, lanes)) * gain.load(column, lanes);
+    const F32 y = normalize(x.load(column, lanes)) * whole_gain(gain.load(column, lanes), spec);
     finish_columns(epilogue, row, column, width, bias ? y + bias->load(column, lanes) : y);
   }
 }
@@ -67,7 +68,9 @@ void norm_gradient_kernel(Kernel& k, const Task& task, std::int64_t run,
     }
     const RowNorm normalize(x, spec, team, lanes);
     const auto n = [&](U32 column) { return normalize(x.load(column, lanes)); };
-    const auto g = [&](U32 column) { return gain.load(column, lanes) * dy.load(column, lanes); };
+    const auto g = [&](U32 column) {
+      return whole_gain(gain.load(column, lanes), spec) * dy.load(column, lanes);
+    };
 
     F32 moments = F32::zeros(2);
     for (std::size_t i = 0; i < columns.size(); ++i) {

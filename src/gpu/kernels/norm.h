@@ -8,6 +8,10 @@ namespace weft::gpu {
 /// are unrolled and equal loads are shared, so the row is read once and stays in registers.
 [[nodiscard]] std::vector<U32> own_columns(Team team, std::int64_t width, int lanes);
 
+[[nodiscard]] inline F32 whole_gain(F32 stored, const ops::NormSpec& spec) {
+  return spec.adds_one ? stored + 1.0F : stored;
+}
+
 /// The mean and the scale of a row that a team shares.
 struct RowNorm {
   F32 mean;

@@ -3,11 +3,13 @@
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/work.h"
+#include "quant/codebook.h"
 
 namespace weft::gpu {
 namespace {
 
 using quant::Format;
+using quant::Spacing;
 
 /// A plane's part of the four codes of a quad, a byte each, from bit `place` of the byte.
 U32 quad_at(const std::vector<U32>& plane, int bits, int quad, int place) {
@@ -36,10 +38,40 @@ F32 signed_byte_value(U32 word, int byte) { return byte_value(word ^ 0x80808080U
 
 /// The level in the lowest byte.
 U32 look_up_level(U32 code) {
-  const auto words = std::bit_cast<std::array<std::uint32_t, 4>>(quant::kLevels);
+  const auto words = std::bit_cast<std::array<std::uint32_t, 4>>(levels_table(Spacing::Iq4));
   const U32 word = select(code < 8, select(code < 4, U32(words[0]), U32(words[1])),
                           select(code < 12, U32(words[2]), U32(words[3])));
   return word >> (code % 4 * 8);
+}
+
+/// The four levels of E2M1 codes as bytes, each raised by 16. The magnitudes 0, 1, 2, 3, 4, 6, 8
+/// and 12 fit a nibble, so those of a whole word are worked out at once: a code above 4 gains its
+/// excess over 4 again, and 7 gains 2 more.
+U32 raised_e2m1(U32 word, int shift) {
+  const U32 excess = word & (((word >> 2) & 0x11111111U) * 3);
+  const U32 magnitudes = (word & 0x77777777U) + excess + (excess & (excess << 1) & 0x22222222U);
+  const U32 flips = ((word >> (shift + 3)) & 0x01010101U) * 15;
+  return (((magnitudes >> shift) & 0x0F0F0F0FU) ^ flips) + 0x10101010U - flips;
+}
+
+/// A unit of a type with a codebook, in the words that `fetch` gives for the rest of its format.
+std::vector<Expr> fetch_entries(quant::Codebook codebook, const Operand& row, U32 unit) {
+  const auto [begin, end] = words_of(codebook);
+  const Operand entries = Kernel::constants(begin, end);
+  const U32 first_half = unit / 8 * (block_bytes_of(codebook) / 2);
+  const quant::CodebookUnit decoded = quant::decode_unit(
+      codebook, unit % 8,
+      [&](U32 half) {
+        return (row.load_bits((first_half + half) / 2) >> ((first_half + half) % 2 * 16)) & 0xFFFFU;
+      },
+      [&](U32 word) { return entries.load_bits(word); });
+  std::vector<Expr> words;
+  for (const U32 levels : decoded.levels) words.push_back(levels ^ 0x80808080U);
+  words.insert(
+      words.end(),
+      {decoded.scales[0] | decoded.scales[1] << 8,
+       U32::from_bits(unpack_halves(decoded.block_scale)[0] * factor_of(codebook)), U32(0)});
+  return words;
 }
 
 }  // namespace
@@ -51,6 +83,7 @@ std::vector<Expr> PackedUnit::fetch(const ops::Packing& packing, const Operand& 
   const std::int64_t units = packing.width / quant::kUnit;
   const Operand row = whole_row.only_if(unit < units);
   unit = min(unit, units - 1);
+  if (format.codebook != quant::Codebook::None) return fetch_entries(format.codebook, row, unit);
 
   std::vector<Expr> words;
   for (const auto& [start, bits] :
@@ -64,8 +97,7 @@ std::vector<Expr> PackedUnit::fetch(const ops::Packing& packing, const Operand& 
   const U32 block = unit / format.block_units;
   const bool grouped = format.groups != Format::Groups::None;
   words.push_back(grouped ? row.load_bits(unit / 2 + planes.groups) : U32(0));
-  words.push_back(
-      row.load_bits((format.blocks == Format::Blocks::Half ? block / 2 : block) + planes.blocks));
+  words.push_back(row.load_bits(block / (4 / factor_bytes(format)) + planes.blocks));
   words.push_back(unit);
   return words;
 }
@@ -82,8 +114,10 @@ PackedUnit::PackedUnit(const Format& format, const std::vector<Expr>& fetched, i
 
   if (format.blocks == Format::Blocks::Half) block = block >> (unit / format.block_units % 2 * 16);
   const F32 halves = unpack_halves(block) * gain;
-  const F32 scale =
-      format.blocks == Format::Blocks::Float ? F32::from_bits(block) * gain : halves[0];
+  F32 scale = format.blocks == Format::Blocks::Float ? F32::from_bits(block) * gain : halves[0];
+  if (format.blocks == Format::Blocks::Exponent) {
+    scale = F32::from_bits(((block >> (unit % 4 * 8)) & 0xFFU) << 23) * (gain / 2);
+  }
   for (int half = 0; half < 2; ++half) {
     scales_[half] = scale;
     offsets_[half] = halves[1];
@@ -108,10 +142,16 @@ F32 PackedUnit::levels(int quad) const {
     bits += format_.high_bits;
     first = 0;
   }
+  if (format_.spacing == Spacing::E2m1) {
+    codes = biased_bytes(quad);
+    bits = 5;
+    first = 0;
+  }
   std::vector<F32> four(4);
   for (int i = 0; i < 4; ++i, first += 8) {
-    four[i] = format_.non_linear ? signed_byte_value(look_up_level((codes >> first) & 0xFU), 0)
-                                 : field_value(codes, first, bits, format_.zero);
+    four[i] = format_.spacing == Spacing::Iq4
+                  ? signed_byte_value(look_up_level((codes >> first) & 0xFU), 0)
+                  : field_value(codes, first, bits, zero_of(format_));
   }
   return F32::of(four);
 }
@@ -120,7 +160,8 @@ U32 PackedUnit::biased_bytes(int quad) const {
   if (format_.low_bits == 8) return low_[quad] ^ 0x80808080U;
   const U32 codes = quad_at(low_, format_.low_bits, quad, 0);
   if (!high_.empty()) return codes | quad_at(high_, format_.high_bits, quad, format_.low_bits);
-  if (!format_.non_linear) return codes;
+  if (format_.spacing == Spacing::Linear) return codes;
+  if (format_.spacing == Spacing::E2m1) return raised_e2m1(low_[quad / 2], quad % 2 * 4);
   U32 levels = 0;
   for (int shift = 0; shift < 32; shift += 8) {
     levels = levels | ((look_up_level((codes >> shift) & 0xFU) & 0xFFU) << shift);

@@ -30,13 +30,16 @@ class PackedUnit {
   /// The same but cheaper, with each level raised by `byte_bias(format)`.
   [[nodiscard]] U32 biased_bytes(int quad) const;
   [[nodiscard]] static int byte_bias(const quant::Format& format) {
-    return format.low_bits == 8 ? 0 : format.zero;
+    return format.low_bits == 8 ? 0 : zero_of(format);
   }
   [[nodiscard]] F32 scale(int half) const { return scales_[half]; }
   /// Only for a format that has offsets.
   [[nodiscard]] F32 offset(int half) const { return offsets_[half]; }
 
  private:
+  [[nodiscard]] static int zero_of(const quant::Format& format) {
+    return format.spacing == quant::Spacing::E2m1 ? 16 : format.zero;
+  }
   [[nodiscard]] F32 levels(int quad) const;
 
   quant::Format format_;

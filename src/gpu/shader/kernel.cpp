@@ -10,6 +10,8 @@
 namespace weft::gpu::shader {
 namespace {
 
+thread_local Kernel* current_kernel = nullptr;
+
 /// Vulkan checks neither limit, and what lies beyond them is undefined.
 void require_fit(const Module& module, const Capabilities& device) {
   int shared = 0;
@@ -102,6 +104,7 @@ std::vector<Launch> Kernel::build(const std::string& name, const Function& funct
 
 Kernel::Kernel(const Capabilities& device, Survey& survey, std::optional<Rows> part)
     : builder_(device), survey_(survey), part_(part) {
+  current_kernel = this;
   if (!part) return;
   launch_.share = static_cast<double>(part->count()) / static_cast<double>(survey.total);
   launch_.bindings = survey.bindings(*part, page_bytes(device));
@@ -113,6 +116,14 @@ Kernel::Kernel(const Capabilities& device, Survey& survey, std::optional<Rows> p
     builder_.add_memory(memory);
     launch_.shader.writable.push_back(memory.space != Memory::Space::ReadOnly);
   }
+}
+
+Kernel::~Kernel() { current_kernel = nullptr; }
+
+Operand Kernel::constants(std::int64_t begin, std::int64_t end) {
+  return current_kernel->operand(
+      "constants", compiler::View::dense(kConstantsSlot, DType::U32, {end}).sliced(0, begin, end),
+      Reach::Sparse);
 }
 
 Rows Kernel::rows(std::int64_t total, std::int64_t granule) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -32,6 +33,9 @@ struct Launch {
   double share = 1;  ///< Of the kernel's work.
   double bytes = 0;  ///< The least memory traffic.
 };
+
+/// A slot that no program has. The linker binds it to the codebooks of quantised weights.
+inline constexpr compiler::Slot kConstantsSlot = std::numeric_limits<compiler::Slot>::max();
 
 /// How much of an operand a dispatch touches.
 enum class Reach : std::uint8_t {
@@ -63,6 +67,13 @@ class Kernel {
   U32 launch(std::int64_t all_groups, int threads);
   /// The same tensor may be an input and an output.
   Operand operand(const std::string& name, const compiler::View& view, Reach reach = Reach::Whole);
+  /// The words from `begin` to `end` of `kConstantsSlot`, for the kernel that this thread is
+  /// building.
+  [[nodiscard]] static Operand constants(std::int64_t begin, std::int64_t end);
+
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel();
 
  private:
   struct Use {

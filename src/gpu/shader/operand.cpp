@@ -25,7 +25,8 @@ U32 address_of(const Shape& shape, const Shape& strides, U32 index) {
 }
 
 Operand Operand::at(int axis, U32 index) const {
-  Operand part = only_if(index < shape_[axis]);
+  Operand part = only_if(axis == cut_axis_ ? index < cut_ : index < shape_[axis]);
+  part.cut_axis_ = -1;
   part.start_ = start_ + min(index, shape_[axis] - 1) * strides_[axis];
   part.shape_.erase(part.shape_.begin() + axis);
   part.strides_.erase(part.strides_.begin() + axis);
@@ -47,6 +48,14 @@ Operand Operand::transposed() const {
   Operand result = *this;
   std::reverse(result.shape_.begin(), result.shape_.end());
   std::reverse(result.strides_.begin(), result.strides_.end());
+  if (cut_axis_ >= 0) result.cut_axis_ = 1 - cut_axis_;
+  return result;
+}
+
+Operand Operand::with_rows_below(U32 end) const {
+  Operand result = *this;
+  result.cut_axis_ = 0;
+  result.cut_ = min(end, shape_[0]);
   return result;
 }
 
@@ -105,7 +114,7 @@ std::vector<F32> Operand::load_run(U32 index, int count) const {
 std::vector<std::vector<F32>> Operand::load_patch(U32 row, int rows, U32 column,
                                                   int columns) const {
   std::vector<std::vector<F32>> patch(rows, std::vector<F32>(columns));
-  if (strides_[0] == 1 && strides_[1] != 1) {
+  if (cut_axis_ >= 0 ? cut_axis_ == 1 : strides_[0] == 1 && strides_[1] != 1) {
     const auto turned = transposed().load_patch(column, columns, row, rows);
     for (int i = 0; i < rows; ++i) {
       for (int j = 0; j < columns; ++j) patch[i][j] = turned[j][i];

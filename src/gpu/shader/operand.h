@@ -29,6 +29,9 @@ class Operand {
   [[nodiscard]] Operand transposed() const;
   /// The same tensor, but as if it were empty where `condition` is false.
   [[nodiscard]] Operand only_if(Bool condition) const;
+  /// A matrix whose rows from `end` on count as outside it. They are then reached by `at` and by
+  /// `load_patch` alone, one at a time, and so from any row.
+  [[nodiscard]] Operand with_rows_below(U32 end) const;
 
   /// The elements from a row-major `index`, which is a multiple of `lanes`.
   [[nodiscard]] Expr load_any(U32 index, int lanes = 1) const;
@@ -59,6 +62,8 @@ class Operand {
   Shape strides_;
   U32 start_;
   Bool valid_ = true;
+  int cut_axis_ = -1;  ///< The one that ends at `cut_`.
+  U32 cut_;
 };
 
 }  // namespace weft::gpu::shader

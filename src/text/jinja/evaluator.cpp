@@ -107,14 +107,12 @@ class Evaluator {
       case Kind::Break: return Flow::Break;
       case Kind::Continue: return Flow::Continue;
       case Kind::Scope: return run_within(statement.bodies[0], scope, out);
-      case Kind::Print:
-        out.append(to_text(value_of(statement.expressions[0], scope), budget_));
-        break;
-      case Kind::Set: assign(statement.names, value_to_set(statement, scope), scope); break;
+      case Kind::Print: out.append(to_text(value_of(statement, scope), budget_)); break;
+      case Kind::Set: assign(statement.names, value_of(statement, scope), scope); break;
       case Kind::SetAttribute:
         budget_.spend(statement.names[0].size());
         set(scope.find(statement.names[0], budget_).attributes(), statement.names[1],
-            value_to_set(statement, scope));
+            value_of(statement, scope));
         break;
       case Kind::Macro:
         if (&scope != &top_) unsupported("a macro within a loop or a macro");
@@ -155,10 +153,11 @@ class Evaluator {
     return Flow::Onward;
   }
 
-  Value value_to_set(const Statement& statement, const Scope& scope) {
+  Value value_of(const Statement& statement, const Scope& scope) {
     if (statement.bodies.empty()) return value_of(statement.expressions[0], scope);
     Scope inner{&scope};
-    return capture(statement.bodies[0], inner);
+    Scope after{&scope, {{std::string(kOutputOfBody), capture(statement.bodies[0], inner)}}};
+    return value_of(statement.expressions[0], after);
   }
 
   void set(Variables& variables, const std::string& name, Value value) {

@@ -174,6 +174,14 @@ Expression ExpressionParser::filtered() {
   }
 }
 
+Expression ExpressionParser::output_of_body(bool has_filters) {
+  Expression result = node(Kind::Variable, std::string(kOutputOfBody));
+  for (; has_filters; has_filters = accept("|")) {
+    result = with_arguments(node(Kind::Filter, word(), std::move(result)));
+  }
+  return result;
+}
+
 Expression ExpressionParser::test(Expression subject) {
   const bool negated = accept("not");
   Expression result = node(Kind::Test, word(), std::move(subject));

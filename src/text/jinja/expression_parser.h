@@ -41,6 +41,8 @@ class ExpressionParser {
   Expression expression();
   /// An expression that stops before `if`.
   Expression disjunction();
+  /// The output of the body that follows, through any filters: `trim | upper`.
+  Expression output_of_body(bool has_filters);
 
   int depth = 0;
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <sstream>
 
 #include "base/ascii.h"
 #include "text/jinja/builtins.h"
@@ -59,6 +60,19 @@ Value integer(const Call& call) {
     if (whole && ascii::trim(digits, "0123456789").empty()) return *whole;
   }
   return fallback.is_defined() ? fallback : 0;
+}
+
+Value real(const Call& call) {
+  const auto [fallback] = call.bind("default");
+  const Value& subject = call.subject;
+  if (subject.is_number()) return subject.real();
+  if (subject.is(Kind::String)) {
+    call.budget.spend_on_reading(subject.deep_size());
+    std::istringstream digits{std::string(ascii::trim(subject.text().bytes()))};
+    digits.imbue(std::locale::classic());
+    if (double number = 0; digits >> number && digits.eof()) return number;
+  }
+  return fallback.is_defined() ? fallback : 0.0;
 }
 
 /// An indent is given as a text or as a number of spaces.
@@ -215,6 +229,7 @@ const std::map<std::string_view, Value (*)(const Call&)> filters = {
     {"default", or_default},
     {"dictsort", sort_dict},
     {"first", end_item},
+    {"float", real},
     {"indent", indent},
     {"int", integer},
     {"items", pairs},

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <map>
 
+#include "base/ascii.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
+#include "text/jinja/printing.h"
 
 namespace weft::jinja {
 namespace {
@@ -76,6 +78,41 @@ Value find_method(const Call& call) {
   return count_characters(text.substr(0, offset), call.budget);
 }
 
+/// The argument that a field of `format` stands for: "{name}", "{0}", or "{}" for the `next` one.
+const Value& field_of(const Call& call, std::string_view field, std::size_t& next) {
+  if (field.find_first_of(":!.[") != std::string_view::npos) {
+    unsupported("a field of 'format' that is more than a name or a number");
+  }
+  const List& given = call.arguments.positional;
+  const auto index = field.empty() ? std::optional(next++) : ascii::parse<std::size_t>(field);
+  if (index && *index < given.size()) return given[*index];
+  const Value* named = call.arguments.named.find(field);
+  if (!named) fault("gives 'format' no argument for one of its fields");
+  return *named;
+}
+
+Value format_method(const Call& call) {
+  const Text& pattern = call.subject.text();
+  const std::string_view bytes = pattern.bytes();
+  Text text;
+  std::size_t start = 0;
+  std::size_t next = 0;
+  for (std::size_t brace = 0; (brace = bytes.find_first_of("{}", start)) != std::string::npos;) {
+    call.budget.spend();
+    const bool is_doubled = bytes.substr(brace + 1).starts_with(bytes[brace]);
+    text.append(pattern.part(start, is_doubled ? brace + 1 : brace));
+    start = brace + 2;
+    if (is_doubled) continue;
+    const std::size_t end = bytes.find('}', brace);
+    if (end == brace || end == std::string::npos) fault("gives 'format' a brace without its pair");
+    const std::string_view field = bytes.substr(brace + 1, end - brace - 1);
+    text.append(to_text(field_of(call, field, next), call.budget));
+    start = end + 1;
+  }
+  text.append(pattern.part(start, bytes.size()));
+  return text;
+}
+
 Value get_method(const Call& call) {
   const auto [key, fallback] = call.bind("key", "default");
   Value found = item(call.subject, key, call.budget);
@@ -101,6 +138,7 @@ const Methods string_methods = {
     {"capitalize", in_case<Case::Capitalized>},
     {"endswith", has_at_end},
     {"find", find_method},
+    {"format", format_method},
     {"join", join_method},
     {"lower", in_case<Case::Lower>},
     {"lstrip", stripped<Ends::Left>},

@@ -173,12 +173,11 @@ Value apply(std::string_view sign, const Value& left, const Value& right, Budget
 Value item(const Value& object, const Value& key, Budget& budget) {
   if (!object.is_defined()) fault("looks into ", object.describe());
   if (is_sequence(object) && key.is_whole()) return item_at(object, key.integer(), budget);
-  if (!key.is(Kind::String)) return {};
   budget.spend(key.deep_size());
+  if (const Value* found = object.is(Kind::Dict) ? object.dict().find(key) : nullptr) return *found;
+  if (!key.is(Kind::String)) return {};
   const std::string& name = key.text().bytes();
-  if (object.is(Kind::Dict)) {
-    if (const Value* found = object.dict().find(name)) return *found;
-  } else if (object.is(Kind::Namespace)) {
+  if (object.is(Kind::Namespace)) {
     const auto found = object.attributes().find(name);
     if (found != object.attributes().end()) return found->second;
   }

@@ -66,6 +66,10 @@ class Parser : ExpressionParser {
     if (name == "for") return read_for(result);
     if (name == "set") return read_set(result);
     if (name == "macro") return read_macro(result);
+    if (name == "filter") {
+      result.expressions.push_back(output_of_body(true));
+      return add_captured_body(result, "endfilter");
+    }
     if (name == "generation") {
       // transformers' tag for marking the assistant's text, which prints its body as it is.
       result.kind = Kind::Scope;
@@ -117,7 +121,7 @@ class Parser : ExpressionParser {
     result.kind = result.names.size() == 1 && accept(".") ? Kind::SetAttribute : Kind::Set;
     if (result.kind == Kind::SetAttribute) result.names.push_back(word());
     if (accept("=")) return result.expressions.push_back(tuple());
-    if (sees("|")) unsupported("a filter on a 'set' block");
+    result.expressions.push_back(output_of_body(accept("|")));
     add_captured_body(result, "endset");
   }
 

@@ -80,14 +80,19 @@ class Printer {
   void write_dict(std::vector<Dict::Entry> entries, int level) {
     if (style_.sort_keys) {
       std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
-        return a.first.text().bytes() < b.first.text().bytes();
+        return a.first.is_whole() ? a.first.integer() < b.first.integer()
+                                  : a.first.text().bytes() < b.first.text().bytes();
       });
     }
     out_.append("{");
     for (const Dict::Entry& entry : entries) {
       if (&entry != &entries.front()) out_.append(style_.between_items);
       break_line(level + 1);
-      write_string(entry.first.text());
+      // JSON has only strings as keys.
+      const std::string_view quote = json_ && entry.first.is_whole() ? "\"" : "";
+      out_.append(quote);
+      write(entry.first, level + 1);
+      out_.append(quote);
       out_.append(style_.after_key);
       write(entry.second, level + 1);
     }

@@ -37,18 +37,21 @@ struct Expression {
   std::vector<Expression> operands{};
 };
 
+/// In the expression of a statement that also has a body, the variable with that body's output.
+inline constexpr std::string_view kOutputOfBody = "the block";
+
 using Body = std::vector<Statement>;
 
 struct Statement {
   // Beside each kind stand its names, expressions and bodies.
   enum class Kind : std::uint8_t {
-    Print,  ///< No name; the value.
+    Print,  ///< No name; the value, which may filter the output of a body.
     If,     ///< No name; the conditions; a body for each, and perhaps one for `else`.
     For,    ///< The targets; the items and the condition; the body, and perhaps one for `else`.
     Break,
     Continue,
-    Set,           ///< The targets; the value, or else a body that prints it.
-    SetAttribute,  ///< The namespace and the attribute; the rest as for `Set`.
+    Set,           ///< The targets; the rest as for `Print`.
+    SetAttribute,  ///< The namespace and the attribute; likewise.
     Macro,         ///< Its own and the parameters'; the defaults; the body.
     Scope,         ///< Only a body.
   };

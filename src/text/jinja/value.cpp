@@ -17,7 +17,7 @@ Value number_of(const Json& json) {
 bool have_equal_entries(const Dict& a, const Dict& b) {
   return a.entries().size() == b.entries().size() &&
          std::all_of(a.entries().begin(), a.entries().end(), [&](const Dict::Entry& entry) {
-           const Value* other = b.find(entry.first.text().bytes());
+           const Value* other = b.find(entry.first);
            return other && *other == entry.second;
          });
 }
@@ -167,15 +167,27 @@ bool Value::operator==(const Value& other) const {
 }
 
 void Dict::set(const Value& key, Value value) {
-  if (!key.is(Value::Kind::String)) unsupported(key.describe(), " as the key of a dict");
-  const auto [place, is_new] = places_.try_emplace(key.text().bytes(), entries_.size());
-  if (is_new) entries_.emplace_back(key, Value());
-  entries_[place->second].second = std::move(value);
+  if (!key.is(Value::Kind::String) && !key.is_whole()) {
+    unsupported(key.describe(), " as the key of a dict");
+  }
+  const std::size_t next = entries_.size();
+  const std::size_t place =
+      key.is_whole() ? places_of_integers_.try_emplace(key.integer(), next).first->second
+                     : places_of_strings_.try_emplace(key.text().bytes(), next).first->second;
+  if (place == next) entries_.emplace_back(key, Value());
+  entries_[place].second = std::move(value);
 }
 
 const Value* Dict::find(std::string_view key) const {
-  const auto place = places_.find(key);
-  return place == places_.end() ? nullptr : &entries_[place->second].second;
+  const auto place = places_of_strings_.find(key);
+  return place == places_of_strings_.end() ? nullptr : &entries_[place->second].second;
+}
+
+const Value* Dict::find(const Value& key) const {
+  if (key.is(Value::Kind::String)) return find(key.text().bytes());
+  if (!key.is_whole()) return nullptr;
+  const auto place = places_of_integers_.find(key.integer());
+  return place == places_of_integers_.end() ? nullptr : &entries_[place->second].second;
 }
 
 }  // namespace weft::jinja

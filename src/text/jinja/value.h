@@ -108,7 +108,7 @@ class Value {
   std::shared_ptr<const void> contents_;
 };
 
-/// Keeps the order of its keys, which are strings.
+/// Keeps the order of its keys, which are strings or integers.
 class Dict {
  public:
   using Entry = std::pair<Value, Value>;
@@ -117,11 +117,13 @@ class Dict {
   void set(std::string_view key, Value value) { set(Text(key), std::move(value)); }
   /// Null if there is no such key.
   [[nodiscard]] const Value* find(std::string_view key) const;
+  [[nodiscard]] const Value* find(const Value& key) const;
   [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
 
  private:
   std::vector<Entry> entries_;
-  std::map<std::string, std::size_t, std::less<>> places_;
+  std::map<std::string, std::size_t, std::less<>> places_of_strings_;
+  std::map<std::int64_t, std::size_t> places_of_integers_;
 };
 
 }  // namespace weft::jinja
