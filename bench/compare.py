@@ -254,6 +254,11 @@ INFERENCE = {
     "prefill-1b-bf16": Inference("prefill", "llama-3.2-1b", "bf16"),
     "prefill-1b-q4": Inference("prefill", "llama-3.2-1b", "q4_k_m"),
     "prefill-8b-q4": Inference("prefill", "llama-3.1-8b", "q4_k_m"),
+    **{
+        f"{work}-{preset}": Inference(work, preset, "mxfp4" if "oss" in preset else "q4_k_m")
+        for preset in ("qwen3.5-9b", "qwen3.5-35b-a3b", "gemma-4-e4b", "gpt-oss-20b")
+        for work in ("decode", "prefill")
+    },
 }
 
 ROWS: dict[str, tuple[str, Callable[[Bench], Iterator[Figure]]]] = {

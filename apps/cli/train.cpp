@@ -196,7 +196,8 @@ class Train final : public Command {
                        "The layers to adapt, such as q_proj,v_proj (default: all in the blocks)"),
             tokens_flag(settings_.lora_tokens),
             text_flag("--type", "TYPE", settings_.type,
-                      "With --lora, hold the base as f32, f16, bf16, q8_0, q4_0, q4_k_m or q6_k")};
+                      "With --lora, hold the base as f32, f16, bf16, q8_0, q4_0, q4_k_m, q5_k_m, "
+                      "q6_k or mxfp4")};
   }
 
   Flags data_flags() {

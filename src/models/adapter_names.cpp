@@ -68,8 +68,11 @@ std::string_view layer_of(std::string_view name) {
 }
 
 bool is_in_block(std::string_view name) {
-  return std::ranges::any_of(
-      families(), [&](const auto& family) { return name.starts_with(family->facts().blocks); });
+  return std::ranges::any_of(families(), [&](const auto& family) {
+    const std::string_view shared = family->facts().shared_by_blocks;
+    return name.starts_with(family->facts().blocks) ||
+           (!shared.empty() && name.starts_with(shared));
+  });
 }
 
 std::string adaptable_layer(const nn::ParameterSpec& spec) {

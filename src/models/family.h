@@ -49,9 +49,11 @@ class Family {
 
     std::string_view embedding = "model.embed_tokens.weight";
     std::string_view blocks = "model.layers.";  ///< Before each block's number.
-    bool has_in_out_matrices = false;           ///< Whether those of its blocks are [in, out].
-    bool alternates_gate_and_up = false;        ///< In transformers' fused matrices of experts.
-    double dropout = 0;                         ///< With which it was trained.
+    std::string_view
+        shared_by_blocks{};            ///< A layer outside them that LoRA treats as one of theirs.
+    bool has_in_out_matrices = false;  ///< Whether those of its blocks are [in, out].
+    bool alternates_gate_and_up = false;  ///< In transformers' fused matrices of experts.
+    double dropout = 0;                   ///< With which it was trained.
   };
 
   explicit Family(Facts facts) : facts_(std::move(facts)) {}

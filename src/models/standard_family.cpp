@@ -97,6 +97,8 @@ Json StandardFamily::to_json(const ModelConfig& config) const {
       {"attention_bias", config.attention_bias},
       {"rope_theta", config.rope.theta},
       {"rope_scaling", rope_to_json(config.rope, rotary_size(config), config.context)},
+      // Some families' default would lie outside a smaller vocabulary.
+      {"pad_token_id", Json()},
   });
   // Weft's own key, which transformers keeps and ignores.
   if (config.zero_init_outputs) json.set("zero_init_outputs", true);

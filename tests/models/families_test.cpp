@@ -19,7 +19,7 @@ namespace {
 using Ids = std::vector<std::int32_t>;
 using Numbers = std::vector<double>;
 
-class Family : public testing::TestWithParam<std::string> {
+class EveryFamily : public testing::TestWithParam<std::string> {
  protected:
   static LanguageModel load(std::string_view suffix = "", const Device& on = device(),
                             bool for_training = false) {
@@ -58,12 +58,12 @@ class Family : public testing::TestWithParam<std::string> {
       };
       const Tensor batch = concatenate({row(0), row(1)}, 0);
       const Tensors parts{slice(batch, 1, 0, 12), slice(batch, 1, 1, 13)};
-      ASSERT_NEAR(step({parts}, 0.003).report().loss, losses[i], 1e-3) << "step " << i;
+      ASSERT_NEAR(step({parts}, 0.001).report().loss, losses[i], 1e-3) << "step " << i;
     }
   }
 };
 
-TEST_P(Family, HasTransformersScoresFromAFolderAndFromGguf) {
+TEST_P(EveryFamily, HasTransformersScoresFromAFolderAndFromGguf) {
   for (const char* suffix : {"", ".gguf"}) {
     for (const bool for_training : {false, true}) {
       SCOPED_TRACE(testing::Message() << suffix << " for training: " << for_training);
@@ -76,14 +76,14 @@ TEST_P(Family, HasTransformersScoresFromAFolderAndFromGguf) {
             answers("families").at(GetParam()).get<int>("parameters"));
 }
 
-TEST_P(Family, HasThemOnGpus) {
+TEST_P(EveryFamily, HasThemOnGpus) {
   if (gpu_devices().empty()) return;
   const LanguageModel model = load("", device(gpu_devices().front()));
   EXPECT_TRUE(all_close(family_scores(model, kShortText), answer("short")));
   expect_cached_logits(model);
 }
 
-TEST_P(Family, ConvertsBothWays) {
+TEST_P(EveryFamily, ConvertsBothWays) {
   const TempFolder folder;
   const models::ConvertOptions exactly{.weights = {.dtype = DType::F32}};
   models::convert(family_path(GetParam()), folder / "ours.gguf", exactly);
@@ -95,7 +95,7 @@ TEST_P(Family, ConvertsBothWays) {
   }
 }
 
-TEST_P(Family, DecodesAloneAndInABatch) {
+TEST_P(EveryFamily, DecodesAloneAndInABatch) {
   const GenerateOptions greedy{.max_tokens = 8, .temperature = 0};
   const InferenceOptions options{.context = 128, .chunk = 16};
   const std::vector<Ids> prompts{family_text(3, 1), family_text(kShortText), family_text(70, 2),
@@ -109,7 +109,7 @@ TEST_P(Family, DecodesAloneAndInABatch) {
   }
 }
 
-TEST_P(Family, KeepsPackedExamplesApart) {
+TEST_P(EveryFamily, KeepsPackedExamplesApart) {
   // The second of three examples in a row is the stored text, and only it has targets.
   constexpr int kBefore = 7;
   constexpr int kLength = kBefore + kShortText + 5;
@@ -131,11 +131,11 @@ TEST_P(Family, KeepsPackedExamplesApart) {
                         {-std::accumulate(scores.begin(), scores.end(), 0.0)}, 1e-5));
 }
 
-TEST_P(Family, TrainsAsPyTorchDoes) {
+TEST_P(EveryFamily, TrainsAsPyTorchDoes) {
   expect_losses(load("", device(), true), false, answer("losses"));
 }
 
-TEST_P(Family, TrainsAnAdapterAsPeftDoes) {
+TEST_P(EveryFamily, TrainsAnAdapterAsPeftDoes) {
   for (const char* suffix : {"", ".gguf"}) {
     const LanguageModel model = load(suffix).with_adapter(family_path(GetParam(), "-lora"));
     EXPECT_TRUE(all_close(family_scores(model, kShortText), answer("adapted")));
@@ -143,7 +143,7 @@ TEST_P(Family, TrainsAnAdapterAsPeftDoes) {
   }
 }
 
-TEST_P(Family, SavesAndMergesAnAdapter) {
+TEST_P(EveryFamily, SavesAndMergesAnAdapter) {
   const TempFolder folder;
   const std::string saved = (folder / "saved").string();
   load().with_adapter(family_path(GetParam(), "-lora")).save(saved);
@@ -164,8 +164,8 @@ float outlier_factor(const std::string& name) {
   return has(R"(o_proj|self_attn\.out_proj)") ? 0x1p-17F : 1;
 }
 
-// bf16 has 8 bits, and these weights are large enough to amplify its rounding.
-TEST_P(Family, StaysRightWithOutliersInBf16) {
+// Weft may be as far from the scores in f32 as transformers is in bf16.
+TEST_P(EveryFamily, StaysRightWithOutliersInBf16) {
   const LanguageModel plain = LanguageModel::load(family_path(GetParam()), device());
   const LanguageModel model(
       plain.config(),
@@ -174,15 +174,18 @@ TEST_P(Family, StaysRightWithOutliersInBf16) {
         return nn::Weight(cast(cast(value, DType::F32) * outlier_factor(spec.name), value.dtype()));
       },
       device());
-  const Numbers expected = answer("outliers");
+  const auto error_of = [exact = answer("outliers")](const auto& scores) {
+    double sum = 0;
+    for (int i = 0; i < kShortText; ++i) sum += std::abs(scores.at(i) - exact[i]);
+    return sum;
+  };
   for (const Precision precision : {Precision::F32, Precision::Mixed}) {
     const Scores scores = score(model, family_text(kShortText + 1), {.precision = precision});
-    EXPECT_NEAR(scores.loss, -std::accumulate(expected.begin(), expected.end(), 0.0) / kShortText,
-                0.02);
+    EXPECT_LE(error_of(scores.logprobs), error_of(answer("outliers_in_bf16")));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Family, testing::ValuesIn(family_names()),
+INSTANTIATE_TEST_SUITE_P(, EveryFamily, testing::ValuesIn(family_names()),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

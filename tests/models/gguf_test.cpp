@@ -258,9 +258,9 @@ TEST_F(GgufModel, RefusesByNameWhatItCannotRun) {
                       kUnsupported, {"blk.0.ffn_up.bias"}));
   const auto retype = [](Contents& file) {
     StoredTensor& tensor = file.at("token_embd.weight");
-    tensor = {tensor.name, "MXFP4", tensor.shape, tensor.bytes.first(std::size_t{40} * 17)};
+    tensor = {tensor.name, "I8", tensor.shape, tensor.bytes.first(std::size_t{40} * 32)};
   };
-  EXPECT_TRUE(refuses(retype, kUnsupported, {"token_embd.weight", "MXFP4"}));
+  EXPECT_TRUE(refuses(retype, kUnsupported, {"token_embd.weight", "I8"}));
 }
 
 TEST_F(GgufModel, NamesWhatIsMissingOrAtOdds) {

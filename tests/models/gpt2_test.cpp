@@ -209,7 +209,8 @@ TEST(Gpt2, GradientsAgreeWithCentralDifferences) {
 TEST(Gpt2, IsInitialisedAsItsPaperSays) {
   const LanguageModel model = LanguageModel::random(ModelConfig::preset("char-small"), 3, device());
   std::int64_t count = 0;
-  for (const auto& [spec, variable, first_row, block_type, frozen] : model.parameters().list()) {
+  for (const auto& [spec, variable, first_row, block_type, frozen, columns] :
+       model.parameters().list()) {
     const Tensor value = variable.value();
     count += value.count();
     double expected = spec.name.ends_with("c_proj.weight") ? 0.02 / std::sqrt(2 * 4) : 0.02;

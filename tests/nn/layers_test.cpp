@@ -84,7 +84,7 @@ TEST_P(Layers, LinearIsTheSameInBothLayouts) {
 }
 
 TEST_P(Layers, CachedAttentionKeepsSequencesApartAcrossBlocks) {
-  constexpr int kFirst = models::Cache::kBlockSize - 1;
+  constexpr int kFirst = 63;  // A block has 64 positions.
   constexpr int kTokens = kFirst + 3;
   const nn::Parameters root = fresh(device());
   const nn::SelfAttention attend(nn::Linear(root.scope("qkv"), 16, 48, {.deviation = 0.4F}),

@@ -30,6 +30,7 @@ target_link_libraries(ops_test PRIVATE weft_oracle)
 # lavapipe takes minutes to compile attention on matrix tiles with heads of 64 or more. Those cases
 # are a test of their own, which `ctest -C Slow` adds. Narrower heads always run.
 set(slow "*attention_mixed_70_vulkan:*attention_mixed_128_vulkan:*attention_mixed_150_vulkan")
+string(APPEND slow ":*attention_mixed_256_vulkan:*mixed_partly_rotated_256_vulkan:*mixed_sinks*_vulkan")
 if(CMAKE_BUILD_TYPE STREQUAL Debug)
   # So do this case's composites without the optimiser. Other tests run its kernel.
   string(APPEND slow ":*CompositesInF64/cached_attention_decode_split_cpu")

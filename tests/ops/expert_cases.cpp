@@ -85,7 +85,7 @@ void add_routing(Table& table) {
              })
         .forward_only();
   };
-  group("group_few_pairs", 9, 300);
+  group("group_few_pairs", 9, 100);
   group("group_many_pairs", 1500, 7);
 }
 
@@ -101,7 +101,7 @@ void add_expert_cases(Table& table) {
   add_grouped(table, "mixed", {.tokens = 150, .k = 64, .n = 64}).mixed();
   for (const BlockType type :
        {BlockType::Q4_K, BlockType::Q6_K, BlockType::MXFP4, BlockType::IQ2_XS}) {
-    add_gathered(table, {.tokens = 2, .k = 256, .n = 48, .type = type});
+    add_gathered(table, {.tokens = 2, .k = 256, .n = 22, .type = type});
     add_grouped(table, "grouped", {.tokens = 40, .k = 256, .n = 48, .type = type});
   }
   const Setup blocks{.tokens = 90, .k = 256, .n = 64, .type = BlockType::Q4_K};

@@ -95,7 +95,7 @@ def with_adapter(model: Any) -> Any:
 
 
 def training_losses(model: Any, weights: Iterable[torch.Tensor]) -> list[float]:
-    optimizer = torch.optim.AdamW(weights, lr=0.003, betas=(0.9, 0.99), eps=1e-4, weight_decay=0)
+    optimizer = torch.optim.AdamW(weights, lr=0.001, betas=(0.9, 0.99), eps=1e-4, weight_decay=0)
     losses = []
     for step in range(10):
         batch = torch.tensor([text(13, 2 * (step % 2) + row) for row in range(2)])
@@ -117,12 +117,13 @@ def describe(name: str) -> dict[str, Any]:
     for _ in range(8):
         greedy.append(int(model(torch.tensor([greedy])).logits[0, -1].argmax()))
     answers = {
-        "parameters": sum(weight.numel() for weight in model.parameters()),
+        "parameters": sum(w.numel() for w in set(model.state_dict(keep_vars=True).values())),
         "last_logits": model(torch.tensor([text(LONG)])).logits[0, -1].tolist(),
         "long": scores(model, LONG),
         "short": scores(model, SHORT),
         "greedy": greedy[SHORT:],
         "outliers": scores(with_outliers(folder), SHORT),
+        "outliers_in_bf16": scores(with_outliers(folder).bfloat16(), SHORT),
         "losses": training_losses(model, model.parameters()),
     }
     adapted = with_adapter(load(folder))
@@ -133,6 +134,7 @@ def describe(name: str) -> dict[str, Any]:
         extra.unlink()
     settings = json.loads((adapter / "adapter_config.json").read_text())
     settings["base_model_name_or_path"] = f"../{name}"
+    settings["target_modules"].sort()
     (adapter / "adapter_config.json").write_text(json.dumps(settings) + "\n")
     trainable = [weight for weight in adapted.parameters() if weight.requires_grad]
     return answers | {

@@ -1,5 +1,6 @@
 """A tiny random model of each family, with every feature that the family brings."""
 
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -125,7 +126,7 @@ MODELS: dict[str, dict[str, Any]] = {
 def build(name: str, **changes: Any) -> Any:
     """Every weight is away from its usual start, so that none can be left out unnoticed."""
     auto: Any = AutoModelForCausalLM
-    model = auto.from_config(AutoConfig.for_model(**(SIZES | MODELS[name] | changes)))
+    model = auto.from_config(AutoConfig.for_model(**deepcopy(SIZES | MODELS[name] | changes)))
     random = torch.Generator().manual_seed(len(name))
     for key, weight in model.state_dict().items():
         noise = torch.randn(weight.shape, generator=random)

@@ -63,7 +63,7 @@ export interface LoadOptions {
   /** A LoRA folder to apply. */
   adapter?: ModelSource;
   /** How the weights are held. By default they stay as the file has them. */
-  type?: "f32" | "f16" | "bf16" | "q8_0" | "q4_0" | "q4_k_m" | "q6_k";
+  type?: "f32" | "f16" | "bf16" | "q8_0" | "q4_0" | "q4_k_m" | "q5_k_m" | "q6_k" | "mxfp4";
   /** Tokens per sequence. The default is the model's own, up to 4,096. */
   context?: number;
   /** How the KV cache is held. The default is the model's own half. */

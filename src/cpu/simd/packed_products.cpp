@@ -232,10 +232,10 @@ class Streamer {
     }
   }
 
-  /// The scale of each lane of the vector of low words from `word` on. Codes of eight bits have one
-  /// group to a unit, and those of two bits one to a word.
+  /// The scale of each lane of the vector of low words from `word` on. Codes of two bits have one
+  /// group to a word.
   HWY_INLINE Floats scales_at(const float* scales, std::int64_t word) const {
-    if constexpr (C::kLow == 8) return hn::Set(kFloats, scales[word >> 3]);
+    if (C::kLow == 8 && groups_ == 1) return hn::Set(kFloats, scales[word >> 3]);
     if constexpr (C::kLow == 2) return hn::LoadU(kFloats, scales + word);
     const Words four =
         hn::BitCast(kWords, hn::LoadDup128(kFloats, scales + (word >> group_shift_)));

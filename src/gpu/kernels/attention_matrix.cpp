@@ -6,6 +6,9 @@
 namespace weft::gpu {
 namespace {
 
+/// A wider head leaves through shared memory in parts.
+constexpr int kMostDrained = 128;
+
 int index_of(const std::vector<int>& values, int value) {
   return static_cast<int>(std::find(values.begin(), values.end(), value) - values.begin());
 }
@@ -145,12 +148,14 @@ class MatrixEngine final : public AttentionEngine {
   void store(const Totals& totals, const RowSource& own) const override {
     barrier();
     for (int i = 0; i < down_; ++i) {
-      const auto tiles = totals.parts.begin() + (i * deep_);
-      drain_tiles({tiles, tiles + deep_}, shape_, subgroup_size_,
-                  [&](U32 row, U32 column, F32 four) {
-                    own(own_row() + i * shape_.m + row)
-                        .store(column, four * totals.scale.unit(), Tie::Either);
-                  });
+      for (int first = 0; first < head_size_; first += kMostDrained) {
+        const auto tiles = totals.parts.begin() + (i * deep_) + (first / shape_.n);
+        drain_tiles({tiles, tiles + (std::min(head_size_ - first, kMostDrained) / shape_.n)},
+                    shape_, subgroup_size_, [&](U32 row, U32 column, F32 four) {
+                      own(own_row() + i * shape_.m + row)
+                          .store(column + first, four * totals.scale.unit(), Tie::Either);
+                    });
+      }
     }
   }
 
@@ -228,7 +233,8 @@ int matrix_engine_bytes(const AttentionTiling& tiling, AttentionPass pass, int h
       tiling.is_lean ? (2 * tiling.staged) + held : std::max(2 * tiling.staged, tiling.rows);
   return TileScale::kSharedBytes +
          std::max(SharedLines::Size{lines, head_size / 8}.bytes(),
-                  drain_bytes(head_size, *tile_shape(device), tiling.rows / tiling.part_rows));
+                  drain_bytes(std::min(head_size, kMostDrained), *tile_shape(device),
+                              tiling.rows / tiling.part_rows));
 }
 
 }  // namespace weft::gpu

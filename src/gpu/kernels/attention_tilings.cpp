@@ -27,6 +27,9 @@ std::vector<AttentionTiling> matrix_tilings(AttentionPass pass, int head_size,
   }
   if (pass == AttentionPass::QueryGradient) tilings.push_back(tiling_of(8, 2, 4, 1));
   if (head_size > 64) tilings.push_back(tiling_of(4, 1, 2, 2, true));
+  // The totals of such a head fill half of the registers, which leaves room for few streamed rows.
+  if (head_size > 128)
+    tilings = {tiling_of(4, 1, 1, 1), tiling_of(2, 1, 1, 1, true), tiling_of(4, 1, 2, 2)};
   if (device.registers < kAmpleRegisters) {
     tilings = {tiling_of(4, 1, 2, 1, true), tiling_of(8, 1, 2, 2, true),
                tiling_of(4, 1, 1, 1, true)};
@@ -93,8 +96,10 @@ std::vector<AttentionTiling> attention_tilings(const Lowering& lowering, Attenti
   const bool one_type = k.dtype == q.dtype && v.dtype == q.dtype;
   std::vector<AttentionTiling> tilings;
   const bool has_room = device.registers >= Capabilities().registers;
+  const bool takes_wide_heads =
+      pass == AttentionPass::Forward && device.registers >= kAmpleRegisters;
   if (has_room && is_half(q.dtype) && one_type && lowering.tile_layout() &&
-      head_size % shape->n == 0 && head_size <= 256) {
+      head_size % shape->n == 0 && head_size <= (takes_wide_heads ? 256 : 128)) {
     tilings = matrix_tilings(pass, head_size, device);
   }
   std::vector<AttentionTiling> others = register_tilings(pass, head_size, device);

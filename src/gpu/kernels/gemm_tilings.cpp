@@ -259,7 +259,8 @@ std::vector<GemmTiling> tilings_of(Method method, const Product& product,
   }
   for (GemmTiling& base : bases) base.method = method;
   std::erase_if(bases, [&](const GemmTiling& base) { return !fits(base, product, device); });
-  if (bases.empty()) return {};
+  if (bases.empty() && method != Method::Floats) return {};
+  if (bases.empty()) bases = {leanest_tiling(product, method, shape)};
   bases = within_registers(bases, leanest_tiling(product, method, shape), device,
                            [&](const auto& base) { return registers_for(base, product, device); });
 

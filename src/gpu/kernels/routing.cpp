@@ -31,13 +31,15 @@ void route_kernel(Kernel& k, const Task& task) {
   const auto expert_of = [&](std::size_t i) { return thread() + i * team.size; };
   const auto logit_of = [&](std::size_t i) { return logits.load(expert_of(i)); };
   F32 own_peak = kLowest;
+  std::vector<I32> own_keys;
   for (std::size_t i = 0; i < ranks.size(); ++i) {
     own_peak = max(own_peak, select(expert_of(i) < experts, logit_of(i), kLowest));
+    own_keys.emplace_back(order_key(logit_of(i)));
   }
   spread({}, quads, 1, [&](U32 quad) {
     const I32 others(keys.load(min(quad, quads - 1)));
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      const I32 own(order_key(logit_of(i)));
+      const I32 own = own_keys[i];
       // Among equals, the earlier expert goes first.
       const I32 bar = select(count_from(quad * 4, 4) < expert_of(i), own - 1, own);
       ranks[i] += select(quad < quads, U32(fold_lanes(Code::Add, U32::from(others > bar))), 0);

@@ -22,7 +22,7 @@ void convolution_kernel(Kernel& k, const Task& task) {
   const U32 first = item.index / across % runs * run;
   const U32 batch = item.index / (across * runs);
   const Operand x = k.operand("x", task.inputs[0], Reach::OwnRows)[batch];
-  const auto taps = k.operand("taps", task.inputs[1]).load_patch(channel, lanes, 0, before + 1);
+  const auto taps = k.operand("taps", task.inputs[1]);
   const RecurrentRow row(k, task, batch);
 
   // Place p holds the token p - before, and the state holds the places before the first token.
@@ -47,7 +47,7 @@ void convolution_kernel(Kernel& k, const Task& task) {
     std::vector<F32> sums(lanes, 0.0F);
     for (int lane = 0; lane < lanes; ++lane) {
       for (int j = 0; j <= before; ++j)
-        sums[lane] = inputs[i + j][lane] * taps[lane][j] + sums[lane];
+        sums[lane] = inputs[i + j][lane] * taps[channel + lane].load(j) + sums[lane];
     }
     when(item.live && first + i < shape[1], [&] {
       const U32 token = batch * shape[1] + assume_below(first + i, shape[1]);

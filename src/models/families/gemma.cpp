@@ -199,7 +199,7 @@ class Gemma4Network final : public Transformer {
     if (width > 0) {
       inputs_.emplace(nn::Embedding(root.scope("model.embed_tokens_per_layer"), config.vocabulary,
                                     config.layers * width),
-                      model.fixed_matrix("per_layer_model_projection", config.layers * width),
+                      model.inputs({{"per_layer_model_projection", config.layers * width}}),
                       model.norm("per_layer_projection_norm", width));
     }
     for (std::int64_t layer = 0; layer < config.layers; ++layer) {
@@ -210,6 +210,7 @@ class Gemma4Network final : public Transformer {
                         block.output("per_layer_projection", width),
                         block.norm("post_per_layer_input_norm")});
     }
+    root.freeze("layer_scalar");  // It is a buffer in transformers.
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
@@ -233,7 +234,7 @@ class Gemma4Network final : public Transformer {
  private:
   struct LayerInputs {
     nn::Embedding table;
-    nn::Parameter projection;  ///< Of the token's ordinary embedding, which is added.
+    nn::Projections projection;  ///< Of the token's ordinary embedding, which is added.
     Norm norm;
   };
   struct InputGate {
@@ -253,7 +254,7 @@ class Gemma4Network final : public Transformer {
     const Shape shape{ids.size(0), ids.size(1), std::ssize(scalars_), -1};
     const Tensor own = reshape(ops::widen(inputs_->table(ids)), shape);
     const Tensor projected =
-        ops::widen(inputs_->projection.whole().project(embedded)) / std::sqrt(embedded.size(2));
+        ops::widen(inputs_->projection(embedded)[0]) / std::sqrt(embedded.size(2));
     const Tensor all =
         (inputs_->norm(reshape(projected, shape)) + own * std::sqrt(own.size(3))) / std::sqrt(2);
     return split(flatten(all, 2), 2, Shape(scalars_.size(), own.size(3)));
@@ -321,7 +322,8 @@ class Gemma4 final : public Gemma {
                        {"router.per_expert_scale", "ffn_down_exps.scale"},
                        {"experts.gate_proj", "ffn_gate_exps.weight"},
                        {"experts.up_proj", "ffn_up_exps.weight"},
-                       {"experts.down_proj", "ffn_down_exps.weight"}}},
+                       {"experts.down_proj", "ffn_down_exps.weight"}},
+             .shared_by_blocks = "model.per_layer_model_projection"},
             R"({"head_dim": 256, "num_key_value_heads": 4, "sliding_window": 512, "rope_theta": 1e6,
                   "hidden_size_per_layer_input": 256, "tie_word_embeddings": true})") {}
 
