@@ -154,8 +154,19 @@ std::optional<graph::Overwrite> DeltaRule::overwrite() const {
 Tensor delta_rule(Tensors inputs, const std::optional<Recurrence>& recurrence) {
   inputs = in_one_family(inputs);
   for (Tensor& x : inputs) x = widen(x);
-  auto op = std::make_shared<DeltaRule>(recurrence.has_value());
-  return recurrence ? recurrence->apply(op, inputs) : graph::apply(op, inputs)[0];
+  if (recurrence) return recurrence->apply(std::make_shared<DeltaRule>(true), inputs);
+  // The gradient holds some twenty tensors of v's size at once. Heads do not depend on each other,
+  // so a large one goes in two halves.
+  constexpr std::int64_t kLarge = 1 << 23;
+  const int parts = inputs[2].count() >= kLarge && inputs[0].size(2) % 2 == 0 ? 2 : 1;
+  std::vector<Tensors> shares(parts);
+  for (const Tensor& x : inputs) {
+    const Tensors own = split(x, 2, Shape(parts, x.size(2) / parts));
+    for (int i = 0; i < parts; ++i) shares[i].push_back(own[i]);
+  }
+  Tensors results;
+  for (const Tensors& share : shares) results.push_back(graph::make<DeltaRule>(share, false));
+  return concatenate(results, 2);
 }
 
 }  // namespace weft::ops

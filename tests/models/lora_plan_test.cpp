@@ -49,22 +49,22 @@ struct Plan {
 };
 
 /// A step at rank 16 in mixed precision, over f16 or quantised weights.
-Plan plan(std::string_view preset, std::optional<Quantization> quantization, const Shape& batch) {
+Plan plan(std::string_view preset, std::optional<Quantization> quantization, const Shape& batch, bool recompute = false) {
   SpyDevice spy({.computes = false});
   const Device& device = spy.device();
   const ModelConfig config = ModelConfig::preset(preset);
   const auto source = [&](const nn::ParameterSpec& spec) -> nn::Weight {
     const Shape& shape = spec.shape;
-    if (shape.size() == 1) return zeros(shape, DType::F32, device);
+    if (models::is_kept_exact(spec, config)) return zeros(shape, DType::F32, device);
     if (!quantization) return zeros(shape, DType::F16, device);
     const auto type = std::get<BlockType>(models::quantized_encoding(spec, config, *quantization));
-    const Tensor words = zeros({shape[0], quant::row_words(type, shape[1])}, DType::U32, device);
-    return QuantizedMatrix(words, type, shape[1]);
+    const Shape words{element_count(shape) / shape.back(), quant::row_words(type, shape.back())};
+    return QuantizedMatrix(zeros(words, DType::U32, device), type, shape.back());
   };
   const LanguageModel model = LanguageModel(config, source, device).with_lora({.rank = 16});
   const optim::TrainingStep step(
       model.parameters().trainable(),
-      [&](const Tensors& x) { return model.loss(x[0], x[1]) / x[0].count(); },
+      [&](const Tensors& x) { return model.loss(x[0], x[1], {.recompute = recompute}) / x[0].count(); },
       {.clip = 1, .precision = Precision::Mixed});
   const Tensors ids(2, zeros(batch, DType::I32, device));
 
@@ -97,6 +97,10 @@ TEST(LoraPlan, OfLlama1bOverQ4KMFitsThreeGibibytes) {
   const Plan step = plan("llama-3.2-1b", Quantization::Q4_K_M, {1, 1024});
   EXPECT_LT(step.peak_gibibytes, 3);
   EXPECT_EQ(step.unpacks, 1) << "only the tokens' embeddings are decoded apart from a product";
+}
+
+TEST(LoraPlan, Of35BillionParametersInExpertsFitsACardOf24Gigabytes) {
+  EXPECT_LT(plan("qwen3.5-35b-a3b", Quantization::Q4_K_M, {1, 2048}, true).peak_gibibytes, 23);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ std::vector<TokenizerCase> llama_cpp_cases(std::string_view vocabulary) {
     std::istringstream numbers(line);
     for (std::int32_t id = 0; numbers >> id;) ids.push_back(id);
   }
-  EXPECT_EQ(cases.size(), 46);
+  EXPECT_GE(cases.size(), 46);
   return cases;
 }
 

@@ -15,7 +15,7 @@ struct TokenizerCase {
   Ids ids;
 };
 
-/// llama.cpp's 46 cases for a vocabulary such as "gpt-2".
+/// llama.cpp's cases for a vocabulary such as "gpt-2".
 [[nodiscard]] std::vector<TokenizerCase> llama_cpp_cases(std::string_view vocabulary);
 
 /// Checks that each text gives its ids, and that the ids give it back.

@@ -1,5 +1,5 @@
-// Choosing each token's experts, and sorting the pairs by expert. Both count instead of exchanging
-// elements, so they need no atomics and give the same order every time.
+// Choosing each token's experts, and sorting the pairs by expert. Neither needs atomics, so both
+// give the same order every time.
 
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/order.h"
@@ -9,43 +9,39 @@
 namespace weft::gpu {
 namespace {
 
-/// A workgroup to a token, and a thread to an expert, whose rank is the number that go before it.
+/// A team to a token, with the logits in its registers. Each round takes the largest that is left,
+/// and among equals the earliest.
 void route_kernel(Kernel& k, const Task& task) {
   const auto& op = *task.op->as<ops::Route>();
   const auto experts = static_cast<int>(task.inputs[0].shape[1]);
-  const Team team{power_of_two(std::max(experts, 32), 256)};
+  const Team team{power_of_two(std::max(experts / 8, 32), 256)};
   const TeamItem row = launch_teams(k, k.rows(task.inputs[0].shape[0]), team, team.size);
   const Operand logits = k.operand("logits", task.inputs[0], Reach::OwnRows)[row.index];
-
-  constexpr std::int32_t kBelowAll = std::numeric_limits<std::int32_t>::min();
-  const int quads = ceil_div(experts, 4);
-  const Shared keys("keys", {Element::I32, 4}, quads);
-  loop(thread(), quads, team.size, [&](U32 quad) {
-    const I32 own(order_key(logits.load(quad * 4, 4)));
-    keys.store(quad, select(count_from(quad * 4, 4) < experts, own, kBelowAll));
-  });
-  barrier();
-
-  std::vector<Var<U32>> ranks;
-  for (int first = 0; first < experts; first += team.size) ranks.emplace_back("rank", 0);
   const auto expert_of = [&](std::size_t i) { return thread() + i * team.size; };
   const auto logit_of = [&](std::size_t i) { return logits.load(expert_of(i)); };
+  std::vector<Var<U32>> ranks;
+  std::vector<I32> keys;
   F32 own_peak = kLowest;
-  std::vector<I32> own_keys;
-  for (std::size_t i = 0; i < ranks.size(); ++i) {
+  for (int i = 0; i * team.size < experts; ++i) {
+    ranks.emplace_back("rank", U32(op.count));
+    keys.emplace_back(order_key(logit_of(i)));
     own_peak = max(own_peak, select(expert_of(i) < experts, logit_of(i), kLowest));
-    own_keys.emplace_back(order_key(logit_of(i)));
   }
-  spread({}, quads, 1, [&](U32 quad) {
-    const I32 others(keys.load(min(quad, quads - 1)));
+  loop(0, op.count, 1, [&](U32 rank) {
+    I32 own_key = std::numeric_limits<std::int32_t>::min();
+    U32 own_expert = experts;
+    for (std::size_t i = ranks.size(); i-- > 0;) {
+      const Bool wins =
+          expert_of(i) < experts && equal(ranks[i].get(), op.count) && keys[i] >= own_key;
+      own_key = select(wins, keys[i], own_key);
+      own_expert = select(wins, expert_of(i), own_expert);
+    }
+    const I32 largest(team.reduce(Code::Max, own_key));
+    const U32 chosen(team.reduce(Code::Min, select(equal(own_key, largest), own_expert, experts)));
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      const I32 own = own_keys[i];
-      // Among equals, the earlier expert goes first.
-      const I32 bar = select(count_from(quad * 4, 4) < expert_of(i), own - 1, own);
-      ranks[i] += select(quad < quads, U32(fold_lanes(Code::Add, U32::from(others > bar))), 0);
+      ranks[i] = select(equal(expert_of(i), chosen), rank, ranks[i].get());
     }
   });
-
   const F32 peak = team.max(own_peak);
   F32 own_mass = 0.0F;
   for (std::size_t i = 0; i < ranks.size(); ++i) {
@@ -74,7 +70,8 @@ void group_kernel(Kernel& k, const Task& task, const std::array<View, 3>& output
   const int lanes = lanes_for(pairs);
   const std::int64_t stretch =
       round_up<std::int64_t>(ceil_div<std::int64_t>(pairs, kThreads), lanes);
-  const U32 expert = k.launch(outputs[2].count(), kThreads);
+  const Rows experts = k.rows(outputs[2].count());
+  const U32 expert = k.launch(experts.count(), kThreads) + experts.begin;
   const Operand ids = k.operand("ids", task.inputs[0]);
   const Operand order = k.operand("order", outputs[0]);
   const Operand places = k.operand("places", outputs[1]);

@@ -53,18 +53,21 @@ class Experts::Pairs {
     return take_rows(table, order_ ? flatten(take_rows(unsqueeze(ids_, 1), order_)) : ids_);
   }
 
-  /// The sum of each token's `results`, by `weights` [R, chosen].
-  [[nodiscard]] Tensor combine(const Tensor& results, const Tensor& weights) const {
+  /// A value for each pair, from [R, chosen] to [P, 1].
+  [[nodiscard]] Tensor in_order(const Tensor& values) const {
+    const Tensor column = reshape(values, {-1, 1});
+    return order_ ? graph::make<ops::MoveRows>({column, order_, places_}) : column;
+  }
+
+  /// The sum of each token's `results`.
+  [[nodiscard]] Tensor combine(const Tensor& results) const {
     const Tensor unsorted =
         order_ ? graph::make<ops::MoveRows>({results, places_, order_}) : results;
-    const Tensor rows = reshape(unsorted, {weights.size(0), chosen_, -1});
-    if (order_) return sum(ops::widen(rows) * unsqueeze(weights, 2), {1});
+    const Tensor rows = ops::widen(reshape(unsorted, {-1, chosen_, results.size(1)}));
+    if (order_) return sum(rows, {1});
     // As elementwise ops, the terms share one kernel with whatever is added to them.
-    const auto term = [&](std::int64_t i) {
-      return select(rows, 1, i) * slice(weights, 1, i, i + 1);
-    };
-    Tensor total = term(0);
-    for (std::int64_t i = 1; i < chosen_; ++i) total = total + term(i);
+    Tensor total = select(rows, 1, 0);
+    for (std::int64_t i = 1; i < chosen_; ++i) total = total + select(rows, 1, i);
     return total;
   }
 
@@ -139,7 +142,8 @@ std::optional<Experts::Update> Experts::declare_update(const Site& site, std::st
       own.scale()};
 }
 
-Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index) const {
+Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index,
+                        const Tensor& bias_weights) const {
   const nn::Parameter& matrix = matrices_[index];
   const Shape& shape = matrix.spec.shape;
   std::optional<ops::Packing> packing;
@@ -149,7 +153,10 @@ Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index) 
   }
   Tensor result =
       pairs.multiply(x, reshape(matrix.variable.value(), {shape[0], shape[1], -1}), packing);
-  if (!biases_.empty()) result = result + pairs.rows_of(biases_[index].value());
+  if (!biases_.empty()) {
+    const Tensor bias = pairs.rows_of(biases_[index].value());
+    result = result + (bias_weights ? bias * bias_weights : bias);
+  }
 
   if (const std::optional<Update>& update = index < 2 ? gate_up_update_ : down_update_) {
     const Tensor a = reshape(update->a.value(), {spec_.count, -1, shape[2]});
@@ -163,9 +170,12 @@ Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index) 
 Tensor Experts::operator()(const Tensor& x, const Routing& routing) const {
   const Pairs pairs(routing.ids, spec_.count);
   const Tensor rows = pairs.spread(ops::mixed_operand(ops::as_rows(x)));
+  // The last matrix is linear, so the weights can apply before it. Their gradient then does not
+  // need its result, which is the widest tensor here.
+  const Tensor weights = pairs.in_order(routing.weights);
   const Tensor gate = project(pairs, rows, 0);
-  const Tensor hidden = spec_.gating(gate, project(pairs, rows, 1));
-  return reshape(pairs.combine(project(pairs, hidden, 2), routing.weights), x.shape());
+  const Tensor hidden = ops::widen(spec_.gating(gate, project(pairs, rows, 1))) * weights;
+  return reshape(pairs.combine(project(pairs, hidden, 2, weights)), x.shape());
 }
 
 Layer make_layer(const Site& block, const ExpertsSpec& spec) {

@@ -48,7 +48,8 @@ class Experts {
   [[nodiscard]] std::optional<Update> declare_update(const Site& site, std::string_view name,
                                                      std::int64_t in, std::int64_t out) const;
   /// The matrix `index`, and its bias, on the rows of the pairs.
-  [[nodiscard]] Tensor project(const Pairs& pairs, const Tensor& x, std::size_t index) const;
+  [[nodiscard]] Tensor project(const Pairs& pairs, const Tensor& x, std::size_t index,
+                               const Tensor& bias_weights = {}) const;
 
   ExpertsSpec spec_;
   ModelConfig config_;
