@@ -25,6 +25,7 @@ from compare import DECODED, PROMPT, Figure
 from presets import Preset
 
 GEMM_SIZE = 1024
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 CHAIN_COUNT = 2**24
 CHAR_SMALL = dataclasses.replace(presets.TOY, batch=12)
 SHORT_GPT2 = dataclasses.replace(presets.GPT2, batch=4, context=64)
@@ -101,12 +102,11 @@ class Bench:
         return self.warmup, self.options.seconds
 
     def _checked_model(self, preset: str, kind: str) -> Path:
-        """Writes random weights. The probe fails unless they give the logits that f32 does."""
-        path = self.models / f"{preset}-{kind}.gguf"
+        """Writes a preset or a hub's model. The probe fails unless it gives f32's logits."""
+        path = self.models / f"{Path(preset).name}-{kind}.gguf"
         if not path.exists():
-            self._run(
-                "weft", "convert", "--preset", preset, "--type", kind, "--out", path, "--json"
-            )
+            source = ["--model" if "/" in preset else "--preset", preset]
+            self._run("weft", "convert", *source, "--type", kind, "--out", path, "--json")
         print(f"({path.name}: logits are off by {self._probe('check', path):.1e})", flush=True)
         return path
 
@@ -133,6 +133,8 @@ ROWS: dict[str, Callable[[Bench], Figure]] = {
     "decode-1b-q4-k": lambda bench: bench.infer("decode", "q4_k_m", "llama-3.2-1b"),
     "prefill-q8": lambda bench: bench.infer("prefill", "q8_0"),
     "prefill-q4": lambda bench: bench.infer("prefill", "q4_0"),
+    "decode-experts": lambda bench: bench.infer("decode", "q4_k_m", GRANITE),
+    "prefill-experts": lambda bench: bench.infer("prefill", "q4_k_m", GRANITE),
     "decode-f16": Bench.decode_f16,
     "chain": Bench.chain,
 }

@@ -74,6 +74,11 @@ double count_flops(const Task& task) {
   if (task.op->as<ops::Matmul>() || task.op->as<ops::PackedMatmul>()) {
     return 2 * static_cast<double>(task.inputs[0].count() * task.outputs[0].shape.back());
   }
+  if (const auto* op = task.op->as<ops::ExpertProduct>()) {
+    const bool sums_pairs = op->kind == ops::ExpertProduct::Kind::WeightGradient;
+    const View& counted = sums_pairs ? task.inputs[1] : task.outputs[0];
+    return 2 * static_cast<double>(counted.count() * task.inputs[0].shape.back());
+  }
   if (const auto* op = task.op->as<ops::Attention>()) return attention_flops(task, op->spec, 2);
   if (const auto* op = task.op->as<ops::AttentionGradient>()) {
     return attention_flops(task, op->spec, 5);

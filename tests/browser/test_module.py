@@ -117,6 +117,23 @@ class Inference(ModuleTest):
         )
         self.assertEqual(found, expected)
 
+    def test_experts_and_recurrent_layers_give_transformers_tokens(self) -> None:
+        answers = json.loads((ROOT / "tests/oracle/families.json").read_text())
+        letters = [chr(ord("A") + i) for i in range(31)]
+        model = {"type": "BPE", "vocab": {x: i for i, x in enumerate(letters)}, "merges": []}
+        page = self.start()
+        for name in ("qwen3_5_moe", "gemma4_e", "gpt_oss", "lfm2"):
+            shutil.copytree(ROOT / "tests/fixtures/families" / name, SCRATCH / name)
+            (SCRATCH / name / "tokenizer.json").write_text(json.dumps({"model": model}))
+            found = run(
+                page,
+                """const model = await weft.load(url, {context: 64, type: "f32"});
+                return ids(model.generate(prompt, {temperature: 0, maxTokens: 8}));""",
+                url=f"/scratch/{name}/",
+                prompt="".join(letters[(i * i + 7 * i + i // 9) % 31] for i in range(20)),
+            )
+            self.assertEqual(found, answers[name]["greedy"], name)
+
     def test_a_token_takes_one_submission_and_the_native_dispatches(self) -> None:
         flags = ["--model", STORIES, "--device", "webgpu", "--context", 128]
         flags += ["--warmup-seconds", 0, "--seconds", 0]

@@ -58,7 +58,8 @@ class Tokenizers(BrowserTest):
         texts = [*PIPELINES["texts"], *(text for text, _ in llama_cpp_cases("gpt-2"))]
         text = "\ufeff".join([*texts, "it'ſ WE'LL camelCaseǅ a/\n\x85 $<=>^~| 1234567"])
         (SCRATCH / "text").write_bytes(text.encode("utf-8-sig"))  # Only the first mark is dropped.
-        for rule in ("smollm", "tekken", "default", "qwen2"):
+        deepseek = ("deepseek-llm", "deepseek-coder", "deepseek-v3")
+        for rule in ("smollm", "tekken", "default", "qwen2", "qwen35", "gpt-4o", *deepseek):
             path = SCRATCH / f"{rule}-rule.gguf"
             write_vocabulary(path, rule, *byte_level("gpt2-tokenizer"))
             expected = native("tokenize", "--model", path, "--file", SCRATCH / "text")["ids"]

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "fuzz/fuzz.h"
+#include "models/config_file.h"
 #include "models/model_file.h"
 #include "models/weights.h"
+#include "oracle/families.h"
 
 // What the fuzzers of GGUF and of configs share.
 
@@ -33,6 +35,11 @@ inline std::vector<ModelConfig> tiny_configs() {
   add("mistral").window = 2;
   add("qwen2").rope = {.scaling = Yarn, .factor = 2, .original_context = 4};
   add("qwen3").rope.divisors = {1, 3};
+  for (const std::string& name : test::family_names()) {
+    ModelConfig& config = configs.emplace_back(models::read_config(test::family_path(name)));
+    config.width = 8;
+    config.hidden = config.vocabulary = 4;
+  }
   return configs;
 }
 

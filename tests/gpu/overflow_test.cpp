@@ -4,6 +4,7 @@
 #include <weft/transforms.h>
 
 #include "gpu/driver_devices.h"
+#include "ops/variable.h"
 #include "support/expect_error.h"
 
 namespace weft::test {
@@ -62,6 +63,14 @@ TEST_P(Overflow, WeightsMoveOutForTemporariesAndProgramsFindThemAgain) {
   EXPECT_EQ(small.stats().overflow_bytes, 3 * kMatrixBytes);
   EXPECT_EQ(forward({})[0].to_vector<float>(), before);
   EXPECT_LE(small.stats().peak_bytes, kBudget);
+}
+
+// The first matrix is the largest, so the overflow's size shows who went.
+TEST_P(Overflow, SparselyReadWeightsGoFirst) {
+  const Variable experts(random_tensor({2 * kSide, kSide}, 0, small));
+  ops::mark_sparsely_read(experts);
+  const Tensors matrices = layers(4, small);
+  EXPECT_EQ(small.stats().overflow_bytes, 2 * kMatrixBytes);
 }
 
 TEST_P(Overflow, TemporariesThatCanNeverFitMoveNothing) {

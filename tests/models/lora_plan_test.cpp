@@ -49,7 +49,8 @@ struct Plan {
 };
 
 /// A step at rank 16 in mixed precision, over f16 or quantised weights.
-Plan plan(std::string_view preset, std::optional<Quantization> quantization, const Shape& batch, bool recompute = false) {
+Plan plan(std::string_view preset, std::optional<Quantization> quantization, const Shape& batch,
+          bool recompute = false) {
   SpyDevice spy({.computes = false});
   const Device& device = spy.device();
   const ModelConfig config = ModelConfig::preset(preset);
@@ -62,10 +63,12 @@ Plan plan(std::string_view preset, std::optional<Quantization> quantization, con
     return QuantizedMatrix(zeros(words, DType::U32, device), type, shape.back());
   };
   const LanguageModel model = LanguageModel(config, source, device).with_lora({.rank = 16});
-  const optim::TrainingStep step(
-      model.parameters().trainable(),
-      [&](const Tensors& x) { return model.loss(x[0], x[1], {.recompute = recompute}) / x[0].count(); },
-      {.clip = 1, .precision = Precision::Mixed});
+  const optim::TrainingStep step(model.parameters().trainable(),
+                                 [&](const Tensors& x) {
+                                   return model.loss(x[0], x[1], {.recompute = recompute}) /
+                                          x[0].count();
+                                 },
+                                 {.clip = 1, .precision = Precision::Mixed});
   const Tensors ids(2, zeros(batch, DType::I32, device));
 
   spy.take_tasks();
