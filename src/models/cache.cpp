@@ -35,10 +35,10 @@ Cache::Cache(const std::vector<State>& states, const Size& size, DType dtype, co
       continue;
     }
     // A whole chunk is stored before its first token looks back over the window. A ring is only
-    // worth its snapshots if it saves more memory than they take.
+    // worth its snapshots if it saves a few blocks more than they take.
     const std::int64_t ring = ceil_div(state.window + size.chunk - 1, kBlockSize);
-    const bool is_ring =
-        state.window > 0 && ring * (size.sequences + size.snapshots) < all_blocks * size.sequences;
+    const bool is_ring = state.window > 0 && ring * (size.sequences + size.snapshots) <=
+                                                 (all_blocks - 2) * size.sequences;
     const Shape shape{size.sequences * (is_ring ? ring : all_blocks), kBlockSize, 2, state.shape[0],
                       stored_width(state.shape[1], dtype)};
     entries_.push_back({Variable(zeros(shape, dtype, device)), is_ring ? ring : 0});

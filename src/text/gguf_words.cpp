@@ -30,13 +30,15 @@ constexpr std::string_view kDeepSeek3Pattern =
     "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+"
     R"(|\s+(?!\S)|\s+)";
 
-constexpr std::array<WordRule, 12> kRules{{
+constexpr std::array<WordRule, 13> kRules{{
     {"gpt-2 phi-2 mpt olmo", {kGpt2Pattern}},
     {"llama-bpe llama3 llama-v3 falcon3 lfm2", {kLlama3Pattern}, true, true},
     {"smaug-bpe dbrx", {kLlama3Pattern}},
     {"qwen2 deepseek-r1-qwen stablelm2", {kQwen2Pattern}},
     {"qwen35", {kQwen35Pattern}},
     {"gpt-4o llama4", {kGpt4oPattern}},
+    // llama.cpp reads this name as the first rule, and tokenizer.json has the second.
+    {"deepseek-llm", {kLineEnd, kCasedLetters, kSigns, R"(\s+$)", kEastAsian, kNumberPattern}},
     {"deepseek-llm", {kLineEnd, kCasedLetters, kSigns, R"(\s+$)", kEastAsian, kDigitPattern}},
     {"deepseek-coder", {kLineEnd, R"(\s?\p{L}+)", R"(\s?\p{P}+)", kEastAsian, kDigitPattern}},
     {"deepseek-v3", {R"(\p{N}{1,3})", kJapanese, kDeepSeek3Pattern}},

@@ -36,7 +36,7 @@ class EveryFamily : public testing::TestWithParam<std::string> {
 
   /// The text goes through the cache in chunks, and its last token alone, as a decoded one does.
   static void expect_cached_logits(const LanguageModel& model) {
-    const inference::Decoder decoder(model, 31, {.context = 256, .chunk = 37});
+    const inference::Decoder decoder(model, 31, {.context = 512, .chunk = 37});
     const Ids text = family_text(kLongText);
     std::ignore = decoder.prefill(std::span(text).first(kLongText - 1)).to_vector<float>();
     const Tensor stream = decoder.prefill(std::span(text).last(1), 0, kLongText - 1);
@@ -97,7 +97,7 @@ TEST_P(EveryFamily, ConvertsBothWays) {
 
 TEST_P(EveryFamily, DecodesAloneAndInABatch) {
   const GenerateOptions greedy{.max_tokens = 8, .temperature = 0};
-  const InferenceOptions options{.context = 128, .chunk = 16};
+  const InferenceOptions options{.chunk = 16};
   const std::vector<Ids> prompts{family_text(3, 1), family_text(kShortText), family_text(70, 2),
                                  family_text(1, 3)};
   const std::vector<Generation> together =

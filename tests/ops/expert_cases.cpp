@@ -71,7 +71,7 @@ void add_routing(Table& table) {
   const auto route = [&](const char* name, const Shape& logits, std::int64_t count,
                          bool normalizes) {
     table.add(name, {floats(logits, -4, 4)}, [=](const Tensors& x) {
-      return graph::apply(std::make_shared<ops::Route>(count, normalizes), x);
+      return graph::apply(std::make_shared<ops::Route>(count, normalizes), {ops::widen(x[0])});
     });
   };
   route("route_normalized", {7, 5}, 2, true);

@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "formats/json.h"
+#include "oracle/answers.h"
 #include "support/expect_error.h"
 #include "support/files.h"
 #include "text/cases.h"
@@ -121,6 +122,36 @@ TEST_F(PublicVocabulary, Qwen35AndGemma4PassLlamaCppsCasesInEveryFormat) {
          {original, through_folder(original), through_gguf(original)}) {
       expect_cases(tokenizer, llama_cpp_cases(name));
     }
+  }
+}
+
+TEST_F(PublicVocabulary, SplitsAsLlamaCppDoesUnderEachRule) {
+  const Json& expected = answers("word_rules");
+  const Texts tokens = llama3_tokens();
+  const Texts merges = llama3_merges();
+  for (const Json& rule : expected.members()) {
+    if (rule.key() == "text") continue;
+    EXPECT_EQ(
+        read(byte_level(rule.key(), tokens, merges)).encode(expected.get<std::string>("text")),
+        rule.as<Ids>())
+        << rule.key();
+  }
+}
+
+TEST(GgufTokenizer, TakesGemmasTokenizerJsonAndKeepsItsHtmlTag) {
+  const Tokenizer original = Tokenizer::from_json(
+      R"({"added_tokens": [{"id": 0, "content": "<eos>", "special": true},
+                           {"id": 1, "content": "<bos>", "special": true},
+                           {"id": 2, "content": "</s>", "special": false}],
+          "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+          "pre_tokenizer": {"type": "Split", "pattern": {"String": " "},
+                            "behavior": "MergedWithPrevious", "invert": false},
+          "model": {"type": "BPE", "byte_fallback": true, "merges": [["▁", "a"]],
+                    "vocab": {"<eos>": 0, "<bos>": 1, "</s>": 2, "▁": 3, "a": 4, "▁a": 5}}})",
+      R"({"bos_token": "<bos>", "eos_token": "<eos>", "add_bos_token": true})");
+  for (const Tokenizer& tokenizer : {original, through_gguf(original)}) {
+    EXPECT_EQ(tokenizer.encode("a a</s>"), (Ids{4, 5, 2}));
+    EXPECT_EQ(tokenizer.end_ids(), Ids{0});
   }
 }
 

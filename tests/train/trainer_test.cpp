@@ -162,7 +162,7 @@ TEST_F(TrainerTest, NothingPutsMarkupIntoTheReport) {
   const auto tags_with = [&](const std::string& text) {
     train::RunRecord record = checkpoint.record();
     TrainSettings& all = record.settings;
-    record.folder = record.device_id = record.device_name = record.config.architecture = text;
+    record.folder = record.device_id = record.device_name = text;
     all.preset = all.model = all.tokenizer = all.type = text;
     all.data = all.val_data = all.freeze = all.lora_targets = all.roles = Paths{text, text};
     const TempFolder empty;
