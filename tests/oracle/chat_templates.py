@@ -112,7 +112,8 @@ TEMPLATES = {
     none | default('c'), ' 12 ' | int, '3.7' | int, -3.7 | int, 'x' | int(5), 'a' | safe | length,
     kit | sort(attribute='name') | map(attribute='size') | list, [1, 3, 2] | sort(reverse=true),
     'a\n\nb' | indent, 'a\n\nb' | indent(1, true, true)] }}""",
-    "float": """{{ [2 | float, ' 1.5e1 ' | float, 'x' | float, none | float(2.5), true | float] }}""",
+    "float": """{{ [2 | float, ' 1.5e1 ' | float, 'x' | float, none | float(2.5),
+    true | float] }}""",
     "format": """{{ ['{}<{}>'.format('é', [1]), '{1}{0}{1}'.format(1, none),
     '{{{a}}} }}'.format(a=2.0)] }}""",
     "integer_keys": """{% set d = {2: 'a', 1: 'b', 2: 'c'} %}

@@ -180,7 +180,9 @@ def tiny_comparisons(name: str, folder: Path) -> Iterator[Comparison]:
     adapter = folder / "adapter"
     recipe = f"--steps 10 --warmup 1 --lr 0.01 --batch 2 --context 32 --data {CORPUS}".split()
     recipe += "--val-fraction 0 --sample-every 0".split()
-    run_weft(WEFT, "train", "--model", str(quantised), "--lora", "4", *recipe, "--out", str(adapter))
+    run_weft(
+        WEFT, "train", "--model", str(quantised), "--lora", "4", *recipe, "--out", str(adapter)
+    )
     tuned = python_scores(PeftModel.from_pretrained(load(decoded), adapter))
     assert distance(tuned, expected) > 0.5, "the adapter changes too little to be checked"
     yield "our LoRA over Q8_0, in PEFT", distance(weft_scores(adapter), tuned), 1e-3
@@ -216,7 +218,9 @@ def granite_comparisons(folder: Path) -> Iterator[Comparison]:
     (folder / "train.txt").write_text(text[:-2000])
     recipe = "--lora 8 --steps 12 --warmup 2 --lr 0.0005 --batch 1 --context 256 --val-fraction 0"
     places = ["--data", str(folder / "train.txt"), "--out", str(folder / "adapter")]
-    run_weft(WEFT, "train", "--model", str(quantised), *recipe.split(), "--sample-every", "0", *places)
+    run_weft(
+        WEFT, "train", "--model", str(quantised), *recipe.split(), "--sample-every", "0", *places
+    )
     before, after = (
         run_weft(WEFT, "score", "--model", str(model), "--text", text[-2000:])["loss"]
         for model in (quantised, folder / "adapter")
@@ -229,7 +233,9 @@ def main() -> None:
     for name in sys.argv[3:] or [*MODELS, "real"]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            found = granite_comparisons(folder) if name == "real" else tiny_comparisons(name, folder)
+            found = (
+                granite_comparisons(folder) if name == "real" else tiny_comparisons(name, folder)
+            )
             for what, value, most in found:
                 print(f"{name}: {what}: {value:.4g}", "" if value <= most else "FAILS", flush=True)
                 failures += not value <= most

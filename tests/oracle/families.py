@@ -1,4 +1,4 @@
-"""Writes families.json and tests/fixtures/families: tiny models, and what transformers makes of them.
+"""Writes families.json and tests/fixtures/families: tiny models and their right answers.
 
 python tests/oracle/families.py PATH/TO/llama.cpp
 """

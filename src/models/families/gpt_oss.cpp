@@ -12,6 +12,16 @@
 namespace weft::models {
 namespace {
 
+constexpr std::string_view kDefaults = R"({
+    "head_dim": 64,
+    "num_key_value_heads": 8,
+    "attention_bias": true,
+    "sliding_window": 128,
+    "rms_norm_eps": 1e-05,
+    "rope_theta": 150000,
+    "rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false,
+                        "original_max_position_embeddings": 4096}})";
+
 constexpr std::int64_t kPeriod = 2;
 constexpr double kAlpha = 1.702;
 constexpr double kLimit = 7;
@@ -24,26 +34,20 @@ Tensor clamped_swiglu(const Tensor& gate, const Tensor& up) {
 class GptOss final : public StandardFamily {
  public:
   GptOss()
-      : StandardFamily(
-            {.name = "gpt_oss",
-             .model_types = {"gpt_oss"},
-             .class_name = "GptOssForCausalLM",
-             .gguf_name = "gpt-oss",
-             .settings = {{"num_local_experts", 128, "expert_count"},
-                          {"num_experts_per_tok", 4, "expert_used_count"}},
-             .roles = {{"post_attention_layernorm", "post_attention_norm"},
-                       {"self_attn.sinks", "attn_sinks.weight"},
-                       {"mlp.router", "ffn_gate_inp"},
-                       {"mlp.experts.gate_proj_bias", "ffn_gate_exps.bias"},
-                       {"mlp.experts.up_proj_bias", "ffn_up_exps.bias"},
-                       {"mlp.experts.down_proj_bias", "ffn_down_exps.bias"}},
-             .alternates_gate_and_up = true},
-            {.defaults = R"({"head_dim": 64, "num_key_value_heads": 8, "attention_bias": true,
-                                        "sliding_window": 128, "rms_norm_eps": 1e-5, "rope_theta": 150000,
-                                        "rope_parameters": {"rope_type": "yarn", "factor": 32, "truncate": false,
-                                                            "original_max_position_embeddings": 4096}})",
-             .has_windows = true,
-             .has_optional_bias = true}) {}
+      : StandardFamily({.name = "gpt_oss",
+                        .model_types = {"gpt_oss"},
+                        .class_name = "GptOssForCausalLM",
+                        .gguf_name = "gpt-oss",
+                        .settings = {{"num_local_experts", 128, "expert_count"},
+                                     {"num_experts_per_tok", 4, "expert_used_count"}},
+                        .roles = {{"post_attention_layernorm", "post_attention_norm"},
+                                  {"self_attn.sinks", "attn_sinks.weight"},
+                                  {"mlp.router", "ffn_gate_inp"},
+                                  {"mlp.experts.gate_proj_bias", "ffn_gate_exps.bias"},
+                                  {"mlp.experts.up_proj_bias", "ffn_up_exps.bias"},
+                                  {"mlp.experts.down_proj_bias", "ffn_down_exps.bias"}},
+                        .alternates_gate_and_up = true},
+                       {.defaults = kDefaults, .has_windows = true, .has_optional_bias = true}) {}
 
   [[nodiscard]] ModelConfig from_json(Json json, const std::string& source) const override {
     require_supported(json, source, "swiglu_alpha", {kAlpha});

@@ -1,146 +1,17 @@
-// Gemma 3 and 4. Five blocks in six see only a window, with a RoPE of their own, and every layer
-// has a norm after it as well as before.
+// Gemma 4. Blocks without a window have wider heads. The E models give each block an embedding of
+// its own and let the later blocks share keys and values, and one model has experts beside each
+// MLP.
 
 #include <algorithm>
-#include <cmath>
-#include <utility>
 
 #include "base/ascii.h"
-#include "models/config_file.h"
+#include "models/families/gemma.h"
 #include "models/families/list.h"
 #include "models/limits.h"
-#include "models/rope_settings.h"
-#include "models/standard_family.h"
-#include "models/windows.h"
 #include "ops/common.h"
 
 namespace weft::models {
 namespace {
-
-constexpr std::int64_t kPeriod = 6;
-constexpr std::string_view kCap = "final_logit_softcapping";
-constexpr std::string_view kLocalTheta = "rope_local_base_freq";
-
-/// What both generations share. The config's `rope` is that of the layers without a window.
-class Gemma : public StandardFamily {
- public:
-  Gemma(Facts facts, std::string_view defaults)
-      : StandardFamily(with_shared_parts(std::move(facts)), {.defaults = defaults,
-                                                             .has_windows = true,
-                                                             .has_optional_bias = true,
-                                                             .uses_gelu = true}) {}
-
-  [[nodiscard]] ModelConfig from_json(Json json, const std::string& source) const override {
-    require_supported(json, source, "attn_logit_softcapping", {nullptr});
-    require_supported(json, source, "use_bidirectional_attention", {false, "vision"});
-    const Json both = rope_settings_in(json);
-    if (const Json* local = both.find(kSlidingAttention)) {
-      require_supported(*local, source, "rope_type", {"default"});
-      json.set(kLocalTheta, local->get("rope_theta", 1e4));
-    }
-    if (const Json* global = both.find(kFullAttention)) set_rope_settings(json, *global);
-    ModelConfig config = StandardFamily::from_json(json, source);
-    const std::int64_t period = json.get("sliding_window_pattern", kPeriod);
-    set_windows(
-        config, with_defaults(json).get<std::int64_t>("sliding_window", 0),
-        layers_of_kind(json, source, config.layers, kSlidingAttention, all_but_every(period)));
-    return config;
-  }
-
-  [[nodiscard]] Json to_json(const ModelConfig& config) const override {
-    Json json = StandardFamily::to_json(config);
-    if (json.get<double>(kCap) == 0) json.set(kCap, nullptr);
-    return json.set("layer_types", window_types(config));
-  }
-
-  [[nodiscard]] Blueprint blueprint(const ModelConfig& config) const override {
-    const Json settings = settings_of(config);
-    const RopeConfig local{.theta = settings.get<double>(kLocalTheta)};
-    validate_rope(local, config.head_width());
-    Blueprint network = StandardFamily::blueprint(config);
-    network.rotaries.push_back({local.frequencies(config.head_width())});
-    network.mixer_norms.after = "post_attention_layernorm";
-    network.feed_forward_norms = {"pre_feedforward_layernorm", "post_feedforward_layernorm"};
-    network.embedding_scale = std::sqrt(config.width);
-    network.logits.cap = settings.get<float>(kCap);
-    for (LayerSpec& layer : network.layers) {
-      layer.attention().normalizes_heads = true;
-      layer.attention().rotary = layer.attention().window > 0 ? 1 : 0;
-    }
-    return network;
-  }
-
- private:
-  static Facts with_shared_parts(Facts facts) {
-    facts.settings.insert(facts.settings.end(),
-                          {{kCap, 0.0, kCap}, {kLocalTheta, 1e4, "rope.freq_base_swa"}});
-    facts.roles.insert(facts.roles.end(), {{"post_attention_layernorm", "post_attention_norm"},
-                                           {"pre_feedforward_layernorm", "ffn_norm"},
-                                           {"post_feedforward_layernorm", "post_ffw_norm"}});
-    return facts;
-  }
-};
-
-/// From "Gemma 3 Technical Report" (Gemma Team, 2025).
-class Gemma3 final : public Gemma {
- public:
-  // Published configs leave out every size that has its default.
-  Gemma3()
-      : Gemma(
-            {.name = "gemma3",
-             .model_types = {"gemma3_text"},
-             .wrapper = "gemma3",
-             .class_name = "Gemma3ForCausalLM",
-             .gguf_name = "gemma3",
-             .settings = {{kQueryScalar, 256}}},
-            R"({"vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "head_dim": 256,
-                  "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4,
-                  "max_position_embeddings": 131072, "sliding_window": 4096, "rope_theta": 1e6,
-                  "tie_word_embeddings": true})") {}
-
-  [[nodiscard]] ModelConfig from_gguf(const GgufKeys& keys) const override {
-    ModelConfig config = Gemma::from_gguf(keys);
-    windows_from_gguf(keys, kPeriod, config);
-    set(config, kQueryScalar, implied_query_scalar(config));
-    return config;
-  }
-
-  void to_gguf(const ModelConfig& config, GgufHeader& header) const override {
-    if (settings_of(config).get<std::int64_t>(kQueryScalar) != implied_query_scalar(config)) {
-      refuse_to_write(concat("this ", kQueryScalar));
-    }
-    Gemma::to_gguf(config, header);
-    windows_to_gguf(config, kPeriod, header);
-  }
-
-  [[nodiscard]] Blueprint blueprint(const ModelConfig& config) const override {
-    const auto scalar = settings_of(config).get<float>(kQueryScalar);
-    require_above(kQueryScalar, scalar, 0);
-    Blueprint network = Gemma::blueprint(config);
-    network.norms_add_one = true;
-    for (LayerSpec& layer : network.layers) layer.attention().scale = 1 / std::sqrt(scalar);
-    return network;
-  }
-
-  [[nodiscard]] std::vector<Placement> placements(const ModelConfig& config,
-                                                  const nn::ParameterSpec& spec,
-                                                  FileFormat format) const override {
-    std::vector<Placement> all = Gemma::placements(config, spec, format);
-    if (format == FileFormat::Gguf && spec.name.ends_with("norm.weight"))
-      all[0].values = Placement::Values::PlusOne;
-    return all;
-  }
-
- private:
-  static constexpr std::string_view kQueryScalar = "query_pre_attn_scalar";
-
-  /// GGUF has no key for it. Only the 27B, which llama.cpp knows by its depth, differs from the
-  /// rest.
-  static std::int64_t implied_query_scalar(const ModelConfig& config) {
-    return config.layers == 62 && config.heads > 0 ? config.width / config.heads
-                                                   : config.head_width();
-  }
-};
 
 /// The sizes that Gemma 4 adds.
 struct Gemma4Sizes {
@@ -536,9 +407,6 @@ class Gemma4 final : public Gemma {
 
 }  // namespace
 
-void add_gemma(Families& all) {
-  all.push_back(std::make_unique<Gemma3>());
-  all.push_back(std::make_unique<Gemma4>());
-}
+void add_gemma4(Families& all) { all.push_back(std::make_unique<Gemma4>()); }
 
 }  // namespace weft::models
