@@ -41,6 +41,7 @@ std::vector<std::pair<std::string, Shape>> tensors_of(const Placement& placement
             {placement.name + "_scales", {shape[0], shape[1], blocks}}};
   }
   std::vector<std::pair<std::string, Shape>> all;
+  all.reserve(shape[0]);
   for (std::int64_t i = 0; i < shape[0]; ++i) {
     all.emplace_back(std::string(placement.name).replace(placement.name.find("{}"), 2, concat(i)),
                      Shape{shape[1], shape[2]});

@@ -1,10 +1,10 @@
 #include "quant/codebook.h"
 
 #include <bit>
-#include <charconv>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/half.h"
 #include "quant/codebook_entries.h"
 #include "quant/field.h"
@@ -18,8 +18,7 @@ void append_entries(std::string_view entries, int length,
                     std::vector<std::uint32_t>& words) {
   const int bits = 16 / length;
   for (; !entries.empty(); entries.remove_prefix(4)) {
-    std::uint32_t digits = 0;
-    std::from_chars(entries.data(), entries.data() + 4, digits, 16);
+    std::uint32_t digits = ascii::parse<std::uint32_t>(entries.substr(0, 4), 16).value_or(0);
     for (int i = 0; i < length; ++i, digits >>= bits) {
       if (i % 4 == 0) words.push_back(0);
       words.back() |= std::data(magnitudes)[digits % (1U << bits)] << (i % 4 * 8);

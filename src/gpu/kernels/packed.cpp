@@ -65,8 +65,9 @@ std::vector<Expr> fetch_entries(quant::Codebook codebook, const Operand& row, U3
         return (row.load_bits((first_half + half) / 2) >> ((first_half + half) % 2 * 16)) & 0xFFFFU;
       },
       [&](U32 word) { return entries.load_bits(word); });
-  std::vector<Expr> words;
-  for (const U32 levels : decoded.levels) words.push_back(levels ^ 0x80808080U);
+  std::vector<Expr> words(decoded.levels.size());
+  std::ranges::transform(decoded.levels, words.begin(),
+                         [](U32 four) { return four ^ 0x80808080U; });
   words.insert(
       words.end(),
       {decoded.scales[0] | decoded.scales[1] << 8,
