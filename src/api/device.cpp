@@ -48,13 +48,16 @@ std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOpti
   return gpu::make_backend(std::move(driver), backend);
 }
 
-std::unique_ptr<runtime::Backend> open_cpu([[maybe_unused]] int threads) {
+// In a browser the CPU would have one thread, so that build leaves its backend out.
 #ifdef __EMSCRIPTEN__
+std::optional<DeviceInfo> cpu_info() { return std::nullopt; }
+std::unique_ptr<runtime::Backend> open_cpu(int /*threads*/) {
   fail(ErrorKind::Device, "This build cannot compute on the CPU; use the device \"browser\".");
-#else
-  return cpu::make_backend(threads);
-#endif
 }
+#else
+std::optional<DeviceInfo> cpu_info() { return cpu::describe_cpu(); }
+std::unique_ptr<runtime::Backend> open_cpu(int threads) { return cpu::make_backend(threads); }
+#endif
 
 }  // namespace
 
@@ -62,14 +65,15 @@ Device open_device(std::string_view name, const OpenOptions& options) {
   require(options.device.threads >= 0, "A device cannot have ", options.device.threads,
           " threads; 0 takes one per core.");
   auto backend = name == "cpu" ? nullptr : open_gpu(name, options);
-  if (name == "auto" && backend && competes_with_cpu(backend->info())) {
+  const std::optional<DeviceInfo> cpu = cpu_info();
+  if (name == "auto" && backend && cpu && competes_with_cpu(backend->info())) {
     const auto opener = [&](const std::string& id) {
       return [&, id] {
         return open_device(id, {.device = {.cache_folder = options.device.cache_folder}});
       };
     };
-    if (!is_faster_than_cpu(backend->info().name, opener(backend->info().id), opener("cpu"),
-                            cache_folder(options.device.cache_folder))) {
+    if (!is_faster_than_cpu(backend->info().name + cpu->name, opener(backend->info().id),
+                            opener("cpu"), cache_folder(options.device.cache_folder))) {
       backend = nullptr;
     }
   }
@@ -93,9 +97,7 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
 
 std::vector<DeviceInfo> Device::list() {
   std::vector<DeviceInfo> devices = gpu::list_gpus();
-#ifndef __EMSCRIPTEN__
-  devices.insert(devices.begin(), cpu::describe_cpu());
-#endif
+  if (const auto cpu = api::cpu_info()) devices.insert(devices.begin(), *cpu);
   return devices;
 }
 

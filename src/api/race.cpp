@@ -10,7 +10,6 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "base/sha256.h"
-#include "cpu/backend.h"
 
 namespace weft::api {
 namespace {
@@ -40,9 +39,9 @@ double flops_per_second(const Device& device) {
 
 }  // namespace
 
-bool is_faster_than_cpu(const std::string& gpu_name, const std::function<Device()>& open_gpu,
+bool is_faster_than_cpu(const std::string& both_names, const std::function<Device()>& open_gpu,
                         const std::function<Device()>& open_cpu, const std::string& cache_folder) {
-  const std::string pair = sha256(gpu_name + cpu::describe_cpu().name).substr(0, 12);
+  const std::string pair = sha256(both_names).substr(0, 12);
   const Path file = Path(cache_folder) / "tuning" / concat("gpu-and-cpu-", pair, ".txt");
   double gpu = 0;
   double cpu = 0;
