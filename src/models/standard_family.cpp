@@ -59,7 +59,8 @@ ModelConfig StandardFamily::from_json(Json json, const std::string& source) cons
   require_supported(json, source, "rope_interleaved", {false});
   require_supported(json, source, "per_layer_config", {Json::object()});
   require_supported(json, source, "quantization_config", {nullptr});
-  if (const Json* share = rope_settings_in(json).find(kRotaryShare)) json.set(kRotaryShare, *share);
+  const Json rope = rope_settings_in(json);
+  if (const Json* share = rope.find(kRotaryShare)) json.set(kRotaryShare, *share);
   if (!has_setting(kRotaryShare)) require_supported(json, source, kRotaryShare, {1});
 
   ModelConfig config{
