@@ -37,6 +37,7 @@ inline std::vector<ModelConfig> tiny_configs() {
   add("qwen3").rope.divisors = {1, 3};
   for (const std::string& name : test::family_names()) {
     ModelConfig& config = configs.emplace_back(models::read_config(test::family_path(name)));
+    config.head_size = config.head_width();
     config.width = 8;
     config.hidden = config.vocabulary = 4;
   }
