@@ -15,6 +15,7 @@
 #include "base/fail.h"
 #include "gpu/backend.h"
 #include "gpu/drivers/drivers.h"
+#include "models/quantization.h"
 #include "quant/types.h"
 #include "train/stepper.h"
 #include "train/trainee.h"
@@ -100,13 +101,14 @@ LanguageModel one_layer(const std::string& preset, const Device& device,
   ModelConfig config = ModelConfig::preset(preset);
   config.layers = 1;
   const auto source = [&](const nn::ParameterSpec& spec) -> nn::Weight {
-    if (spec.shape.size() < 2) return zeros(spec.held_shape(), DType::F32, device);
+    if (models::is_kept_exact(spec, config)) return zeros(spec.held_shape(), DType::F32, device);
     if (dense) return zeros(spec.held_shape(), *dense, device);
     const bool is_finer =
         spec.name.ends_with("down_proj.weight") || spec.shape[0] == config.vocabulary;
     const BlockType type = is_finer ? BlockType::Q6_K : BlockType::Q4_K;
-    const Shape words{spec.shape[0], quant::row_words(type, spec.shape[1])};
-    return QuantizedMatrix(zeros(words, DType::U32, device), type, spec.shape[1]);
+    const Shape words{element_count(spec.shape) / spec.shape.back(),
+                      quant::row_words(type, spec.shape.back())};
+    return QuantizedMatrix(zeros(words, DType::U32, device), type, spec.shape.back());
   };
   return {config, source, device};
 }
@@ -136,6 +138,8 @@ int compile_all(const std::vector<std::string>& chosen) {
       {"1b-q4", [&] { generate(one_layer("llama-3.2-1b", device), 512); }},
       {"8b-q4", [&] { generate(one_layer("llama-3.1-8b", device), 512, KvType::Q8_0); }},
       {"1b-bf16", [&] { generate(one_layer("llama-3.2-1b", device, DType::BF16), 512); }},
+      {"experts", [&] { generate(one_layer("qwen3.5-35b-a3b", device), 512); }},
+      {"lora-experts", [&] { lora("qwen3.5-35b-a3b"); }},
       {"lora-1b", [&] { lora("llama-3.2-1b"); }},
       {"lora-8b", [&] { lora("llama-3.1-8b"); }},
       {"gpt2",

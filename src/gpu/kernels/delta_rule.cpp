@@ -215,6 +215,7 @@ void lower_delta_rule(Lowering& lowering, const Task& task) {
   // More of the state in a thread saves exchanges and reads of shared memory, and leaves fewer
   // threads to hide their latency.
   for (const auto& [slice, rows] : {std::pair{16, 1}, {8, 1}, {8, 2}, {16, 2}}) {
+    if (slice * rows > 16 && lowering.device().registers < kAmpleRegisters) continue;
     const DeltaPlan plan(task, lowering.device(), slice, rows);
     choice.variants.push_back({plan.describe(), Method::Floats, [&, plan](Lowering& into) {
                                  into.add(name, flops,
