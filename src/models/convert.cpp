@@ -96,9 +96,8 @@ class Conversion {
             "base; convert to q8_0 or f16, or merge the adapter into the unquantised model.");
   }
 
-  /// `tables` are as in `GgufHeader`.
-  void write_gguf(const Path& path, GgufMetadata metadata,
-                  const std::map<std::string, std::vector<float>>& tables) {
+  void write_gguf(const Path& path, GgufMetadata metadata) {
+    const auto tables = gguf_header_of(config_).tables;
     plan_ =
         plan_file(config_, FileFormat::Gguf, [&](const auto& spec) { return encoding_of(spec); });
     std::vector<GgufWriter::Entry> entries;
@@ -296,10 +295,9 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
                      config.vocabulary, metadata);
     }
     add_end_ids(config, metadata);
-    conversion.write_gguf(out, metadata, gguf_header_of(config).tables);
+    conversion.write_gguf(out, metadata);
   } else {
-    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())),
-                          gguf_header_of(config).tables);
+    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())));
   }
 }
 
@@ -307,7 +305,7 @@ void write_random(const ModelConfig& config, std::uint64_t seed, const Path& out
                   const ConvertOptions& options) {
   Conversion conversion(config, nullptr, nullptr, seed, options);
   if (out.extension() == ".gguf") {
-    conversion.write_gguf(out, metadata_of(config, std::nullopt), gguf_header_of(config).tables);
+    conversion.write_gguf(out, metadata_of(config, std::nullopt));
   } else {
     conversion.write_folder(out, std::nullopt);
   }

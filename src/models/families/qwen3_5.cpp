@@ -61,11 +61,12 @@ class Hybrid : public StandardFamily {
     Blueprint network = StandardFamily::blueprint(config);
     network.norms_add_one = true;
     const LayerTest is_linear = linear_layers(config);
+    const DeltaNetSpec net = delta_net(config);
     for (std::int64_t i = 0; i < config.layers; ++i) {
       LayerSpec& layer = network.layers[i];
       layer.attention().normalizes_heads = true;
       layer.attention().gates_output = true;
-      if (is_linear(i)) layer.mixer = delta_net(config);
+      if (is_linear(i)) layer.mixer = net;
     }
     return network;
   }

@@ -118,10 +118,11 @@ Experts::Experts(const Site& owner, const ExpertsSpec& spec) : spec_(spec), conf
     matrices_.push_back(site.parameters.add_joined({matrix})[0]);
     if (const Variable& held = matrices_.back().variable) ops::mark_sparsely_read(held);
   }
-  for (const nn::ParameterSpec& matrix : specs) {
-    if (!spec.has_biases) break;
-    biases_.push_back(site.parameters.add(
-        {.name = matrix.name + "_bias", .shape = {spec.count, matrix.shape[1]}}));
+  if (spec.has_biases) {
+    for (const nn::ParameterSpec& matrix : specs) {
+      biases_.push_back(site.parameters.add(
+          {.name = matrix.name + "_bias", .shape = {spec.count, matrix.shape[1]}}));
+    }
   }
   gate_up_update_ = declare_update(site, "gate_up_proj", width, 2 * spec.width);
   down_update_ = declare_update(site, "down_proj", spec.width, width);
