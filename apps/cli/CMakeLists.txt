@@ -3,12 +3,14 @@ find_package(CLI11 REQUIRED)
 add_executable(weft_cli
   bench.cpp
   bench_matmul.cpp
+  cache.cpp
   chat.cpp
   command_line.cpp
   convert.cpp
   device_checks.cpp
   device_report.cpp
   devices.cpp
+  embed.cpp
   flags.cpp
   format.cpp
   generate.cpp
@@ -21,10 +23,12 @@ add_executable(weft_cli
   message_reader.cpp
   model_flags.cpp
   profile.cpp
+  saved_chat.cpp
   score.cpp
   serve.cpp
   session.cpp
   stop_signal.cpp
+  suggestions.cpp
   terminal.cpp
   tokenize.cpp
   train.cpp

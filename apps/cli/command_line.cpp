@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "command.h"
+#include "suggestions.h"
 #include "terminal.h"
 
 namespace weft::cli {
@@ -44,7 +45,9 @@ CLI::Option* add_option(CLI::App& app, const Flag& flag) {
     }
     return true;
   };
-  CLI::Option* option = app.add_option(flag.name, std::move(accept_all), flag.help);
+  // The model may also come as a bare argument.
+  const std::string names = flag.name == "--model" ? "model,-m,--model" : flag.name;
+  CLI::Option* option = app.add_option(names, std::move(accept_all), flag.help);
   option->type_name(flag.value_name);
   // Of a flag that takes one value and is repeated, each is checked and the last counts.
   return option->allow_extra_args(flag.takes == Flag::Takes::ManyValues)->take_all();
@@ -62,8 +65,12 @@ std::string complaint(const CLI::App& program, const CLI::ParseError& error) {
   const std::vector<CLI::App*> named = program.get_subcommands();
   if (named.empty()) {
     const bool has_name = !unknown.empty() && !unknown.front().starts_with('-');
-    return concat(has_name ? "there is no command " + unknown.front() : "name a command",
-                  "; `weft --help` lists them");
+    if (!has_name) return "name a command; `weft --help` lists them";
+    std::vector<std::string> names;
+    for (const CLI::App* command : program.get_subcommands({}))
+      names.push_back(command->get_name());
+    return concat("there is no command ", unknown.front(), "; ",
+                  suggestion_for(unknown.front(), names));
   }
   const std::string& name = named.front()->get_name();
   std::string cause = error.what();

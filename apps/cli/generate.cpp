@@ -17,10 +17,14 @@ class Generate final : public Command {
         required(model_flag(model_)),
         adapter_flag(weights_),
         type_flag(weights_),
-        context_flag(context_),
-        kv_type_flag(kv_type_),
-        prose_flag("--prompt", prompt_,
-                   "The text to continue, with no chat template (default: none)"),
+        context_flag(inference_.context),
+        kv_type_flag(inference_.kv_type),
+        draft_flag(draft_),
+        prose_flag("--prompt", input_.prompt,
+                   "The text to continue, with no chat template and with any piped text after it"),
+        input_.file_flag(),
+        input_.schema_flag(),
+        encoding_flag(input_.encoding),
     };
     return {"generate", "Continue a text",
             "weft generate --model openai-community/gpt2 --prompt \"The loom\" --temperature 0.8",
@@ -28,21 +32,24 @@ class Generate final : public Command {
   }
 
   Json run(Session& session) override {
+    const std::string schema = input_.schema();
+    const std::string text = input_.read().value_or("");
     const std::string folder = fetch_model(model_);
     const LanguageModel model = LanguageModel::load(folder, session.device(), weights_);
     const Tokenizer tokenizer = load_tokenizer(folder, weights_);
-    const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(prompt_, SpecialTokens::Parse);
-    Generator generator = with_cache_sized_by("--context", [&] {
-      return Generator(
-          model, tokenizer,
-          {.context = context_, .precision = session.asked_precision(), .kv_type = kv_type_});
-    });
-    const GenerateOptions options = generation_.over({});
+    const std::vector<std::int32_t> prompt = tokenizer.encode_prompt(text, SpecialTokens::Parse);
+    inference_.precision = session.asked_precision();
+    set_draft(draft_, tokenizer, session.device(), inference_);
+    Generator generator =
+        with_cache_sized_by("--context", [&] { return Generator(model, tokenizer, inference_); });
+    GenerateOptions options = generation_.over({});
+    if (!schema.empty()) options.grammar = Grammar::from_schema(schema);
+
     session.start_profile();
 
     const double started = session.seconds_since_start();
     generator.start(prompt, options);
-    session.print(prompt_);
+    if (schema.empty()) session.print(text);
     const Timeline timeline = stream(session, started, [&] { return generator.next(); });
     const Generation& result = generator.result();
     const double rate = timeline.tokens_per_second(result.ids.size());
@@ -55,11 +62,11 @@ class Generate final : public Command {
 
  private:
   std::string model_;
-  std::string prompt_;
+  std::string draft_;
+  PromptFlags input_;
   GenerationFlags generation_;
   ModelOptions weights_;
-  std::int64_t context_ = 0;
-  std::optional<KvType> kv_type_;
+  InferenceOptions inference_;
 };
 
 }  // namespace

@@ -2,6 +2,12 @@
 
 #include <random>
 
+#include "base/ascii.h"
+#include "base/platform/console.h"
+#include "model_flags.h"
+#include "terminal.h"
+#include "text/definition.h"
+
 namespace weft::cli {
 
 Flags GenerationFlags::after(Flags own, Defaults defaults) {
@@ -44,6 +50,67 @@ GenerateOptions GenerationFlags::over(GenerateOptions defaults) const {
   return defaults;
 }
 
+Flag PromptFlags::file_flag() {
+  return text_flag("--file", "FILE", file,
+                   "A file with the prompt, or with its end; - is standard input");
+}
+
+Flag PromptFlags::schema_flag() {
+  return text_flag("--json-schema", "FILE", schema_file,
+                   "Write JSON that fits this schema; {} takes any");
+}
+
+std::optional<std::string> PromptFlags::read() const {
+  const bool is_piped =
+      !file && prompt && schema_file != "-" && !platform::is_terminal(platform::Stream::Input);
+  if (!file && !is_piped) return prompt;
+  if (is_piped && !platform::input_comes_within(std::chrono::seconds(2))) {
+    note("Waiting for piped text to add to --prompt. If none is coming, close standard input.");
+  }
+  const std::string text = read_input_text(file.value_or("-"), encoding);
+  if (prompt.value_or("").empty()) return text;
+  return ascii::trim(text).empty() ? *prompt : concat(*prompt, "\n\n", text);
+}
+
+std::string PromptFlags::schema() const {
+  if (!schema_file) return "";
+  const bool is_inline = ascii::trim(*schema_file).starts_with('{');
+  std::string text = is_inline ? *schema_file : read_input_text(*schema_file, encoding);
+  std::ignore = Json::parse(text, is_inline ? "--json-schema" : *schema_file);
+  std::ignore = Grammar::from_schema(text);
+  return text;
+}
+
+Flag think_flag(std::optional<bool>& think) {
+  return choice_flag<std::optional<bool>>(
+      "--think", think, {{"on", true}, {"off", false}},
+      "Reasoning, where the template has a switch (default: the template's)");
+}
+
+Flag draft_flag(std::string& draft) {
+  return text_flag(
+      "--draft", "lookup|MODEL", draft,
+      "Guess tokens from the text itself or with a smaller model; the text stays the same");
+}
+
+void set_draft(const std::string& draft, const Tokenizer& tokenizer, const Device& device,
+               InferenceOptions& options) {
+  options.draft_by_lookup = ascii::lower(draft) == "lookup";
+  if (draft.empty() || options.draft_by_lookup) return;
+  const std::string path = fetch_model(draft);
+  const Tokenizer own = load_tokenizer(path, {});
+  // A family's models may differ in the tokens that were added to them.
+  for (std::int32_t id = 0; id < std::min(own.size(), tokenizer.size()); ++id) {
+    const bool is_added =
+        own.definition().added_token(id) || tokenizer.definition().added_token(id);
+    if (is_added || own.token(id) == tokenizer.token(id)) continue;
+    fail(ErrorKind::InvalidArgument, draft,
+         " has other tokens than the model, so it cannot guess for it; ",
+         "use a smaller model of the same family, or --draft lookup");
+  }
+  options.draft_model = LanguageModel::load(path, device);
+}
+
 double Timeline::tokens_per_second(std::size_t tokens) const {
   const auto count = static_cast<double>(tokens);
   return tokens > 1 ? (count - 1) / (finished - first_token) : count / (finished - started);
@@ -64,6 +131,8 @@ Json describe(const Generation& result, std::int64_t prompt_tokens, const Timeli
                        {"ids", Json::array(result.ids)},
                        {"finish_reason", to_string(result.finish_reason.value())},
                        {"prompt_tokens", prompt_tokens},
+                       {"drafted_tokens", result.drafted_tokens},
+                       {"accepted_tokens", result.accepted_tokens},
                        {"tokens_per_second", timeline.tokens_per_second(result.ids.size())},
                        {"first_token_seconds", timeline.first_token}});
 }

@@ -35,6 +35,27 @@ class GenerationFlags {
   std::optional<std::uint64_t> seed_;
 };
 
+/// The flags that give a single prompt, and the form of its reply.
+struct PromptFlags {
+  std::optional<std::string> prompt;
+  std::optional<std::string> file;
+  std::optional<std::string> schema_file;
+  std::optional<std::string> encoding;
+
+  [[nodiscard]] Flag file_flag();
+  [[nodiscard]] Flag schema_flag();
+  /// --prompt, and after an empty line --file or else any piped text. Nothing if neither flag came.
+  [[nodiscard]] std::optional<std::string> read() const;
+  /// The text of --json-schema once it has been checked, or an empty one.
+  [[nodiscard]] std::string schema() const;
+};
+
+[[nodiscard]] Flag think_flag(std::optional<bool>& think);
+[[nodiscard]] Flag draft_flag(std::string& draft);
+/// Does what --draft says, which may be to load a model with the same tokens as `tokenizer`.
+void set_draft(const std::string& draft, const Tokenizer& tokenizer, const Device& device,
+               InferenceOptions& options);
+
 /// Returns what `make` gives, which holds a KV cache. If the memory does not suffice, the error
 /// names the `flags` that decide the cache's size.
 template <class Make>

@@ -17,12 +17,16 @@ Commands all_commands() {
   commands.push_back(generate_command());
   commands.push_back(chat_command());
   commands.push_back(serve_command());
+  commands.push_back(embed_command());
   commands.push_back(web_command());
   commands.push_back(score_command());
   commands.push_back(train_command());
   commands.push_back(bench_command());
   commands.push_back(inspect_command());
   commands.push_back(convert_command());
+  commands.push_back(pull_command());
+  commands.push_back(list_command());
+  commands.push_back(remove_command());
   return commands;
 }
 

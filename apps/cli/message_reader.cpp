@@ -15,6 +15,15 @@ namespace {
 constexpr std::chrono::milliseconds kTimeOfPaste(10);
 
 constexpr std::string_view kSource = "the input";
+constexpr std::string_view kQuotes = R"(""")";
+
+/// Whether a message, or the text of /system, begins with quotes that it has yet to close.
+bool has_open_quotes(std::string_view text) {
+  text = ascii::trim(text);
+  if (text.starts_with("/system"))
+    text = ascii::trim(text.substr(std::string_view("/system").size()));
+  return text.starts_with(kQuotes) && !text.substr(kQuotes.size()).ends_with(kQuotes);
+}
 
 }  // namespace
 
@@ -22,21 +31,44 @@ MessageReader::MessageReader(std::string encoding) : encoding_(std::move(encodin
   if (platform::is_terminal(platform::Stream::Input)) editor_.emplace();
 }
 
-std::optional<std::string> MessageReader::read() {
-  while (std::optional<std::string> message = editor_ ? read_typed() : read_piped()) {
-    if (message->ends_with('\r')) message->pop_back();
-    if (!ascii::trim(*message).empty()) return message;
+std::optional<MessageReader::Entry> MessageReader::read() {
+  while (std::optional<std::string> text = read_line(false)) {
+    const auto is_open = [&] {
+      return has_open_quotes(*text) || (editor_ && text->ends_with('\\'));
+    };
+    while (is_open() && !was_interrupted_) {
+      const std::optional<std::string> more = read_line(true);
+      if (!more) break;
+      if (!has_open_quotes(*text)) text->pop_back();
+      *text += '\n' + *more;
+    }
+    const std::string_view whole = ascii::trim(*text);
+    const bool is_quoted = whole.size() >= 2 * kQuotes.size() && whole.starts_with(kQuotes) &&
+                           whole.ends_with(kQuotes);
+    if (is_quoted) {
+      text = std::string(
+          ascii::trim(whole.substr(kQuotes.size(), whole.size() - (2 * kQuotes.size())), "\n"));
+    }
+    if (!was_interrupted_ && !ascii::trim(*text).empty()) return Entry{*text, is_quoted};
   }
   return std::nullopt;
 }
 
+std::optional<std::string> MessageReader::read_line(bool continues) {
+  std::optional<std::string> line = editor_ ? read_typed(continues) : read_piped();
+  if (line && line->ends_with('\r')) line->pop_back();
+  return line;
+}
+
 /// Ctrl-C gives an empty message.
-std::optional<std::string> MessageReader::read_typed() {
+std::optional<std::string> MessageReader::read_typed(bool continues) {
   if (platform::LineEditor::end_was_typed_ahead()) return std::nullopt;
   std::string message;
   do {
-    const std::optional<std::string> line = editor_->read(message.empty() ? "> " : "  ");
+    const std::optional<std::string> line =
+        editor_->read(message.empty() && !continues ? "> " : "  ");
     const bool was_interrupted = CtrlC::heed();
+    was_interrupted_ = was_interrupted && !line;
     if (!line) {
       note(was_interrupted ? "\n(Ctrl-D ends the chat.)" : "");
       if (was_interrupted) return "";

@@ -30,10 +30,12 @@ std::string fetch_model(const std::string& source, ModelFiles files) {
   LiveLine line;
   ResolveOptions options{.files = files,
                          .progress = std::bind_front(show_download, std::ref(line))};
-  if (files == ModelFiles::All) options.check = models::require_runnable;
+  const bool is_whole = files == ModelFiles::All || files == ModelFiles::Embedder;
+  if (is_whole) options.check = models::require_runnable;
   const Path path = resolve_model(source, options);
   // Loading would download an adapter's base too, but in silence.
-  if (files == ModelFiles::All && is_adapter(path)) std::ignore = resolve_base(path, options);
+  options.files = ModelFiles::All;
+  if (is_whole && is_adapter(path)) std::ignore = resolve_base(path, options);
   if (files == ModelFiles::All && models::has_other_senses(path)) {
     note("This model also takes images or sound. Weft uses its text model alone.");
   }
@@ -41,9 +43,8 @@ std::string fetch_model(const std::string& source, ModelFiles files) {
 }
 
 Flag model_flag(std::string& source) {
-  return text_flag(
-      "--model", "MODEL", source,
-      "A Hugging Face or LoRA folder, a GGUF file, or owner/name[:FILE.gguf] on the hub");
+  return text_flag("--model", "MODEL", source,
+                   "A Hugging Face or LoRA folder, a GGUF file, or owner/name[:Q4_K_M] on the hub");
 }
 
 Flag preset_flag(std::string& name, const std::string& help) {

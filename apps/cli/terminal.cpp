@@ -114,6 +114,12 @@ void note(std::string_view lines) {
   draw_live_line();
 }
 
+void write_aside(std::string_view text, bool is_dim) {
+  const std::string safe = utf8::for_terminal(text);
+  write_to_stderr(is_dim && has_color(Stream::Progress) ? concat("\033[2m", safe, "\033[0m")
+                                                        : safe);
+}
+
 void complain(std::string_view sentence) { note("weft: " + one_line(sentence)); }
 
 std::string one_line(std::string_view text) {

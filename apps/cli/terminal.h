@@ -29,6 +29,9 @@ void write_json(std::string_view json);
 
 /// Writes lines to stderr, above the live line if there is one.
 void note(std::string_view lines);
+/// Writes to stderr what is no result and no whole line, such as a question or a model's reasoning.
+void write_aside(std::string_view text, bool is_dim = false);
+
 /// Tells of a failure on stderr, in one line.
 void complain(std::string_view sentence);
 /// Spells out line feeds and tabs too, so that quoted text cannot pass for a line of the program's.

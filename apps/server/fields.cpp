@@ -1,5 +1,6 @@
 #include "server/fields.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -128,6 +129,21 @@ Field Fields::at(std::string_view key) {
   const std::string name = member_name(object_.name, key);
   throw ApiError(400, concat("The request lacks `", name, "`."), name,
                  "missing_required_parameter");
+}
+
+bool Fields::is_set(std::string_view key) {
+  const std::optional<Field> field = find(key);
+  return field && field->boolean();
+}
+
+std::vector<Field> Fields::items(std::string_view key) {
+  const std::optional<Field> field = find(key);
+  return field ? field->items() : std::vector<Field>();
+}
+
+void Fields::allow_only(std::string_view key, std::initializer_list<Json> harmless) {
+  const std::optional<Field> field = find(key);
+  if (field && std::ranges::find(harmless, field->json) == harmless.end()) field->refuse();
 }
 
 void Fields::refuse_others() const {

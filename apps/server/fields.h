@@ -45,6 +45,12 @@ class Fields {
 
   [[nodiscard]] std::optional<Field> find(std::string_view key);
   [[nodiscard]] Field at(std::string_view key);
+  /// Whether it is there and true.
+  [[nodiscard]] bool is_set(std::string_view key);
+  /// Those of an array, which may be absent.
+  [[nodiscard]] std::vector<Field> items(std::string_view key);
+  /// Accepts a field that Weft lacks, if it asks for nothing.
+  void allow_only(std::string_view key, std::initializer_list<Json> harmless);
   /// Refuses any member that was not asked for.
   void refuse_others() const;
 

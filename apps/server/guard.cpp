@@ -43,10 +43,15 @@ bool is_listed(const std::string& origin, const std::vector<std::string>& patter
 std::optional<Refusal> Guard::check_source(const Request& request) const {
   const std::string asked = ascii::lower(request.header("host").value_or(""));
   const std::string_view name = name_in(asked);
-  const bool is_own = names_loopback(name) || (!name.empty() && name == ascii::lower(host));
+  const auto is_named = [&](const std::string& own) {
+    return !name.empty() && name == name_in(ascii::lower(own));
+  };
+  const bool is_own =
+      names_loopback(name) || is_named(host) || std::ranges::any_of(hosts, is_named);
   if (is_loopback && !is_own) {
     return Refusal{403, concat("The Host header \"", asked,
-                               "\" does not name this machine; use localhost or 127.0.0.1.")};
+                               "\" does not name this machine; use localhost or 127.0.0.1, or "
+                               "admit it with `weft serve --allow-host`.")};
   }
   const std::optional<std::string> origin = request.header("origin");
   if (!origin || ascii::lower(*origin) == "http://" + asked || is_listed(*origin, origins)) {
@@ -63,6 +68,7 @@ std::optional<Refusal> Guard::check_key(const Request& request) const {
   const bool is_bearer = ascii::lower(ascii::take_until(key, ' ')) == "bearer";
   // The time that comparing digests takes tells nothing about the key.
   if (is_bearer && sha256(ascii::trim(key)) == sha256(api_key)) return std::nullopt;
+  if (sha256(request.header("x-api-key").value_or("")) == sha256(api_key)) return std::nullopt;
   return Refusal{401, "The API key is missing or wrong; send it as `Authorization: Bearer KEY`."};
 }
 

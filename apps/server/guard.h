@@ -19,10 +19,12 @@ struct Guard {
   /// Those that may call it, besides its own. A `*` at the end of one stands for any rest.
   std::vector<std::string> origins{};
   std::string api_key{};  ///< If empty, none is needed.
+  std::vector<std::string>
+      hosts{};  ///< Further names for `Host`, such as a container's for its host.
 
   /// Checks `Host` and `Origin`.
   [[nodiscard]] std::optional<Refusal> check_source(const Request& request) const;
-  /// Checks `Authorization`.
+  /// Checks `Authorization`, or Anthropic's `X-Api-Key`.
   [[nodiscard]] std::optional<Refusal> check_key(const Request& request) const;
   /// The headers that let an admitted origin read the response, or pass its preflight.
   [[nodiscard]] Headers sharing_headers(const Request& request) const;

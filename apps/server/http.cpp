@@ -14,10 +14,12 @@
 #include <future>
 #include <list>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "server/base64.h"
 #include "server/connection.h"
 
 namespace weft::server {
@@ -292,6 +294,11 @@ class HttpServer::Listener : httplib::Server {
   std::optional<platform::Socket> socket_;
   std::atomic<bool> is_stopping_ = false;
 };
+
+std::string base64(std::span<const std::byte> bytes) {
+  return httplib::detail::base64_encode(
+      {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
 
 HttpServer::HttpServer(const std::string& host, int port, const Limits& limits)
     : listener_(std::make_unique<Listener>(host, port, limits)) {}

@@ -3,6 +3,7 @@
 #include <weft/error.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/fail.h"
@@ -178,7 +179,8 @@ void Scheduler::report(std::size_t sequence, std::string text) {
                      .text = std::move(text),
                      .finish_reason = result.finish_reason,
                      .reused_tokens = result.reused_tokens,
-                     .predictions = from(result.predictions, entry.tokens_sent)}};
+                     .predictions = from(result.predictions, entry.tokens_sent),
+                     .stop = result.stop}};
   if (entry.tokens_sent == 0) progress.added.prompt_predictions = result.prompt_predictions;
   if (result.end_prediction) progress.added.predictions.push_back(*result.end_prediction);
   entry.tokens_sent = result.ids.size();
@@ -193,11 +195,18 @@ void Scheduler::recover(const std::exception& error) {
     fault_ = concat("The device has failed, so restart the server. ", error.what());
     return;
   }
-  // Logits that are not numbers end only their own sequences.
-  const bool is_local = has_kind(error, ErrorKind::Numeric);
+  // Logits that are not numbers, or a grammar that cannot be followed, end only their own
+  // sequences.
+  const auto has_ended = [&](std::size_t i) {
+    return sequences_[i] && generator_.result(i).finish_reason;
+  };
+  const bool is_grammars =
+      has_kind(error, ErrorKind::Unsupported) &&
+      std::ranges::any_of(std::views::iota(std::size_t{0}, sequences_.size()), has_ended);
+  const bool is_local = is_grammars || has_kind(error, ErrorKind::Numeric);
   for (std::size_t i = 0; i < sequences_.size(); ++i) {
-    if (sequences_[i] && (!is_local || generator_.result(i).finish_reason)) {
-      fail_running(i, {500, error.what()});
+    if (sequences_[i] && (!is_local || has_ended(i))) {
+      fail_running(i, {is_grammars ? 400 : 500, error.what()});
     }
   }
 }

@@ -19,10 +19,35 @@ namespace jinja {
 class Text;
 }  // namespace jinja
 
+namespace chat {
+struct Expectation;
+}  // namespace chat
+
+/// A function that a model may ask its caller to run.
+struct Tool {
+  std::string name{};         ///< Up to 128 letters, digits and any of `_-.:/`.
+  std::string description{};  ///< What it does, for the model.
+  std::string parameters{};   ///< The JSON Schema of its arguments; empty if it has none.
+  /// Refuses a keyword of the schema that Weft cannot enforce, which is otherwise skipped.
+  bool strict = false;
+};
+
+/// A model's request to run a tool.
+struct ToolCall {
+  std::string id{};         ///< The result names it as its `tool_call_id`.
+  std::string name{};       ///< The tool's.
+  std::string arguments{};  ///< The text of a JSON object.
+
+  bool operator==(const ToolCall&) const = default;
+};
+
 /// One entry of a chat.
 struct Message {
-  std::string role{};     ///< One word, such as "system", "user" or "assistant".
-  std::string content{};  ///< What was said.
+  std::string role{};       ///< One word, such as "system", "user", "assistant" or "tool".
+  std::string content{};    ///< What was said, or what a tool returned.
+  std::string reasoning{};  ///< What the assistant thought before it answered.
+  std::vector<ToolCall> tool_calls{};  ///< Those that the assistant made.
+  std::string tool_call_id{};          ///< For a tool's result: the call that it answers.
 
   bool operator==(const Message&) const = default;
 };
@@ -35,9 +60,62 @@ struct RenderOptions {
   std::string variables{};
   /// For templates that write the date; by default the present.
   std::optional<std::time_t> now{};
-  /// For each message, a JSON object with its other members, such as {"reasoning_content": "…"} or
-  /// {"tool_calls": […]}. A message whose entry is empty or missing has none.
+  /// For each message, a JSON object with its other members, such as {"name": "Ada"}. A message
+  /// whose entry is empty or missing has none.
   std::vector<std::string> message_fields{};
+  /// A template that knows no tools gets a system message that describes them.
+  std::vector<Tool> tools{};
+  std::optional<bool> think{};     ///< Turns reasoning on or off, if the template has a switch.
+  std::string reasoning_effort{};  ///< Such as "low" or "high", if the template takes one.
+};
+
+/// Whether a reply may call tools.
+enum class ToolChoice : std::uint8_t { Auto, None, Required };
+
+/// What a reply must be like.
+struct ReplyOptions {
+  ToolChoice tool_choice = ToolChoice::Auto;  ///< It means nothing without tools.
+  std::string tool{};          ///< If set, the name of the only tool that may be called.
+  bool parallel_calls = true;  ///< Allows several calls, if the model's format does.
+  std::string json_schema{};   ///< If set, the answer fits it, as in `Grammar::from_schema`.
+};
+
+/// Takes a reply's text apart into reasoning, content and tool calls, wherever its pieces are cut.
+class ReplyReader {
+ public:
+  /// Private to Weft; `ChatTemplate::prompt` makes one.
+  explicit ReplyReader(chat::Expectation expectation);
+
+  /// The reasoning and the content that became certain with this text.
+  Message push(std::string_view text);
+  /// The rest, and all calls. One that was cut short, or is malformed, stays content.
+  Message finish();
+  /// The reply so far.
+  [[nodiscard]] const Message& message() const { return message_; }
+
+ private:
+  enum class Stage : std::uint8_t { Start, Reasoning, BeforeAnswer, Answer, Calls };
+
+  /// Each reads what it can of `held_`, and tells whether there is more to do.
+  [[nodiscard]] bool read_start(bool is_last);
+  [[nodiscard]] bool read_reasoning(bool is_last, Message& part);
+  [[nodiscard]] bool read_before_answer(bool is_last);
+  [[nodiscard]] bool read_answer(bool is_last, Message& part);
+  [[nodiscard]] Message read(bool is_last);
+
+  detail::Handle<const chat::Expectation> expected_;
+  Stage stage_;
+  bool drops_space_;  ///< Whether the text's first space is the tokenizer's own.
+  bool trims_;        ///< Whether white space at this place belongs to a marker.
+  std::string held_;
+  Message message_{.role = "assistant"};
+};
+
+/// All that is needed to generate a reply and to read it.
+struct ChatPrompt {
+  std::vector<std::int32_t> ids;   ///< The prompt.
+  std::optional<Grammar> grammar;  ///< For `GenerateOptions`, if there are tools or a schema.
+  ReplyReader reader;              ///< For the generated text.
 };
 
 /// A model's Jinja template, which lays out messages as the model saw them in training. It never
@@ -58,6 +136,12 @@ class ChatTemplate {
   [[nodiscard]] std::vector<std::int32_t> encode(std::span<const Message> messages,
                                                  const RenderOptions& options = {}) const;
 
+  /// The prompt for the assistant's reply. If the last message is the assistant's own, the reply
+  /// continues it.
+  [[nodiscard]] ChatPrompt prompt(std::span<const Message> messages,
+                                  const RenderOptions& options = {},
+                                  const ReplyOptions& reply = {}) const;
+
   /// Private to Weft: that text, with a record of which bytes the template wrote itself.
   [[nodiscard]] jinja::Text lay_out(std::span<const Message> messages,
                                     const RenderOptions& options) const;
@@ -74,8 +158,11 @@ class ChatTemplate {
 struct ConversationOptions {
   /// The system message. Without one, many templates write their own.
   std::optional<std::string> system{};
-  std::string variables{};       ///< As in `RenderOptions`.
-  InferenceOptions inference{};  ///< As for a `Generator`.
+  std::string variables{};         ///< As in `RenderOptions`.
+  InferenceOptions inference{};    ///< As for a `Generator`.
+  std::vector<Tool> tools{};       ///< This and the next two are as in `RenderOptions`.
+  std::optional<bool> think{};     ///< Reasoning on or off.
+  std::string reasoning_effort{};  ///< How much of it.
 };
 
 /// What `Conversation::send` did.
@@ -101,25 +188,42 @@ class Conversation {
   ///
   /// A reply gets room for `max_tokens` or a quarter of the context, whichever is less. When that
   /// is lacking, the oldest turns go, but never the system message.
-  Turn send(std::string content, GenerateOptions options = {});
-  /// As `Generator::next`. The reply joins the messages as it comes, so a cancelled one stays.
+  Turn send(std::string content, GenerateOptions options = {}, const ReplyOptions& reply = {});
+
+  /// The same for any messages, such as the results of all calls that the last reply made.
+  Turn send_all(const std::vector<Message>& added, GenerateOptions options = {},
+                const ReplyOptions& reply = {});
+
+  /// As `Generator::next`: the text as the model writes it, with any markers of reasoning and of
+  /// calls. The reply joins the messages as it comes, so a cancelled one stays.
   std::optional<std::string> next();
+
+  /// The same, taken apart as by a `ReplyReader`. The last part has the tool calls.
+  std::optional<Message> next_part();
+
   /// Makes the next call of `next` end the reply. Any thread may call this one method.
   void cancel() { generator_.cancel(); }
 
-  /// The last reply so far. Throws before the first `send`.
+  /// The last reply so far, as `next` gives it. Throws before the first `send`.
   [[nodiscard]] Generation reply() const;
+
   /// The messages that the model still sees.
   [[nodiscard]] const std::vector<Message>& messages() const { return messages_; }
 
+  /// Ends any reply, and replaces the messages. The KV cache keeps what they have in common.
+  void set_messages(std::vector<Message> messages);
+
  private:
-  [[nodiscard]] std::vector<std::int32_t> fit(std::vector<Message>& messages,
-                                              std::int64_t max_tokens) const;
+  [[nodiscard]] ChatPrompt fit(std::vector<Message>& messages, std::int64_t max_tokens,
+                               const ReplyOptions& reply) const;
 
   ChatTemplate template_;
   RenderOptions rendering_;
   Generator generator_;
   std::vector<Message> messages_;
+  std::optional<ReplyReader> reader_;  ///< While a reply is under way.
+  bool continues_ = false;             ///< Whether that adds to a message that was given.
+  std::string text_;                   ///< Its text so far.
 };
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/grammar.h>
 #include <weft/language_model.h>
 #include <weft/tokenizer.h>
 
@@ -32,6 +33,15 @@ struct InferenceOptions {
   /// The most tokens of a prompt that go through the model at once.
   std::int64_t chunk = 512;
   std::optional<KvType> kv_type{};  ///< By default the cache is of the model's `dtype`.
+  /// Speculative decoding: one step checks several guessed tokens, and keeps those that it would
+  /// have drawn anyway. It guesses only while a single sequence is under way, and only while that
+  /// pays. With this set, the guesses repeat what followed the last tokens earlier in the text.
+  bool draft_by_lookup = false;
+  /// The same with guesses from a smaller model that has the same tokens, on the same device.
+  std::optional<LanguageModel> draft_model{};
+  /// The generator's model `with_adapter`, once for each adapter that a generation may choose.
+  /// Generations with different ones share each step.
+  std::vector<LanguageModel> adapters{};
 };
 
 /// The settings of one generation. The penalties and the bias apply first, and then the
@@ -74,6 +84,10 @@ struct GenerateOptions {
   /// much of a prompt was cached, so a guess at another's prompt could be tested token by token.
   /// With a scope, `reuse_cache` shares only whole blocks of 64 tokens, and only within that scope.
   std::optional<std::string> cache_scope{};
+  /// Draws only tokens that keep the text within this, and ends the text only where it is whole,
+  /// unless `max_tokens` or a stop string comes first. It needs a tokenizer.
+  std::optional<Grammar> grammar{};
+  std::optional<std::size_t> adapter{};  ///< An index of `InferenceOptions::adapters`.
 
   /// These defaults, with the sampling that the model's `generation_config.json` suggests.
   [[nodiscard]] static GenerateOptions suggested(const ModelConfig& config);
@@ -115,6 +129,9 @@ struct Generation {
   std::vector<Prediction> prompt_predictions;  ///< For each token of the prompt after its first.
   /// For the end-of-text token, if one was drawn and predictions were asked for.
   std::optional<Prediction> end_prediction{};
+  std::string stop{};                ///< The stop string that ended it, if one did.
+  std::int64_t drafted_tokens = 0;   ///< Guesses of speculative decoding.
+  std::int64_t accepted_tokens = 0;  ///< Those of them that were right.
 };
 
 /// Continues several prompts at once, reading the weights once per step for all of them. It has a
@@ -123,7 +140,7 @@ struct Generation {
 /// turns, a chunk at a time between the steps, whose cost follows the sequences under way.
 class BatchGenerator {
  public:
-  /// What a chunk of its prompt, one more token, or the end added to a sequence.
+  /// What a chunk of its prompt, a step, or the end added to a sequence.
   struct Piece {
     std::size_t sequence = 0;  ///< Its number, from 0.
     std::string text;          ///< Empty within the prompt, a character or a possible stop string.
@@ -155,7 +172,8 @@ class BatchGenerator {
              const GenerateOptions& options = {});
   /// Waits for one step or one chunk of a prompt, and returns a piece for each sequence that it
   /// advanced or ended. Returns none once all have ended. A `Numeric` error has cancelled the
-  /// sequences whose logits were at fault, and they leave nothing in the cache. The others can
+  /// sequences whose logits were at fault, and they leave nothing in the cache. An
+  /// `Unsupported` one has cancelled those whose grammar could not be followed. The others can
   /// go on.
   std::vector<Piece> next();
   /// Makes the next call of `next` end that sequence. Any thread may call it.
@@ -196,7 +214,7 @@ class Generator {
   /// exceed the context, and a prompt that does so alone is refused. An empty prompt stands for
   /// the model's BOS token.
   void start(std::span<const std::int32_t> prompt, const GenerateOptions& options = {});
-  /// Waits for one more token, and returns the text that became certain with it. That is empty
+  /// Waits for one more step, and returns the text that became certain with it. That is empty
   /// within a character or a possible stop string. Returns nothing once the generation has ended.
   std::optional<std::string> next();
   /// Makes the next call of `next` end the generation. Any thread may call this one method.

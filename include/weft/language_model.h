@@ -199,6 +199,9 @@ class LanguageModel {
   [[nodiscard]] LanguageModel with_adapter(std::string_view config,
                                            std::span<const std::byte> safetensors) const;
 
+  /// Private to Weft: the same with all the adapters of `adapted`, for `nn::AdapterChoice`.
+  [[nodiscard]] LanguageModel with_all(std::span<const LanguageModel> adapted) const;
+
   /// Writes `config.json` and `model.safetensors`, each atomically, into `folder`, which
   /// transformers can then load. It makes the folder if need be, and replaces those files.
   /// Quantised matrices are decoded to f16, and sampling defaults go to `generation_config.json`.

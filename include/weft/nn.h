@@ -128,6 +128,9 @@ struct LoraConfig {
   ForExperts expert_inputs{};   ///< For "experts.gate_up_proj", the gate and the up projection.
   ForExperts expert_outputs{};  ///< For "experts.down_proj".
 
+  /// Private to Weft: if positive, each rank holds this many adapters side by side.
+  std::int64_t stacked = 0;
+
   /// The factor on B A.
   [[nodiscard]] double scale() const;
 

@@ -8,11 +8,13 @@
 //   `std::int32_t`, and amounts of memory are bytes.
 // - In a shape, B counts sequences, T and S tokens, C channels, V classes or tokens of a
 //   vocabulary, H and G heads, and D the size of a head.
-// - Threads may share a Device, a Tensor, a Tokenizer, a ChatTemplate, and a LanguageModel whose
-//   parameters stay as they are. Any other object takes one thread at a time, unless it says more.
+// - Threads may share a Device, a Tensor, a Tokenizer, a ChatTemplate, a Grammar, and a
+//   LanguageModel whose parameters stay as they are. Any other object takes one thread at a time,
+//   unless it says more.
 // - A struct may gain members at its end, an enum values, and a variant types. So name the members
 //   that you set, as in `{.top_k = 40}`, and give a `switch` a default.
-// - The namespaces `detail`, `graph`, `models`, `text` and `train` are private, and so is whatever
+// - The namespaces `chat`, `detail`, `grammar`, `graph`, `models`, `text` and `train` are private,
+// and so is whatever
 //   takes or gives their types.
 
 #include <weft/block_type.h>
@@ -20,8 +22,10 @@
 #include <weft/checked.h>
 #include <weft/device.h>
 #include <weft/elementwise.h>
+#include <weft/embedding.h>
 #include <weft/error.h>
 #include <weft/generate.h>
+#include <weft/grammar.h>
 #include <weft/io.h>
 #include <weft/language_model.h>
 #include <weft/losses.h>

@@ -31,6 +31,11 @@ template <class Word>
   return second ^ (second >> 16U);
 }
 
+/// The value of `random_key`.
+[[nodiscard]] constexpr std::uint32_t key_of_seed(std::uint64_t seed) {
+  return hash(hash(0U, static_cast<std::uint32_t>(seed >> 32U)), static_cast<std::uint32_t>(seed));
+}
+
 /// Dropout keeps an element if its hash is at least this.
 [[nodiscard]] constexpr std::uint32_t dropout_threshold(float rate) {
   return static_cast<std::uint32_t>(static_cast<double>(rate) * 4294967296.0);

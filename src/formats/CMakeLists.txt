@@ -8,6 +8,8 @@ target_sources(weft PRIVATE
   hub_client.cpp
   hub_download.cpp
   hub_files.cpp
+  hub_inventory.cpp
+  hub_name.cpp
   io.cpp
   json.cpp
   json_file.cpp

@@ -9,27 +9,16 @@
 #include "formats/diagnose.h"
 #include "formats/gguf.h"
 #include "formats/hub_files.h"
+#include "formats/hub_name.h"
 #include "formats/json_file.h"
+#include "formats/model_folder.h"
 
 namespace weft {
 namespace {
 
 using hub::CachedModel;
 
-/// With a dash at either end, two names could share a folder in the cache.
-bool is_name_part(std::string_view part) {
-  constexpr std::size_t kLongest = 96;
-  return !part.empty() && part.size() <= kLongest && ascii::trim(part, ".-") == part &&
-         part.find("--") == std::string_view::npos &&
-         std::all_of(part.begin(), part.end(), [](char c) {
-           return ascii::is_letter_or_digit(c) || c == '-' || c == '_' || c == '.';
-         });
-}
-
-bool is_repository(std::string_view name) {
-  const std::string_view owner = ascii::take_until(name, '/');
-  return is_name_part(owner) && is_name_part(name);
-}
+using hub::HubName;
 
 bool is_offline() { return hub::is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
 
@@ -38,42 +27,39 @@ bool is_offline() { return hub::is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_
        "check the name, or unset HF_HUB_OFFLINE to download it.");
 }
 
-/// Whether `name` is that of a GGUF file within a repository, perhaps in a folder.
-bool is_gguf_name(std::string_view name) {
-  if (!name.ends_with(".gguf")) return false;
-  while (!name.empty()) {
-    if (!is_plain_file_name(ascii::take_until(name, '/'))) return false;
-  }
-  return true;
-}
-
-/// Whether `model` has the form owner/name or owner/name:FILE.gguf.
-bool is_hub_name(std::string_view model) {
-  if (!model.ends_with(".gguf")) return is_repository(model);
-  return is_repository(ascii::take_until(model, ':')) && is_gguf_name(model);
-}
+bool is_hub_name(std::string_view model) { return HubName::parse(model).has_value(); }
 
 bool is_local(const std::string& model) {
   std::error_code ignored;
   return std::filesystem::exists(model, ignored);
 }
 
-/// The two halves of `owner/name:FILE.gguf`. The file is empty for `owner/name`.
-struct HubName {
-  std::string repository;
-  std::string file;
+/// The GGUF file that a tag means. One that the cache has costs no request.
+std::string tagged_file(const HubName& name, const ResolveOptions& options) {
+  CachedModel cached(name.repository, options);
+  std::string file = hub::file_with_tag(cached.files(), name);
+  if (!file.empty()) return file;
+  if (is_offline()) refuse_offline(concat(name.repository, ':', name.tag));
+  const std::vector<std::string> files = cached.files_on_hub();
+  file = hub::file_with_tag(files, name);
+  if (!file.empty()) return file;
+  const auto example = std::ranges::find_if(files, hub::is_gguf_name);
+  fail(ErrorKind::Network, name.repository, " has no GGUF file of the type ", name.tag, "; ",
+       example == files.end() ? "leave that out, since it has none at all."
+                              : concat("name one that it has, such as ", *example, '.'));
+}
 
-  explicit HubName(const std::string& model) {
-    if (!is_hub_name(model)) {
-      fail(ErrorKind::Io, "There is no folder or file \"", model,
-           "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
-           "owner/name:FILE.gguf.");
-    }
-    std::string_view rest = model;
-    repository = ascii::take_until(rest, ':');
-    file = rest;
+/// With its file in place of any tag.
+HubName hub_name_of(const std::string& model, const ResolveOptions& options) {
+  std::optional<HubName> name = HubName::parse(model);
+  if (!name) {
+    fail(ErrorKind::Io, "There is no folder or file \"", model,
+         "\"; give a path, or a name on the hub such as openai-community/gpt2 or ",
+         "owner/name:FILE.gguf.");
   }
-};
+  if (!name->tag.empty()) name->file = tagged_file(*name, options);
+  return *name;
+}
 
 /// Opens the paths in a model's snapshot, whether they are downloaded or not.
 FileOpener opener_of(const std::shared_ptr<CachedModel>& cached) {
@@ -127,7 +113,7 @@ Path resolve_folder(const std::string& repository, const ResolveOptions& options
 }
 
 Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
-  const HubName name(model);
+  const HubName name = hub_name_of(model, options);
   return name.file.empty() ? resolve_folder(name.repository, options) : resolve_gguf(name, options);
 }
 
@@ -148,7 +134,7 @@ Path resolve_model(const std::string& model, const ResolveOptions& options) {
 
 ModelPreview preview_model(const std::string& model, const ResolveOptions& options) {
   if (is_local(model)) return {.path = model, .is_gguf = is_gguf(model)};
-  const HubName name(model);
+  const HubName name = hub_name_of(model, options);
   const auto cached = std::make_shared<CachedModel>(name.repository, options);
   if (!name.file.empty()) return preview_gguf(cached, name.file);
   if (hub::is_usable(*cached, ModelFiles::All)) return {.path = cached->folder()};
@@ -205,7 +191,7 @@ std::string lasting_name(const std::string& model) {
   name.replace(dashes, 2, "/");
   ascii::take_until(rest, '/');
   if (rest.empty()) return name;
-  if (is_gguf_name(rest)) return concat(name, ':', rest);
+  if (hub::is_gguf_name(rest)) return concat(name, ':', rest);
   return path;
 }
 

@@ -24,7 +24,12 @@ struct DownloadProgress {
 };
 
 /// Which of a model's files are wanted.
-enum class ModelFiles : std::uint8_t { Tokenizer, Adapter, All };
+enum class ModelFiles : std::uint8_t {
+  Tokenizer,
+  Adapter,
+  All,       ///< That a language model needs.
+  Embedder,  ///< Those, and any of sentence-transformers.
+};
 
 /// A model whose weights may still lie on the hub.
 struct ModelPreview {
@@ -45,10 +50,11 @@ struct ResolveOptions {
 };
 
 /// The local path that a `--model` string means. An existing folder or file is itself. Otherwise
-/// `owner/name` is a folder in Hugging Face's cache, and `owner/name:FILE.gguf` a file there. What
-/// the cache lacks is downloaded, with all parts of a split file; a complete model costs no
-/// request. Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE. Asked for the
-/// tokenizer of an adapter that has none, it gives the adapter's base.
+/// `owner/name` is a folder in Hugging Face's cache, and `owner/name:FILE.gguf` or
+/// `owner/name:Q4_K_M` a file there. What the cache lacks is downloaded, with all parts of a split
+/// file; a complete model costs no request. Honours HF_HOME, HF_HUB_CACHE, HF_TOKEN, HF_ENDPOINT
+/// and HF_HUB_OFFLINE. Asked for the tokenizer of an adapter that has none, it gives the adapter's
+/// base.
 [[nodiscard]] Path resolve_model(const std::string& model, const ResolveOptions& options = {});
 
 /// The same model without a download of its weights, its tokenizer or an adapter's base.

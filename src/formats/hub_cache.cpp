@@ -9,17 +9,12 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "formats/hub_download.h"
+#include "formats/model_folder.h"
 
 namespace weft::hub {
 namespace {
 
 constexpr auto kPauseForLock = std::chrono::milliseconds(200);
-
-Path folder_of(std::string repository) {
-  const std::string cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
-  repository.replace(repository.find('/'), 1, "--");
-  return (cache.empty() ? home() / "hub" : Path(cache)) / ("models--" + repository);
-}
 
 /// A marker only saves a later request, so a cache that is read-only does without it.
 void try_to_mark(const Path& path) {
@@ -39,6 +34,15 @@ void link(const Path& blob, const Path& path) {
 
 }  // namespace
 
+Path cache_folder() {
+  const std::string cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  return cache.empty() ? home() / "hub" : Path(cache);
+}
+
+Path folder_of(std::string repository) {
+  return cache_folder() / ("models--" + repository.replace(repository.find('/'), 1, "--"));
+}
+
 CachedModel::CachedModel(const std::string& repository, ResolveOptions options)
     : repository_(repository), options_(std::move(options)), root_(folder_of(repository)) {
   const Path reference = root_ / "refs" / "main";
@@ -48,6 +52,16 @@ CachedModel::CachedModel(const std::string& repository, ResolveOptions options)
 
 bool CachedModel::has(const std::string& name) const {
   return !commit_.empty() && is_file(folder() / name);
+}
+
+std::vector<std::string> CachedModel::files() const {
+  return commit_.empty() ? std::vector<std::string>() : files_in(folder());
+}
+
+std::vector<std::string> CachedModel::files_on_hub() {
+  return Backoff(repository_, options_, patience_).run([&] {
+    return client().list(commit_.empty() ? "main" : commit_);
+  });
 }
 
 bool CachedModel::lacks(const std::string& name) const {

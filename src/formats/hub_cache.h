@@ -10,6 +10,10 @@
 
 namespace weft::hub {
 
+[[nodiscard]] Path cache_folder();
+/// Where the cache keeps all of a repository.
+[[nodiscard]] Path folder_of(std::string repository);
+
 /// One model in Hugging Face's cache, which Weft shares with the Python libraries:
 ///
 ///     models--OWNER--NAME/refs/main               the commit
@@ -27,6 +31,9 @@ class CachedModel {
   [[nodiscard]] Path folder() const { return root_ / "snapshots" / commit_; }
 
   [[nodiscard]] bool has(const std::string& name) const;
+  /// The names of all files that the cache has, and that the hub has.
+  [[nodiscard]] std::vector<std::string> files() const;
+  [[nodiscard]] std::vector<std::string> files_on_hub();
   /// Whether the hub is known to have no such file.
   [[nodiscard]] bool lacks(const std::string& name) const;
   /// Whether a file that the hub is known to have has failed to arrive.

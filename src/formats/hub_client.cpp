@@ -6,6 +6,8 @@
 #include "base/ascii.h"
 #include "base/environment.h"
 #include "base/fail.h"
+#include "formats/json.h"
+#include "formats/limits.h"
 
 namespace weft::hub {
 namespace {
@@ -141,6 +143,23 @@ RemoteFile Client::describe(const std::string& name, std::string_view revision) 
   file.exists = true;
   file.size = *size;
   return file;
+}
+
+std::vector<std::string> Client::list(std::string_view revision) const {
+  http::Request request{.url = endpoint_,
+                        .on_response = [](const auto& response) { return response.status == Ok; }};
+  request.url.target += concat("api/models/", repository_, "/revision/", revision);
+  std::string body;
+  request.on_data = [&](std::string_view data) {
+    return (body += data).size() < limits::kHeaderBytes;
+  };
+  const Answer answer = exchange(std::move(request));
+  if (answer.status != Ok) refuse(answer, "the list of files");
+  const Json model = Json::parse(body, concat("the hub's description of ", repository_));
+  std::vector<std::string> names;
+  for (const Json& file : model.at("siblings").items())
+    names.push_back(file.get<std::string>("rfilename"));
+  return names;
 }
 
 void Client::read(const RemoteFile& file, std::uint64_t begin, std::uint64_t end,

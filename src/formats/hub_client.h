@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 #include "formats/http.h"
@@ -41,6 +42,9 @@ class Client {
   explicit Client(std::string repository);
 
   [[nodiscard]] RemoteFile describe(const std::string& name, std::string_view revision) const;
+
+  /// The names of all its files. This alone needs the hub's API.
+  [[nodiscard]] std::vector<std::string> list(std::string_view revision) const;
 
   /// Gives `receive` the bytes from `begin` up to `end`, in order.
   void read(const RemoteFile& file, std::uint64_t begin, std::uint64_t end,

@@ -6,6 +6,8 @@
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
+#include "formats/json_file.h"
+#include "formats/model_folder.h"
 #include "formats/safetensors.h"
 
 // Optional files are fetched before the required ones that they go with, so that an interrupted
@@ -45,7 +47,8 @@ bool fetch_tokenizer(CachedModel& model) {
   // The older formats leave part of their meaning to the model's type.
   model.fetch(kConfig);
   model.fetch("added_tokens.json");
-  return (model.fetch("vocab.json") && model.fetch("merges.txt")) || model.fetch("tokenizer.model");
+  return (model.fetch("vocab.json") && model.fetch("merges.txt")) ||
+         model.fetch("tokenizer.model") || model.fetch("vocab.txt");
 }
 
 /// As in transformers, an adapter wins over a model beside it, provided that it has weights.
@@ -73,7 +76,8 @@ void fetch_adapter(CachedModel& model) {
 
 void fetch_config(CachedModel& model) {
   if (model.fetch(kConfig)) return;
-  refuse_without(model, "a config.json (for a GGUF file, write owner/name:FILE.gguf)");
+  refuse_without(
+      model, "a config.json (for a GGUF file, write owner/name:FILE.gguf or owner/name:Q4_K_M)");
 }
 
 /// The files that hold the weights, with their index fetched if they have one.
@@ -87,9 +91,34 @@ std::set<std::string> find_weights(CachedModel& model) {
   fail(ErrorKind::Unsupported, name, " has no ", kWeights, "; choose a model that has one.");
 }
 
+/// The configs of the modules that sentence-transformers runs after the model.
+std::vector<std::string> pooling_files(const CachedModel& model) {
+  std::vector<std::string> names(kSentenceSettingsFiles.begin(), kSentenceSettingsFiles.end());
+  const Json modules = read_json_file(model.folder() / kModulesFile);
+  for (const Json& module : modules.items()) {
+    const auto path = module.get<std::string>("path");
+    if (module.get<std::string>("type").ends_with(".Pooling") && is_plain_file_name(path)) {
+      names.push_back(concat(path, '/', kConfig));
+    }
+  }
+  return names;
+}
+
+/// Without these files, a model would load and give other vectors.
+bool knows_pooling(const CachedModel& model) {
+  const auto is_known = [&](const std::string& name) {
+    return model.has(name) || model.lacks(name);
+  };
+  return model.has(kModulesFile) ? std::ranges::all_of(pooling_files(model), is_known)
+                                 : is_known(kModulesFile);
+}
+
 void fetch_model(CachedModel& model, const ResolveOptions& options) {
   fetch_config(model);
   model.fetch("generation_config.json");
+  if (options.files == ModelFiles::Embedder && model.fetch(kModulesFile)) {
+    for (const std::string& name : pooling_files(model)) model.fetch(name);
+  }
   const bool needs_weights = !has_weights(model);
   if (needs_weights && options.check) options.check({.path = model.folder()});
   fetch_tokenizer(model);
@@ -106,6 +135,7 @@ void fetch_model(CachedModel& model, const ResolveOptions& options) {
 
 bool has_vocabulary(const Path& folder) {
   return is_file(folder / "tokenizer.json") || is_file(folder / "tokenizer.model") ||
+         is_file(folder / "vocab.txt") ||
          (is_file(folder / "vocab.json") && is_file(folder / "merges.txt"));
 }
 
@@ -113,7 +143,7 @@ bool is_usable(const CachedModel& model, ModelFiles files) {
   if (model.has(kAdapterConfig) && model.has(kAdapterWeights)) return true;
   if (files == ModelFiles::Tokenizer)
     return has_vocabulary(model.folder()) || model.has(kAdapterConfig);
-  return files == ModelFiles::All && model.has(kConfig) && has_weights(model);
+  return files != ModelFiles::Adapter && model.has(kConfig) && has_weights(model);
 }
 
 bool is_safe_without_hub(const CachedModel& model, ModelFiles files) {
@@ -122,7 +152,7 @@ bool is_safe_without_hub(const CachedModel& model, ModelFiles files) {
   const bool needs_settings = has_vocabulary(model.folder()) || model.has(kAdapterConfig);
   const bool knows_settings = model.has(kTokenizerConfig) || model.lacks(kTokenizerConfig);
   return is_usable(model, files) && (knows_settings || !needs_settings) &&
-         !model.has_failed_download();
+         (files != ModelFiles::Embedder || knows_pooling(model)) && !model.has_failed_download();
 }
 
 void fetch_files(CachedModel& model, const ResolveOptions& options) {

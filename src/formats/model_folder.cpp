@@ -9,6 +9,15 @@ namespace weft {
 
 namespace fs = std::filesystem;
 
+std::vector<std::string> files_in(const Path& folder) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, absent)) {
+    if (is_file(entry)) names.push_back(entry.path().lexically_relative(folder).generic_string());
+  }
+  return names;
+}
+
 void remove_entry(const Path& path) {
   std::error_code error;
   fs::remove_all(path, error);
@@ -31,10 +40,11 @@ void duplicate_file(const Path& from, const Path& to) {
 void replace_model(const Path& from, const Path& to) {
   for (const char* name : kWeightFiles) remove_entry(to / name);
   for (const char* name : kCompanionFiles) remove_entry(to / name);
-  for (const fs::directory_entry& entry : fs::directory_iterator(from)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with('.') || std::ranges::count(kWeightFiles, name) > 0) continue;
-    if (is_file(entry)) duplicate_file(entry, to / name);
+  for (const std::string& name : files_in(from)) {
+    const bool is_part = name.find('/') == std::string::npos || name.starts_with(kPoolingFolder);
+    if (!is_part || name.starts_with('.') || std::ranges::count(kWeightFiles, name) > 0) continue;
+    create_folder((to / name).parent_path());
+    duplicate_file(from / name, to / name);
   }
   for (const char* name : kWeightFiles) {
     if (is_file(from / name)) duplicate_file(from / name, to / name);

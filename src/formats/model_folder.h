@@ -3,6 +3,8 @@
 // Replacing the model in a Hugging Face folder, which is several files that must match.
 
 #include <array>
+#include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "formats/adapter_folder.h"
@@ -14,6 +16,12 @@ inline constexpr const char* kReplacementFolder = ".replacement";
 
 /// A folder without either of these holds no model, whatever else is in it.
 inline constexpr std::array kWeightFiles = {"model.safetensors", kAdapterWeights};
+/// The files by which sentence-transformers knows how a model embeds.
+inline constexpr const char* kModulesFile = "modules.json";
+inline constexpr const char* kPoolingFolder = "1_Pooling";
+inline constexpr std::array kSentenceSettingsFiles = {"sentence_bert_config.json",
+                                                      "config_sentence_transformers.json"};
+
 /// The files that are read together with the weights. One that an earlier model left behind would
 /// give the next a wrong vocabulary, template or end of text.
 inline constexpr std::array kCompanionFiles = {"config.json",
@@ -27,7 +35,15 @@ inline constexpr std::array kCompanionFiles = {"config.json",
                                                "added_tokens.json",
                                                "chat_template.jinja",
                                                "special_tokens_map.json",
-                                               "additional_chat_templates"};
+                                               "additional_chat_templates",
+                                               "vocab.txt",
+                                               kModulesFile,
+                                               kPoolingFolder,
+                                               kSentenceSettingsFiles[0],
+                                               kSentenceSettingsFiles[1]};
+
+/// The names of all files in a folder and below it, with "/" between their parts.
+[[nodiscard]] std::vector<std::string> files_in(const Path& folder);
 
 /// Removes a file, or a folder with all that it holds, if it exists.
 void remove_entry(const Path& path);

@@ -3,12 +3,15 @@ target_sources(weft PRIVATE
   block_pool.cpp
   conversation.cpp
   decoder.cpp
+  drafter.cpp
   generator.cpp
   inference.cpp
   pipeline.cpp
+  rows.cpp
   run.cpp
   sampling.cpp
   score.cpp
   snapshots.cpp
+  speculation.cpp
   stop_filter.cpp
 )

@@ -25,7 +25,8 @@ struct BatchGenerator::Session {
       : model(model),
         tokenizer(std::move(text_tokenizer)),
         cancelled(checked_count(sequences)),
-        pipeline(model, inference::classes_of(model, tokenizer), options, sequences) {}
+        adapters(options.adapters.size()),
+        pipeline(model, tokenizer, options, sequences) {}
 
   [[nodiscard]] std::size_t size() const { return cancelled.size(); }
 
@@ -36,6 +37,8 @@ struct BatchGenerator::Session {
 
   [[nodiscard]] inference::Run new_run(std::span<const std::int32_t> prompt,
                                        const GenerateOptions& options) const {
+    require(!options.adapter || *options.adapter < adapters, "The generator has ", adapters,
+            " adapters, so there is none numbered ", options.adapter.value_or(0), '.');
     return {model, tokenizer, pipeline.context(), prompt, options};
   }
 
@@ -56,6 +59,7 @@ struct BatchGenerator::Session {
   LanguageModel model;
   std::optional<Tokenizer> tokenizer;
   std::vector<std::atomic<bool>> cancelled;
+  std::size_t adapters;
   inference::Pipeline pipeline;
 };
 

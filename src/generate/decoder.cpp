@@ -12,13 +12,11 @@
 #include "generate/snapshots.h"
 #include "graph/node.h"
 #include "models/architecture.h"
+#include "nn/low_rank.h"
 
 namespace weft::inference {
 namespace {
 
-/// While all rows are within this many positions, a step sees only that much of the cache, and a
-/// backend need not prepare for long rows.
-constexpr std::int64_t kNearPositions = 512;
 /// The most tokens of a prompt whose logits exist at once.
 constexpr std::int64_t kScoredChunk = 64;
 /// A GEMV reads all its rows again for every few columns of the weights. Beyond this many, that
@@ -26,16 +24,13 @@ constexpr std::int64_t kScoredChunk = 64;
 constexpr std::int64_t kMostVectorRows = 4;
 constexpr std::int64_t kTileRows = 16;
 
-Tensor integers(const std::vector<std::int64_t>& values, const Shape& shape, const Device& device) {
-  return tensor(std::vector<std::int32_t>(values.begin(), values.end()), shape, device);
-}
+/// The places of a chunk's arguments.
+enum ChunkArgument : std::uint8_t { Ids, Span, BlockTable, LastToken, Slot, Adapter };
 
-Tensor index(std::size_t value, const Device& device) {
-  return integers({static_cast<std::int64_t>(value)}, {1}, device);
-}
-
-Tensor first_rows(const Tensor& x, std::int64_t count) {
-  return count == x.size(0) ? x : slice(x, 0, 0, count);
+Output output_of(const Tensors& results, std::vector<Seat> seats) {
+  return {.tokens = results[0],
+          .predicted = {results.begin() + 1, results.end()},
+          .seats = std::move(seats)};
 }
 
 /// `count` sequences, or a whole tile if matrix units will take them.
@@ -82,7 +77,7 @@ std::set<std::int64_t, std::greater<>> all_sizes(std::int64_t limit, const Funct
 
 Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const InferenceOptions& options,
                  std::int64_t sequences)
-    : model_(model),
+    : model_(options.adapters.empty() ? model : model.with_all(options.adapters)),
       classes_(classes),
       context_(choose_context(model, options.context)),
       chunk_(std::min(options.chunk, context_)),
@@ -95,49 +90,42 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
                       model.device()},
                      model, sequences, context_)),
       blocks_(sequences, Blocks(ceil_div(context_, models::Cache::kBlockSize))),
-      rows_(tiled(sequences, model.device(), precision_)),
-      table_(zeros({std::ssize(rows_), std::ssize(blocks_[0])}, DType::I32, model.device())),
-      slots_(zeros({std::ssize(rows_)}, DType::I32, model.device())) {
+      adapters_(sequences, -1),
+      has_adapters_(!options.adapters.empty()),
+      rows_(tiled(sequences, model.device(), precision_), classes, model.device()),
+      table_(zeros({rows_.size(), std::ssize(blocks_[0])}, DType::I32, model.device())),
+      slots_(zeros({rows_.size()}, DType::I32, model.device())),
+      row_adapters_(zeros({rows_.size()}, DType::I32, model.device())) {
   require(options.chunk > 0, "A prompt's chunks need at least one token, not ", options.chunk, '.');
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     std::iota(blocks_[i].begin(), blocks_[i].end(), i * blocks_[i].size());
   }
-  for (const Tensor& field : RowState::idle(std::ssize(rows_), classes, model.device()).fields()) {
-    state_.emplace_back(field);
-  }
 
   prefill_chunk_ = compile([this](const Tensors& arguments) {
+    const nn::AdapterChoice choice(arguments[Adapter]);
     const Tensor stream = feed_chunk(arguments, true);
-    return Tensors{stream.size(0) < arguments[0].count() ? stream
-                                                         : take_rows(stream, arguments[3])};
+    const bool is_whole = stream.size(0) == arguments[Ids].count();
+    return Tensors{is_whole ? take_rows(stream, arguments[LastToken]) : stream};
   });
   score_chunk_ = compile([this](const Tensors& arguments) {
+    const nn::AdapterChoice choice(arguments[Adapter]);
     const Tensor stream = feed_chunk(arguments, false);
     Tensors results =
         predict(logits(stream, Precision::F32, true), reshape(arguments.back(), {-1, 1}), classes_);
-    results.push_back(take_rows(stream, arguments[3]));
+    results.push_back(take_rows(stream, arguments[LastToken]));
     return results;
+  });
+  guess_chunk_ = compile([this](const Tensors& arguments) {
+    const nn::AdapterChoice choice(arguments[Adapter]);
+    return Tensors{
+        feed(arguments[Ids],
+             {.layout = {arguments[Span], arguments[BlockTable]}, .slots = arguments[Slot]},
+             getenv("GUESS_MIXED") ? precision_ : Precision::F32)};
   });
   restore_ = compile([this](const Tensors& arguments) {
     cache_.restore(arguments[0], {arguments.begin() + 1, arguments.end()});
     return Tensors{};
   });
-  pause_ = compile([this](const Tensors& row) {
-    for (const std::size_t field : {RowState::Span, RowState::Live}) {
-      set_row(field, row[0], zeros({1, 2}, DType::I32, model_.device()));
-    }
-    return Tensors{};
-  });
-  for (const bool extra : {false, true}) {
-    first_steps_[extra] =
-        compile([=, this](const Tensors& arguments) { return first_step(arguments, extra); });
-    moves_[extra] = compile([=, this](const Tensors& from_and_to) {
-      for (std::size_t field = 0; field < RowState::field_count(extra); ++field) {
-        set_row(field, from_and_to[1], take_rows(state_[field].value(), from_and_to[0]));
-      }
-      return Tensors{};
-    });
-  }
 }
 
 std::int64_t Decoder::scored_chunk() const { return std::min(chunk_, kScoredChunk); }
@@ -151,13 +139,17 @@ std::int64_t Decoder::step_rows(std::int64_t sequences) const {
       device.info().kind == DeviceKind::Cpu
           ? round_up<std::int64_t>(sequences, sequences > 4 ? 4 : 1)
           : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(sequences)));
-  return std::min<std::int64_t>(tiled(padded, device, precision_), std::ssize(rows_));
+  return std::min<std::int64_t>(tiled(padded, device, precision_), rows_.size());
 }
 
 void Decoder::set_blocks(std::size_t sequence, const Blocks& blocks) {
   if (std::equal(blocks.begin(), blocks.end(), blocks_[sequence].begin())) return;
   std::ranges::copy(blocks, blocks_[sequence].begin());
   is_table_current_ = false;
+}
+
+void Decoder::set_adapter(std::size_t sequence, std::optional<std::size_t> adapter) {
+  adapters_[sequence] = adapter ? static_cast<std::int64_t>(*adapter) : -1;
 }
 
 Tensor Decoder::prefill(std::span<const std::int32_t> ids, std::size_t sequence,
@@ -195,49 +187,87 @@ void Decoder::restore(std::size_t sequence, const Tensors& snapshot) const {
 
 Output Decoder::join(std::size_t sequence, const Tensor& stream,
                      std::span<const std::int32_t> prompt, const GenerateOptions& options,
-                     const std::vector<std::int32_t>& eos_ids) {
-  leave(sequence);
-  const std::size_t row = first_free_row();
+                     const std::vector<std::int32_t>& eos_ids, const Start& start) {
+  const Device& device = model_.device();
   const Extras extras = Extras::of(options);
-  Tensors arguments = RowState::first(prompt, options, eos_ids, classes_, model_.device()).fields();
-  arguments.insert(arguments.begin(), {stream, index(row, model_.device())});
-  const Tensors results = first_steps_[extras.predicts](arguments);
-  rows_[row] = {sequence, false, extras, std::ssize(prompt)};
-  is_table_current_ = false;
-  return {.tokens = results[0],
-          .predicted = {results.begin() + 1, results.end()},
-          .seats = {{sequence}}};
+  const std::int64_t size = std::ssize(prompt);
+  const std::size_t row = rows_.join(sequence, extras, size);
+  const std::uint32_t key = start.key.value_or(key_for(options.seed, size, size - 1));
+  Tensors arguments = RowState::first(prompt, options, eos_ids, key, classes_, device).fields();
+  arguments.insert(arguments.begin(), {stream, mask_of(start.mask, 1), index(row, device),
+                                       integers({adapters_[sequence]}, {1}, device)});
+  return output_of(run({.program = Program::FirstDraw, .extras = extras}, arguments), {{sequence}});
+}
+
+Rows::Batch Decoder::next_batch() {
+  Rows::Batch batch = rows_.next_batch(step_rows(rows_.taken()));
+  if (rows_.take_change() || !is_table_current_) upload_table();
+  return batch;
 }
 
 Output Decoder::step() {
-  const auto is_taken = [](const Row& row) { return row.sequence.has_value(); };
-  StepKind kind{.rows = step_rows(std::ranges::count_if(rows_, is_taken))};
-  gather_rows(kind.rows);
-  Output output;
-  for (std::int64_t i = 0; i < kind.rows; ++i) {
-    Row& row = rows_[i];
-    if (!row.sequence) continue;
-    output.seats.push_back({*row.sequence, static_cast<std::size_t>(i)});
-    kind.is_far |= row.position++ >= kNearPositions;
-    kind.extras.adjusts |= row.extras.adjusts;
-    kind.extras.predicts |= row.extras.predicts;
-  }
-  const Tensors results = run_step(kind);
-  output.tokens = results[0];
-  output.predicted.assign(results.begin() + 1, results.end());
-  return output;
+  if (rows_.has_extras()) return close_step(open_step(), {});
+  const Rows::Batch batch = next_batch();
+  return output_of(run({Program::Step, batch.rows, batch.is_far}), batch.seats);
 }
 
-void Decoder::leave(std::size_t sequence) {
-  for (Row& row : rows_) {
-    if (row.sequence == sequence) row.sequence.reset();
+Decoder::OpenStep Decoder::open_step() {
+  const Rows::Batch batch = next_batch();
+  return {batch, run({Program::Feed, batch.rows, batch.is_far})[0]};
+}
+
+Output Decoder::close_step(const OpenStep& step, const Masks& masks) {
+  const Rows::Batch& batch = step.batch;
+  return output_of(run({.program = Program::Draw, .rows = batch.rows, .extras = batch.extras},
+                       {step.stream, mask_of(masks, batch.rows)}),
+                   batch.seats);
+}
+
+Tensor Decoder::feed_guesses(std::span<const std::int32_t> ids, std::int64_t length,
+                             std::size_t sequence, std::int64_t start) const {
+  Tensors arguments = chunk_arguments(ids, length, sequence, start);
+  if (start + length <= kNearPositions && context_ > kNearPositions) {
+    const auto near =
+        std::span(blocks_[sequence]).first(kNearPositions / models::Cache::kBlockSize);
+    arguments[BlockTable] = padded_row(near, std::ssize(near), 0, model_.device());
   }
+  return guess_chunk_(arguments)[0];
+}
+
+Output Decoder::draw_after_guesses(std::size_t sequence, const Tensor& stream,
+                                   std::span<const std::int32_t> guesses,
+                                   const std::vector<std::uint32_t>& keys, const Masks& masks) {
+  const Device& device = model_.device();
+  const std::int64_t rows = stream.size(0);
+  std::vector<std::int64_t> earlier(rows * rows, -1);
+  for (std::int64_t row = 0; row <= std::ssize(guesses); ++row) {
+    std::copy_n(guesses.begin(), row, earlier.begin() + (row * rows));
+  }
+  const Tensors arguments{stream,
+                          mask_of(masks, rows),
+                          index(rows_.row_of(sequence), device),
+                          integers({adapters_[sequence]}, {1}, device),
+                          tensor(keys, {rows, 1}, device),
+                          integers(earlier, {rows, rows}, device)};
+  const Variant variant{.program = Program::DrawAfterGuesses, .extras = rows_.extras_of(sequence)};
+  return output_of(run(variant, arguments), {{sequence}});
+}
+
+void Decoder::accept(std::size_t sequence, std::span<const std::int32_t> drawn,
+                     std::int64_t position, std::uint32_t key) {
+  const Device& device = model_.device();
+  rows_.set_position(sequence, position);
+  Tensors arguments = RowState::at(position, drawn.back(), key, device).fields();
+  arguments.insert(arguments.begin(), {index(rows_.row_of(sequence), device),
+                                       padded_row(drawn, kMostGuesses + 1, -1, device)});
+  run({.program = Program::Accept, .extras = {.adjusts = rows_.extras_of(sequence).adjusts}},
+      arguments);
 }
 
 void Decoder::allocate_cache() const { evaluate(cache_.tensors()); }
 
-void Decoder::warm_up() {
-  for (Row& row : rows_) row.sequence.reset();
+void Decoder::warm_up(std::int64_t guess_length) {
+  for (std::size_t sequence = 0; sequence < blocks_.size(); ++sequence) leave(sequence);
   const Device& device = model_.device();
   const auto lengths = [&](std::int64_t limit) {
     return all_sizes(limit, [&](std::int64_t count) { return bucket(count, limit, device); });
@@ -245,7 +275,7 @@ void Decoder::warm_up() {
   // Chunks of nothing but padding store nothing.
   for (const std::int64_t length : lengths(scored_chunk())) {
     Tensors arguments = chunk_arguments({}, length, 0, 0);
-    arguments.push_back(arguments[0]);
+    arguments.push_back(arguments[Ids]);
     score_chunk_(arguments);
   }
   Tensor stream;
@@ -259,71 +289,109 @@ void Decoder::warm_up() {
     const GenerateOptions options{.presence_penalty = extras.adjusts ? 1.0F : 0.0F,
                                   .logprobs = extras.predicts};
     std::ignore = join(0, stream, std::vector{0}, options, {});
-    if (rows_.size() > 1) move(0, 1);
+    for (const std::int64_t start : {std::int64_t{0}, context_}) {
+      if (guess_length == 0) break;
+      std::ignore = draw_after_guesses(0, feed_guesses({}, guess_length, 0, start), {},
+                                       std::vector<std::uint32_t>(guess_length), {});
+      accept(0, std::vector{0}, 0, 0);
+    }
     leave(0);
   }
-  gather_rows(rows_.size());
+
+  rows_.warm_up();
+  upload_table();
   for (const std::int64_t rows :
        all_sizes(std::ssize(blocks_), [&](std::int64_t count) { return step_rows(count); })) {
+    for (const bool is_far : {context_ > kNearPositions, false}) {
+      run({Program::Step, rows, is_far});
+      stream = run({Program::Feed, rows, is_far})[0];
+    }
     for (const Extras extras : all_extras) {
-      if (context_ > kNearPositions) std::ignore = run_step({rows, true, extras});
-      std::ignore = run_step({rows, false, extras});
+      std::ignore = close_step({{.rows = rows, .extras = extras}, stream}, {});
     }
   }
   device.synchronize();
 }
 
-/// The ids [1, length], their span, their blocks, the place of the last, and their slot.
 Tensors Decoder::chunk_arguments(std::span<const std::int32_t> ids, std::int64_t length,
                                  std::size_t sequence, std::int64_t start) const {
   const Device& device = model_.device();
-  return {padded_row(ids, length, 0, device), integers({start, std::ssize(ids)}, {1, 2}, device),
+  return {padded_row(ids, length, 0, device),
+          integers({start, std::ssize(ids)}, {1, 2}, device),
           tensor(blocks_[sequence], {1, std::ssize(blocks_[sequence])}, device),
-          integers({std::ssize(ids) - 1}, {1}, device), index(sequence, device)};
+          integers({std::ssize(ids) - 1}, {1}, device),
+          index(sequence, device),
+          integers({adapters_[sequence]}, {1}, device)};
 }
 
-std::size_t Decoder::first_free_row() const {
-  return std::ranges::find_if(rows_, [](const Row& row) { return !row.sequence; }) - rows_.begin();
-}
-
-void Decoder::move(std::size_t from, std::size_t to) {
-  moves_[rows_[from].extras.adjusts]({index(from, model_.device()), index(to, model_.device())});
-  rows_[to] = rows_[from];
-  rows_[from].sequence.reset();
-  is_table_current_ = false;
-}
-
-void Decoder::gather_rows(std::size_t count) {
-  for (std::size_t row = count; row < rows_.size(); ++row) {
-    if (rows_[row].sequence) move(row, first_free_row());
-  }
-  for (std::size_t row = 0; row < count; ++row) {
-    if (rows_[row].sequence || rows_[row].is_paused) continue;
-    pause_({index(row, model_.device())});
-    rows_[row].is_paused = true;
-  }
+Tensor Decoder::mask_of(const Masks& masks, std::int64_t rows) {
+  const Shape shape{rows, ceil_div<std::int64_t>(classes_, 32)};
+  if (!masks.empty()) return tensor(masks, shape, model_.device());
+  Tensor& open = open_masks_[rows];
+  if (!open) open = full(shape, ~0U, DType::U32, model_.device());
+  return open;
 }
 
 /// A small Variable keeps its buffer, so this costs the next step one write and no dispatch.
 void Decoder::upload_table() {
+  const Device& device = model_.device();
   Blocks table;
   std::vector<std::int64_t> slots;
-  for (const Row& row : rows_) {
-    const Blocks& own = blocks_[row.sequence.value_or(0)];
-    table.insert(table.end(), own.begin(), own.end());
-    slots.push_back(static_cast<std::int64_t>(row.sequence.value_or(0)));
+  std::vector<std::int64_t> adapters;
+  for (std::int64_t row = 0; row < rows_.size(); ++row) {
+    const std::size_t sequence = rows_.sequence_in(row).value_or(0);
+    table.insert(table.end(), blocks_[sequence].begin(), blocks_[sequence].end());
+    slots.push_back(static_cast<std::int64_t>(sequence));
+    adapters.push_back(adapters_[sequence]);
   }
-  if (!can_rewind()) slots_.assign(integers(slots, {std::ssize(slots)}, model_.device()));
-  table_.assign(tensor(table, {std::ssize(rows_), std::ssize(blocks_[0])}, model_.device()));
+  if (!can_rewind()) slots_.assign(integers(slots, {rows_.size()}, device));
+  if (has_adapters_) row_adapters_.assign(integers(adapters, {rows_.size()}, device));
+  table_.assign(tensor(table, {rows_.size(), std::ssize(blocks_[0])}, device));
   is_table_current_ = true;
 }
 
-Tensors Decoder::run_step(const StepKind& kind) {
-  if (!is_table_current_) upload_table();
-  if (!steps_.contains(kind)) {
-    steps_[kind] = compile([kind, this](const Tensors&) { return next_step(kind); });
+Tensors Decoder::run(const Variant& variant, const Tensors& arguments) {
+  if (!programs_.contains(variant)) {
+    programs_[variant] =
+        compile([variant, this](const Tensors& own) { return trace(variant, own); });
   }
-  return steps_[kind]();
+  return programs_[variant](arguments);
+}
+
+// A draw takes a stream and a mask. One for a single sequence then takes its row and its adapter.
+Tensors Decoder::trace(const Variant& variant, const Tensors& arguments) const {
+  const std::span all(arguments);
+  const auto [adjusts, predicts] = variant.extras;
+  const bool is_single =
+      variant.program == Program::FirstDraw || variant.program == Program::DrawAfterGuesses;
+  const nn::AdapterChoice choice(is_single ? all[3]
+                                           : first_rows(row_adapters_.value(), variant.rows));
+  switch (variant.program) {
+    case Program::Step: return draw_rows(variant, feed_rows(variant), {});
+    case Program::Feed: return {feed_rows(variant)};
+    case Program::Draw: return draw_rows(variant, all[0], all[1]);
+    case Program::FirstDraw: {
+      RowState state = RowState::from(all.subspan(4));
+      Tensors results = draw(all[0], state, all[1], predicts);
+      advance(results[0], state);
+      rows_.set(all[2], state);
+      return results;
+    }
+    case Program::DrawAfterGuesses: {
+      RowState state = rows_.get(all[2], adjusts);
+      state.key = all[4];
+      remember(all[5], state);
+      return draw(all[0], state, all[1], predicts);
+    }
+    case Program::Accept: break;
+  }
+  RowState before = rows_.get(all[0], adjusts);
+  remember(all[1], before);
+  RowState after = RowState::from(all.subspan(2));
+  after.seen = before.seen;
+  after.offsets = before.offsets;
+  rows_.set(all[0], after);
+  return {};
 }
 
 /// The stream [B · T, C] of `ids` [B, T], which join the cache.
@@ -336,12 +404,26 @@ Tensor Decoder::feed(const Tensor& ids, models::Pass pass, Precision precision) 
 }
 
 Tensor Decoder::feed_chunk(const Tensors& arguments, bool only_last) const {
-  const Tensor& ids = arguments[0];
-  return feed(ids,
-              {.layout = {arguments[1], arguments[2]},
-               .slots = arguments[4],
-               .wanted_token = only_last ? arguments[3] : Tensor()},
-              ids.count() > 1 ? precision_ : Precision::F32);
+  return feed(arguments[Ids],
+              {.layout = {arguments[Span], arguments[BlockTable]},
+               .slots = arguments[Slot],
+               .wanted_token = only_last ? arguments[LastToken] : Tensor()},
+              arguments[Ids].count() > 1 ? precision_ : Precision::F32);
+}
+
+Precision Decoder::precision_of_step(std::int64_t rows) const {
+  return rows > kMostVectorRows ? precision_ : Precision::F32;
+}
+
+Tensor Decoder::feed_rows(const Variant& variant) const {
+  const RowState state = rows_.first(variant.rows, false);
+  CacheLayout layout{state.span, first_rows(table_.value(), variant.rows)};
+  if (!variant.is_far && context_ > kNearPositions) {
+    layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / models::Cache::kBlockSize);
+  }
+  return feed(slice(state.token, 1, 0, 1),
+              {.layout = layout, .slots = first_rows(slots_.value(), variant.rows)},
+              precision_of_step(variant.rows));
 }
 
 /// In mixed precision too they are never rounded to a half, since the widening joins the product.
@@ -353,60 +435,27 @@ Tensor Decoder::logits(const Tensor& stream, Precision precision, bool predicts)
 }
 
 /// The tokens, and then the predictions if they are wanted.
-Tensors Decoder::draw_and_predict(const Tensor& stream, Precision precision, RowState& state,
-                                  bool predicts) const {
+Tensors Decoder::draw(const Tensor& stream, const RowState& state, const Tensor& mask,
+                      bool predicts) const {
   // Short sums would be too coarse for logits, which may all lie far from zero.
   const ops::LeewayScope allowed(std::min(leeway_, ops::Leeway::Bytes));
-  const Tensor all = logits(stream, precision, predicts);
-  const Tensor token = draw(all, state, classes_);
+  const std::int64_t rows = stream.size(0);
+  const Tensor all =
+      logits(stream, rows <= 8 && !getenv("GUESS_MIXED") ? Precision::F32 : precision_of_step(rows),
+             predicts);
+  const Tensor token = pick(all, state, mask, classes_);
   if (!predicts) return {token};
   const Tensors predicted = predict(all, slice(token, 1, 0, 1), classes_);
   return {token, predicted[0], predicted[1]};
 }
 
-/// Takes a stream, a row and that row's state. Inside a program the row is set in place, so the
-/// step's recording stays valid from one prompt to the next.
-Tensors Decoder::first_step(const Tensors& arguments, bool predicts) const {
-  RowState state = RowState::from({arguments.begin() + 2, arguments.end()});
-  state.key = fold_key(state.key, state.span);
-  Tensors results = draw_and_predict(arguments[0], Precision::F32, state, predicts);
-  const Tensors fields = state.fields();
-  for (std::size_t i = 0; i < fields.size(); ++i) set_row(i, arguments[1], fields[i]);
+Tensors Decoder::draw_rows(const Variant& variant, const Tensor& stream, const Tensor& mask) const {
+  const RowState before = rows_.first(variant.rows, variant.extras.adjusts);
+  Tensors results = draw(stream, before, mask, variant.extras.predicts);
+  RowState after = before;
+  advance(results[0], after);
+  rows_.update_first(before, after);
   return results;
-}
-
-Tensors Decoder::next_step(const StepKind& kind) const {
-  Tensors before(RowState::field_count(kind.extras.adjusts));
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    before[i] = first_rows(state_[i].value(), kind.rows);
-  }
-  RowState state = RowState::from(before);
-  CacheLayout layout{state.span, first_rows(table_.value(), kind.rows)};
-  if (!kind.is_far && context_ > kNearPositions) {
-    layout.blocks = slice(layout.blocks, 1, 0, kNearPositions / models::Cache::kBlockSize);
-  }
-  const Precision precision = kind.rows > kMostVectorRows ? precision_ : Precision::F32;
-  const Tensor stream =
-      feed(slice(state.token, 1, 0, 1),
-           {.layout = layout, .slots = first_rows(slots_.value(), kind.rows)}, precision);
-  Tensors results = draw_and_predict(stream, precision, state, kind.extras.predicts);
-
-  // The compiler writes the new rows in place, and drops the copy of the others onto themselves.
-  const Tensors after = state.fields();
-  for (std::size_t i = 0; i < after.size(); ++i) {
-    if (graph::id_of(after[i]) == graph::id_of(before[i])) continue;
-    const Tensor whole = state_[i].value();
-    state_[i].assign(kind.rows == whole.size(0)
-                         ? after[i]
-                         : concatenate({after[i], slice(whole, 0, kind.rows, whole.size(0))}, 0));
-  }
-  return results;
-}
-
-void Decoder::set_row(std::size_t field, const Tensor& row, const Tensor& value) const {
-  const std::int64_t rows = std::ssize(rows_);
-  const Tensor is_row = equal(reshape(arange(rows, DType::I32, row.device()), {rows, 1}), row);
-  state_[field].assign(rows == 1 ? value : where(is_row, value, state_[field].value()));
 }
 
 }  // namespace weft::inference

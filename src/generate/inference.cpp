@@ -1,9 +1,12 @@
 #include "generate/inference.h"
 
+#include <weft/ops.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
 #include "models/architecture.h"
+#include "models/family.h"
 #include "models/precision.h"
 
 namespace weft::inference {
@@ -14,6 +17,7 @@ constexpr std::int64_t kLargestDefaultContext = 8192;
 }  // namespace
 
 std::int64_t choose_context(const LanguageModel& model, std::int64_t asked) {
+  models::require_decoder(model.config());
   const std::int64_t own = model.config().context;
   require(asked >= 0 && asked <= own, "A context of ", asked,
           " tokens is not possible with this model; choose from 1 to ", own, '.');
@@ -40,6 +44,14 @@ std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device
   std::int64_t size = cpu ? 8 : 32;
   while (size < count) size *= cpu ? 2 : 4;
   return std::min(size, limit);
+}
+
+Tensor integers(const std::vector<std::int64_t>& values, const Shape& shape, const Device& device) {
+  return tensor(std::vector<std::int32_t>(values.begin(), values.end()), shape, device);
+}
+
+Tensor first_rows(const Tensor& x, std::int64_t count) {
+  return count == x.size(0) ? x : slice(x, 0, 0, count);
 }
 
 Tensor padded_row(std::span<const std::int32_t> ids, std::int64_t length, std::int32_t filler,

@@ -22,6 +22,15 @@ namespace weft::inference {
 /// each such bucket.
 [[nodiscard]] std::int64_t bucket(std::int64_t count, std::int64_t limit, const Device& device);
 
+/// i32 tensors of `values`, and of one `value` as [1].
+[[nodiscard]] Tensor integers(const std::vector<std::int64_t>& values, const Shape& shape,
+                              const Device& device);
+[[nodiscard]] inline Tensor index(std::size_t value, const Device& device) {
+  return integers({static_cast<std::int64_t>(value)}, {1}, device);
+}
+
+[[nodiscard]] Tensor first_rows(const Tensor& x, std::int64_t count);
+
 /// `ids` and then `filler`, as i32 [1, length].
 [[nodiscard]] Tensor padded_row(std::span<const std::int32_t> ids, std::int64_t length,
                                 std::int32_t filler, const Device& device);

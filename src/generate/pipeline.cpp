@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+#include <utility>
 
+#include "base/arithmetic.h"
+#include "base/fail.h"
 #include "generate/inference.h"
 
 namespace weft::inference {
@@ -20,29 +23,34 @@ constexpr std::int64_t kCpuTokensBetweenSteps = 64;
 
 /// A GPU works ahead of the host, so that it never waits for a token to be read. Where the host's
 /// own cores compute, working ahead would only delay the text. A batch stays less far ahead, since
-/// a newcomer's first token waits behind all that is in flight.
-std::size_t depth_for(const Device& device, std::size_t sequences) {
+/// a newcomer's first token waits behind all that is in flight. So does a drafter, which needs the
+/// latest tokens.
+std::size_t depth_for(const Device& device, std::size_t sequences, bool drafts) {
   const DeviceKind kind = device.info().kind;
   if (kind == DeviceKind::Cpu) return 1;
-  if (kind == DeviceKind::SoftwareGpu) return 2;
+  if (kind == DeviceKind::SoftwareGpu || drafts) return 2;
   return sequences > 1 ? 3 : 8;
 }
 
 }  // namespace
 
-Pipeline::Pipeline(const LanguageModel& model, std::int64_t classes,
+Pipeline::Pipeline(const LanguageModel& model, std::optional<Tokenizer> tokenizer,
                    const InferenceOptions& options, std::size_t sequences)
     : device_(model.device()),
-      decoder_(model, classes, options, static_cast<std::int64_t>(sequences)),
+      tokenizer_(std::move(tokenizer)),
+      classes_(classes_of(model, tokenizer_)),
+      decoder_(model, classes_, options, static_cast<std::int64_t>(sequences)),
+      drafter_(Drafter::make(model, classes_, decoder_.context(), options)),
       pool_(decoder_.block_count(), kBlockSize, sequences > 1),
       snapshots_(static_cast<std::int64_t>(sequences)),
-      depth_(depth_for(device_, sequences)),
+      depth_(depth_for(device_, sequences, drafter_ != nullptr)),
       runs_(sequences) {}
 
 void Pipeline::start(std::size_t sequence, Run run) {
   release(sequence);
   runs_[sequence] = std::move(run);
   if (runs_[sequence]->has_ended()) return;
+  decoder_.set_adapter(sequence, runs_[sequence]->options.adapter);
   // A prompt that must wait looks when its turn comes, and then finds those before it too.
   if (prompts_.empty()) find_prefix(sequence);
   prompts_.push_back(sequence);
@@ -55,8 +63,12 @@ std::string Pipeline::cancel(std::size_t sequence) {
 
 Pipeline::Pieces Pipeline::advance() {
   fill();
-  if (in_flight_.empty()) return {};
-  Pieces pieces = in_flight_.front().output.tokens ? take_draw() : take_chunk();
+  Pieces pieces;
+  if (!in_flight_.empty()) {
+    pieces = in_flight_.front().output.tokens ? take_draw() : take_chunk();
+  } else if (const std::optional<std::size_t> sequence = sequence_to_guess()) {
+    pieces = speculate(*sequence);
+  }
   for (const auto& piece : pieces) {
     if (runs_[piece.sequence]->has_ended()) release(piece.sequence);
   }
@@ -65,7 +77,14 @@ Pipeline::Pieces Pipeline::advance() {
 
 void Pipeline::warm_up() {
   decoder_.allocate_cache();
-  if (device_.info().kind != DeviceKind::Cpu) decoder_.warm_up();
+  if (tokenizer_) std::ignore = trie();
+  if (device_.info().kind == DeviceKind::Cpu) return;
+  decoder_.warm_up(drafter_ ? drafter_->padded(1) + 1 : 0);
+  if (drafter_) drafter_->warm_up();
+}
+
+const grammar::TokenTrie& Pipeline::trie() {
+  return trie_ ? *trie_ : trie_.emplace(*tokenizer_, classes_);
 }
 
 void Pipeline::fill() {
@@ -76,13 +95,17 @@ void Pipeline::fill() {
     return run && run->needs_steps() && !run->result.ids.empty();
   };
   while (in_flight_.size() < depth_) {
-    if (!std::ranges::any_of(runs_, is_streaming)) {
+    if (open_step_) {
+      if (!in_flight_.empty()) return;
+      close_step();
+    } else if (!std::ranges::any_of(runs_, is_streaming)) {
       if (prompts_.empty()) return;
       fed_since_step_ = 0;
       queue_chunk(decoder_.chunk());
     } else if (!prompts_.empty() && fed_since_step_ < between_steps) {
       fed_since_step_ += queue_chunk(std::min(between_steps, decoder_.chunk()));
     } else {
+      if (sequence_to_guess()) return;
       fed_since_step_ = 0;
       queue_step();
     }
@@ -162,7 +185,14 @@ std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
   }
   std::optional<Output> first_draw;
   if (is_last && run.budget > 0) {
-    first_draw = decoder_.join(sequence, chunk.output.stream, run.prompt, run.options, run.eos_ids);
+    Masks mask;
+    if (run.options.grammar) {
+      run.matcher.emplace(*run.options.grammar, trie(), run.eos_ids);
+      mask = open_masks(1);
+      run.fill_mask(mask);
+    }
+    first_draw = decoder_.join(sequence, chunk.output.stream, run.prompt, run.options, run.eos_ids,
+                               {std::move(mask), std::nullopt});
     run.draws = 1;
   }
 
@@ -180,15 +210,36 @@ std::int64_t Pipeline::queue_chunk(std::int64_t limit) {
 }
 
 void Pipeline::queue_step() {
+  bool needs_masks = false;
   for (std::size_t i = 0; i < runs_.size(); ++i) {
     if (runs_[i] && runs_[i]->needs_steps()) {
       make_room(i, std::ssize(runs_[i]->prompt) + runs_[i]->draws);
+      needs_masks |= runs_[i]->matcher.has_value();
     } else {
       decoder_.leave(i);
     }
   }
-  in_flight_.push_back({decoder_.step()});
-  for (const Output::Seat seat : in_flight_.back().output.seats) ++runs_[seat.sequence]->draws;
+  const std::vector<Seat>& seats =
+      needs_masks ? open_step_.emplace(decoder_.open_step()).batch.seats
+                  : in_flight_.emplace_back(Work{decoder_.step()}).output.seats;
+  for (const Seat seat : seats) ++runs_[seat.sequence]->draws;
+}
+
+void Pipeline::close_step() {
+  const Decoder::OpenStep step = *std::exchange(open_step_, std::nullopt);
+  Masks masks = open_masks(step.batch.rows);
+  for (const auto [sequence, row] : step.batch.seats)
+    runs_[sequence]->fill_mask(row_of(masks, row));
+  in_flight_.push_back({decoder_.close_step(step, masks)});
+}
+
+Masks Pipeline::open_masks(std::int64_t rows) const {
+  return Masks(rows * ceil_div<std::int64_t>(classes_, 32), ~0U);
+}
+
+std::span<std::uint32_t> Pipeline::row_of(Masks& masks, std::size_t row) const {
+  const auto words = ceil_div<std::size_t>(classes_, 32);
+  return std::span(masks).subspan(row * words, words);
 }
 
 void Pipeline::make_room(std::size_t sequence, std::int64_t positions) {
@@ -216,6 +267,7 @@ Pipeline::Pieces Pipeline::take_chunk() {
 
 Pipeline::Pieces Pipeline::take_draw() {
   const Output output = in_flight_.front().output;
+  raise_faults(output.seats);
   const std::vector<std::int32_t> tokens = read_tokens(output.tokens);
   std::vector<std::size_t> failed;
   for (const auto [sequence, row] : output.seats) {
@@ -257,6 +309,16 @@ Pipeline::Pieces Pipeline::recover(const std::vector<std::size_t>& failed) {
   return restarted;
 }
 
+void Pipeline::raise_faults(const std::vector<Seat>& seats) {
+  std::string fault;
+  for (const Seat seat : seats) {
+    if (runs_[seat.sequence]->fault.empty()) continue;
+    fault = runs_[seat.sequence]->fault;
+    cancel(seat.sequence);
+  }
+  if (!fault.empty()) fail(ErrorKind::Unsupported, fault);
+}
+
 void Pipeline::release(std::size_t sequence) {
   if (std::optional<Run>& run = runs_[sequence]; run && !run->blocks.empty()) {
     if (run->options.reuse_cache)
@@ -266,9 +328,11 @@ void Pipeline::release(std::size_t sequence) {
   decoder_.leave(sequence);
   if (!prompts_.empty() && prompts_.front() == sequence) front_had_turn_ = false;
   std::erase(prompts_, sequence);
-  for (Work& work : in_flight_) {
-    std::erase_if(work.output.seats, [&](Output::Seat seat) { return seat.sequence == sequence; });
-  }
+  if (drafted_ == sequence) drafted_.reset();
+  const auto is_own = [&](Seat seat) { return seat.sequence == sequence; };
+  for (Work& work : in_flight_) std::erase_if(work.output.seats, is_own);
+  if (open_step_) std::erase_if(open_step_->batch.seats, is_own);
+  if (open_step_ && open_step_->batch.seats.empty()) open_step_.reset();
   std::erase_if(in_flight_, [](const Work& work) { return work.output.seats.empty(); });
 }
 

@@ -86,14 +86,21 @@ Run::Run(const LanguageModel& model, const std::optional<Tokenizer>& tokenizer,
       eos_ids(asked.eos_ids ? *asked.eos_ids : default_eos_ids(model, tokenizer)),
       budget(std::min<std::int64_t>(asked.max_tokens, context - std::ssize(prompt))),
       stops(asked.stop),
+      tokenizer(tokenizer),
       may_reuse(asked.reuse_cache && !asked.prompt_logprobs) {
   const std::int64_t classes = classes_of(model, tokenizer);
   validate(options, classes);
   require(options.stop.empty() || tokenizer,
           "Stop strings need text; give the Generator a tokenizer.");
+  require(!options.grammar || tokenizer, "A grammar needs text; give the Generator a tokenizer.");
   require(!options.prompt_logprobs || std::ranges::max(prompt) < classes,
           "The prompt has a token that the tokenizer lacks, so it cannot be scored.");
   if (tokenizer) text.emplace(*tokenizer);
+  // An adapter changes the keys and values, so each has scopes of its own.
+  if (options.adapter || options.cache_scope) {
+    options.cache_scope = concat(options.adapter ? concat(*options.adapter) : "",
+                                 options.cache_scope ? ':' + *options.cache_scope : "");
+  }
   if (budget == 0 && !options.prompt_logprobs) result.finish_reason = FinishReason::Length;
 }
 
@@ -115,6 +122,25 @@ void Run::restart_without_reuse() {
   result.reused_tokens = 0;
 }
 
+std::vector<std::int32_t> Run::tokens() const {
+  std::vector<std::int32_t> all = prompt;
+  all.insert(all.end(), result.ids.begin(), result.ids.end());
+  return all;
+}
+
+void Run::fill_mask(std::span<std::uint32_t> mask, std::string_view ahead) {
+  if (!matcher || !fault.empty()) return;
+  try {
+    const grammar::TokenMask& own = matcher->mask(ahead);
+    const bool is_stuck = std::ranges::all_of(own, [](std::uint32_t word) { return word == 0; });
+    require(!is_stuck || !ahead.empty(),
+            "The tokenizer has no token for what the grammar demands next; use another model.");
+    std::ranges::copy(own, mask.begin());
+  } catch (const Error& error) {
+    fault = error.what();
+  }
+}
+
 void Run::take_prompt_predictions(std::span<const Prediction> predictions) {
   for (const Prediction& prediction : predictions) {
     result.prompt_predictions.push_back(shortened(prediction, options.alternatives));
@@ -130,6 +156,14 @@ std::string Run::take(std::int32_t token, const Prediction* prediction) {
   if (options.logprobs) result.predictions.push_back(shortened(*prediction, options.alternatives));
   const std::string settled = text ? stops.push(text->push(token)) : "";
   result.text += settled;
+  if (matcher) {
+    try {
+      matcher->advance(tokenizer->token(token));
+      if (matcher->has_ended()) return settled + finish(FinishReason::Stop);
+    } catch (const Error& error) {
+      fault = error.what();
+    }
+  }
   const bool ends = stops.stopped() || std::ssize(result.ids) == budget;
   return ends ? settled + finish(FinishReason::Length) : settled;
 }
@@ -137,6 +171,8 @@ std::string Run::take(std::int32_t token, const Prediction* prediction) {
 std::string Run::finish(FinishReason reason) {
   std::string rest = text ? stops.push(text->finish()) : "";
   result.finish_reason = stops.stopped() ? FinishReason::Stop : reason;
+  result.stop = stops.found();
+  matcher.reset();
   rest += stops.finish();
   result.text += rest;
   return rest;

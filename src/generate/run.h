@@ -11,6 +11,7 @@
 
 #include "generate/block_pool.h"
 #include "generate/stop_filter.h"
+#include "grammar/matcher.h"
 
 namespace weft::inference {
 
@@ -35,6 +36,13 @@ struct Run {
 
   /// Goes back to the start of the prompt, to compute all of it. No token may have been taken.
   void restart_without_reuse();
+  /// The prompt and the reply so far.
+  [[nodiscard]] std::vector<std::int32_t> tokens() const;
+
+  /// Puts the tokens that its grammar allows after the text `ahead` into `mask`. If that fails, it
+  /// sets `fault` instead.
+  void fill_mask(std::span<std::uint32_t> mask, std::string_view ahead = {});
+
   /// Takes the predictions for the next tokens of the prompt.
   void take_prompt_predictions(std::span<const Prediction> predictions);
   /// Takes one token, with its prediction if that was asked for, and returns the text it settles.
@@ -47,7 +55,10 @@ struct Run {
   std::vector<std::int32_t> eos_ids;
   std::int64_t budget = 0;  ///< New tokens at most.
   StopFilter stops;
+  std::optional<Tokenizer> tokenizer;
   std::optional<TextStream> text;
+  std::optional<grammar::Matcher> matcher;  ///< If it has a grammar, once it has been started.
+  std::string fault;                        ///< Why that cannot be followed any further.
 
   bool may_reuse = false;  ///< Whether it looks for its prompt in the cache.
   Blocks blocks;

@@ -3,6 +3,10 @@
 #include <weft/ops.h>
 
 #include <algorithm>
+#include <limits>
+
+#include "base/arithmetic.h"
+#include "ops/elementwise.h"
 
 namespace weft::inference {
 namespace {
@@ -33,12 +37,13 @@ Tensor adjusted(const Tensor& logits, const RowState& state) {
          state.offsets * column(state.penalties, 3);
 }
 
-/// Notes in `state` that the reply of each row now has the token `drawn` [rows, 1].
-void remember(const Tensor& drawn, RowState& state) {
-  const Tensor is_drawn = equal(arange(state.seen.size(1), DType::I32, drawn.device()), drawn);
-  const Tensor presence = where(state.seen < kInReply, column(state.penalties, 1), 0);
-  state.offsets = state.offsets - where(is_drawn, presence + column(state.penalties, 2), 0);
-  state.seen = where(is_drawn, kInReply, state.seen);
+Tensor masked(const Tensor& logits, const Tensor& mask) {
+  const Tensor shifted = ops::binary(ops::Scalar::ShiftRight, unsqueeze(mask, 2),
+                                     arange(32, DType::U32, mask.device()));
+  // The product wraps around, which leaves only the lowest bit.
+  const Tensor bits = flatten(shifted * (std::int64_t{1} << 31), 1);
+  return where(equal(first_columns(bits, logits.size(1)), 0), std::numeric_limits<float>::lowest(),
+               logits);
 }
 
 }  // namespace
@@ -65,23 +70,27 @@ RowState RowState::idle(std::int64_t rows, std::int64_t classes, const Device& d
           zeros({rows, classes}, DType::F32, device)};
 }
 
+RowState RowState::at(std::int64_t position, std::int32_t token, std::uint32_t key,
+                      const Device& device) {
+  return {.span = one_row<std::int32_t>({static_cast<std::int32_t>(position), 1}, device),
+          .live = one_row<std::int32_t>({1, 1}, device),
+          .token = one_row<std::int32_t>({token, token}, device),
+          .key = one_row<std::uint32_t>({key, key}, device)};
+}
+
 RowState RowState::first(std::span<const std::int32_t> prompt, const GenerateOptions& options,
-                         std::vector<std::int32_t> eos_ids, std::int64_t classes,
+                         std::vector<std::int32_t> eos_ids, std::uint32_t key, std::int64_t classes,
                          const Device& device) {
   const bool adjusts = Extras::of(options).adjusts;
   const float temperature = options.temperature < kGreedyBelow ? 0 : options.temperature;
   const auto top_k = static_cast<float>(options.top_k < classes ? options.top_k : 0);
   eos_ids.resize(kMostEnds, -1);
-  RowState state{
-      .span = one_row<std::int32_t>({static_cast<std::int32_t>(prompt.size() - 1), 1}, device),
-      .live = one_row<std::int32_t>({1, 1}, device),
-      .token = one_row<std::int32_t>({prompt.back(), prompt.back()}, device),
-      .key = random_key(options.seed, device),
-      .settings = one_row<float>({temperature, top_k, options.top_p, options.min_p}, device),
-      .ends = one_row(eos_ids, device),
-      .penalties = one_row<float>({options.repeat_penalty, options.presence_penalty,
-                                   options.frequency_penalty, adjusts ? 1.0F : 0.0F},
-                                  device)};
+  RowState state = at(std::ssize(prompt) - 1, prompt.back(), key, device);
+  state.settings = one_row<float>({temperature, top_k, options.top_p, options.min_p}, device);
+  state.ends = one_row(eos_ids, device);
+  state.penalties = one_row<float>({options.repeat_penalty, options.presence_penalty,
+                                    options.frequency_penalty, adjusts ? 1.0F : 0.0F},
+                                   device);
   if (!adjusts) return state;
 
   std::vector<float> seen(classes);
@@ -95,37 +104,63 @@ RowState RowState::first(std::span<const std::int32_t> prompt, const GenerateOpt
   return state;
 }
 
-RowState RowState::from(const Tensors& fields) {
-  Tensors all = fields;
-  all.resize(field_count(true));
-  return {all[0], all[1], all[2], all[3], all[4], all[5], all[6], all[7], all[8]};
-}
-
 Tensors RowState::fields() const {
-  Tensors all{span, live, token, key, settings, ends, penalties, seen, offsets};
-  all.resize(field_count(static_cast<bool>(seen)));
+  Tensors all;
+  for (const auto field : kRowFields) {
+    if (this->*field) all.push_back(this->*field);
+  }
   return all;
 }
 
-Tensor draw(Tensor logits, RowState& state, std::int64_t classes) {
+RowState RowState::from(std::span<const Tensor> fields) {
+  RowState state;
+  for (std::size_t i = 0; i < fields.size(); ++i) state.*kRowFields.at(i) = fields[i];
+  return state;
+}
+
+std::uint32_t key_for(std::uint64_t seed, std::int64_t prompt_size, std::int64_t position) {
+  std::uint32_t key = key_of_seed(seed);
+  for (std::int64_t i = prompt_size - 1; i <= position; ++i) {
+    key = hash(key, static_cast<std::uint32_t>(i));
+  }
+  return key;
+}
+
+Tensor pick(Tensor logits, const RowState& state, const Tensor& mask, std::int64_t classes) {
   const std::int64_t rows = logits.size(0);
   logits = first_columns(logits, classes);
-  if (state.seen) logits = adjusted(logits, state);
-  const Tensor drawn =
-      reshape(sample(logits, state.settings, reshape(column(state.key, 0), {rows})), {rows, 1});
-  if (state.seen) remember(drawn, state);
-
   // A NaN in the stream reaches every logit, so one of them tells.
-  Tensor token = where(is_finite(broadcast_to(column(logits, 0), {rows, 2})), drawn, -1);
+  const Tensor is_number = is_finite(broadcast_to(column(logits, 0), {rows, 2}));
+  if (state.seen) logits = adjusted(logits, state);
+  if (mask) logits = masked(logits, mask);
+  const Tensor drawn = sample(logits, broadcast_to(state.settings, {rows, 4}),
+                              reshape(column(state.key, 0), {rows}));
+  return where(is_number, reshape(drawn, {rows, 1}), -1);
+}
+
+void remember(const Tensor& tokens, RowState& state) {
+  if (!state.seen) return;
+  const Tensor ids = arange(state.seen.size(1), DType::I32, tokens.device());
+  Tensor counts = cast(equal(ids, column(tokens, 0)), DType::F32);
+  for (std::int64_t i = 1; i < tokens.size(1); ++i) {
+    counts = counts + cast(equal(ids, column(tokens, i)), DType::F32);
+  }
+  const Tensor presence = where(state.seen < kInReply, column(state.penalties, 1), 0);
+  state.offsets =
+      state.offsets - where(counts > 0, presence + counts * column(state.penalties, 2), 0);
+  state.seen = where(counts > 0, kInReply, state.seen);
+}
+
+void advance(const Tensor& picked, RowState& state) {
+  remember(column(picked, 0), state);
   for (std::int64_t i = 0; i < kMostEnds; ++i) {
-    state.live = where(equal(token, column(state.ends, i)), 0, state.live);
+    state.live = where(equal(picked, column(state.ends, i)), 0, state.live);
   }
   // (position, length) becomes (position + 1, 1), or (position, 0) once the text has ended.
-  const Tensor is_position = equal(arange(2, DType::I32, logits.device()), 0);
+  const Tensor is_position = equal(arange(2, DType::I32, picked.device()), 0);
   state.span = where(is_position, state.span, 0) + state.live;
-  state.token = token * state.live;
+  state.token = picked * state.live;
   state.key = fold_key(state.key, state.span);
-  return token;
 }
 
 std::vector<std::int32_t> read_tokens(const Tensor& drawn) {

@@ -17,14 +17,15 @@ StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)
 }
 
 std::string StopFilter::push(std::string_view piece) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += piece;
   std::size_t first = std::string::npos;
-  for (const std::string& stop : stops_) first = std::min(first, held_.find(stop));
-  if (first != std::string::npos) {
-    stopped_ = true;
-    return finish().substr(0, first);
+  for (const std::string& stop : stops_) {
+    if (held_.find(stop) >= first) continue;
+    first = held_.find(stop);
+    found_ = stop;
   }
+  if (stopped()) return finish().substr(0, first);
 
   std::size_t certain = 0;
   while (certain < held_.size() && !may_begin_stop(std::string_view(held_).substr(certain))) {

@@ -15,14 +15,16 @@ class StopFilter {
   [[nodiscard]] std::string push(std::string_view piece);
   /// What was held back as the possible start of a stop string.
   [[nodiscard]] std::string finish();
-  [[nodiscard]] bool stopped() const { return stopped_; }
+  [[nodiscard]] bool stopped() const { return !found_.empty(); }
+  /// The stop string that came, if one did.
+  [[nodiscard]] const std::string& found() const { return found_; }
 
  private:
   [[nodiscard]] bool may_begin_stop(std::string_view text) const;
 
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string found_;
 };
 
 }  // namespace weft::inference

@@ -1,11 +1,13 @@
 target_sources(weft PRIVATE
   adapter.cpp
   adapter_names.cpp
+  adapter_stack.cpp
   architecture.cpp
   cache.cpp
   config.cpp
   config_file.cpp
   convert.cpp
+  families/bert.cpp
   family.cpp
   file_plan.cpp
   fingerprint.cpp
@@ -20,6 +22,7 @@ target_sources(weft PRIVATE
   layers/mlp.cpp
   model_file.cpp
   placement.cpp
+  pooling.cpp
   precision.cpp
   preview.cpp
   quantization.cpp

@@ -24,6 +24,7 @@ struct Pass {
   std::int64_t context = 0;
   Tensor sequence_ids{};      ///< As in `LossOptions`.
   Tensor packed_positions{};  ///< Its `positions`.
+  Tensor token_types{};  ///< For an encoder: i32 [B, T], which tells two texts of a pair apart.
   /// If set, each block adds its input and its attention's weights.
   Activations* activations = nullptr;
 
@@ -33,7 +34,7 @@ struct Pass {
   [[nodiscard]] Tensor positions(const Tensor& ids) const;
 };
 
-/// A decoder-only network, as training and generation see it.
+/// A network, as training, generation and embedding see it.
 class Architecture {
  public:
   virtual ~Architecture() = default;
@@ -46,6 +47,8 @@ class Architecture {
   [[nodiscard]] virtual const TokenTable& classifier() const = 0;
   /// What its layers keep in a cache.
   [[nodiscard]] virtual std::vector<State> states() const = 0;
+  /// For a reranker: the scores [N, 1] of its first tokens' states [N, C].
+  [[nodiscard]] virtual Tensor classify(const Tensor& pooled) const { return pooled; }
   /// If positive, a longer `Pass::context` changes what the model computes for every token.
   [[nodiscard]] virtual std::int64_t short_context() const { return 0; }
 

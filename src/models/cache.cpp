@@ -29,6 +29,7 @@ Cache::Cache(const std::vector<State>& states, const Size& size, DType dtype, co
   const std::int64_t all_blocks = ceil_div(size.positions, kBlockSize);
   for (const State& state : states) {
     if (state.kind == State::Kind::Recurrent) {
+      is_recurrent_ = true;
       Shape shape = state.shape;
       shape.insert(shape.begin(), size.sequences);
       entries_.push_back({Variable(zeros(shape, DType::F32, device)), 1});

@@ -54,6 +54,8 @@ class Cache {
 
   /// Whether all its states lie in blocks, so that it needs no snapshots.
   [[nodiscard]] bool can_rewind() const;
+  /// Whether a sequence can at least take back its last chunk. A ring has the room for that.
+  [[nodiscard]] bool can_undo() const { return !is_recurrent_; }
   /// The states in the i32 `slot` [1].
   [[nodiscard]] Tensors snapshot(const Tensor& slot) const;
   void restore(const Tensor& slot, const Tensors& snapshot) const;
@@ -67,6 +69,7 @@ class Cache {
 
   Size size_;
   std::vector<Entry> entries_;
+  bool is_recurrent_ = false;
 };
 
 }  // namespace weft::models

@@ -13,6 +13,7 @@
 #include "models/file_plan.h"
 #include "models/gguf_config.h"
 #include "models/model_file.h"
+#include "models/pooling.h"
 #include "models/precision.h"
 #include "models/rounding.h"
 #include "models/weights.h"
@@ -118,7 +119,8 @@ class Conversion {
     writer.commit();
   }
 
-  void write_folder(const Path& folder, const std::optional<Tokenizer>& tokenizer) {
+  void write_folder(const Path& folder, const std::optional<Tokenizer>& tokenizer,
+                    const std::optional<Pooling>& pooling = {}) {
     require(!options_.weights.quantization, "Only GGUF holds quantised weights; end the name ",
             folder, " in .gguf, or convert to f16, bf16 or f32.");
     plan_ = plan_file(config_, FileFormat::Folder,
@@ -128,6 +130,7 @@ class Conversion {
     write_safetensors(draft.path() / "model.safetensors", plan_, reader(pool), marks_, pool);
     write_config(draft.path(), config_, dense_type());
     if (tokenizer) tokenizer->save(draft.path().string());
+    if (pooling) write_pooling(*pooling, config_, draft.path());
     replace_model(draft.path(), folder);
   }
 
@@ -287,7 +290,7 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
   }
   Conversion conversion(config, &file, adapter ? &*adapter : nullptr, 0, chosen);
   if (out.extension() != ".gguf") {
-    conversion.write_folder(out, tokenizer_in(paths.tokenizer()));
+    conversion.write_folder(out, tokenizer_in(paths.tokenizer()), read_pooling(paths.base, config));
   } else if (file.gguf()) {
     GgufMetadata metadata = metadata_of(*file.gguf(), config);
     if (paths.tokenizer() != paths.base) {
@@ -297,7 +300,10 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
     add_end_ids(config, metadata);
     conversion.write_gguf(out, metadata);
   } else {
-    conversion.write_gguf(out, metadata_of(config, tokenizer_in(paths.tokenizer())));
+    GgufMetadata metadata = metadata_of(config, tokenizer_in(paths.tokenizer()));
+    if (const auto pooling = read_pooling(paths.base, config))
+      write_pooling(*pooling, config, metadata);
+    conversion.write_gguf(out, metadata);
   }
 }
 

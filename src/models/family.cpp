@@ -154,6 +154,16 @@ const Family& family_of(const ModelConfig& config) {
        family_choices(&Family::Facts::name), '.');
 }
 
+void refuse_to_generate(std::string_view architecture) {
+  fail(ErrorKind::Unsupported, "A ", architecture,
+       " model is an encoder, which does not predict the ",
+       "next token; use it to embed or to rerank.");
+}
+
+void require_decoder(const ModelConfig& config) {
+  if (family_of(config).facts().is_encoder) refuse_to_generate(config.architecture);
+}
+
 std::string family_choices(std::string_view Family::Facts::* name) {
   std::vector<std::string_view> names;
   for (const auto& family : families()) {

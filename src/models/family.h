@@ -54,6 +54,8 @@ class Family {
     bool has_in_out_matrices = false;  ///< Whether those of its blocks are [in, out].
     bool alternates_gate_and_up = false;  ///< In transformers' fused matrices of experts.
     double dropout = 0;                   ///< With which it was trained.
+    bool is_encoder =
+        false;  ///< Whether each token sees later ones too, so that it cannot generate.
   };
 
   explicit Family(Facts facts) : facts_(std::move(facts)) {}
@@ -108,6 +110,9 @@ using Families = std::vector<std::unique_ptr<const Family>>;
 /// Throws `Unsupported` if there is none.
 [[nodiscard]] const Family& family_of(const ModelConfig& config);
 
+[[noreturn]] void refuse_to_generate(std::string_view architecture);
+/// Throws that for an encoder.
+void require_decoder(const ModelConfig& config);
 /// "a, b or c" of what `name_of(facts)` gives for all families, each name once.
 [[nodiscard]] std::string family_choices(std::string_view Family::Facts::* name);
 

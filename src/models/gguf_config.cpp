@@ -77,7 +77,7 @@ const Family& family_in(const Gguf& file) {
 ModelConfig config_from_gguf(const Gguf& file) {
   const Family& family = family_in(file);
   const GgufKeys keys(file, family.facts().gguf_name);
-  keys.require_only("attention.causal", 1);
+  keys.require_only("attention.causal", family.facts().is_encoder ? 0 : 1);
   ModelConfig config = family.from_gguf(keys);
   const Shape& embedding = file.at(kGgufEmbedding).shape;
   config.vocabulary = embedding.empty() ? 0 : embedding.front();

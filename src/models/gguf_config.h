@@ -10,6 +10,7 @@ namespace weft::models {
 
 inline constexpr std::string_view kGgufEmbedding = "token_embd.weight";
 inline constexpr std::string_view kGgufPositions = "position_embd.weight";
+inline constexpr std::string_view kGgufTokenTypes = "token_types.weight";
 inline constexpr std::string_view kGgufHead = "output.weight";
 
 /// Refuses by name each architecture and setting that Weft cannot honour.

@@ -9,6 +9,7 @@
 #include "formats/adapter_folder.h"
 #include "formats/hub.h"
 #include "models/adapter.h"
+#include "models/adapter_stack.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/file_plan.h"
@@ -172,6 +173,12 @@ LanguageModel LanguageModel::with_adapter(std::string_view config,
   return LanguageModel(contents_->checked_and_adapted(
       {Json::parse(to_utf8(std::string(config), kAdapterConfig), kAdapterConfig),
        Safetensors::from_memory(safetensors, kAdapterWeights), "memory"}));
+}
+
+LanguageModel LanguageModel::with_all(std::span<const LanguageModel> adapted) const {
+  const models::AdapterStack stack(*this, adapted);
+  return LanguageModel(contents_->adapted(
+      stack.config(), [&](const nn::ParameterSpec& spec) { return stack.read(spec); }));
 }
 
 void LanguageModel::save(const std::string& folder) const {

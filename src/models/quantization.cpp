@@ -47,7 +47,8 @@ BlockType fallback_for(BlockType type) {
 bool is_kept_exact(const nn::ParameterSpec& spec, const ModelConfig& config) {
   if (spec.shape.size() != 2) return !is_experts(spec);
   const std::string name = family_of(config).gguf_name_of(spec.name);
-  return name.ends_with(".bias") || has_part(name, ".ffn_gate_inp");
+  return name.ends_with(".bias") || name == kGgufTokenTypes || name.starts_with("cls.") ||
+         has_part(name, ".ffn_gate_inp");
 }
 
 Encoding quantized_encoding(const nn::ParameterSpec& spec, const ModelConfig& config,

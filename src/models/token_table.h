@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/classifier.h"
+
 namespace weft::models {
 
 /// What follows a table's name in that of the rows which an adapter replaces, as in PEFT.
@@ -37,13 +39,16 @@ class TokenTable {
 
  private:
   [[nodiscard]] Tensor replaced_ids(const Device& device) const;
+  /// What those rows add to the logits of their tokens.
+  [[nodiscard]] ops::ColumnOffsets offsets(const Tensor& x) const;
   /// The adapter's rows less the table's own, [n, C].
   [[nodiscard]] Tensor differences() const;
 
   nn::Embedding table_;
   LogitShaping shaping_;
   std::vector<std::int32_t> replaced_;
-  Variable rows_;  ///< One for each of `replaced_`.
+  Variable rows_;  ///< One for each of `replaced_`, and that for each of `stacked_` adapters.
+  std::int64_t stacked_ = 0;
 };
 
 /// The first value of the parameter `name`, which ends in `kTokenRows`: the rows that `base` has.

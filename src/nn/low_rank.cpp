@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/fail.h"
 #include "nn/pattern.h"
 
 namespace weft::nn {
 namespace {
+
+thread_local const AdapterChoice* ambient_choice = nullptr;
 
 std::string_view without_last_dot(std::string_view scope) {
   return scope.ends_with('.') ? scope.substr(0, scope.size() - 1) : scope;
@@ -57,6 +60,22 @@ std::vector<std::string> adapted_layers(const Parameters& parameters) {
   return layers;
 }
 
+AdapterChoice::AdapterChoice(Tensor rows)
+    : rows_(std::move(rows)), previous_(std::exchange(ambient_choice, this)) {}
+
+AdapterChoice::~AdapterChoice() { ambient_choice = previous_; }
+
+const Tensor& AdapterChoice::current() {
+  require(ambient_choice != nullptr, "A model with several adapters runs only in a generator.");
+  return ambient_choice->rows_;
+}
+
+Tensor only_chosen(const Tensor& x, std::int64_t adapters, std::int64_t width, const Tensor& rows) {
+  const Tensor owners = reshape(arange(adapters, rows.dtype(), x.device()), {adapters, 1});
+  const Tensor is_chosen = equal(reshape(rows, {-1, 1, 1, 1}), owners);
+  return reshape(where(is_chosen, reshape(x, {rows.count(), -1, adapters, width}), 0), x.shape());
+}
+
 std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
     const Parameters& parameters, std::int64_t in,
     const std::vector<Projections::Output>& outputs) {
@@ -79,13 +98,15 @@ std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
           " must give all of an adapter's matrices in one floating type.");
   update->a_ = a[0].variable;
   update->scale_ = config->scale();
+  update->stacked_ = config->stacked;
   return update;
 }
 
 // The scale goes on the narrow product, and each sum becomes the epilogue of its wide one.
 void LowRankUpdate::add_to(Tensors& results, const Tensor& x) const {
-  const Tensor narrow = Weight(a_.value()).project(x) * scale_;
+  Tensor narrow = Weight(a_.value()).project(x) * scale_;
   const std::int64_t rank = narrow.size(-1) / std::ssize(terms_);
+  if (stacked_ > 0) narrow = only_chosen(narrow, stacked_, rank / stacked_);
   const Tensors parts = split(narrow, -1, std::vector(terms_.size(), rank));
   for (std::size_t i = 0; i < terms_.size(); ++i) {
     Tensor& result = results[terms_[i].output];

@@ -35,6 +35,29 @@ inline constexpr std::string_view kExpertOutputs = "experts.down_proj";
 /// The names of the layers that have an adapter, such as "model.layers.0.mlp.up_proj".
 [[nodiscard]] std::vector<std::string> adapted_layers(const Parameters& parameters);
 
+/// Several adapters can serve one batch as a single one whose rank is the sum of theirs, if each
+/// row zeroes the others' parts of A x. While this lives, the graphs that this thread builds give
+/// row b the adapter `rows[b]`, or none if that is -1.
+class AdapterChoice {
+ public:
+  explicit AdapterChoice(Tensor rows);
+  ~AdapterChoice();
+  AdapterChoice(const AdapterChoice&) = delete;
+  AdapterChoice& operator=(const AdapterChoice&) = delete;
+
+  /// The i32 [B].
+  [[nodiscard]] static const Tensor& current();
+
+ private:
+  Tensor rows_;
+  const AdapterChoice* previous_;
+};
+
+/// `x` with zeros where its rows have not chosen the adapter. Its first axes hold the `rows` in
+/// order, and its last has runs of `width` for each of `adapters` in turn.
+[[nodiscard]] Tensor only_chosen(const Tensor& x, std::int64_t adapters, std::int64_t width,
+                                 const Tensor& rows = AdapterChoice::current());
+
 /// The terms scale · B A x of linear maps of one input. Their As are joined, so x is read once.
 class LowRankUpdate {
  public:
@@ -56,6 +79,7 @@ class LowRankUpdate {
   Variable a_;  ///< [terms · rank, in]
   std::vector<Term> terms_;
   double scale_ = 1;
+  std::int64_t stacked_ = 0;
 };
 
 }  // namespace weft::nn

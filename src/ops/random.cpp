@@ -42,9 +42,7 @@ void require_dropout_rate(float rate) {
 
 // The key is data and not a constant, so that kernels are the same for every seed.
 Tensor random_key(std::uint64_t seed, const Device& device) {
-  const auto high = static_cast<std::uint32_t>(seed >> 32U);
-  const auto low = static_cast<std::uint32_t>(seed);
-  return tensor(std::vector{hash(hash(0U, high), low)}, {}, device);
+  return tensor(std::vector{key_of_seed(seed)}, {}, device);
 }
 
 Tensor fold_key(const Tensor& key, const Tensor& counter) {

@@ -3,7 +3,6 @@ target_sources(weft PRIVATE
   bpe.cpp
   bpe_trainer.cpp
   byte_spelling.cpp
-  chat_template.cpp
   definition.cpp
   encoder.cpp
   end_tokens.cpp
@@ -23,6 +22,7 @@ target_sources(weft PRIVATE
   tokenizer_files.cpp
   trust.cpp
   typed_tokens.cpp
+  word_piece.cpp
 )
 add_subdirectory(jinja)
 

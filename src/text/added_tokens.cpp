@@ -5,16 +5,12 @@
 
 #include "base/utf8.h"
 #include "text/normalizer.h"
+#include "text/unicode.h"
 
 namespace weft::text {
 namespace {
 
-/// Unicode's White_Space property.
-bool is_white_space(char32_t code) {
-  constexpr std::u32string_view kOthers = U" \u0085\u00A0\u1680\u2028\u2029\u202F\u205F\u3000";
-  return (code >= '\t' && code <= '\r') || (code >= 0x2000 && code <= 0x200A) ||
-         kOthers.find(code) != std::u32string_view::npos;
-}
+using unicode::is_white_space;
 
 std::size_t leading_white_space(std::string_view text) {
   std::size_t size = 0;

@@ -22,6 +22,7 @@ inline constexpr std::size_t kMostEndsOfTurn = 2;
 enum class Alphabet : std::uint8_t {
   Bytes,       ///< Each is spelled as a printable character; see byte_spelling.h.
   Characters,  ///< Each is spelled as itself.
+  WordPieces,  ///< There are no merges; see word_piece.h.
 };
 
 struct Merge {
@@ -41,7 +42,16 @@ struct AddedToken {
 };
 
 struct Normalizer {
-  enum class Kind : std::uint8_t { Nfc, Prepend, Replace };
+  enum class Kind : std::uint8_t {
+    Nfc,
+    Prepend,
+    Replace,
+    // These are BERT's.
+    Clean,            ///< Drops control characters, and makes all white space a space.
+    SpaceIdeographs,  ///< Puts spaces around each Chinese character.
+    StripAccents,     ///< NFD, without the marks that take no room.
+    Lowercase,
+  };
 
   Kind kind;
   std::string from;  ///< What is replaced.

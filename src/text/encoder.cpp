@@ -25,7 +25,13 @@ std::string_view part_of(std::string_view text, TextRange range) {
 
 }  // namespace
 
-Encoder::Encoder(const Definition& definition) : definition_(definition) {}
+Encoder::Encoder(const Definition& definition) : definition_(definition) {
+  if (definition.alphabet == Alphabet::WordPieces) {
+    word_piece_.emplace(definition);
+  } else {
+    bpe_.emplace(definition);
+  }
+}
 
 std::vector<std::int32_t> Encoder::encode(std::string_view text, const Trust& trust,
                                           Start start) const {
@@ -58,6 +64,7 @@ void Encoder::add_stretch(std::string_view stretch, Trust trust, Start start,
 }
 
 void Encoder::add_normalized(std::string_view text, Start start, Output& output) const {
+  if (word_piece_) return word_piece_->encode(text, output.ids);
   std::string changed;
   if (definition_.mark_spaces) {
     changed = replace_all(text, " ", kSpaceMark);
@@ -72,7 +79,7 @@ void Encoder::add_normalized(std::string_view text, Start start, Output& output)
     text = changed;
   }
   splitter_.split(text, output.effort,
-                  [&](std::string_view word) { bpe_.encode(word, output.cache, output.ids); });
+                  [&](std::string_view word) { bpe_->encode(word, output.cache, output.ids); });
 }
 
 }  // namespace weft::text

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "text/definition.h"
 #include "text/splitter.h"
 #include "text/trust.h"
+#include "text/word_piece.h"
 
 namespace weft::text {
 
@@ -39,7 +41,8 @@ class Encoder {
   AddedTokens raw_tokens_{definition_, false};
   AddedTokens normalized_tokens_{definition_, true};
   Splitter splitter_{definition_.split_patterns};
-  Bpe bpe_{definition_};
+  std::optional<Bpe> bpe_;  ///< It has either this or the next.
+  std::optional<WordPiece> word_piece_;
 
   mutable std::mutex cache_mutex_;
   mutable WordCache cache_;

@@ -14,6 +14,7 @@
 #include "text/merges.h"
 #include "text/normalizer.h"
 #include "text/typed_tokens.h"
+#include "text/word_piece.h"
 
 namespace weft {
 namespace text {
@@ -45,10 +46,15 @@ constexpr std::string_view kByteLevel = "gpt2";
 constexpr std::string_view kSentencePiece = "llama";
 /// SentencePiece's spelling, with a list of merges in place of scores.
 constexpr std::string_view kMergedCharacters = "gemma4";
+/// WordPiece, with `kSpaceMark` before a word's first piece, and no mark before the others.
+constexpr std::string_view kWordPieces = "bert";
+constexpr const char* kLowercase = "tokenizer.ggml.normalizer.lowercase";
+constexpr const char* kStripAccents = "tokenizer.ggml.normalizer.strip_accents";
+constexpr const char* kSeparator = "tokenizer.ggml.seperator_token_id";  // So it is spelt.
+
 constexpr std::int64_t kNoToken = 0xFFFFFFFF;
 
 Normalizer prepend_mark() { return {Normalizer::Kind::Prepend, "", std::string(kSpaceMark)}; }
-Normalizer mark_spaces() { return {Normalizer::Kind::Replace, " ", std::string(kSpaceMark)}; }
 
 // Reading.
 
@@ -153,14 +159,37 @@ void read_sentence_piece(const GgufMetadata& metadata, Definition& definition) {
   MergeReader(definition, metadata.source()).add_from_scores();
 }
 
+void read_word_pieces(const GgufMetadata& metadata, Definition& definition) {
+  bool has_capitals = false;
+  for (std::int32_t id = 0; id < std::ssize(definition.spellings); ++id) {
+    std::string& spelling = definition.spellings[id];
+    const bool is_first = spelling.starts_with(kSpaceMark);
+    // Older converters leave the marks such as "[CLS]" and "[unused0]" as they are.
+    const bool is_mark = spelling.size() > 2 && spelling.front() == '[' && spelling.back() == ']';
+    if (spelling.empty() || (!is_first && (is_mark || definition.added_token(id)))) continue;
+    spelling = is_first ? spelling.substr(kSpaceMark.size()) : concat(kContinuation, spelling);
+    has_capitals |= spelling == "A";
+  }
+  for (AddedToken& token : definition.added) token.text = definition.spellings[token.id];
+  make_word_pieces(definition, metadata.source());
+  const bool lowercases = metadata.flag(kLowercase).value_or(!has_capitals);
+  definition.normalizers =
+      bert_normalizers(lowercases, metadata.flag(kStripAccents).value_or(lowercases));
+}
+
 /// What llama.cpp makes of the keys.
 Definition read_standard_keys(const GgufMetadata& metadata) {
   const std::string model = metadata.text(kModel).value_or("");
-  if (model != kByteLevel && model != kSentencePiece && model != kMergedCharacters) {
+  if (model != kByteLevel && model != kSentencePiece && model != kMergedCharacters &&
+      model != kWordPieces) {
     refuse_value(metadata, kModel, model);
   }
   Definition definition;
   read_tokens(metadata, definition);
+  if (model == kWordPieces) {
+    read_word_pieces(metadata, definition);
+    return definition;
+  }
   if (model == kByteLevel) {
     read_byte_level(metadata, definition);
   } else {
@@ -190,7 +219,7 @@ bool normalizes_only(const Definition& definition, std::initializer_list<Normali
 
 /// GGUF's only kind of character tokenizer is SentencePiece's, which must spell spaces as marks.
 Definition with_marked_spaces(Definition definition) {
-  if (definition.alphabet == Alphabet::Bytes || definition.mark_spaces ||
+  if (definition.alphabet != Alphabet::Characters || definition.mark_spaces ||
       std::ranges::count(definition.normalizers, mark_spaces()) > 0) {
     return definition;
   }
@@ -219,6 +248,10 @@ void write_tokens(const Definition& definition, std::int64_t count, GgufMetadata
     types.push_back(type_of(id, definition));
     tokens.push_back(types.back() == Unused ? concat("[PAD", id, "]")
                                             : std::string(definition.text_of(id)));
+    if (definition.alphabet != Alphabet::WordPieces || types.back() != Normal) continue;
+    std::string& text = tokens.back();
+    text = text.starts_with(kContinuation) ? text.substr(kContinuation.size())
+                                           : concat(kSpaceMark, text);
   }
   metadata.set_texts(kTokens, tokens);
   metadata.set_integers(kTypes, types);
@@ -270,6 +303,16 @@ void write_sentence_piece(const Definition& definition, std::int64_t count,
   metadata.set_numbers(kScores, scores);
 }
 
+void write_word_pieces(const Definition& definition, GgufMetadata& metadata) {
+  const auto has = [&](Normalizer::Kind kind) {
+    return std::ranges::count(definition.normalizers, kind, &Normalizer::kind) > 0;
+  };
+  metadata.set_text(kModel, kWordPieces);
+  metadata.set_flag(kLowercase, has(Normalizer::Kind::Lowercase));
+  metadata.set_flag(kStripAccents, has(Normalizer::Kind::StripAccents));
+  if (definition.appended) metadata.set_integer(kSeparator, *definition.appended);
+}
+
 void write_roles(const Definition& definition, GgufMetadata& metadata) {
   for (const Role& role : kRoles) {
     const std::optional<std::int32_t> id = definition.*role.id;
@@ -301,6 +344,8 @@ GgufMetadata write_keys(const Definition& definition, std::int64_t count) {
   write_tokens(definition, count, metadata);
   if (definition.alphabet == Alphabet::Bytes) {
     write_byte_level(definition, metadata);
+  } else if (definition.alphabet == Alphabet::WordPieces) {
+    write_word_pieces(definition, metadata);
   } else {
     write_sentence_piece(definition, count, metadata);
   }

@@ -33,6 +33,10 @@ void read_post_processor(const Json& tokenizer, std::string_view source, Definit
 [[nodiscard]] Definition read_merges(const Json& vocabulary, std::string_view merges,
                                      std::string_view source);
 
+/// From BERT's vocab.txt and its tokenizer_config.json.
+[[nodiscard]] Definition read_word_list(std::string_view lines, const Json& config,
+                                        std::string_view source);
+
 /// Applies `added_tokens.json`, which older folders have in place of `tokenizer.json`'s list. Those
 /// that `config`, from `tokenizer_config.json`, lists as special are special.
 void read_added_tokens(const Json& tokens, const Json& config, Definition& definition);

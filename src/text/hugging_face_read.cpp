@@ -9,6 +9,7 @@
 #include "text/limits.h"
 #include "text/merges.h"
 #include "text/splitter.h"
+#include "text/word_piece.h"
 
 namespace weft::text {
 namespace {
@@ -43,9 +44,23 @@ std::vector<std::string> read_vocabulary(const Json& vocabulary) {
   return spellings;
 }
 
+void read_word_pieces(const Json& model, std::string_view source, Definition& definition) {
+  if (model.get("continuing_subword_prefix", kContinuation) != kContinuation ||
+      model.get("max_input_chars_per_word", kLongestWord) != kLongestWord) {
+    refuse_feature(source, "WordPiece with other settings than BERT's");
+  }
+  definition.alphabet = Alphabet::WordPieces;
+  definition.spellings = read_vocabulary(model.at("vocab"));
+  definition.unknown = definition.find(model.get<std::string_view>("unk_token"));
+  if (!definition.unknown) model.at("unk_token").reject("a token of the vocabulary");
+  definition.fallback.unknown = definition.unknown;
+}
+
 void read_model(const Json& model, std::string_view source, Definition& definition) {
   // The oldest files leave the type out.
-  const auto type = model.get<std::string_view>("type", "BPE");
+  const auto type = model.get<std::string_view>(
+      "type", model.find("max_input_chars_per_word") ? "WordPiece" : "BPE");
+  if (type == "WordPiece") return read_word_pieces(model, source, definition);
   if (type != "BPE") refuse_feature(source, concat("the model ", type));
   refuse_options(source, model, {"dropout", "continuing_subword_prefix", "end_of_word_suffix"});
   definition.spellings = read_vocabulary(model.at("vocab"));
@@ -125,6 +140,19 @@ Definition read_merges(const Json& vocabulary, std::string_view merges, std::str
     if (!first || !line.starts_with("#version")) reader.add(ascii::trim(line));
     merges = ascii::trim(merges.substr(line.size()));
   }
+  return definition;
+}
+
+Definition read_word_list(std::string_view lines, const Json& config, std::string_view source) {
+  refuse_lookalike(lines, source);
+  Definition definition;
+  while (!lines.empty() && definition.spellings.size() <= kMostTokens) {
+    definition.spellings.emplace_back(ascii::trim(ascii::take_until(lines, '\n'), "\r"));
+  }
+  make_word_pieces(definition, source);
+  const bool lowercases = config.get("do_lower_case", true);
+  definition.normalizers = bert_normalizers(lowercases, config.get("strip_accents", lowercases),
+                                            config.get("tokenize_chinese_chars", true));
   return definition;
 }
 

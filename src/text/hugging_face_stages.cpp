@@ -4,7 +4,9 @@
 #include "formats/diagnose.h"
 #include "text/hugging_face.h"
 #include "text/limits.h"
+#include "text/normalizer.h"
 #include "text/splitter.h"
+#include "text/word_piece.h"
 
 namespace weft::text {
 namespace {
@@ -58,6 +60,12 @@ std::vector<Normalizer> read_normalizers(const Stages& stages) {
           {.kind = Normalizer::Kind::Prepend, .to = stage->get<std::string>("prepend")});
     } else if (type == "Replace") {
       steps.push_back(read_replace(stages, *stage));
+    } else if (type == "BertNormalizer") {
+      const bool lowercases = stage->get("lowercase", true);
+      std::ranges::copy(bert_normalizers(lowercases, stage->get("strip_accents", lowercases),
+                                         stage->get("handle_chinese_chars", true),
+                                         stage->get("clean_text", true)),
+                        std::back_inserter(steps));
     } else {
       stages.expect(type == "NFC", *stage);
       steps.push_back({.kind = Normalizer::Kind::Nfc});
@@ -92,9 +100,8 @@ std::string read_split(const Stages& stages, const Json& stage) {
 
 /// Gemma splits at spaces after it has turned them all into marks.
 bool splits_nothing(const Json& stage, const Definition& definition) {
-  const Normalizer marking{Normalizer::Kind::Replace, " ", std::string(kSpaceMark)};
   return stage.at("pattern").get<std::string_view>("String", "") == " " &&
-         !stage.get("invert", false) && definition.normalizers == std::vector{marking};
+         !stage.get("invert", false) && definition.normalizers == std::vector{mark_spaces()};
 }
 
 void read_pre_tokenizers(const Stages& stages, Definition& definition) {
@@ -174,15 +181,35 @@ void read_template(const Stages& stages, const Json& stage, Definition& definiti
   definition.add_begin_of_text = definition.begin_of_text.has_value();
 }
 
+void read_bert_marks(const Json& stage, Definition& definition) {
+  const auto id_of = [&](const Json& pair) {
+    const std::int32_t id = pair.items().size() == 2 ? pair.items()[1].as<std::int32_t>() : -1;
+    if (definition.text_of(id).empty()) pair.reject("a token and its id");
+    return id;
+  };
+  definition.begin_of_text = id_of(stage.at("cls"));
+  definition.appended = id_of(stage.at("sep"));
+  definition.add_begin_of_text = true;
+}
+
 }  // namespace
 
 void refuse_feature(std::string_view source, std::string_view feature) {
   fail(ErrorKind::Unsupported, source, " uses ", feature,
-       ", which is not supported; use a BPE tokenizer like GPT-2's, Llama's or Qwen's.");
+       ", which is not supported; use a BPE tokenizer like GPT-2's, Llama's or Qwen's, or BERT's "
+       "WordPiece.");
 }
 
 void read_stages(const Json& tokenizer, std::string_view source, Definition& definition) {
   definition.normalizers = read_normalizers({tokenizer, "normalizer", "normalizers", source});
+  if (definition.alphabet == Alphabet::WordPieces) {
+    const Json* splitter = tokenizer.find("pre_tokenizer");
+    if (!splitter || type_of(*splitter) != "BertPreTokenizer") {
+      refuse_feature(source, "WordPiece without the BertPreTokenizer");
+    }
+    definition.decoding.strip_space = true;
+    return;
+  }
   definition.alphabet = Alphabet::Characters;
   definition.prefix_space = PrefixSpace::Never;
   definition.mark_spaces = false;
@@ -197,6 +224,10 @@ void read_post_processor(const Json& tokenizer, std::string_view source, Definit
   for (const Json* stage : stages) {
     if (type_of(*stage) == "ByteLevel") continue;  // It only adjusts offsets.
     const bool adds_tokens = definition.add_begin_of_text || definition.appended;
+    if (type_of(*stage) == "BertProcessing" && !adds_tokens) {
+      read_bert_marks(*stage, definition);
+      continue;
+    }
     stages.expect(type_of(*stage) == "TemplateProcessing" && !adds_tokens, *stage);
     read_template(stages, *stage, definition);
   }

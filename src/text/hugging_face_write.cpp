@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "base/fail.h"
 #include "text/hugging_face.h"
 #include "text/splitter.h"
+#include "text/word_piece.h"
 
 namespace weft::text {
 namespace {
@@ -33,11 +36,24 @@ Json replace(std::string_view from, std::string_view to) {
 
 Json normalizer(const Definition& definition) {
   std::vector<Json> stages;
+  const auto bert_step = [&](std::string_view key) {
+    if (stages.empty() || stages.back().at("type") != Json("BertNormalizer")) {
+      stages.push_back(stage("BertNormalizer"));
+      for (const char* own : {"clean_text", "handle_chinese_chars", "strip_accents", "lowercase"}) {
+        stages.back().add(own, false);
+      }
+    }
+    stages.back().set(key, true);
+  };
   for (const auto& [kind, from, to] : definition.normalizers) {
     switch (kind) {
       case Normalizer::Kind::Nfc: stages.push_back(stage("NFC")); break;
       case Normalizer::Kind::Prepend: stages.push_back(stage("Prepend").add("prepend", to)); break;
       case Normalizer::Kind::Replace: stages.push_back(replace(from, to)); break;
+      case Normalizer::Kind::Clean: bert_step("clean_text"); break;
+      case Normalizer::Kind::SpaceIdeographs: bert_step("handle_chinese_chars"); break;
+      case Normalizer::Kind::StripAccents: bert_step("strip_accents"); break;
+      case Normalizer::Kind::Lowercase: bert_step("lowercase"); break;
     }
   }
   return sequence("normalizers", stages);
@@ -58,6 +74,7 @@ Json byte_level(const Definition& definition) {
 }
 
 Json pre_tokenizer(const Definition& definition) {
+  if (definition.alphabet == Alphabet::WordPieces) return stage("BertPreTokenizer");
   std::vector<Json> stages;
   if (definition.mark_spaces) {
     stages.push_back(stage("Metaspace")
@@ -78,6 +95,9 @@ Json pre_tokenizer(const Definition& definition) {
 
 Json decoder(const Definition& definition) {
   if (definition.alphabet == Alphabet::Bytes) return byte_level(definition);
+  if (definition.alphabet == Alphabet::WordPieces) {
+    return stage("WordPiece").add("prefix", kContinuation).add("cleanup", false);
+  }
   std::vector<Json> stages;
   if (definition.decoding.space_marks) stages.push_back(replace(kSpaceMark, " "));
   if (definition.decoding.bytes) stages.push_back(stage("ByteFallback"));
@@ -103,7 +123,9 @@ Json post_processor(const Definition& definition) {
     return part("SpecialToken", name, type);
   };
   const auto with_text = [&](Json parts, std::string_view name, int type) {
-    if (before) parts.push(special(*before, type));
+    // BERT begins a pair only once.
+    if (before && (type == 0 || definition.alphabet != Alphabet::WordPieces))
+      parts.push(special(*before, type));
     parts.push(part("Sequence", name, type));
     if (definition.appended) parts.push(special(*definition.appended, type));
     return parts;
@@ -133,6 +155,13 @@ Json model(const Definition& definition) {
   Json vocabulary = Json::object();
   for (std::size_t id = 0; id < spellings.size(); ++id) {
     if (!spellings[id].empty()) vocabulary.add(spellings[id], id);
+  }
+  if (definition.alphabet == Alphabet::WordPieces) {
+    return stage("WordPiece")
+        .add("unk_token", definition.text_of(definition.unknown.value()))
+        .add("continuing_subword_prefix", kContinuation)
+        .add("max_input_chars_per_word", kLongestWord)
+        .add("vocab", std::move(vocabulary));
   }
   Json merges = Json::array();
   for (const Merge& merge : definition.merges) {
@@ -183,6 +212,9 @@ Json write_config(const Definition& definition) {
   Json config = Json::object({{"tokenizer_class", "PreTrainedTokenizerFast"},
                               {"model_input_names", Json::array({"input_ids", "attention_mask"})},
                               {"clean_up_tokenization_spaces", false}});
+  if (definition.alphabet == Alphabet::WordPieces) {
+    config.set("model_input_names", Json::array({"input_ids", "token_type_ids", "attention_mask"}));
+  }
   if (definition.alphabet == Alphabet::Bytes) {
     config.add("add_prefix_space", definition.prefix_space != PrefixSpace::Never);
   }

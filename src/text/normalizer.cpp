@@ -1,6 +1,7 @@
 #include "text/normalizer.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -75,6 +76,63 @@ void compose(std::string_view text, Rewriter& rewriter) {
   }
 }
 
+bool is_ideograph(char32_t code) {
+  constexpr auto kBlocks = std::to_array<std::pair<char32_t, char32_t>>({{0x3400, 0x4DBF},
+                                                                         {0x4E00, 0x9FFF},
+                                                                         {0xF900, 0xFAFF},
+                                                                         {0x20000, 0x2A6DF},
+                                                                         {0x2A700, 0x2B81F},
+                                                                         {0x2B920, 0x2CEAF},
+                                                                         {0x2F800, 0x2FA1F}});
+  return std::ranges::any_of(
+      kBlocks, [&](auto block) { return code >= block.first && code <= block.second; });
+}
+
+/// What one of BERT's steps makes of a character, which is spelt `text`.
+std::string changed(Normalizer::Kind kind, char32_t code, std::string_view text) {
+  using unicode::Category;
+  std::string result;
+  if (kind == Normalizer::Kind::SpaceIdeographs) {
+    return is_ideograph(code) ? concat(' ', text, ' ') : std::string(text);
+  }
+  if (kind == Normalizer::Kind::Clean) {
+    if (code == '\t' || code == '\n' || code == '\r') return " ";
+    if (code == utf8::kReplacement || unicode::category(code) == Category::Control) return "";
+    return unicode::is_white_space(code) ? " " : std::string(text);
+  }
+  if (kind == Normalizer::Kind::Lowercase) {
+    if (code == U'\u0130') return "i\u0307";  // The one letter whose lower case is two characters.
+    utf8::append(result, code < 0x80 ? code | 0x20U : unicode::to_lower(code));
+    return result;
+  }
+  const std::string parts = unicode::decomposed(code);
+  for (std::string_view rest = parts; !rest.empty();) {
+    const utf8::Character part = utf8::first_character(rest);
+    if (unicode::category(part.code) != Category::Mark) result += rest.substr(0, part.size);
+    rest.remove_prefix(part.size);
+  }
+  return result;
+}
+
+void change_characters(Normalizer::Kind kind, std::string_view text, Rewriter& rewriter) {
+  for (std::size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    const bool may_change = kind == Normalizer::Kind::Lowercase
+                                ? c >= 'A' && c <= 'Z'
+                                : kind == Normalizer::Kind::Clean && (c < ' ' || c > '~');
+    if (is_ascii(c) && !may_change) {
+      ++at;
+      continue;
+    }
+    const utf8::Character character = utf8::first_character(text.substr(at));
+    const std::string_view own = text.substr(at, character.size);
+    const std::string result =
+        changed(kind, character.valid() ? character.code : utf8::kReplacement, own);
+    if (result != own) rewriter.replace(at, own.size(), result);
+    at += own.size();
+  }
+}
+
 }  // namespace
 
 std::string normalize(std::span<const Normalizer> steps, std::string_view text, Trust* trust) {
@@ -86,6 +144,7 @@ std::string normalize(std::span<const Normalizer> steps, std::string_view text, 
       case Normalizer::Kind::Nfc: compose(result, rewriter); break;
       case Normalizer::Kind::Prepend: rewriter.replace(0, 0, step.to); break;
       case Normalizer::Kind::Replace: rewriter.replace_all(step.from, step.to); break;
+      default: change_characters(step.kind, result, rewriter); break;
     }
     result = rewriter.finish();
   }

@@ -14,6 +14,11 @@ namespace weft::text {
 [[nodiscard]] std::string normalize(std::span<const Normalizer> steps, std::string_view text,
                                     Trust* trust = nullptr);
 
+/// SentencePiece's way to spell spaces.
+[[nodiscard]] inline Normalizer mark_spaces() {
+  return {Normalizer::Kind::Replace, " ", std::string(kSpaceMark)};
+}
+
 /// `from` must not be empty.
 [[nodiscard]] std::string replace_all(std::string_view text, std::string_view from,
                                       std::string_view to);

@@ -37,6 +37,10 @@ std::vector<std::string> distinct_characters(std::string_view text) {
 
 std::string bytes_of(const std::string& spelling, const Definition& definition) {
   if (definition.alphabet == Alphabet::Bytes) return text::spelled_bytes(spelling);
+  if (definition.alphabet == Alphabet::WordPieces) {
+    const bool continues = spelling.starts_with(text::kContinuation);
+    return continues ? spelling.substr(text::kContinuation.size()) : ' ' + spelling;
+  }
   if (const auto byte = text::named_byte(spelling); byte && definition.decoding.bytes) {
     return {static_cast<char>(*byte)};
   }
@@ -62,6 +66,7 @@ std::string describe_pipeline(const Definition& definition) {
   for (const auto& [kind, from, to] : definition.normalizers) {
     note(true, "normalize ", static_cast<int>(kind), " ", from.size(), ":", from, to);
   }
+  note(definition.alphabet == Alphabet::WordPieces, "word pieces");
   note(definition.mark_spaces, "space marks");
   note(definition.prefix_space == text::PrefixSpace::Always, "prefix space");
   note(definition.prefix_space == text::PrefixSpace::First, "first space");

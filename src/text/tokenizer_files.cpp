@@ -33,12 +33,13 @@ constexpr const char* kRolesFile = "special_tokens_map.json";
 constexpr const char* kTemplateFile = "chat_template.jinja";
 constexpr const char* kTemplatesFolder = "additional_chat_templates";
 constexpr const char* kSentencePieceFile = "tokenizer.model";
+constexpr const char* kWordListFile = "vocab.txt";
 constexpr const char* kModelConfigFile = "config.json";
 
 /// The files that hold a vocabulary: first those that Weft reads, and then other libraries'.
 constexpr std::array kVocabularyFiles{
     kTokenizerFile,   kVocabularyFile, kMergesFile,          kSentencePieceFile,
-    "tekken.json",    "vocab.txt",     "spiece.model",       "sentencepiece.bpe.model",
+    kWordListFile,    "tekken.json",   "spiece.model",       "sentencepiece.bpe.model",
     "tiktoken.model", "qwen.tiktoken", "tokenizer.model.v3", "tokenizer.model.v7"};
 
 /// As with `read_json_file`, a file that is too large, or is a pipe or a device, is refused unread.
@@ -94,6 +95,8 @@ Definition read_older_files(const Path& file, Json& config) {
   if (file.extension() == ".model") {
     definition = text::read_sentence_piece(read_file(within_limit(file)), file.string());
     text::apply_sentence_piece_class(config, model, source, definition);
+  } else if (file.filename() == kWordListFile) {
+    definition = text::read_word_list(read_text(within_limit(file)), config, file.string());
   } else {
     const Path merges = folder / kMergesFile;
     definition = text::read_merges(read_json_file(folder / kVocabularyFile),
@@ -115,7 +118,7 @@ Definition read_tokenizer_json(const Path& file) {
 Definition read_definition(const Path& file) {
   const Path folder = file.parent_path();
   const bool is_older = file.filename() == kVocabularyFile || file.filename() == kMergesFile ||
-                        file.extension() == ".model";
+                        file.filename() == kWordListFile || file.extension() == ".model";
   Json config = read_settings(folder);
   Definition definition = is_older ? read_older_files(file, config) : read_tokenizer_json(file);
   text::read_config(config, (folder / kConfigFile).string(), definition);
@@ -132,6 +135,7 @@ std::optional<Path> tokenizer_file_in(const Path& folder) {
     return folder / kVocabularyFile;
   }
   if (is_file(folder / kSentencePieceFile)) return folder / kSentencePieceFile;
+  if (is_file(folder / kWordListFile)) return folder / kWordListFile;
   return std::nullopt;
 }
 

@@ -38,6 +38,24 @@ class Pattern {
 /// The NFC of `text`.
 [[nodiscard]] std::string composed(std::string_view text);
 
+/// The NFD of one character.
+[[nodiscard]] std::string decomposed(char32_t code);
+
+enum class Category : std::uint8_t {
+  Other,
+  Control,  ///< Cc, Cf and Co.
+  Mark,     ///< Mn.
+  Punctuation,
+};
+[[nodiscard]] Category category(char32_t code);
+
+/// Unicode's White_Space property.
+[[nodiscard]] constexpr bool is_white_space(char32_t code) {
+  if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
+  constexpr std::u32string_view kOthers = U"\u0085\u00A0\u1680\u2028\u2029\u202F\u205F\u3000";
+  return (code >= 0x2000 && code <= 0x200A) || kOthers.find(code) != std::u32string_view::npos;
+}
+
 [[nodiscard]] char32_t to_upper(char32_t code);
 [[nodiscard]] char32_t to_lower(char32_t code);
 /// Whether its category is neither Other nor Separator.

@@ -42,6 +42,12 @@ std::unique_ptr<Pattern> compile(std::string_view pattern, bool /*is_linear*/) {
 
 std::string composed(std::string_view text) { return javascript::call_for_bytes("compose", text); }
 
+std::string decomposed(char32_t code) { return javascript::call_for_bytes("decompose", code); }
+
+Category category(char32_t code) {
+  return static_cast<Category>(static_cast<int>(javascript::call("category", code)));
+}
+
 char32_t to_upper(char32_t code) { return static_cast<char32_t>(javascript::call("upper", code)); }
 char32_t to_lower(char32_t code) { return static_cast<char32_t>(javascript::call("lower", code)); }
 bool is_visible(char32_t code) { return javascript::call("isVisible", code) != 0; }

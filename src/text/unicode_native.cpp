@@ -167,6 +167,19 @@ class Pcre2Pattern final : public Pattern {
 
 int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
+void decompose(char32_t code, std::vector<utf8proc_int32_t>& codes) {
+  std::array<utf8proc_int32_t, 4> parts{};  // Unicode's longest canonical decomposition.
+  const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(),
+                                             parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+  codes.insert(codes.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
+}
+
+std::string text_of(const std::vector<utf8proc_int32_t>& codes) {
+  std::string text;
+  for (const utf8proc_int32_t code : codes) utf8::append(text, static_cast<char32_t>(code));
+  return text;
+}
+
 }  // namespace
 
 std::unique_ptr<Pattern> compile(std::string_view pattern, bool is_linear) {
@@ -178,11 +191,7 @@ std::string composed(std::string_view text) {
   std::vector<utf8proc_int32_t> codes;
   while (!text.empty()) {
     const utf8::Character character = utf8::first_character(text);
-    std::array<utf8proc_int32_t, 4> parts{};  // Unicode's longest canonical decomposition.
-    const auto count =
-        utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character.code), parts.data(),
-                                parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    codes.insert(codes.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
+    decompose(character.code, codes);
     text.remove_prefix(character.size);
   }
   for (auto marks = codes.begin(); marks != codes.end();) {
@@ -194,9 +203,20 @@ std::string composed(std::string_view text) {
   // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the options are flags.
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
   codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
-  std::string result;
-  for (const utf8proc_int32_t code : codes) utf8::append(result, static_cast<char32_t>(code));
-  return result;
+  return text_of(codes);
+}
+
+std::string decomposed(char32_t code) {
+  std::vector<utf8proc_int32_t> codes;
+  decompose(code, codes);
+  return text_of(codes);
+}
+
+Category category(char32_t code) {
+  const std::string_view name = utf8proc_category_string(static_cast<utf8proc_int32_t>(code));
+  if (name == "Cc" || name == "Cf" || name == "Co") return Category::Control;
+  if (name == "Mn") return Category::Mark;
+  return name[0] == 'P' ? Category::Punctuation : Category::Other;
 }
 
 char32_t to_upper(char32_t code) { return utf8proc_toupper(static_cast<utf8proc_int32_t>(code)); }

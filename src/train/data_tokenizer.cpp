@@ -20,11 +20,11 @@ bool read_text_of(const Corpus& corpus, const Listener& listener, std::string_vi
                   const std::function<void(std::string_view)>& take) {
   for (const Record& record : corpus.records) {
     take(record.text);
-    for (const auto& [role, content] : record.messages) {
-      const char capital = static_cast<char>(role[0] - 'a' + 'A');
+    for (const Message& message : record.messages) {
+      const char capital = static_cast<char>(message.role[0] - 'a' + 'A');
       take(record.kind == Record::Kind::Completion
-               ? content
-               : concat(capital, role.substr(1), ": ", content, '\n'));
+               ? message.content
+               : concat(capital, message.role.substr(1), ": ", message.content, '\n'));
     }
   }
   if (!corpus.records.empty()) return true;

@@ -6,7 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "text/chat_template.h"
+#include "chat/rendered_text.h"
 #include "text/definition.h"
 #include "train/reply_text.h"
 
@@ -125,10 +125,11 @@ std::vector<Example> ExampleEncoder::conversation(const Record& record) const {
   const RenderOptions options{
       .variables = record.variables, .now = now_, .message_fields = record.message_fields};
   std::vector<Message> messages = record.messages;
-  for (auto& [role, content] : messages) {
+  for (Message& message : messages) {
     // The template ends each turn itself.
-    if (std::string_view text = content; role == "assistant" && take_spelt_end(text))
-      content.resize(text.size());
+    if (std::string_view text = message.content;
+        message.role == "assistant" && take_spelt_end(text))
+      message.content.resize(text.size());
   }
 
   // Each reply is rendered with all before it, so going on to the end would take quadratic time.
@@ -163,12 +164,12 @@ Example ExampleEncoder::last_reply(const ChatTemplate& chat, std::span<const Mes
   jinja::Text joined = prompt;
   joined.append(reply);
   const auto encode = [&](const jinja::Text& own) {
-    return tokenizer_.encode(own.bytes(), text::written_by_template(own));
+    return tokenizer_.encode(own.bytes(), chat::written_by_template(own));
   };
   const Ids sent = encode(prompt);
   Ids ids =
       after_prompt(sent, encode(joined),
-                   tokenizer_.encode_continuation(reply.bytes(), text::written_by_template(reply)));
+                   tokenizer_.encode_continuation(reply.bytes(), chat::written_by_template(reply)));
   if (ids.size() == sent.size()) return {};  // The template leaves the reply out.
   const auto end = std::find_first_of(ids.begin() + std::ssize(sent), ids.end(), end_ids_.begin(),
                                       end_ids_.end());

@@ -63,7 +63,7 @@ void lower_cached_attention(Lowering& lowering, const Task& task) {
   const CachedProblem problem(task);
   const View& q = problem.q;
   const View& result = task.outputs[0];
-  if (q.shape[1] == 1) return lower_decode_attention(lowering, problem, result);
+  if (q.shape[1] <= kMostDecodedTokens) return lower_decode_attention(lowering, problem, result);
 
   lowering.add(concat("store keys ", problem.k.shape), 0,
                [&](Kernel& k) { store_kernel(k, problem); });

@@ -2,11 +2,11 @@
 #include "gpu/kernels/rounding.h"
 #include "gpu/kernels/work.h"
 
-// One new token per sequence. A workgroup serves some of the query heads that share a key head, and
-// reads each key and value once for all of them. Its small teams each take every n-th position,
-// with an online softmax of their own, and merge at the end.
+// One new token per sequence, or a few. A workgroup serves one token in some of the query heads
+// that share a key head, and reads each key and value once for all of them. Its small teams each
+// take every n-th position, with an online softmax of their own, and merge at the end.
 //
-// The new key and value are used as they arrive, so this kernel can also store them, and a layer
+// The new keys and values are used as they arrive, so this kernel can also store them, and a layer
 // needs no dispatch for that.
 
 namespace weft::gpu {
@@ -148,28 +148,35 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
   const Team team = head_team(problem);
   const Team teams{plan.threads / team.size, team.size};
   // Neighbouring workgroups take the same positions, whose heads lie together in the cache.
-  const U32 group = k.launch(problem.q.shape[0] * plan.splits * bundles, plan.threads);
+  const std::int64_t tokens = problem.q.shape[1];
+  const U32 group = k.launch(problem.q.shape[0] * plan.splits * tokens * bundles, plan.threads);
   const U32 first_head = group % bundles * plan.heads;
-  const U32 split = group / bundles % plan.splits;
-  const U32 batch = group / (bundles * plan.splits);
+  const U32 own = group / bundles % tokens;
+  const U32 split = group / (bundles * tokens) % plan.splits;
+  const U32 batch = group / (bundles * tokens * plan.splits);
   const U32 key_head = first_head / problem.heads_per_key();
   const Sequence sequence(k, problem, batch);
 
   const U32 element = team.member() * kRun;
   std::optional<Operand> rotation;
-  if (problem.rotation.exists()) rotation = k.operand("rotation", problem.rotation)[batch][0];
-  const auto turned = [&](const Operand& x) {
-    return rotation ? Slice{rotate(x, *rotation, element), rotate(x, *rotation, element + 4)}
-                    : x.load_run(element, kRun);
+  if (problem.rotation.exists()) rotation = k.operand("rotation", problem.rotation)[batch];
+  const auto turned = [&](const Operand& x, U32 index) {
+    if (!rotation) return x.load_run(element, kRun);
+    return Slice{rotate(x, (*rotation)[index], element),
+                 rotate(x, (*rotation)[index], element + 4)};
   };
-  const std::array token{
-      NewSlice(turned(k.operand("k", problem.k)[batch][0][key_head]), problem),
-      NewSlice(k.operand("v", problem.v)[batch][0][key_head].load_run(element, kRun), problem)};
+  const Operand new_keys = k.operand("k", problem.k)[batch];
+  const Operand new_values = k.operand("v", problem.v)[batch];
+  const auto new_token = [&](U32 index) {
+    return std::array{NewSlice(turned(new_keys[index][key_head], index), problem),
+                      NewSlice(new_values[index][key_head].load_run(element, kRun), problem)};
+  };
+  const std::array token = new_token(own);
   const Bool owns_token = equal(teams.member(), 0) && equal(split, 0);
-  const Operand queries = k.operand("q", problem.q)[batch][0];
+  const Operand queries = k.operand("q", problem.q)[batch][own];
   std::vector<HeadSums> sums;
   for (int i = 0; i < plan.heads; ++i) {
-    Slice query = turned(queries[first_head + i]);
+    Slice query = turned(queries[first_head + i], own);
     for (F32& four : query) four = four * (problem.scale * kLog2E);
     sums.emplace_back(query, team, token, owns_token);
     if (problem.sinks.exists())
@@ -179,11 +186,11 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
   // A short context is bound by latency, so there the store comes last, where no load waits for it.
   // A long one fills the GPU, and keeping the token in registers would leave room for fewer
   // workgroups.
-  const Bool live = sequence.length > 0;
+  const Bool live = sequence.length > own;
   const auto store_token = [&] {
     when(live && owns_token && equal(first_head % problem.heads_per_key(), 0), [&] {
       for (int which = 0; which < 2; ++which) {
-        token[which].store(sequence.entry(sequence.start, which, key_head), element);
+        token[which].store(sequence.entry(sequence.start + own, which, key_head), element);
       }
     });
   };
@@ -202,19 +209,30 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
     const HeadRow any_entry = sequence.entry(0, 0, 0);
     std::array<std::vector<Slice>, 2> stored;
     for (int i = 0; i < 2 * plan.unroll; ++i) stored[i % 2].push_back(any_entry.decode(fetched[i]));
-    for (HeadSums& own : sums) own.add(stored[0], stored[1], U32::of(positions) < sequence.start);
+    for (HeadSums& head : sums) head.add(stored[0], stored[1], U32::of(positions) < sequence.start);
   };
   // The first loads stand outside the loop, so that they need not wait for the span's.
   const std::int64_t stride = std::int64_t{teams.size} * plan.unroll;
   const std::int64_t step = plan.splits * stride;
-  const U32 begin = sequence.band().keys_of(0).begin + split * stride;
+  const U32 first_seen = sequence.band().keys_of(own).begin;
+  const U32 begin = first_seen + split * stride;
   add_positions(begin);
   loop(begin + step, sequence.start, step, add_positions);
+
+  // The new tokens before this one may not be stored yet. Each team takes one from the inputs.
+  for (int first = 0; first < tokens - 1; first += teams.size) {
+    const U32 index = teams.member() + first;
+    const Bool is_seen = equal(split, 0) && index < own && sequence.start + index >= first_seen;
+    const std::array earlier = new_token(min(index, own));
+    for (HeadSums& head : sums) head.add({earlier[0].values()}, {earlier[1].values()}, is_seen);
+  }
 
   const Operand results = k.operand("results", output);
   for (int i = 0; i < plan.heads; ++i) {
     const U32 head = first_head + i;
-    sums[i].finish(teams, is_split ? results[batch * heads + head][split] : results[batch][0][head],
+    sums[i].finish(teams,
+                   is_split ? results[(batch * tokens + own) * heads + head][split]
+                            : results[batch][own][head],
                    is_split, live);
   }
   if (!is_split) store_token();
@@ -270,7 +288,7 @@ std::vector<DecodePlan> decode_plans(const CachedProblem& problem, const Capabil
   while (problem.heads_per_key() % together != 0) --together;
   std::vector<DecodePlan> plans;
   const auto add = [&](int heads, std::int64_t busy_groups, int threads) {
-    const std::int64_t bundles = problem.q.shape[0] * problem.q.shape[2] / heads;
+    const std::int64_t bundles = problem.q.count() / problem.head_size() / heads;
     const int stride = threads / head_team(problem).size * unroll;
     const std::int64_t most =
         std::min<std::int64_t>(ceil_div<std::int64_t>(problem.reach(), stride), 256);
@@ -303,7 +321,7 @@ void lower_decode_attention(Lowering& lowering, const CachedProblem& problem, Vi
            const std::int64_t width = (kRun * head_team(problem).size) + 4;
            const View output =
                plan.splits > 1
-                   ? into.scratch(DType::F32, {q.shape[0] * q.shape[2], plan.splits, width})
+                   ? into.scratch(DType::F32, {q.count() / q.shape[3], plan.splits, width})
                    : result;
            into.add(name, {0, choice.work},
                     [&](Kernel& k) { decode_kernel(k, problem, plan, output); });

@@ -11,12 +11,14 @@ namespace weft::gpu {
 inline constexpr std::int64_t kWidestNorm = 16384;
 /// Attention keeps a head in the registers of a few threads.
 inline constexpr std::int64_t kWidestHead = 512;
-/// The router keeps the logits of all experts in shared memory.
+/// The router keeps the logits of all experts in the registers of one workgroup.
 inline constexpr std::int64_t kMostExperts = 2048;
 /// A short convolution keeps the inputs of its taps in registers.
 inline constexpr std::int64_t kMostTaps = 8;
 /// Up to this many rows, a product is bound by reading its right operand, and is done as a GEMV.
 inline constexpr std::int64_t kMostGemvRows = 8;
+/// Attention takes this many new tokens of a sequence one by one, and more as a tile.
+inline constexpr std::int64_t kMostDecodedTokens = 8;
 
 void lower_map(Lowering& lowering, const compiler::Formula& formula);
 void lower_reduce(Lowering& lowering, const Task& task);

@@ -54,7 +54,7 @@ class Sequence {
   return k.operand("sinks", problem.sinks).load(head) * kLog2E;
 }
 
-/// For one new token in each sequence.
+/// For up to `kMostDecodedTokens` new tokens in each sequence.
 void lower_decode_attention(Lowering& lowering, const CachedProblem& problem, View result);
 
 }  // namespace weft::gpu

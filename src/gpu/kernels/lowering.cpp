@@ -44,11 +44,11 @@ bool serves_sum_rows(const graph::Op& op, const Types& inputs, const Capabilitie
          updates[0] <= std::max<std::int64_t>(2048, 128 * updates[1]);
 }
 
-/// Only the kernel for one token rotates, and it does so four pairs at a time.
+/// Only the kernel for few tokens rotates, and it does so four pairs at a time.
 bool serves_cached_attention(const graph::Op& op, const Types& inputs, const Capabilities& device) {
   const Shape& q = inputs[0].shape;
   if (!op.as<ops::CachedAttention>()->rotates(inputs.size())) return q[3] <= kWidestHead;
-  return q[3] <= kWidestHead && q[1] == 1 && q[3] % 4 == 0 &&
+  return q[3] <= kWidestHead && q[1] <= kMostDecodedTokens && q[3] % 4 == 0 &&
          inputs[ops::CachedAttention::kRotation].shape[3] % 4 == 0 &&
          std::ssize(inputs) < device.bindings;
 }

@@ -140,7 +140,7 @@ std::optional<Experts::Update> Experts::declare_update(const Site& site, std::st
                  .shape = {spec_.count * own.rank, in},
                  .deviation = nn::deviation_of_a(in)}),
       scope.add({.name = std::string(nn::kLoraB), .shape = {out, own.rank * spec_.count}}),
-      own.scale()};
+      own.scale(), own.stacked};
 }
 
 Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index,
@@ -162,8 +162,15 @@ Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index,
   if (const std::optional<Update>& update = index < 2 ? gate_up_update_ : down_update_) {
     const Tensor a = reshape(update->a.value(), {spec_.count, -1, shape[2]});
     const Tensor b = update_of_experts(matrix.spec, config_, update->b.value());
+    Tensor narrow = pairs.multiply(x, a) * update->scale;
+    if (update->stacked > 0) {
+      const Tensor rows = unsqueeze(cast(nn::AdapterChoice::current(), DType::F32), 1);
+      const Tensor of_pairs = broadcast_to(rows, {rows.size(0), narrow.size(0) / rows.size(0)});
+      narrow = nn::only_chosen(narrow, update->stacked, a.size(1) / update->stacked,
+                               pairs.in_order(of_pairs));
+    }
     // Each term is stored as a half before the next is added to it.
-    result = ops::mixed_operand(result) + pairs.multiply(pairs.multiply(x, a) * update->scale, b);
+    result = ops::mixed_operand(result) + pairs.multiply(narrow, b);
   }
   return ops::mixed_operand(result);
 }

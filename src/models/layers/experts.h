@@ -42,6 +42,7 @@ class Experts {
   struct Update {
     Variable a, b;
     double scale = 1;
+    std::int64_t stacked = 0;  ///< As in `LoraConfig`.
   };
   class Pairs;
 

@@ -10,8 +10,9 @@ namespace weft::jinja {
 
 class Budget;
 
-/// Who wrote a piece of text. Only the template's own may spell a special token.
-enum class Origin : char { Template, Content };
+/// Who wrote a piece of text. Only the template's own may spell a special token, and a tool's
+/// result may not even spell the template's other markers.
+enum class Origin : char { Template, Content, ToolResult };
 
 /// A string in which each byte remembers its origin, however it is cut and joined.
 class Text {

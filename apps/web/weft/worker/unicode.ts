@@ -20,6 +20,8 @@ const OUTSIDE_CLASSES: Record<string, string> = {
 };
 /** The letters beyond ASCII that fold to one within it. */
 const FOLDS: Record<string, string> = { s: "\u017F", k: "\u212A" };
+/** Those of `unicode::Category` after the first. */
+const CATEGORIES = [/[\p{Cc}\p{Cf}\p{Co}]/u, /\p{Mn}/u, /\p{P}/u];
 const ITEM = /\\[pPx]\{[^}]*\}|\\.|\(\?i:|\[\^?|./gsu;
 
 /** A script needs its prefix, and Unicode mode refuses needless escapes. */
@@ -112,6 +114,8 @@ export function unicodeFunctions(memory: Memory): Functions {
     splitText: (handle, address, size) =>
       split(patterns[handle - 1] as RegExp, memory.text(address, size)),
     compose: (address, size) => memory.text(address, size).normalize("NFC"),
+    decompose: (code) => String.fromCodePoint(code).normalize("NFD"),
+    category: (code) => CATEGORIES.findIndex((own) => own.test(String.fromCodePoint(code))) + 1,
     upper: (code) => changeCase(code, (text) => text.toUpperCase()),
     lower: (code) => changeCase(code, (text) => text.toLowerCase()),
     isVisible: (code) => !/[\p{C}\p{Z}]/u.test(String.fromCodePoint(code)),

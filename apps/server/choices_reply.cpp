@@ -1,17 +1,15 @@
-#include "server/replies.h"
+#include "server/choices_reply.h"
 
 #include <algorithm>
 #include <ctime>
-#include <random>
 #include <utility>
 
 #include "base/fail.h"
-#include "generate/inference.h"
+#include "chat/calls.h"
+#include "chat/message_json.h"
 
 namespace weft::server {
 namespace {
-
-constexpr std::string_view kHexDigits = "0123456789abcdef";
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
@@ -20,16 +18,6 @@ std::string_view error_type(int status) {
   if (status == 403) return "permission_error";
   if (status == 429) return "rate_limit_error";
   return status >= 500 ? "server_error" : "invalid_request_error";
-}
-
-std::string random_id() {
-  std::random_device source;
-  std::string id;
-  for (int word = 0; word < 3; ++word) {
-    const unsigned bits = source();
-    for (unsigned shift = 0; shift < 32; shift += 4) id += kHexDigits[(bits >> shift) % 16];
-  }
-  return id;
 }
 
 /// The text of an object that has members, up to where the value of one more, `key`, goes.
@@ -55,23 +43,15 @@ Json error_json(const ApiError& error) {
                                                {"code", or_null(error.code)}})}});
 }
 
-Json model_json(const ServedModel& model, std::int64_t created) {
-  return Json::object({{"id", model.name},
-                       {"object", "model"},
-                       {"created", created},
-                       {"owned_by", "weft"},
-                       {"max_model_len", model.context}});
-}
-
-Reply::Reply(Order order, const ServedModel& model)
+ChoicesReply::ChoicesReply(Order order, const ServedModel& model)
     : order_(std::move(order)),
       model_(model),
-      id_((order_.is_chat ? "chatcmpl-" : "cmpl-") + random_id()),
+      id_(chat::random_id(is_chat() ? "chatcmpl-" : "cmpl-")),
       created_(std::time(nullptr)),
       choices_(order_.tasks.size()),
       scores_(order_.tasks.prompts.size()) {}
 
-void Reply::stream(const Progress& progress, const Write& write) {
+void ChoicesReply::stream(const Progress& progress, const Write& write) {
   const Tasks& tasks = order_.tasks;
   PromptScores& scores = scores_[tasks.prompt_of(progress.task)];
   if (!scores.predictions && tasks.options.prompt_logprobs &&
@@ -89,31 +69,37 @@ void Reply::stream(const Progress& progress, const Write& write) {
   for (const Progress& early : std::exchange(scores.early, {})) stream(early, write);
 }
 
-void Reply::end_stream(const Write& write) const {
+void ChoicesReply::end_stream(const Write& write) {
   if (order_.streams_usage) {
     write(event(envelope().add("choices", Json::array()).add("usage", usage_json()).dump()));
   }
   write(event("[DONE]"));
 }
 
-void Reply::add(const Progress& progress) {
+std::string ChoicesReply::error_event(const ApiError& error) {
+  return event(error_json(error).dump());
+}
+
+void ChoicesReply::add(const Progress& progress) {
   count(progress);
   Generation& total = choices_[progress.task].total;
   total.text += progress.added.text;
   append(total.predictions, progress.added.predictions);
 }
 
-bool Reply::is_large() const {
-  constexpr std::size_t kMostLogprobs = 50'000;
+bool ChoicesReply::is_large() const {
+  constexpr std::int64_t kMostLogprobs = 50'000;
   const Tasks& tasks = order_.tasks;
   const Usage counts = usage();
-  const std::size_t echoed =
-      tasks.options.prompt_logprobs ? counts.prompt * tasks.choices_per_prompt : 0;
+  const std::int64_t echoed =
+      tasks.options.prompt_logprobs
+          ? counts.prompt * static_cast<std::int64_t>(tasks.choices_per_prompt)
+          : 0;
   return tasks.options.logprobs &&
          (echoed + counts.completion) * (tasks.options.alternatives + 1) > kMostLogprobs;
 }
 
-void Reply::write_whole(const Write& write) {
+void ChoicesReply::write_whole(const Write& write) {
   write(opened(envelope(), "choices"));
   for (std::size_t i = 0; i < choices_.size(); ++i) {
     write(i == 0 ? "[" : ",");
@@ -122,12 +108,7 @@ void Reply::write_whole(const Write& write) {
   write(concat(R"(],"usage":)", usage_json().dump(), '}'));
 }
 
-std::string Reply::summary() const {
-  const Usage counts = usage();
-  return concat(counts.prompt, " + ", counts.completion, " tokens (", counts.cached, " cached)");
-}
-
-void Reply::count(const Progress& progress) {
+void ChoicesReply::count(const Progress& progress) {
   Generation& total = choices_[progress.task].total;
   append(total.ids, progress.added.ids);
   total.finish_reason = progress.added.finish_reason;
@@ -138,18 +119,18 @@ void Reply::count(const Progress& progress) {
   }
 }
 
-Reply::Usage Reply::usage() const {
+ChoicesReply::Usage ChoicesReply::usage() const {
   Usage counts;
   for (std::size_t i = 0; i < choices_.size(); ++i) {
-    counts.completion += choices_[i].total.ids.size();
+    counts.completion += std::ssize(choices_[i].total.ids);
     if (!order_.tasks.is_first_choice(i)) continue;
-    counts.prompt += order_.tasks.prompts[order_.tasks.prompt_of(i)].size();
+    counts.prompt += std::ssize(order_.tasks.prompts[order_.tasks.prompt_of(i)]);
     counts.cached += choices_[i].total.reused_tokens;
   }
   return counts;
 }
 
-Json Reply::usage_json() const {
+Json ChoicesReply::usage_json() const {
   const Usage counts = usage();
   return Json::object(
       {{"prompt_tokens", counts.prompt},
@@ -158,47 +139,63 @@ Json Reply::usage_json() const {
        {"prompt_tokens_details", Json::object({{"cached_tokens", counts.cached}})}});
 }
 
-Json Reply::envelope() const {
+Json ChoicesReply::envelope() const {
   const char* chat_kind = order_.streams ? "chat.completion.chunk" : "chat.completion";
   return Json::object({{"id", id_},
-                       {"object", order_.is_chat ? chat_kind : "text_completion"},
+                       {"object", is_chat() ? chat_kind : "text_completion"},
                        {"created", created_},
-                       {"model", model_.name}});
+                       {"model", order_.model}});
 }
 
-std::string Reply::choice_json(std::size_t index, const Generation& part) {
+std::string ChoicesReply::choice_json(std::size_t index, const Generation& part) {
   Choice& choice = choices_[index];
   Json json = Json::object({{"index", index}});
-  if (order_.is_chat) {
-    json.add(order_.streams ? "delta" : "message", chat_message(choice, part.text));
+  if (is_chat()) {
+    json.add(order_.streams ? "delta" : "message", chat_message(choice, part));
   } else {
     const bool echoes = !choice.has_begun && !order_.echoes.empty();
     json.add("text", echoes ? order_.echoes[order_.tasks.prompt_of(index)] + part.text : part.text);
   }
-  json.add("finish_reason", part.finish_reason ? Json(to_string(*part.finish_reason)) : Json());
+  const bool calls = part.finish_reason == FinishReason::Stop && is_chat() &&
+                     !choice.reader->message().tool_calls.empty();
+  json.add("finish_reason", part.finish_reason
+                                ? Json(calls ? "tool_calls" : to_string(*part.finish_reason))
+                                : Json());
 
   std::string logprobs = "null";
   if (order_.tasks.options.logprobs) {
-    logprobs = order_.is_chat ? chat_logprobs(part.predictions, model_.tokenizer)
-                              : completion_logprobs(index, part);
+    logprobs = is_chat() ? chat_logprobs(part.predictions, model_.tokenizer)
+                         : completion_logprobs(index, part);
   }
   choice.has_begun = true;
   return concat(opened(json, "logprobs"), logprobs, '}');
 }
 
-Json Reply::chat_message(Choice& choice, std::string_view text) const {
-  if (!text.empty() && !std::exchange(choice.has_text, true) && text.starts_with(' ') &&
-      inference::begins_with_added_space(model_.tokenizer, choice.total.ids)) {
-    text.remove_prefix(1);
+Json ChoicesReply::chat_message(Choice& choice, const Generation& part) const {
+  if (!choice.reader) choice.reader = order_.reader;
+  Message added = choice.reader->push(part.text);
+  if (part.finish_reason) {
+    const Message rest = choice.reader->finish();
+    added.reasoning += rest.reasoning;
+    added.content += rest.content;
+    added.tool_calls = rest.tool_calls;
   }
   Json message = Json::object();
   if (!choice.has_begun) message.add("role", "assistant");
-  if (!choice.has_begun || !text.empty()) message.add("content", text);
+  if (!choice.has_begun || !added.content.empty()) {
+    message.add("content", added.tool_calls.empty() ? Json(added.content) : or_null(added.content));
+  }
   if (!choice.has_begun) message.add("refusal", nullptr);
-  return message;
+  if (!added.reasoning.empty()) message.add("reasoning_content", added.reasoning);
+  Json calls = Json::array();
+  for (const ToolCall& call : added.tool_calls) {
+    Json own = chat::to_json(call);
+    calls.push(order_.streams ? own.add("index", calls.items().size()) : own);
+  }
+  return added.tool_calls.empty() ? message : message.add("tool_calls", std::move(calls));
 }
 
-std::string Reply::completion_logprobs(std::size_t index, const Generation& part) {
+std::string ChoicesReply::completion_logprobs(std::size_t index, const Generation& part) {
   Choice& choice = choices_[index];
   TokenLists lists = !choice.has_begun && order_.tasks.options.prompt_logprobs
                          ? echo_lists(order_.tasks.prompt_of(index))
@@ -210,7 +207,7 @@ std::string Reply::completion_logprobs(std::size_t index, const Generation& part
 
 // The choices of a prompt begin one after the other, so keeping the last prompt's lists is enough
 // to build those of each about once.
-const TokenLists& Reply::echo_lists(std::size_t prompt) {
+const TokenLists& ChoicesReply::echo_lists(std::size_t prompt) {
   if (!last_echo_ || last_echo_->first != prompt) {
     last_echo_.emplace(prompt, TokenLists::of_prompt(model_.tokenizer, order_.echoes[prompt],
                                                      order_.tasks.prompts[prompt],

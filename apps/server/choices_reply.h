@@ -1,6 +1,6 @@
 #pragma once
 
-// What the server says, in OpenAI's shapes.
+// OpenAI's completions and chat completions, whose replies are lists of choices.
 
 #include <cstdint>
 #include <functional>
@@ -13,42 +13,31 @@
 #include "formats/json.h"
 #include "server/api_error.h"
 #include "server/logprobs.h"
-#include "server/requests.h"
+#include "server/order.h"
+#include "server/reply.h"
 
 namespace weft::server {
 
 [[nodiscard]] Json error_json(const ApiError& error);
-/// `created` is in seconds since 1970.
-[[nodiscard]] Json model_json(const ServedModel& model, std::int64_t created);
-
-/// Takes the next piece of a body.
-using Write = std::function<void(std::string_view)>;
-
-/// The reply to one order. It takes either `stream`s or `add`s. Its text is written a choice at a
-/// time, so that the memory it needs does not grow with their number.
-class Reply {
+/// Its text is written a choice at a time, so that the memory it needs does not grow with their
+/// number.
+class ChoicesReply final : public Reply {
  public:
-  Reply(Order order, const ServedModel& model);
+  ChoicesReply(Order order, const ServedModel& model);
 
-  /// Writes the events that the progress brings, if any.
-  void stream(const Progress& progress, const Write& write);
-  /// Writes the events after all others.
-  void end_stream(const Write& write) const;
-
-  void add(const Progress& progress);
-  /// Whether the logprobs of all that was added take megabytes.
-  [[nodiscard]] bool is_large() const;
-  /// Writes all that was added.
-  void write_whole(const Write& write);
-
-  /// Such as "12 + 30 tokens (8 cached)".
-  [[nodiscard]] std::string summary() const;
+  void stream(const Progress& progress, const Write& write) override;
+  void end_stream(const Write& write) override;
+  [[nodiscard]] std::string error_event(const ApiError& error) override;
+  void add(const Progress& progress) override;
+  [[nodiscard]] bool is_large() const override;
+  void write_whole(const Write& write) override;
+  [[nodiscard]] Usage usage() const override;
 
  private:
   struct Choice {
     Generation total;  ///< Its text and its predictions only if they were added.
     bool has_begun = false;
-    bool has_text = false;
+    std::optional<ReplyReader> reader;
     std::int64_t characters = 0;  ///< Up to the next token, with the prompt's if that is echoed.
   };
 
@@ -58,19 +47,13 @@ class Reply {
     std::vector<Progress> early;  ///< Of other choices, which a stream holds back until then.
   };
 
-  struct Usage {
-    std::size_t prompt = 0;
-    std::int64_t cached = 0;
-    std::size_t completion = 0;
-  };
-
   void count(const Progress& progress);
-  [[nodiscard]] Usage usage() const;
+  [[nodiscard]] bool is_chat() const { return order_.reader.has_value(); }
   [[nodiscard]] Json usage_json() const;
   /// All members but `choices` and `usage`.
   [[nodiscard]] Json envelope() const;
   [[nodiscard]] std::string choice_json(std::size_t index, const Generation& part);
-  [[nodiscard]] Json chat_message(Choice& choice, std::string_view text) const;
+  [[nodiscard]] Json chat_message(Choice& choice, const Generation& part) const;
   [[nodiscard]] std::string completion_logprobs(std::size_t index, const Generation& part);
   [[nodiscard]] const TokenLists& echo_lists(std::size_t prompt);
 

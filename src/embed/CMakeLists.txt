@@ -1,0 +1,4 @@
+target_sources(weft PRIVATE
+  embedding_model.cpp
+  packing.cpp
+)
