@@ -4,6 +4,8 @@ target_precompile_headers(weft PRIVATE
   <mutex> <numeric> <optional> <set> <span> <string> <thread> <unordered_map> <variant> <vector>)
 
 weft_module(weft_web
+  engine/chat.cpp
+  engine/embedder.cpp
   engine/loaded_model.cpp
   engine/requests.cpp
   engine/run.cpp

@@ -120,7 +120,7 @@ Decoder::Decoder(const LanguageModel& model, std::int64_t classes, const Inferen
     return Tensors{
         feed(arguments[Ids],
              {.layout = {arguments[Span], arguments[BlockTable]}, .slots = arguments[Slot]},
-             getenv("GUESS_MIXED") ? precision_ : Precision::F32)};
+             Precision::F32)};
   });
   restore_ = compile([this](const Tensors& arguments) {
     cache_.restore(arguments[0], {arguments.begin() + 1, arguments.end()});
@@ -372,7 +372,7 @@ Tensors Decoder::trace(const Variant& variant, const Tensors& arguments) const {
     case Program::Draw: return draw_rows(variant, all[0], all[1]);
     case Program::FirstDraw: {
       RowState state = RowState::from(all.subspan(4));
-      Tensors results = draw(all[0], state, all[1], predicts);
+      Tensors results = draw(all[0], state, all[1], predicts, Precision::F32);
       advance(results[0], state);
       rows_.set(all[2], state);
       return results;
@@ -381,7 +381,7 @@ Tensors Decoder::trace(const Variant& variant, const Tensors& arguments) const {
       RowState state = rows_.get(all[2], adjusts);
       state.key = all[4];
       remember(all[5], state);
-      return draw(all[0], state, all[1], predicts);
+      return draw(all[0], state, all[1], predicts, Precision::F32);
     }
     case Program::Accept: break;
   }
@@ -436,13 +436,10 @@ Tensor Decoder::logits(const Tensor& stream, Precision precision, bool predicts)
 
 /// The tokens, and then the predictions if they are wanted.
 Tensors Decoder::draw(const Tensor& stream, const RowState& state, const Tensor& mask,
-                      bool predicts) const {
+                      bool predicts, Precision precision) const {
   // Short sums would be too coarse for logits, which may all lie far from zero.
   const ops::LeewayScope allowed(std::min(leeway_, ops::Leeway::Bytes));
-  const std::int64_t rows = stream.size(0);
-  const Tensor all =
-      logits(stream, rows <= 8 && !getenv("GUESS_MIXED") ? Precision::F32 : precision_of_step(rows),
-             predicts);
+  const Tensor all = logits(stream, precision, predicts);
   const Tensor token = pick(all, state, mask, classes_);
   if (!predicts) return {token};
   const Tensors predicted = predict(all, slice(token, 1, 0, 1), classes_);
@@ -451,7 +448,8 @@ Tensors Decoder::draw(const Tensor& stream, const RowState& state, const Tensor&
 
 Tensors Decoder::draw_rows(const Variant& variant, const Tensor& stream, const Tensor& mask) const {
   const RowState before = rows_.first(variant.rows, variant.extras.adjusts);
-  Tensors results = draw(stream, before, mask, variant.extras.predicts);
+  Tensors results =
+      draw(stream, before, mask, variant.extras.predicts, precision_of_step(variant.rows));
   RowState after = before;
   advance(results[0], after);
   rows_.update_first(before, after);

@@ -148,7 +148,7 @@ class Decoder {
   [[nodiscard]] Tensor feed_rows(const Variant& variant) const;
   [[nodiscard]] Tensor logits(const Tensor& stream, Precision precision, bool predicts) const;
   [[nodiscard]] Tensors draw(const Tensor& stream, const RowState& state, const Tensor& mask,
-                             bool predicts) const;
+                             bool predicts, Precision precision) const;
   [[nodiscard]] Tensors draw_rows(const Variant& variant, const Tensor& stream,
                                   const Tensor& mask) const;
   [[nodiscard]] Precision precision_of_step(std::int64_t rows) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "base/fail.h"
 #include "generate/decoder.h"
@@ -16,20 +17,23 @@ constexpr double kLeastGain = 1.1;
 
 bool is_on_cpu(const LanguageModel& model) { return model.device().info().kind == DeviceKind::Cpu; }
 
-/// Tokens share the reading of dense weights, but mostly choose different experts.
-double check_cost_of(const LanguageModel& model) {
-  const bool has_experts =
-      std::ranges::any_of(model.parameters().list(),
-                          [](const nn::Parameter& own) { return models::is_experts(own.spec); });
-  return (is_on_cpu(model) ? 0.25 : 0.12) + (has_experts ? 0.25 : 0);
-}
-
 double bytes_of(const LanguageModel& model) {
   double bytes = 0;
   for (const Variable& variable : model.parameters().variables()) {
     bytes += static_cast<double>(graph::bytes_of(graph::type_of(variable.value())));
   }
   return bytes;
+}
+
+/// Tokens share the reading of dense weights, but mostly choose different experts. Each needs its
+/// own arithmetic, which the CPU hides the less, the fewer bytes a weight has.
+double check_cost_of(const LanguageModel& model) {
+  const bool has_experts =
+      std::ranges::any_of(model.parameters().list(),
+                          [](const nn::Parameter& own) { return models::is_experts(own.spec); });
+  const double weights_per_byte =
+      static_cast<double>(model.config().parameter_count()) / bytes_of(model);
+  return (is_on_cpu(model) ? 0.05 + (0.4 * weights_per_byte) : 0.12) + (has_experts ? 0.25 : 0);
 }
 
 /// Finds the longest run of the last tokens that occurred before, and guesses what followed it
@@ -209,11 +213,16 @@ std::unique_ptr<Drafter> Drafter::make(const LanguageModel& model, std::int64_t 
 }
 
 Drafter::Drafter(const LanguageModel& model, const InferenceOptions& options)
-    : pads_(!is_on_cpu(model)),
-      most_(std::min(pads_ ? kGuessesOnGpu : kMostGuesses, options.chunk - 1)),
+    : is_on_gpu_(!is_on_cpu(model)),
+      most_(std::min(is_on_gpu_ ? kGuessesOnGpu : kMostGuesses, options.chunk - 1)),
       check_cost_(check_cost_of(model)),
       is_recurrent_(std::ranges::count(model.architecture().states(),
                                        models::State::Kind::Recurrent, &models::State::kind) > 0) {}
+
+std::int64_t Drafter::padded(std::int64_t guesses) const {
+  const auto tokens = std::bit_ceil(static_cast<std::uint64_t>(guesses) + 1);
+  return is_on_gpu_ ? most_ : std::min(static_cast<std::int64_t>(tokens) - 1, most_);
+}
 
 std::int64_t Drafter::best_count(std::int64_t most, double cost,
                                  const std::function<double(std::int64_t)>& chance) const {

@@ -30,8 +30,8 @@ class Drafter {
   virtual void learn(std::int64_t /*made*/, std::int64_t /*right*/) {}
   virtual void warm_up() {}
 
-  /// The number that a step pads so many guesses to. A GPU has a program for just one.
-  [[nodiscard]] std::int64_t padded(std::int64_t guesses) const { return pads_ ? most_ : guesses; }
+  /// The number that a step pads so many guesses to. Each takes a program, and a GPU has just one.
+  [[nodiscard]] std::int64_t padded(std::int64_t guesses) const;
 
  protected:
   Drafter(const LanguageModel& model, const InferenceOptions& options);
@@ -42,7 +42,7 @@ class Drafter {
                                         const std::function<double(std::int64_t)>& chance) const;
 
  private:
-  bool pads_;
+  bool is_on_gpu_;
   std::int64_t most_;
   double check_cost_;  ///< What each guess adds to a step, as a share of a plain one.
   bool is_recurrent_;

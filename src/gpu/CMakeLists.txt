@@ -21,9 +21,11 @@ target_sources(weft PRIVATE
   kernels/gemm_tilings.cpp
   kernels/gemv.cpp
   kernels/gemv_plans.cpp
+  kernels/gemv_rounded.cpp
   kernels/head_row.cpp
   kernels/indexing.cpp
   kernels/kv_cache.cpp
+  kernels/left_rows.cpp
   kernels/lowering.cpp
   kernels/norm.cpp
   kernels/packed.cpp

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
-
 namespace weft::grammar {
 namespace {
 
@@ -19,9 +17,13 @@ Matcher::Matcher(Grammar grammar, const TokenTrie& trie, std::vector<std::int32_
       class_count_(grammar_.language().expressions.byte_classes().size()) {
   const std::vector<ByteSet>& classes = grammar_.language().expressions.byte_classes();
   for (std::size_t i = 0; i < classes.size(); ++i) {
+    std::optional<unsigned char> plain;
     for (int byte = 0; byte < 256; ++byte) {
-      if (classes[i][byte]) class_of_[byte] = static_cast<std::uint8_t>(i);
+      if (!classes[i][byte]) continue;
+      class_of_[byte] = static_cast<std::uint8_t>(i);
+      if (TokenTrie::is_plain(byte)) plain = byte;
     }
+    if (plain) plain_bytes_.push_back(*plain);
   }
   std::erase_if(ends_, [&](std::int32_t id) { return id < 0 || id >= trie.classes; });
   restart();
@@ -78,13 +80,19 @@ const TokenMask& Matcher::mask(std::string_view ahead) {
   return masks_.at(state);
 }
 
-TokenMask Matcher::compute_mask(State state) {
-  TokenMask mask(ceil_div<std::int64_t>(trie_->classes, 32));
-  expressions_.spend(0, mask.size() * sizeof(std::uint32_t));
-  const auto bit = [](std::int32_t token) { return 1U << (static_cast<unsigned>(token) % 32); };
+std::optional<std::size_t> Matcher::plain_room(State state) {
+  for (std::size_t length = 0; length < TokenTrie::kLongestPlain; ++length) {
+    const State next = step(state, plain_bytes_[0]);
+    const auto agrees = [&](unsigned char byte) { return step(state, byte) == next; };
+    if (!std::ranges::all_of(plain_bytes_, agrees)) return std::nullopt;
+    if (next == kDead) return length;
+    state = next;
+  }
+  return TokenTrie::kLongestPlain;
+}
 
+void Matcher::allow_fitting(const TokenTrie::Nodes& nodes, State state, TokenMask& mask) {
   std::array<State, TokenTrie::kLongestToken + 1> before_depth{state};
-  const std::span nodes(trie_->nodes);
   for (std::size_t i = 0; i < nodes.size();) {
     const TokenTrie::Node& node = nodes[i];
     const State next = step(before_depth[node.depth], node.byte);
@@ -92,21 +100,25 @@ TokenMask Matcher::compute_mask(State state) {
       i = node.end;
       continue;
     }
-    if (node.token >= 0) mask[node.token / 32] |= bit(node.token);
+    if (node.token >= 0) set(mask, node.token);
     before_depth[node.depth + 1] = next;
     ++i;
   }
+}
+
+TokenMask Matcher::compute_mask(State state) {
+  const std::optional<std::size_t> room = plain_room(state);
+  TokenMask mask = trie_->plain_up_to[room.value_or(0)];
+  expressions_.spend(0, mask.size() * sizeof(std::uint32_t));
+  if (!room) allow_fitting(trie_->plain, state, mask);
+  allow_fitting(trie_->others, state, mask);
 
   const std::vector<std::string>& markers = grammar_.language().markers;
   for (const auto& [text, id] : trie_->special_tokens) {
     const auto has_it = [&](const std::string& own) { return own.find(text) != std::string::npos; };
-    if (std::ranges::any_of(markers, has_it) && walk(state, text) != kDead)
-      mask[id / 32] |= bit(id);
+    if (std::ranges::any_of(markers, has_it) && walk(state, text) != kDead) set(mask, id);
   }
-  for (const std::int32_t id : ends_) {
-    mask[id / 32] &= ~bit(id);
-    if (expressions_.matches_empty(states_[state])) mask[id / 32] |= bit(id);
-  }
+  for (const std::int32_t id : ends_) set(mask, id, expressions_.matches_empty(states_[state]));
   return mask;
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -13,9 +14,6 @@
 #include "grammar/token_trie.h"
 
 namespace weft::grammar {
-
-/// A bit for each token, from the lowest of the first word on. A set one may be drawn.
-using TokenMask = std::vector<std::uint32_t>;
 
 /// Follows one generation through a grammar, and tells which tokens may come next. It builds an
 /// automaton as it goes, whose states are the derivatives that it has met. A mask costs one lookup
@@ -46,6 +44,9 @@ class Matcher {
   [[nodiscard]] State state_of(Expr expr);
   [[nodiscard]] State step(State state, unsigned char byte);
   [[nodiscard]] State walk(State state, std::string_view bytes);
+  /// How many plain bytes may follow, if it does not matter which they are.
+  [[nodiscard]] std::optional<std::size_t> plain_room(State state);
+  void allow_fitting(const TokenTrie::Nodes& nodes, State state, TokenMask& mask);
   [[nodiscard]] TokenMask compute_mask(State state);
 
   Grammar grammar_;
@@ -53,6 +54,7 @@ class Matcher {
   std::vector<std::int32_t> ends_;
   std::array<std::uint8_t, 256> class_of_{};
   std::size_t class_count_;
+  std::vector<unsigned char> plain_bytes_;  ///< One of each class that has any.
 
   std::string text_;
   Expressions expressions_;

@@ -2,23 +2,18 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "text/definition.h"
 
 namespace weft::grammar {
+namespace {
 
-TokenTrie::TokenTrie(const Tokenizer& tokenizer, std::int64_t classes) : classes(classes) {
-  std::vector<std::pair<std::string_view, std::int32_t>> sorted;
-  for (std::int32_t id = 0; id < classes; ++id) {
-    const std::string_view bytes = tokenizer.token(id);
-    const text::AddedToken* added = tokenizer.definition().added_token(id);
-    if (added && added->special) {
-      special_tokens.emplace_back(bytes, id);
-    } else if (!bytes.empty() && bytes.size() <= kLongestToken) {
-      sorted.emplace_back(bytes, id);
-    }
-  }
-  std::ranges::sort(sorted);
+using Tokens = std::vector<std::pair<std::string_view, std::int32_t>>;
 
+TokenTrie::Nodes tree_of(Tokens tokens) {
+  std::ranges::sort(tokens);
+
+  TokenTrie::Nodes nodes;
   std::vector<std::size_t> path;  // The nodes of the token before.
   const auto leave_to = [&](std::size_t depth) {
     for (; path.size() > depth; path.pop_back()) {
@@ -26,7 +21,7 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer, std::int64_t classes) : classes
     }
   };
   std::string_view before;
-  for (const auto& [bytes, id] : sorted) {
+  for (const auto& [bytes, id] : tokens) {
     // A second token with the same bytes gets a last node of its own.
     const std::size_t shared = std::ranges::mismatch(bytes, before).in1 - bytes.begin();
     leave_to(std::min(shared, bytes.size() - 1));
@@ -39,6 +34,33 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer, std::int64_t classes) : classes
     before = bytes;
   }
   leave_to(0);
+  return nodes;
+}
+
+}  // namespace
+
+TokenTrie::TokenTrie(const Tokenizer& tokenizer, std::int64_t classes)
+    : classes(classes),
+      plain_up_to(kLongestPlain + 1, TokenMask(ceil_div<std::int64_t>(classes, 32))) {
+  Tokens plain_tokens;
+  Tokens other_tokens;
+  for (std::int32_t id = 0; id < classes; ++id) {
+    const std::string_view bytes = tokenizer.token(id);
+    const text::AddedToken* added = tokenizer.definition().added_token(id);
+    if (added && added->special) {
+      special_tokens.emplace_back(bytes, id);
+      continue;
+    }
+    if (bytes.empty() || bytes.size() > kLongestToken) continue;
+    if (bytes.size() > kLongestPlain || !std::ranges::all_of(bytes, is_plain)) {
+      other_tokens.emplace_back(bytes, id);
+      continue;
+    }
+    plain_tokens.emplace_back(bytes, id);
+    for (TokenMask& mask : std::span(plain_up_to).subspan(bytes.size())) set(mask, id);
+  }
+  plain = tree_of(std::move(plain_tokens));
+  others = tree_of(std::move(other_tokens));
 }
 
 }  // namespace weft::grammar

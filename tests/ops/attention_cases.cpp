@@ -238,6 +238,9 @@ void add_decoding(Table& table) {
   add_in_bytes(table, "mixed", {.queries = 20, .width = 16}, 2).mixed(Precision::MixedBf16);
   add_cached(table, "decode_paged", {.batch = 2, .queries = 1}, {8, 6, {47, 1, 20, 1}}).paged();
 
+  add_cached(table, "guesses_split", {.queries = 5, .heads = 4, .groups = 2, .width = 64},
+             {16, 70, {1020, 4}, kHalf});
+  add_cached(table, "guesses_window", {.queries = 5, .window = 19}, {16, 10, {75, 5}});
   add_cached(table, "prefill", {.batch = 2, .queries = 7}, {4, 3, {0, 7, 3, 5}});
   add_cached(table, "prefill_64", {.queries = 128, .width = 64}, {16, 8, {0, 128}});
   add_cached(table, "prefill_padded", {.batch = 3, .queries = 70, .heads = 4, .groups = 2},

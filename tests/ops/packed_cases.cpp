@@ -58,8 +58,8 @@ void add_unpack(Table& table, const Weights& w) {
       .forward_only();
 }
 
-void add_normed(Table& table, const Weights& w) {
-  table
+Case& add_normed(Table& table, const Weights& w) {
+  return table
       .add(w.name("packed_gemv_rms_norm", 3), {floats({3, w.k}, -1, 3), floats({w.k}, 0.5F, 1.5F)},
            [w](const Tensors& x) { return Tensors{linear(rms_norm(x[0], x[1]), w.beside(x[0]))}; })
       .forward_only();
@@ -156,10 +156,20 @@ void add_rounded_cases(Table& table) {
     const Weights w{info.type, odd_width(info.type), 21};
     add_scaled(table, "bytes_gemm", exact_in_bytes(19, w.k), w).in_bytes(0);
     add_scaled(table, "bytes_gemv", exact_in_bytes(1, w.k), w).in_bytes(0);
+    add_scaled(table, "bytes_gemv", exact_in_bytes(3, w.k), w).in_bytes(0);
   }
   const Weights wide{BlockType::Q4_K, 2304, 70};
   add_layer(table, "bytes_gemm_large", 130, wide).in_bytes(1).forward_only();
   add_layer(table, "bytes_gemv_rows", 3, wide).in_bytes(1).forward_only();
+  add_normed(table, {BlockType::Q6_K, 512, 14}).in_bytes(1);
+  const Weights deep{BlockType::Q4_0, 4128, 9};
+  table
+      .add(deep.name("bytes_gemv_gated", 5), {floats({1, 5, deep.k}), floats({1, 5, deep.k})},
+           [deep](const Tensors& x) {
+             return Tensors{linear(silu(x[0]) * x[1], deep.beside(x[0]))};
+           })
+      .in_bytes(1)
+      .forward_only();
   add_layer(table, "bytes_gemm_bf16", 40, {BlockType::Q4_0, 96, 45})
       .mixed(Precision::MixedBf16)
       .in_bytes(1)

@@ -15,10 +15,6 @@ namespace {
 /// Half the native default, since a tab's GPU usually shares its memory with everything else.
 constexpr std::int64_t kDefaultContext = 4096;
 
-ModelOptions options_for(const std::string& type) {
-  return type.empty() ? ModelOptions() : models::weights_of_type(type);
-}
-
 /// An adapter's own comes first, since it may have gained a chat template.
 Tokenizer load_tokenizer(const Json& parameters) {
   const auto adapter = parameters.get<std::string>("adapter", "");
@@ -39,6 +35,12 @@ std::optional<KvType> kv_type_named(const std::string& name) {
   return name == "f16" ? KvType::F16 : KvType::BF16;
 }
 
+}  // namespace
+
+ModelOptions options_for(const std::string& type) {
+  return type.empty() ? ModelOptions() : models::weights_of_type(type);
+}
+
 GenerateOptions over(GenerateOptions options, const Json& given) {
   const auto take = [&](const char* key, auto& value) { value = given.get(key, value); };
   take("maxTokens", options.max_tokens);
@@ -52,7 +54,6 @@ GenerateOptions over(GenerateOptions options, const Json& given) {
   return options;
 }
 
-/// `text` is what `next` gave, and `given_ids` counts the ids of earlier pieces.
 Json piece_of(const std::optional<std::string>& text, const Generation& so_far,
               std::size_t& given_ids) {
   const auto ids = std::span(so_far.ids).subspan(std::exchange(given_ids, so_far.ids.size()));
@@ -60,14 +61,6 @@ Json piece_of(const std::optional<std::string>& text, const Generation& so_far,
   if (so_far.finish_reason) piece.add("finishReason", to_string(*so_far.finish_reason));
   return piece;
 }
-
-ConversationOptions chat_options(const LoadedModel& model, const Json& parameters) {
-  ConversationOptions options{.inference = model.inference_options()};
-  if (const Json* system = parameters.find("system")) options.system = system->as<std::string>();
-  return options;
-}
-
-}  // namespace
 
 LoadedModel::LoadedModel(const Json& parameters, const Device& device)
     : tokenizer_(load_tokenizer(parameters)),
@@ -115,9 +108,12 @@ Json LoadedModel::score(const Json& parameters) const {
 
 void LoadedModel::generate(const Json& parameters) {
   if (!generator_) generator_.emplace(model_, tokenizer_, inference_options());
+  const Json& given = parameters.at("options");
+  GenerateOptions options = over(defaults(), given);
+  if (const Json* schema = given.find("jsonSchema")) options.grammar = Grammar::from_schema(schema->dump());
   generator_->start(
       tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
-      over(defaults(), parameters.at("options")));
+      options);
   given_ids_ = 0;
 }
 
@@ -126,31 +122,6 @@ Json LoadedModel::next(bool cancel) {
   if (cancel) generator_->cancel();
   const std::optional<std::string> text = generator_->next();
   return piece_of(text, generator_->result(), given_ids_);
-}
-
-Chat::Chat(const LoadedModel& model, const Json& parameters)
-    : defaults_(model.defaults()),
-      conversation_(model.model(), ChatTemplate(model.tokenizer()),
-                    chat_options(model, parameters)) {}
-
-void Chat::send(const Json& parameters) {
-  conversation_.send(parameters.get<std::string>("text"),
-                     over(defaults_, parameters.at("options")));
-  given_ids_ = 0;
-}
-
-Json Chat::next(bool cancel) {
-  if (cancel) conversation_.cancel();
-  const std::optional<std::string> text = conversation_.next();
-  return piece_of(text, conversation_.reply(), given_ids_);
-}
-
-Json Chat::messages() const {
-  Json messages = Json::array();
-  for (const Message& message : conversation_.messages()) {
-    messages.push(Json::object({{"role", message.role}, {"content", message.content}}));
-  }
-  return messages;
 }
 
 }  // namespace weft::web

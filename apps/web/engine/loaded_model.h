@@ -1,6 +1,5 @@
 #pragma once
 
-#include <weft/chat.h>
 #include <weft/generate.h>
 #include <weft/language_model.h>
 #include <weft/tokenizer.h>
@@ -14,6 +13,13 @@
 #include "formats/json.h"
 
 namespace weft::web {
+
+/// Weights of this type, or as their file has them if it is empty.
+[[nodiscard]] ModelOptions options_for(const std::string& type);
+/// `options` with the settings that a call gives.
+[[nodiscard]] GenerateOptions over(GenerateOptions options, const Json& given);
+/// `text` is what `next` gave, and `given_ids` counts the ids of earlier pieces.
+[[nodiscard]] Json piece_of(const std::optional<std::string>& text, const Generation& so_far, std::size_t& given_ids);
 
 /// A model with its tokenizer. Parameters and results are those of ../weft/protocol.ts.
 class LoadedModel {
@@ -39,20 +45,6 @@ class LoadedModel {
   std::int64_t context_;
   std::optional<KvType> kv_type_;
   std::optional<Generator> generator_;  ///< Made when first needed, since its KV cache is large.
-  std::size_t given_ids_ = 0;
-};
-
-class Chat {
- public:
-  Chat(const LoadedModel& model, const Json& parameters);
-
-  void send(const Json& parameters);
-  [[nodiscard]] Json next(bool cancel);
-  [[nodiscard]] Json messages() const;
-
- private:
-  GenerateOptions defaults_;
-  Conversation conversation_;
   std::size_t given_ids_ = 0;
 };
 

@@ -6,6 +6,8 @@
 #include "api/open.h"
 #include "base/fail.h"
 #include "base/javascript.h"
+#include "chat.h"
+#include "embedder.h"
 #include "gpu/backend.h"
 #include "host.h"
 #include "loaded_model.h"
@@ -65,7 +67,10 @@ class Session {
     const int handle = parameters.get("handle", 0);
     if (method == "open") return describe(device_.info());
     if (method == "stats") return describe(device_.stats());
-    if (method == "load") return load(parameters);
+    if (method == "load") return load(models_, parameters);
+    if (method == "loadEmbedder") return load(embedders_, parameters);
+    if (method == "embed") return find(embedders_, handle, "embedder").embed(parameters);
+    if (method == "rerank") return find(embedders_, handle, "embedder").rerank(parameters);
     if (method == "train") return train(parameters);
     if (method == "release") return release(handle);
     if (method == "step" || method == "save") return answer(find(runs_, handle, "run"), method);
@@ -76,8 +81,9 @@ class Session {
   }
 
  private:
-  Json load(const Json& parameters) {
-    const auto& [handle, model] = *models_.try_emplace(++last_handle_, parameters, device_).first;
+  template <class T>
+  Json load(std::map<int, T>& models, const Json& parameters) {
+    const auto& [handle, model] = *models.try_emplace(++last_handle_, parameters, device_).first;
     return model.info().add("handle", handle);
   }
 
@@ -90,6 +96,7 @@ class Session {
   Json release(int handle) {
     models_.erase(handle);
     chats_.erase(handle);
+    embedders_.erase(handle);
     runs_.erase(handle);
     device_.synchronize();
     return {};
@@ -132,6 +139,7 @@ class Session {
   int last_handle_ = 0;
   std::map<int, LoadedModel> models_;
   std::map<int, Chat> chats_;
+  std::map<int, Embedder> embedders_;
   std::map<int, Run> runs_;
 };
 

@@ -1,6 +1,7 @@
 import type { Channel } from "./channel.js";
 import { WeftError } from "./errors.js";
-import type { GenerateOptions, Piece } from "./types.js";
+import type { Input } from "./protocol.js";
+import type { Piece, SendOptions } from "./types.js";
 
 /** The generations of one model or chat. They share a KV cache, so a new one ends the last. */
 export class Generations {
@@ -16,11 +17,11 @@ export class Generations {
   }
 
   /** The GPU works several tokens ahead, so it never waits for these round trips. */
-  async *start(text: string, { signal, ...given }: GenerateOptions): AsyncGenerator<Piece, void> {
+  async *start(input: Input, { signal, ...given }: SendOptions): AsyncGenerator<Piece, void> {
     const handle = this.#handle;
     const turn = ++this.#count;
     const options = { ...given, seed: given.seed ?? Math.floor(Math.random() * 2 ** 32) };
-    await this.#channel.call(this.#method, { handle, text, options });
+    await this.#channel.call(this.#method, { handle, ...input, options });
     let tokens = 0;
     let firstAt = 0;
     let tokensPerSecond = 0;

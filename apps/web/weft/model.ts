@@ -20,11 +20,12 @@ export class Chat {
   }
 
   /**
-   * Adds a message of the user, and gives the reply as it comes. A reply that is cut short stays as
-   * it is. When the context fills, the oldest turns are forgotten, but never the system message.
+   * Adds a message of the user, or the results of the last reply's tool calls, and gives the reply
+   * as it comes. A reply that is cut short stays as it is. When the context fills, the oldest turns
+   * are forgotten, but never the system message.
    */
-  send(message: string, options: api.GenerateOptions = {}): AsyncGenerator<api.Piece, void> {
-    return this.#replies.start(message, options);
+  send(message: string | api.ToolResult[], options: api.SendOptions = {}): AsyncGenerator<api.Piece, void> {
+    return this.#replies.start(Array.isArray(message) ? { results: message } : { text: message }, options);
   }
 
   /** The messages that the model still sees. */
@@ -66,7 +67,7 @@ export class Model {
 
   /** Continues a prompt, with no chat template. Leaving the loop stops it. */
   generate(prompt: string, options: api.GenerateOptions = {}): AsyncGenerator<api.Piece, void> {
-    return this.#generations.start(prompt, options);
+    return this.#generations.start({ text: prompt }, options);
   }
 
   /** Begins a conversation. The model needs a chat template: see `info.canChat`. */

@@ -8,7 +8,11 @@ export interface Handle {
   handle: number;
 }
 
-type Generation = Handle & { text: string; options: Omit<api.GenerateOptions, "signal"> };
+/** A prompt, a user's message, or what tools returned. */
+export type Input = { text: string } | { results: api.ToolResult[] };
+
+type Generation = Handle & Input & { options: Omit<api.SendOptions, "signal"> };
+type Texts = Handle & api.EmbedOptions & { texts: string[] };
 
 /** Each method's parameters and result. `mount`, `unmount`, `read` and `remove` are the worker's own. */
 export interface Methods {
@@ -27,13 +31,16 @@ export interface Methods {
   generate: [Generation, null];
   chat: [Handle & api.ChatOptions, Handle];
   send: [Generation, null];
-  next: [Handle & { cancel: boolean }, Pick<api.Piece, "text" | "ids" | "finishReason">];
+  next: [Handle & { cancel: boolean }, Omit<api.Piece, "tokens" | "tokensPerSecond">];
   messages: [Handle, api.Message[]];
   score: [Handle & { text: string; stride?: number }, api.Scores];
   trace: [
     Handle & api.TraceOptions & { text: string },
     Omit<api.Trace, "attention"> & { floats: Float32Array[] },
   ];
+  loadEmbedder: [{ path: string; type?: string }, Handle & Omit<api.EmbedderInfo, "name">];
+  embed: [Texts, { floats?: Float32Array[] }];
+  rerank: [Texts & { query: string }, number[]];
   train: [{ out: string; cache: string; settings: object }, Handle & { status: api.TrainStatus }];
   step: [Handle, { status: api.TrainStatus; events: api.TrainEvent[] }];
   save: [Handle, null];

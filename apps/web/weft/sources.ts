@@ -15,6 +15,10 @@ const SETTINGS_FILES = [
   "chat_template.jinja",
 ];
 
+const SENTENCE_FILES = ["sentence_bert_config.json", "config_sentence_transformers.json"];
+/** Where sentence-transformers says how a model pools: the only file of a subfolder that counts. */
+const POOLING_CONFIG = /^\d+_Pooling\/config\.json$/;
+
 interface Files {
   name: string;
   files: File[];
@@ -34,6 +38,10 @@ function hubPath(name: string): string | undefined {
   return parts.map(encodeURIComponent).join("/") + (file ? "" : "/");
 }
 
+function refuseName(name: string): never {
+  throw new WeftError("invalid-argument", `A file cannot be named "${name}" here; rename it.`);
+}
+
 /** Files by their names alone. Of those in a chosen folder, the ones in its subfolders go. */
 export function filesOf(source: File | Iterable<File>): File[] {
   const given = source instanceof File ? [source] : [...source];
@@ -43,9 +51,7 @@ export function filesOf(source: File | Iterable<File>): File[] {
   const files = given.filter((file) => (file.webkitRelativePath ?? "").split("/").length <= 2);
   const names = new Set<string>();
   for (const { name } of files) {
-    if (names.has(name) || !isPlainName(name)) {
-      throw new WeftError("invalid-argument", `A file cannot be named "${name}" here; rename it.`);
-    }
+    if (names.has(name) || !isPlainName(name)) refuseName(name);
     names.add(name);
   }
   return files;
@@ -102,7 +108,8 @@ class Remote {
   }
 
   async take(name: string): Promise<File | null> {
-    const url = new URL(encodeURIComponent(name) + this.#url.search, this.#url);
+    const path = name.split("/").map(encodeURIComponent).join("/");
+    const url = new URL(path + this.#url.search, this.#url);
     const file = await this.#downloads.get(url, name);
     if (file) this.files.push(file);
     return file;
@@ -117,6 +124,7 @@ class Remote {
 }
 
 async function takeGguf(remote: Remote, name: string): Promise<void> {
+  if (!isPlainName(name)) refuseName(name);
   const count = SPLIT_GGUF.exec(name)?.[1];
   for (let part = 1; part <= Number(count ?? 1); part += 1) {
     await remote.need(
@@ -145,21 +153,38 @@ async function takeFolder(remote: Remote): Promise<void> {
   if (!isAdapter) await parseJson(config ?? (await remote.need("config.json")));
   if (!(await remote.take("tokenizer.json"))) {
     for (const name of ["merges.txt", "added_tokens.json"]) await remote.take(name);
-    if (!(await remote.take("vocab.json"))) await remote.take("tokenizer.model");
+    for (const name of ["vocab.json", "tokenizer.model", "vocab.txt"]) {
+      if (await remote.take(name)) break;
+    }
   }
   for (const name of SETTINGS_FILES) await remote.take(name);
   await (isAdapter ? remote.need("adapter_model.safetensors") : takeWeights(remote));
 }
 
-async function resolve(source: ModelSource, options: LoadOptions): Promise<Files> {
-  if (typeof source !== "string" && !(source instanceof URL)) return localFiles(source);
+async function takeEmbedder(remote: Remote): Promise<void> {
+  await takeFolder(remote);
+  const modules = await remote.take("modules.json");
+  if (!modules) return;
+  for (const name of SENTENCE_FILES) await remote.take(name);
+  for (const module of Object.values(await parseJson(modules))) {
+    const name = `${(module as { path?: unknown } | null)?.path}/config.json`;
+    if (POOLING_CONFIG.test(name)) await remote.need(name);
+  }
+}
+
+function isAddress(source: ModelSource): source is string | URL {
+  return typeof source === "string" || source instanceof URL;
+}
+
+async function resolve(source: ModelSource, options: LoadOptions, take = takeFolder): Promise<Files> {
+  if (!isAddress(source)) return localFiles(source);
   const url = urlOf(source, options);
   const downloads = await Downloads.open(url, options);
   const remote = new Remote(url, downloads);
   const file = fileNameOf(url);
-  await (file ? takeGguf(remote, file) : takeFolder(remote));
+  await (file ? takeGguf(remote, file) : take(remote));
   await downloads.commit();
-  return { name: String(source), files: filesOf(remote.files) };
+  return { name: String(source), files: remote.files };
 }
 
 /** A LoRA folder that comes alone may only lead to the hub, never to an address of its choosing. */
@@ -183,4 +208,15 @@ export async function resolveModel(
   const config = model.files.find((file) => file.name === ADAPTER_CONFIG);
   if (!config) return model;
   return { ...(await resolve(await baseOf(config), options)), adapter: model.files };
+}
+
+/** The files of a model that embeds or reranks, with the one that says how it pools. */
+export async function resolveEmbedder(source: ModelSource, options: LoadOptions): Promise<Files> {
+  if (isAddress(source) || source instanceof File) return resolve(source, options, takeEmbedder);
+  const given = [...source];
+  const pathOf = (file: File) => file.webkitRelativePath?.replace(/^[^/]*\//, "") || file.name;
+  const isPooling = (file: File) => POOLING_CONFIG.test(pathOf(file));
+  const { name, files } = localFiles(given.filter((file) => !isPooling(file)));
+  const pooling = given.filter(isPooling).map((file) => new File([file], pathOf(file)));
+  return { name, files: [...files, ...pooling] };
 }

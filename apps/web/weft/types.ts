@@ -115,7 +115,7 @@ export interface ModelInfo {
   sampling: Sampling;
 }
 
-/** The settings of `Model.generate` and `Chat.send`. */
+/** The settings of `Model.generate`. */
 export interface GenerateOptions extends Partial<Sampling> {
   /** Default: 256. */
   maxTokens?: number;
@@ -123,8 +123,40 @@ export interface GenerateOptions extends Partial<Sampling> {
   seed?: number;
   /** The text ends just before the first of these. */
   stop?: string[];
+  /** A JSON Schema, which the text then fits unless `maxTokens` cuts it. `{}` takes any JSON. */
+  jsonSchema?: object;
   /** Aborting ends the iteration with a last piece whose reason is "cancelled". */
   signal?: AbortSignal;
+}
+
+/** The settings of `Chat.send`. */
+export interface SendOptions extends GenerateOptions {
+  /** Whether the reply may call the chat's tools, or must. Default: "auto". */
+  toolChoice?: "auto" | "none" | "required";
+}
+
+/** A function that a model may ask its caller to run. */
+export interface Tool {
+  name: string;
+  /** What it does, for the model. */
+  description?: string;
+  /** The JSON Schema of its arguments. */
+  parameters?: object;
+}
+
+/** A model's request to run a tool. */
+export interface ToolCall {
+  id: string;
+  name: string;
+  /** The text of a JSON object that fits the tool's `parameters`. */
+  arguments: string;
+}
+
+/** What a tool returned. */
+export interface ToolResult {
+  /** The `id` of its call. */
+  toolCallId: string;
+  content: string;
 }
 
 /** "stop" is an end of text or a stop string; "length" is `maxTokens` or a full context. */
@@ -134,6 +166,10 @@ export type FinishReason = "stop" | "length" | "cancelled";
 export interface Piece {
   /** Empty within a character or a possible stop string. */
   text: string;
+  /** In a chat, what the model thinks before it answers. */
+  reasoning?: string;
+  /** Set on the last piece of a reply that calls tools. */
+  toolCalls?: ToolCall[];
   /** The new token; none for the end. */
   ids: number[];
   /** New tokens so far. */
@@ -148,12 +184,45 @@ export interface Piece {
 export interface ChatOptions {
   /** Without one, many templates write a system message of their own. */
   system?: string;
+  /** The functions that replies may call. */
+  tools?: Tool[];
+  /** Turns reasoning on or off, if the template has a switch. */
+  think?: boolean;
 }
 
 /** One entry of a chat. */
 export interface Message {
-  role: "system" | "user" | "assistant";
+  role: "system" | "user" | "assistant" | "tool";
   content: string;
+  reasoning?: string;
+  toolCalls?: ToolCall[];
+  /** For a tool's result, the call that it answers. */
+  toolCallId?: string;
+}
+
+/** The settings of `Weft.loadEmbedder`. `onProgress` hears of downloads alone. */
+export type EmbedderOptions = Pick<LoadOptions, "type" | "cache" | "hub" | "onProgress" | "signal">;
+
+/** An embedder's shape and abilities. */
+export interface EmbedderInfo {
+  /** The hub name, URL or file name. */
+  name: string;
+  /** The size of a vector. */
+  dimensions: number;
+  /** The most tokens of one text. */
+  maxTokens: number;
+  /** Whether it has `rerank` in place of `embed`. */
+  isReranker: boolean;
+}
+
+/** The settings of `Embedder.embed` and `rerank`. */
+export interface EmbedOptions {
+  /** Cuts a text that exceeds `maxTokens`, which is otherwise refused. */
+  truncate?: boolean;
+  /** Puts the model's own prompt of this name, such as "query", before each text. */
+  promptName?: string;
+  /** Keeps only so many of each vector's first values. */
+  dimensions?: number;
 }
 
 /** The settings of `Model.score`. */

@@ -1,4 +1,5 @@
 import { Channel } from "./channel.js";
+import { type Embedder, loadEmbedder } from "./embedder.js";
 import { WeftError } from "./errors.js";
 import { loadModel, type Model } from "./model.js";
 import { startTraining, type Training } from "./training.js";
@@ -41,6 +42,11 @@ export class Weft {
   /** Loads a GGUF or safetensors model with its tokenizer, or a LoRA folder that names its base. */
   load(source: api.ModelSource, options: api.LoadOptions = {}): Promise<Model> {
     return loadModel(this.#channel, source, options);
+  }
+
+  /** Loads a model that embeds or reranks, such as "sentence-transformers/all-MiniLM-L6-v2". */
+  loadEmbedder(source: api.ModelSource, options: api.EmbedderOptions = {}): Promise<Embedder> {
+    return loadEmbedder(this.#channel, source, options);
   }
 
   /** Reads the data and builds the model. No step is taken until `Training.run` is iterated. */

@@ -16,6 +16,9 @@ enum class Part : std::uint8_t { Keys, Values };
 /// A lone query's keys are cut into segments of this many, so that a long context gives all threads
 /// work however few heads there are.
 constexpr std::int64_t kSegmentKeys = 64;
+/// Up to this many new tokens of a sequence are each a lone query. A step that checks guesses then
+/// gives the very bits of the plain steps that it replaces.
+constexpr std::int64_t kMostLoneQueries = 8;
 
 /// Spans and block tables are device data that nobody has checked. A position that they place
 /// outside the cache is not stored, and reads as zeros.
@@ -46,13 +49,23 @@ class CachedAttention {
 
   void operator()(ThreadPool& pool) const {
     const ScratchArray<Sequence> sequences(batches_);
+    const ScratchArray<Query> queries(batches_ * kMostLoneQueries);
+    std::size_t lone = 0;
     std::int64_t segments = 0;
     std::int64_t parts = 0;
     for (std::int64_t batch = 0; batch < batches_; ++batch) {
-      sequences[batch] = sequence_of(batch, segments);
-      segments = sequences[batch].segments.end;
-      if (sequences[batch].segments.size() > 0) continue;
-      parts = std::max(parts, ceil_div(sequences[batch].fresh.size(), kQueriesPerPart));
+      const Sequence& sequence = sequences[batch] = sequence_of(batch);
+      const Range fresh = sequence.fresh;
+      if (!sequence.has_lone_queries) {
+        parts = std::max(parts, ceil_div(fresh.size(), kQueriesPerPart));
+        continue;
+      }
+      for (std::int64_t position = fresh.begin; position < fresh.end; ++position) {
+        const Range seen{oldest_seen(position), position + 1};
+        const Range own = Range::sized(segments, ceil_div(seen.size(), kSegmentKeys));
+        queries[lone++] = {batch, position - fresh.begin, seen, own};
+        segments = own.end;
+      }
     }
 
     parallel_parts(pool, batches_ * groups_, rows_per_grain(tokens_ * width_), [&](Range part) {
@@ -67,29 +80,33 @@ class CachedAttention {
     pool.parallel_for(batches_ * heads_ * parts, [&](std::int64_t i) {
       prefill(sequences[i / parts / heads_], i / parts % heads_, parts - 1 - i % parts);
     });
-    decode(pool, {sequences.data(), static_cast<std::size_t>(batches_)}, segments);
+    decode(pool, {queries.data(), lone}, segments);
     for (std::int64_t batch = 0; batch < batches_; ++batch) clear_padding(sequences[batch]);
   }
 
  private:
   struct Sequence {
     std::int64_t batch = 0;
-    Range fresh;     ///< The positions of its real tokens.
-    Range seen;      ///< Those that they attend to.
-    Range segments;  ///< Its own among those of all lone queries, if it has one.
+    Range fresh;  ///< The positions of its real tokens.
+    bool has_lone_queries = false;
   };
 
-  [[nodiscard]] Sequence sequence_of(std::int64_t batch, std::int64_t first_segment) const {
+  struct Query {
+    std::int64_t batch = 0;
+    std::int64_t token = 0;
+    Range seen;      ///< The positions that it attends to.
+    Range segments;  ///< Its own among those of all lone queries.
+  };
+
+  [[nodiscard]] Sequence sequence_of(std::int64_t batch) const {
     const std::int64_t capacity = blocks_.size(1) * block_size_;
     const std::int64_t first = spans_.element<std::int32_t>(2 * batch);
     const std::int64_t count = spans_.element<std::int32_t>(2 * batch + 1);
-    Sequence sequence{.batch = batch, .segments = Range::sized(first_segment, 0)};
+    Sequence sequence{.batch = batch};
     if (!Range{0, capacity}.contains(first) || count <= 0) return sequence;
     sequence.fresh = Range::sized(first, std::min({count, tokens_, capacity - first}));
-    sequence.seen = {oldest_seen(first), sequence.fresh.end};
-    if (sequence.fresh.size() == 1 && (is_in_bytes() || simd::can_stream(cache_.matrix(0, 1, 4)))) {
-      sequence.segments.end += ceil_div(sequence.seen.size(), kSegmentKeys);
-    }
+    sequence.has_lone_queries = sequence.fresh.size() <= kMostLoneQueries &&
+                                (is_in_bytes() || simd::can_stream(cache_.matrix(0, 1, 4)));
     return sequence;
   }
 
@@ -159,7 +176,7 @@ class CachedAttention {
   /// Several queries are worth gathering the keys and values for.
   void prefill(const Sequence& sequence, std::int64_t head, std::int64_t part) const {
     const Range tokens = Range{0, sequence.fresh.size()}.part(part, kQueriesPerPart);
-    if (tokens.size() <= 0 || sequence.segments.size() > 0) return;
+    if (tokens.size() <= 0 || sequence.has_lone_queries) return;
     const Range seen{oldest_seen(sequence.fresh.begin + tokens.begin),
                      sequence.fresh.begin + tokens.end};
     const auto gather = [&](Part which, const ScratchMatrix& to) {
@@ -181,40 +198,37 @@ class CachedAttention {
 
   /// Lone queries read the cache where it lies. Each segment leaves, for each head, its weighted
   /// sum of values and then the largest score and the total of the weights.
-  void decode(ThreadPool& pool, std::span<const Sequence> sequences, std::int64_t segments) const {
+  void decode(ThreadPool& pool, std::span<const Query> queries, std::int64_t segments) const {
     if (segments == 0) return;
     const ScratchMatrix partials(segments * heads_, width_ + 2);
     pool.parallel_for(segments * groups_, [&](std::int64_t i) {
       const std::int64_t segment = i / groups_;
-      const Sequence& sequence = *std::partition_point(
-          sequences.begin(), sequences.end(),
-          [&](const Sequence& other) { return other.segments.end <= segment; });
-      attend_segment(sequence.batch, i % groups_,
-                     sequence.seen.part(segment - sequence.segments.begin, kSegmentKeys),
+      const Query& query = *std::ranges::partition_point(
+          queries, [&](const Query& other) { return other.segments.end <= segment; });
+      attend_segment(query, i % groups_,
+                     query.seen.part(segment - query.segments.begin, kSegmentKeys),
                      partials.with_rows(row_range(i, heads_ / groups_)));
     });
-    const std::int64_t work = ceil_div(segments, batches_) * width_;
-    parallel_parts(pool, batches_ * heads_, rows_per_grain(work), [&](Range part) {
+    const std::int64_t work = ceil_div<std::int64_t>(segments, std::ssize(queries)) * width_;
+    parallel_parts(pool, std::ssize(queries) * heads_, rows_per_grain(work), [&](Range part) {
       for (std::int64_t i = part.begin; i < part.end; ++i) {
-        merge_segments(sequences[i / heads_], i % heads_, partials);
+        merge_segments(queries[i / heads_], i % heads_, partials);
       }
     });
   }
 
   /// The heads of a group take turns on its keys and values while those are cached.
-  void attend_segment(std::int64_t batch, std::int64_t group, Range seen,
+  void attend_segment(const Query& query, std::int64_t group, Range seen,
                       const Matrix& partials) const {
+    const std::int64_t batch = query.batch;
     const std::int64_t heads = partials.rows;
     const ScratchMatrix q(heads, width_);
     const ScratchMatrix weights(heads, seen.size());
-    const Matrix all_heads = q_.matrix(batch * tokens_ * heads_ * width_, 2, 3);
-    rotate(q.load(all_heads.with_rows(row_range(group, heads))), batch, 0, 0);
+    const Matrix all_heads = q_.matrix((batch * tokens_ + query.token) * heads_ * width_, 2, 3);
+    rotate(q.load(all_heads.with_rows(row_range(group, heads))), batch, query.token, 0);
     weights.clear();
     read_blocks(Part::Keys, batch, group, seen, [&](const Matrix& keys, Range rows) {
-      for (std::int64_t head = 0; head < heads; ++head) {
-        simd::multiply_vector(q.at<float>(head), keys.transposed(),
-                              weights.at<float>(head, rows.begin));
-      }
+      simd::multiply_vectors(q, keys.transposed(), weights.with_columns(rows));
     });
     for (std::int64_t head = 0; head < heads; ++head) {
       auto* const scores = weights.at<float>(head);
@@ -225,17 +239,13 @@ class CachedAttention {
       partial[width_ + 1] = simd::exponentiate(scores, partial[width_], scores, seen.size());
     }
     read_blocks(Part::Values, batch, group, seen, [&](const Matrix& values, Range rows) {
-      for (std::int64_t head = 0; head < heads; ++head) {
-        simd::multiply_vector(weights.at<float>(head, rows.begin), values,
-                              partials.at<float>(head));
-      }
+      simd::multiply_vectors(weights.with_columns(rows), values, partials);
     });
   }
 
-  void merge_segments(const Sequence& sequence, std::int64_t head, const Matrix& partials) const {
-    if (sequence.segments.size() == 0) return;
+  void merge_segments(const Query& query, std::int64_t head, const Matrix& partials) const {
     const auto partial = [&](std::int64_t i) { return partials.at<float>(i * heads_ + head); };
-    const auto [first, end] = sequence.segments;
+    const auto [first, end] = query.segments;
     float largest = -INFINITY;
     for (std::int64_t i = first; i < end; ++i) largest = std::max(largest, partial(i)[width_]);
 
@@ -248,7 +258,8 @@ class CachedAttention {
       total += share * partial(i)[width_ + 1];
     }
     simd::rescale(sum.data(), 0, 1 / total, sum.data(), width_);
-    out_.write(row_range(sequence.batch * tokens_ * heads_ + head, width_), sum.data());
+    out_.write(row_range((query.batch * tokens_ + query.token) * heads_ + head, width_),
+               sum.data());
   }
 
   /// The tokens that are not real come out as zeros.

@@ -16,8 +16,11 @@ constexpr std::int64_t kBlockRows = 96 * simd::kTileRows;
 constexpr std::int64_t kLeastBlasWork = 64 * kGrain;
 constexpr std::int64_t kMostBlasSums = 1 << 23;
 
-/// With this few rows in a, packing b costs more than reading it once for each.
-constexpr std::int64_t kMostStreamedRows = 3;
+/// With few rows in a, packing b costs more than reading it where it lies. The rows can share the
+/// reading of contiguous columns, and otherwise each reads all of b.
+bool can_stream(std::int64_t rows, const Matrix& b) {
+  return simd::can_stream(b) && rows <= (b.column_stride == 1 ? 3 : 8);
+}
 
 void multiply_tiled(const Matrix& a, const Matrix& b, Product::Block& block) {
   const std::int64_t block_depth = even_part(a.columns, kBlockDepth, 1);
@@ -60,9 +63,7 @@ void multiply_streamed(const Matrix& a, const Matrix& b, Product::Block& block) 
   const ScratchMatrix sums(a.rows, b.columns);
   const Matrix x = room.view(a);
   sums.clear();
-  for (std::int64_t row = 0; row < a.rows; ++row) {
-    simd::multiply_vector(x.at<float>(row), b, sums.at<float>(row));
-  }
+  simd::multiply_vectors(x, b, sums);
   block.finish(0, sums);
 }
 
@@ -91,16 +92,17 @@ class Matmul {
   void operator()(ThreadPool& pool) const {
     const std::int64_t rows = product_.rows();
     const std::int64_t depth = product_.depth();
-    if (rows > kMostStreamedRows && rows * depth * product_.columns() >= kLeastBlasWork &&
+    const bool streams = can_stream(rows, matrix(b_, 0));
+    if (!streams && rows * depth * product_.columns() >= kLeastBlasWork &&
         blas::takes(matrix(a_, 0)) && blas::takes(matrix(b_, 0))) {
       return multiply_by_blas(pool);
     }
-    const bool streams = rows <= kMostStreamedRows && simd::can_stream(matrix(b_, 0));
     const auto multiply = a_.dtype() == DType::F64 ? multiply_f64
                           : streams                ? multiply_streamed
                                                    : multiply_tiled;
     // Several rows share a streamed block from the cache.
-    const std::int64_t widest_streamed = rows == 1 ? 4096 : rows_per_grain(depth / 4);
+    const std::int64_t widest_streamed =
+        rows == 1 || matrix(b_, 0).column_stride != 1 ? 4096 : rows_per_grain(depth / 4);
     const std::int64_t widest_tiled =
         kBlockElements / std::clamp(depth, kBlockDepth / 2, kBlockDepth);
     const Product::Size size =
@@ -145,8 +147,7 @@ class Matmul {
 }  // namespace
 
 void multiply_block(const Matrix& a, const Matrix& b, Product::Block& block) {
-  const bool streams = a.rows <= kMostStreamedRows && simd::can_stream(b);
-  (streams ? multiply_streamed : multiply_tiled)(a, b, block);
+  (can_stream(a.rows, b) ? multiply_streamed : multiply_tiled)(a, b, block);
 }
 
 Job bind_matmul(const Binding& binding) { return Matmul(binding); }

@@ -400,14 +400,6 @@ void decode_panels(const PackedRows& weights, const LevelPanels& to) {
   }
 }
 
-/// Left to itself, GCC holds each integer sum twice, under two types, and spills half of them.
-template <class Vector>
-HWY_INLINE void keep_in_register([[maybe_unused]] Vector& sum) {
-#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE2
-  asm volatile("" : "+v"(sum.raw));
-#endif
-}
-
 /// NEON keeps a sum of pairs in two registers, and so has room for half a tile.
 constexpr int kSumVectors = HWY_ARCH_ARM ? 2 : kTileVectors;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "base/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -285,10 +286,77 @@ void multiply_vector_typed(const float* x, Matrix b, float* y) {
   }
 }
 
-void multiply_vector(const float* x, const Matrix& b, float* y) {
-  if (b.dtype == DType::BF16) return multiply_vector_typed<hwy::bfloat16_t>(x, b, y);
-  b.dtype == DType::F16 ? multiply_vector_typed<Half>(x, b, y)
-                        : multiply_vector_typed<float>(x, b, y);
+/// Three columns with four rows fill sixteen registers.
+constexpr int kSharedColumns = 3;
+
+/// `add_dots` for `Rows` rows of x, which share each weight as it is widened. The columns are
+/// `first`, and those `gap` and twice that further on. They are whole vectors long.
+template <int Rows, class T>
+HWY_NOINLINE void add_shared_dots(const Matrix& x, const Matrix& b, const Matrix& y,
+                                  std::int64_t row, std::int64_t first, std::int64_t gap) {
+  constexpr std::int64_t kAhead = 2048 / sizeof(T);
+  std::array<const float*, Rows> xs;
+  const T* column = reinterpret_cast<const T*>(b.data) + (first * b.column_stride);
+  const std::int64_t stride = gap * b.column_stride;
+  std::array<std::array<V, kSharedColumns>, Rows> sums;
+  WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
+    xs[r] = reinterpret_cast<const float*>(x.data) + ((row + r) * x.row_stride);
+    WEFT_UNROLLED for (int c = 0; c < kSharedColumns; ++c) sums[r][c] = hn::Zero(kTag);
+  }
+  const std::int64_t length = b.rows;
+  std::int64_t i = 0;
+  WEFT_ROLLED do {
+    std::array<V, kSharedColumns> weights;
+    WEFT_UNROLLED for (int c = 0; c < kSharedColumns; ++c) {
+      hwy::Prefetch(column + (c * stride) + i + kAhead);
+      weights[c] = load(kTag, column + (c * stride) + i);
+    }
+    WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
+      V own = load(kTag, xs[r] + i);
+      keep_in_register(own);
+      WEFT_UNROLLED for (int c = 0; c < kSharedColumns; ++c) {
+        sums[r][c] = hn::MulAdd(own, weights[c], sums[r][c]);
+      }
+    }
+    i += kLanes;
+  }
+  while (i < length);
+  float* results = reinterpret_cast<float*>(y.data) + (row * y.row_stride) + first;
+  WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
+    WEFT_UNROLLED for (int c = 0; c < kSharedColumns; ++c) {
+      results[(r * y.row_stride) + (c * gap)] += hn::ReduceSum(kTag, sums[r][c]);
+    }
+  }
+}
+
+template <class T>
+void multiply_vectors_typed(const Matrix& x, const Matrix& b, const Matrix& y) {
+  static constexpr std::array kDots{add_shared_dots<1, T>, add_shared_dots<2, T>,
+                                    add_shared_dots<3, T>, add_shared_dots<4, T>};
+  const bool shares = x.rows > 1 && b.column_stride != 1 && b.rows > 0 && b.rows % kLanes == 0;
+  const std::int64_t gap = shares ? b.columns / kSharedColumns : 0;
+  const std::int64_t rows = ceil_div(x.rows, ceil_div<std::int64_t>(x.rows, std::ssize(kDots)));
+  for (std::int64_t first = 0; first < gap; ++first) {
+    for (std::int64_t row = 0; row < x.rows; row += rows) {
+      kDots[std::min(rows, x.rows - row) - 1](x, b, y, row, first, gap);
+    }
+  }
+  const Range rest{gap * kSharedColumns, b.columns};
+  for (std::int64_t row = 0; row < x.rows && rest.size() > 0; ++row) {
+    if (gap == 0) {
+      multiply_vector_typed<T>(x.at<float>(row), b, y.at<float>(row));
+      continue;
+    }
+    for (std::int64_t i = rest.begin; i < rest.end; ++i) {
+      add_dots<1>(x.at<float>(row), b.at<T>(0, i), 0, b.rows, y.at<float>(row, i), 0);
+    }
+  }
+}
+
+void multiply_vectors(const Matrix& x, const Matrix& b, const Matrix& y) {
+  if (b.dtype == DType::BF16) return multiply_vectors_typed<hwy::bfloat16_t>(x, b, y);
+  b.dtype == DType::F16 ? multiply_vectors_typed<Half>(x, b, y)
+                        : multiply_vectors_typed<float>(x, b, y);
 }
 
 }  // namespace
@@ -301,7 +369,7 @@ namespace weft::cpu::simd {
 HWY_EXPORT(tile_columns);
 HWY_EXPORT(pack);
 HWY_EXPORT(multiply);
-HWY_EXPORT(multiply_vector);
+HWY_EXPORT(multiply_vectors);
 
 std::int64_t tile_columns() { return HWY_DYNAMIC_DISPATCH(tile_columns)(); }
 
@@ -312,8 +380,8 @@ void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
   HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, update, ahead);
 }
 
-void multiply_vector(const float* x, const Matrix& b, float* y) {
-  HWY_DYNAMIC_DISPATCH(multiply_vector)(x, b, y);
+void multiply_vectors(const Matrix& x, const Matrix& b, const Matrix& y) {
+  HWY_DYNAMIC_DISPATCH(multiply_vectors)(x, b, y);
 }
 
 }  // namespace weft::cpu::simd

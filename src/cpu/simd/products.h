@@ -40,12 +40,13 @@ enum class Update : std::uint8_t { Assign, Add };
 void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
               std::span<Lookahead> ahead = {});
 
-/// Whether `multiply_vector` can read the matrix: one of its axes is contiguous.
+/// Whether `multiply_vectors` can read the matrix: one of its axes is contiguous.
 [[nodiscard]] inline bool can_stream(const Matrix& matrix) {
   return matrix.row_stride == 1 || matrix.column_stride == 1;
 }
 
-/// y += x · b, reading the matrix of halves or f32 once and where it lies.
-void multiply_vector(const float* x, const Matrix& b, float* y);
+/// y += x · b for a few contiguous f32 rows, reading the matrix of halves or f32 where it lies.
+/// Each row gets the very bits that it would get alone.
+void multiply_vectors(const Matrix& x, const Matrix& b, const Matrix& y);
 
 }  // namespace weft::cpu::simd

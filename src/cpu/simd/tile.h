@@ -28,6 +28,15 @@ inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 3
 inline constexpr int kTileVectors = kRegisters / 8;
 inline constexpr std::int64_t kTileColumns = kTileVectors * kLanes;
 
+/// Left to itself, GCC loads a vector again for each use, or holds an integer sum twice, under two
+/// types, and spills half of them.
+template <class Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE2
+  asm volatile("" : "+v"(vector.raw));
+#endif
+}
+
 }  // namespace weft::cpu::simd::HWY_NAMESPACE
 
 #endif

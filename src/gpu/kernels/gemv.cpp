@@ -2,72 +2,12 @@
 
 #include "gpu/kernels/formula.h"
 #include "gpu/kernels/kernels.h"
-#include "gpu/kernels/norm.h"
+#include "gpu/kernels/left_rows.h"
 #include "gpu/kernels/packed.h"
 #include "gpu/kernels/work.h"
 
 namespace weft::gpu {
 namespace {
-
-/// The rows of the left operand as the task defines them, with zeros beyond their end.
-class LeftRows {
- public:
-  LeftRows(Kernel& k, const Task& task, const Product& product, U32 batch)
-      : product_(product),
-        batch_(product.experts ? batch / (product.batch / product.a.shape[0]) : batch) {
-    const Reach reach = product.experts ? Reach::Whole : Reach::OwnRows;
-    if (task.prologue) {
-      prologue_.emplace(k, *task.prologue, reach);
-      return;
-    }
-    // The row that serves a pair is a matrix of its own.
-    x_ =
-        product.experts
-            ? k.operand("x", product.a.reshaped({product.a.shape[0], 1, product.k}).value())[batch_]
-            : k.operand("x", product.a, reach).within(product.batch_axes, batch);
-    if (!task.norm) return;
-    spec_ = task.norm->spec;
-    gain_ = k.operand("gain", task.norm->gain);
-    if (task.norm->bias.exists()) bias_ = k.operand("bias", task.norm->bias);
-    const Team everyone{thread_count()};
-    prefetch([&] {
-      for (const U32 column : own_columns(everyone, product.k, 4)) {
-        (void)gain_->load(column, 4);
-        if (bias_) (void)bias_->load(column, 4);
-      }
-    });
-    for (int row = 0; row < product.m; ++row) {
-      norms_.emplace_back((*x_)[row], task.norm->spec, everyone, lanes_for(product.k));
-    }
-  }
-
-  [[nodiscard]] F32 load(int row, U32 column) const {
-    if (prologue_) return compute(row, column);
-    const F32 x = (*x_)[row].load(column, 4);
-    if (!gain_) return x;
-    const F32 scaled = norms_[row](x) * whole_gain(gain_->load(column, 4), spec_);
-    return bias_ ? scaled + bias_->load(column, 4) : scaled;
-  }
-
- private:
-  [[nodiscard]] F32 compute(int row, U32 column) const {
-    const int lanes = lanes_for(product_.k);
-    std::vector<F32> parts;
-    for (int i = 0; i < 4; i += lanes) {
-      const U32 index =
-          (batch_ * product_.m + row) * product_.k + min(column + i, product_.k - lanes);
-      parts.push_back(select(column + i < product_.k, F32(prologue_->value(index, lanes)), 0.0F));
-    }
-    return F32::of(parts);
-  }
-
-  const Product& product_;
-  U32 batch_;
-  std::optional<FormulaCode> prologue_;
-  std::optional<Operand> x_, gain_, bias_;
-  ops::NormSpec spec_;
-  std::vector<RowNorm> norms_;
-};
 
 /// A chunk of x in shared memory. The i-th vectors of all runs lie together, so that neighbouring
 /// threads read neighbouring vectors; the odd pitch spreads the writes over the banks as well.
@@ -115,9 +55,8 @@ class SharedRows {
         const TwoByteGroup bytes(quads);
         memory_.store(place(row, group % 2 * 2, group / 2), U32::of(bytes.upper));
         memory_.store(place(row, group % 2 * 2 + 1, group / 2), U32::of(bytes.lower));
-        const I32 sum = sum_of_bytes(bytes.upper) * 256 + sum_of_bytes(bytes.lower);
         factors_->store(group / 2 + (group % 2 + 2 * row) * runs_,
-                        U32::of({U32::from_bits(bytes.scale), U32::from_bits(sum)}));
+                        U32::of({U32::from_bits(bytes.scale), U32::from_bits(bytes.sum())}));
       }
     });
   }
@@ -208,23 +147,14 @@ void gemv_kernel(Kernel& k, const Task& task, const Product& product, const Gemv
     });
   };
 
-  // The team's results are numbered by row and then by column, and dealt to its members.
-  const int results = static_cast<int>(product.m) * plan.outputs;
-  const auto column_of = [&](U32 result) { return first_output + result % plan.outputs; };
-  const auto index_of = [&](U32 result) {
-    const U32 row = batch * product.m + min(result, results - 1) / plan.outputs;
-    return row * product.n + min(column_of(result), product.n - 1);
-  };
-
+  const TeamResults results(product, plan, batch, first_output);
   const bool one_chunk = product.k <= plan.chunk();
   if (one_chunk) prefetch_round(0, 0);
-  epilogue.prefetch(index_of(team.member()), 1);
+  results.prefetch(epilogue);
   const LeftRows left(k, task, product, batch);
   const SharedRows shared(plan, static_cast<int>(product.m));
 
-  std::vector<Var<F32>> sums;
-  sums.reserve(results);
-  for (int i = 0; i < results; ++i) sums.emplace_back("total", 0.0F);
+  std::vector<Var<F32>> sums = results.zeros();
   const auto add_round = [&](U32 first, U32 first_step) {
     prefetch_round(first, first_step);
     for (int i = 0; i < plan.steps; ++i) {
@@ -247,20 +177,36 @@ void gemv_kernel(Kernel& k, const Task& task, const Product& product, const Gemv
     loop(plan.steps, plan.rounds * plan.steps, plan.steps,
          [&](U32 step) { add_round(first, step); });
   });
-
-  const std::vector<F32> totals = team.sums({sums.begin(), sums.end()});
-  for (int first = 0; first < results; first += team.size) {
-    const U32 own = team.member() + first;
-    F32 result = totals[first];
-    for (int i = first + 1; i < std::min(first + team.size, results); ++i) {
-      result = select(equal(own, i), totals[i], result);
-    }
-    when(own < results && column_of(own) < product.n,
-         [&] { epilogue.finish(index_of(own), result); });
-  }
+  results.finish(epilogue, sums);
 }
 
 }  // namespace
+
+std::vector<Var<F32>> TeamResults::zeros() const {
+  std::vector<Var<F32>> sums;
+  sums.reserve(count());
+  for (int i = 0; i < count(); ++i) sums.emplace_back("total", 0.0F);
+  return sums;
+}
+
+U32 TeamResults::index_of(U32 result) const {
+  const U32 row = batch_ * product_.m + min(result, count() - 1) / plan_.outputs;
+  return row * product_.n + min(column_of(result), product_.n - 1);
+}
+
+void TeamResults::finish(const FormulaCode& epilogue, const std::vector<Var<F32>>& sums) const {
+  const Team team = plan_.team;
+  const std::vector<F32> totals = team.sums({sums.begin(), sums.end()});
+  for (int first = 0; first < count(); first += team.size) {
+    const U32 own = team.member() + first;
+    F32 result = totals[first];
+    for (int i = first + 1; i < std::min(first + team.size, count()); ++i) {
+      result = select(equal(own, i), totals[i], result);
+    }
+    when(own < count() && column_of(own) < product_.n,
+         [&] { epilogue.finish(index_of(own), result); });
+  }
+}
 
 void lower_gemv(Lowering& lowering, const Task& task) {
   const Product product(task);
@@ -273,10 +219,12 @@ void lower_gemv(Lowering& lowering, const Task& task) {
                 .streams = true,
                 .typical_inputs = [&] { return product.typical_inputs(); }};
   for (const GemvPlan& plan : gemv_plans(product, lowering.device())) {
-    choice.variants.push_back({plan.describe(), plan.method, [&, plan](Lowering& into) {
-                                 into.add(concat(name, plan.method == Method::Bytes ? " int8" : "",
-                                                 describe_epilogue(*task.epilogue)),
-                                          product.flops(),
+    const std::string kernel = concat(name, plan.method == Method::Bytes ? " int8" : "",
+                                      describe_epilogue(*task.epilogue));
+    choice.variants.push_back({plan.describe(), plan.method, [&, plan, kernel](Lowering& into) {
+                                 if (plan.rounds_first)
+                                   return add_rounded_gemv(into, kernel, task, product, plan);
+                                 into.add(kernel, product.flops(),
                                           [&](Kernel& k) { gemv_kernel(k, task, product, plan); });
                                }});
   }

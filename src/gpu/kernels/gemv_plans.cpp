@@ -64,29 +64,53 @@ GemvPlan narrow_plan(GemvPlan plan, const Product& product, const Capabilities& 
   return plan;
 }
 
+struct Sizes {
+  int threads, team, outputs, steps;
+};
+
+/// A column in flight takes about 16 registers and one for each row, and a rounded unit 20.
+GemvPlan rounded_plan(const Sizes& sizes, const Product& product, const Capabilities& device) {
+  const std::int64_t units = product.k / quant::kUnit;
+  const Team team{power_of_two(units, sizes.team)};
+  const auto steps = static_cast<int>(
+      std::min<std::int64_t>(sizes.steps, ceil_div<std::int64_t>(units, team.size)));
+  const std::int64_t room = (device.registers - 32) / ((16 * steps) + product.m);
+  const int outputs = std::clamp<int>(std::bit_floor<unsigned>(room), 1, sizes.outputs);
+  return {quant::kUnit, sizes.threads, team, outputs, steps, 1, Method::Bytes, true};
+}
+
 }  // namespace
 
 std::string GemvPlan::describe() const {
   return concat(name_of(method), " threads ", threads, " team ", team.size, " outputs ", outputs,
-                " steps ", steps, "×", rounds);
+                " steps ", steps, "×", rounds, rounds_first ? " rounded" : "");
 }
 
 std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& device) {
   std::vector<GemvPlan> plans{wide_plan(product, device)};
   if (!product.packing) return plans;
 
-  struct Sizes {
-    int threads, team, outputs, steps;
-  };
-  const auto add = [&](Method method, const Sizes& sizes) {
-    const GemvPlan plan = narrow_plan(
-        {quant::kUnit, sizes.threads, {sizes.team}, sizes.outputs, sizes.steps, 1, method}, product,
-        device);
+  const auto offer = [&](const GemvPlan& plan) {
     const auto is_same = [&](const GemvPlan& other) { return other.describe() == plan.describe(); };
     if (std::ranges::none_of(plans, is_same)) plans.push_back(plan);
   };
+  const auto add = [&](Method method, const Sizes& sizes) {
+    offer(narrow_plan(
+        {quant::kUnit, sizes.threads, {sizes.team}, sizes.outputs, sizes.steps, 1, method}, product,
+        device));
+  };
   add(Method::Floats, {256, 32, 4, 1});
   if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
+  if (product.m > 1 && product.batch == 1 && !product.experts) {
+    for (const Sizes& sizes :
+         {Sizes{128, 32, 4, 1}, Sizes{128, 16, 4, 1}, Sizes{128, 8, 2, 2}, Sizes{128, 8, 4, 1},
+          Sizes{128, 16, 2, 2}, Sizes{128, 16, 2, 1}, Sizes{128, 32, 2, 2}, Sizes{128, 32, 2, 1},
+          Sizes{128, 32, 1, 4}, Sizes{128, 64, 4, 1}, Sizes{128, 128, 4, 1}, Sizes{128, 128, 2, 1},
+          Sizes{64, 16, 8, 1}}) {
+      offer(rounded_plan(sizes, product, device));
+    }
+    if (product.m > 2) return plans;
+  }
   // Few columns need a team each. Deep ones share x among more threads.
   std::array sizes{Sizes{256, 32, 2, 2}, Sizes{512, 32, 1, 4}, Sizes{256, 32, 4, 1},
                    Sizes{1024, 64, 2, 2}};

@@ -112,9 +112,9 @@ ByteGroup::ByteGroup(const std::vector<F32>& quads, Team team) {
 
 // With 128 added, the upper byte is the nearest multiple of 256, and the lower one is 128 too
 // large.
-TwoByteGroup::TwoByteGroup(const std::vector<F32>& quads) {
+TwoByteGroup::TwoByteGroup(const std::vector<F32>& quads, Team team) {
   constexpr float kTop = 127 * 256;
-  const Peak peak(quads, {});
+  const Peak peak(quads, team);
   scale = peak.scale(kTop);
   for (const F32 quad : quads) {
     const U32 levels = U32::from_bits(quad * peak.inverse(kTop) + (kRounder + 128));
@@ -122,6 +122,8 @@ TwoByteGroup::TwoByteGroup(const std::vector<F32>& quads) {
     lower.push_back(gather_bytes(levels, 0) ^ 0x80808080U);
   }
 }
+
+I32 TwoByteGroup::sum() const { return sum_of_bytes(upper) * 256 + sum_of_bytes(lower); }
 
 I32 sum_of_bytes(const std::vector<U32>& words) {
   I32 sum = 0;

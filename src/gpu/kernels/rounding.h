@@ -22,7 +22,10 @@ struct ByteGroup {
 
 /// A group in levels of two signed bytes: x ≈ scale · (256 · upper + lower).
 struct TwoByteGroup {
-  explicit TwoByteGroup(const std::vector<F32>& quads);
+  explicit TwoByteGroup(const std::vector<F32>& quads, Team team = {});
+
+  /// Of this thread's levels.
+  [[nodiscard]] I32 sum() const;
 
   std::vector<U32> upper, lower;
   F32 scale;
