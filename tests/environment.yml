@@ -5,6 +5,9 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
+  - anthropic=1.4
+  - jsonschema=4
+  - langchain-openai=1.1
   - mypy=1.20
   - ruff=0.16
   - numpy=2.5

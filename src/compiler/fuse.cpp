@@ -211,11 +211,9 @@ class Fuser {
           input, [&](const View& view) { return view.sliced(split->axis, begin, begin + *size); });
     }
     // Formulas go in row-major order, so a reshape changes nothing.
-    if (op.as<ops::Barrier>() == nullptr) return input.expression;
-    if (!input.expression.is_free()) store(input);
-    Expression later = input.expression;
-    later.earliest = tasks_.step();
-    return later;
+    Expression same = input.expression;
+    if (op.as<ops::Barrier>() != nullptr) same.earliest = tasks_.step();
+    return same;
   }
 
   /// A view that changes the order of the elements. Work is stored before it, where it can join its

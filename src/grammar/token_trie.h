@@ -12,6 +12,10 @@ namespace weft::grammar {
 /// A bit for each token, from the lowest of the first word on. A set one may be drawn.
 using TokenMask = std::vector<std::uint32_t>;
 
+[[nodiscard]] inline bool has(const TokenMask& mask, std::int32_t token) {
+  return ((mask[token / 32] >> (static_cast<unsigned>(token) % 32)) & 1U) != 0;
+}
+
 inline void set(TokenMask& mask, std::int32_t token, bool is_allowed = true) {
   const std::uint32_t bit = 1U << (static_cast<unsigned>(token) % 32);
   mask[token / 32] = is_allowed ? mask[token / 32] | bit : mask[token / 32] & ~bit;

@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "graph/node.h"
 #include "nn/pattern.h"
-#include "ops/view.h"
 
 namespace weft::nn {
 namespace {
@@ -113,10 +111,6 @@ void LowRankUpdate::add_to(Tensors& results, const Tensor& x) const {
   for (std::size_t i = 0; i < terms_.size(); ++i) {
     Tensor& result = results[terms_[i].output];
     result = result + Weight(terms_[i].b.value()).project(parts[i]);
-    // For one token, each dispatch that waits for another counts. A gate that joined one of these
-    // products would make it wait for its sibling.
-    const bool is_one_token = x.count() == x.size(-1);
-    if (is_one_token && terms_.size() > 1) result = graph::make<ops::Barrier>({result});
   }
 }
 

@@ -103,6 +103,34 @@ class Inference(ModuleTest):
         self.assertEqual([x.get("finishReason") for x in aborted], [None] * 3 + ["cancelled"])
         self.assertEqual("".join(x["text"] for x in stopped), greedy(48)["text"].split(".")[0])
 
+    def test_schemas_tools_and_embeddings(self) -> None:
+        shutil.copytree(ROOT / "tests/fixtures/bert", SCRATCH / "bert", dirs_exist_ok=True)
+        expected = json.loads((ROOT / "tests/oracle/tiny_bert.json").read_text())
+        stories_folder()
+        text, call, roles, vectors, scores = run(
+            self.start(),
+            """const model = await weft.load("/scratch/tiny/stories/resolve/main/", {context: 512});
+            const jsonSchema = {enum: ["warp", "weft"]};
+            const pieces = await all(model.generate("A", {jsonSchema}));
+            const chat = await model.chat({tools: [{name: "rest"}]});
+            const first = await all(chat.send("Go", {toolChoice: "required", temperature: 0, maxTokens: 50}));
+            const [call] = first.at(-1).toolCalls;
+            await all(chat.send([{toolCallId: call.id, content: "ok"}], {maxTokens: 1}));
+            const embedder = await weft.loadEmbedder("/scratch/bert/embedder/");
+            const reranker = await weft.loadEmbedder("/scratch/bert/reranker/");
+            return [pieces.map((piece) => piece.text).join(""), call,
+              (await chat.messages()).map((message) => message.role),
+              (await embedder.embed(texts)).flatMap((vector) => [...vector]),
+              await reranker.rerank(query, texts)];""",
+            texts=expected["texts"],
+            query=expected["query"],
+        )
+        self.assertIn(json.loads(text), ["warp", "weft"])
+        self.assertEqual((call["name"], json.loads(call["arguments"])), ("rest", {}))
+        self.assertEqual(roles, ["user", "assistant", "tool", "assistant"])
+        self.assert_close(vectors, expected["vectors"])
+        self.assert_close(scores, expected["scores"])
+
     def test_values_beyond_f16s_range_change_no_token(self) -> None:
         folder = SCRATCH / "wide"
         native("convert", "--model", STORIES, "--type", "bf16", "--out", folder, "--overwrite")

@@ -16,6 +16,7 @@ if(WEFT_BUILD_PROGRAM)
     usage_test.cpp
   )
   add_dependencies(cli_test weft_cli)
+  target_link_libraries(cli_test PRIVATE weft_oracle)
   if(WEFT_HUB)
     target_sources(cli_test PRIVATE hub_test.cpp)
   endif()

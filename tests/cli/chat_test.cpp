@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/fail.h"
@@ -92,10 +93,51 @@ TEST(Chat, ReadsPipedUtf16) {
 
 TEST(Chat, AnswersAPromptAsGenerateContinuesItsRendering) {
   const ChatModel model;
-  const Json result = model.chat({"--prompt", "ab", "--seed", "3"}, {.input = "never read"});
+  const Json result = model.chat({"--prompt", "ab", "--seed", "3"}, {});
   EXPECT_EQ(result.at("turns").items().size(), 1);
   EXPECT_EQ(result.at("ids"),
             run_json(model.on_cpu("generate", {"--prompt", "ab.", "--seed", "3"})).at("ids"));
+}
+
+TEST(Chat, AddsPipedTextToAPrompt) {
+  const Json result = ChatModel("\n.abcdef").chat({"--prompt", "ab"}, {.input = "cd\n"});
+  EXPECT_EQ(result.get<std::string>("message"), "ab\n\ncd\n");
+}
+
+TEST(Chat, ObeysItsCommands) {
+  const Json result =
+      ChatModel("\n.abcdef", 64)
+          .chat({"--max-tokens", "1"},
+                {.input = "/help\na\n/retry\n/system ff\nb\n/clear\n\"\"\"c\nd\"\"\"\n/bye\ne\n"});
+  EXPECT_EQ(of_each_turn<std::string>(result, "message"), (Arguments{"a", "a", "b", "c\nd"}));
+  EXPECT_EQ(of_each_turn<int>(result, "prompt_tokens"), (std::vector{2, 2, 9, 7}));
+}
+
+TEST(Chat, SavesWhatItCanLoadAndNeverWritesOverAnotherFile) {
+  const ChatModel model(" .abcdef", 64);
+  const TempFolder folder;
+  const std::string file = (folder / "my chats.jsonl").string();
+  const Arguments brief{"--max-tokens", "1", "--temperature", "0"};
+  const Json first =
+      model.chat(brief, {.input = concat("a\n/save ", file, "\n/clear\nbc\n/save ", file)});
+  const std::string saved = read_file(file);
+  ASSERT_EQ(std::ranges::count(saved, '\n'), 2);
+  const Json last = Json::parse(saved.substr(saved.find('\n')), "the second chat").at("messages");
+  EXPECT_EQ(last.items()[0].get<std::string>("content"), "bc");
+  EXPECT_EQ(last.items()[1].at("content"), first.at("text"));
+  EXPECT_EQ(model.chat(brief, {.input = concat("/load ", file, "\nd")}).get<int>("prompt_tokens"),
+            7);
+
+  const Path notes = folder.write("notes.txt", "precious");
+  EXPECT_EQ(run_weft(model.on_cpu("chat", brief), {.input = "a\n/save " + notes.string()}).status,
+            1);
+  EXPECT_EQ(read_file(notes), "precious");
+}
+
+TEST(Chat, HoldsItsReplyToASchema) {
+  const Json result =
+      ChatModel("\".abcdef").chat({"--prompt", "a", "--json-schema", R"({"const": "faded"})"}, {});
+  EXPECT_EQ(result.get<std::string>("text"), "\"faded\"");
 }
 
 TEST(Chat, TakesItsDefaultsFromTheModel) {

@@ -2,8 +2,12 @@
 
 #include <weft/language_model.h>
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "formats/gguf.h"
+#include "formats/model_folder.h"
+#include "oracle/families.h"
 #include "program.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
@@ -35,6 +39,44 @@ class FromTheHub : public MockHub {
   /// The long context makes the weights half a megabyte.
   const TinyModel model{" abcdef", 8192};
 };
+
+TEST_F(FromTheHub, PullsByTypeListsAndRemoves) {
+  const std::string local = publish_gguf();
+  files["m-Q4_K_M.gguf"] = files["m-Q8_0.gguf"] = files["mmproj-Q8_0.gguf"] = files["m.gguf"];
+  EXPECT_TRUE(refuses({"pull", "owner/model:Q2_K"}, 1, {"Q2_K"}));
+  const Json pulled = run_json({"pull", "hf.co/owner/model:q8_0"});
+  EXPECT_EQ(Path(pulled.get<std::string>("path")).filename(), "m-Q8_0.gguf");
+  EXPECT_EQ(pulled.get<std::size_t>("bytes"), read_file(local).size());
+  EXPECT_EQ(run_json({"list"}).at("models").items().size(), 1U);
+
+  std::ignore = hub.take_requests();
+  EXPECT_EQ(run_weft({"generate", "owner/model:Q8_0", "--prompt", "a", "--max-tokens", "1",
+                      "--device", "cpu"})
+                .status,
+            0);
+  EXPECT_TRUE(hub.take_requests().empty());
+
+  EXPECT_EQ(run_weft({"rm", "owner/model:Q8_0"}, {.input = "n\n"}).status, 0);
+  EXPECT_EQ(run_json({"list"}).at("bytes"), pulled.at("bytes"));
+  EXPECT_TRUE(run_json({"rm", "owner/model:Q8_0", "--yes"}).get<bool>("removed"));
+  EXPECT_EQ(run_json({"list"}).at("models"), Json::array());
+  EXPECT_TRUE(refuses({"rm", model.path(), "--yes"}, 1, {}));
+}
+
+TEST_F(FromTheHub, AnEmbedderComesWithTheFilesThatSayHowItPools) {
+  const Path folder = bert_path("embedder");
+  files.clear();
+  for (const std::string& name : files_in(folder)) files[name] = read_file(folder / name);
+  const auto embed = [](const std::string& name, const std::string& lines) {
+    return run_weft({"embed", name, "--file", "-", "--device", "cpu"}, {.input = lines}).out;
+  };
+  const std::string expected = embed(folder.string(), "a loom\n\nb\n");
+  EXPECT_EQ(std::ranges::count(expected, '\n'), 3);
+  EXPECT_EQ(embed("owner/model",
+                  "\xEF\xBB\xBF"
+                  "a loom\r\n\r\nb"),
+            expected);
+}
 
 TEST_F(FromTheHub, InspectReadsOnlyHeaders) {
   const Json expected = inspect(model.path());

@@ -22,7 +22,10 @@ TEST(Help, ListsEveryCommandAndEachHasAnExample) {
 
 TEST(WrongUsage, EndsWithStatusTwo) {
   EXPECT_TRUE(refuses({}, 2, {"name a command", "--help"}));
-  EXPECT_TRUE(refuses({"weave"}, 2, {"weave", "--help"}));
+  EXPECT_TRUE(refuses({"embroider"}, 2, {"embroider", "--help"}));
+  EXPECT_TRUE(refuses({"genrate"}, 2, {"weft generate"}));
+  EXPECT_TRUE(refuses({"merge"}, 2, {"weft convert"}));
+  EXPECT_TRUE(refuses({"quantize"}, 2, {"weft convert"}));
   EXPECT_TRUE(refuses({"devices", "--loom"}, 2, {"--loom", "weft devices --help"}));
   EXPECT_TRUE(refuses({"generate"}, 2, {"--model"}));
   EXPECT_TRUE(refuses({"generate", "--model"}, 2, {"--model needs a value"}));

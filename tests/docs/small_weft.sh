@@ -9,7 +9,7 @@ has() { [[ $given == *" $1 "* ]]; }
 cuts=()
 case $command in
   generate | chat) cuts=(--device cpu --max-tokens 4) ;;
-  score | serve) cuts=(--device cpu) ;;
+  score | serve | embed) cuts=(--device cpu) ;;
   web) cuts=(--site .) ;;
   bench) cuts=(--device cpu --context 16 --batch 1 --warmup-seconds 0 --seconds 0) ;;
   train)
@@ -19,6 +19,12 @@ case $command in
     ;;
 esac
 if has --preset && [ "$command" != train ]; then cuts+=(--preset char-small); fi
+
+# The file of questions stands for a terminal, so it must not join a prompt.
+if has --prompt && [ -f /dev/stdin ]; then exec </dev/null; fi
+
+# Other pages need the models of the cache.
+if [ "$command" = rm ]; then exec <<<no; fi
 
 echo "$command" >>"$COMMANDS_RUN"
 if has --help || [[ $command != serve && $command != web ]]; then

@@ -32,4 +32,12 @@ for name in openai-community/gpt2 HuggingFaceTB/SmolLM2-135M-Instruct; do
   "$WEFT" convert --model trained --out "$cached/snapshots/$commit"
 done
 rm -r trained
+for pair in sentence-transformers/all-MiniLM-L6-v2:embedder cross-encoder/ms-marco-MiniLM-L6-v2:reranker; do
+  name=${pair%:*}
+  cached=$HF_HUB_CACHE/models--${name/\//--}
+  mkdir -p "$cached/refs" "$cached/snapshots"
+  echo $commit >"$cached/refs/main"
+  cp -R "$here/../fixtures/bert/${pair#*:}" "$cached/snapshots/$commit"
+done
+echo '{"type": "object"}' >order.json
 "$WEFT" train --model openai-community/gpt2 --lora 2 --data chat.jsonl --out my-lora "${brief[@]}"

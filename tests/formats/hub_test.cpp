@@ -638,7 +638,7 @@ TEST_F(Hub, RefusesAPickleWithoutDownloadingIt) {
 TEST_F(Hub, PathsNeverReachTheNetwork) {
   EXPECT_EQ(resolve_model(home.path().string()), home.path());
   for (const char* path :
-       {"", "gpt2", "./absent", "../absent", "a/b/c", "/gone", "a/b?c", "a-/b"}) {
+       {"", "my-model", "./absent", "../absent", "a/b/c", "/gone", "a/b?c", "a-/b"}) {
     EXPECT_TRUE(fails([&] { (void)resolve_model(path); }, ErrorKind::Io, {"no folder or file"}))
         << path;
   }

@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "fuzz/fuzz.h"
+#include "oracle/families.h"
 #include "server/routes.h"
 
 namespace weft::fuzz {
@@ -34,7 +35,25 @@ std::vector<std::string> seeds() {
 "tools":[],"tool_choice":"none","response_format":{"type":"text"},"modalities":["text"]})"),
       request("POST /v1/chat/completions", R"({"messages":[{"role":"user","content":"a"}],"seed":1,
 "stream":true,"stream_options":{"include_usage":true},"max_tokens":2,"ignore_eos":true,
-"cache_prompt":false,"chat_template_kwargs":{"more":[1.5,{"a":null}]}})")};
+"cache_prompt":false,"chat_template_kwargs":{"more":[1.5,{"a":null}]}})"),
+      request("POST /v1/messages/count_tokens",
+              R"({"system":[{"text":"a"}],"thinking":{"type":"enabled"},
+"messages":[{"role":"user","content":"a"},{"role":"assistant","content":[{"type":"thinking","thinking":"b"},
+{"type":"tool_use","id":"1","name":"f","input":{}}]},{"role":"user","content":[{"type":"tool_result",
+"tool_use_id":"1","content":"c"}]}],"tools":[{"name":"f","input_schema":{}}],"tool_choice":{"type":"any"}})"),
+      request("POST /v1/messages",
+              R"({"messages":[{"role":"user","content":"a"}],"max_tokens":2,"stream":true})"),
+      request("POST /v1/responses",
+              R"({"instructions":"a","input":[{"role":"user","content":"b"}],"stream":true,
+"max_output_tokens":2,"reasoning":{"effort":"low"},"text":{"format":{"type":"json_schema","schema":{"enum":[1]}}}})"),
+      request("POST /v1/embeddings",
+              R"({"input":["Lööm",""],"dimensions":2,"encoding_format":"base64"})"),
+      request("POST /v1/rerank",
+              R"({"query":"a","documents":["b",{"text":"c"}],"top_n":1,"truncate":true})")};
+}
+
+server::NamedEmbeddingModel bert(const std::string& name) {
+  return {name, EmbeddingModel::load(test::bert_path(name), Device::open("cpu", {.threads = 1}))};
 }
 
 /// A model so small that replying costs little more than parsing.
@@ -49,9 +68,13 @@ Api& api() {
            tokenizer, "{% for m in messages %}{{ m.content }}{% endfor %}{{ more | length }}"),
        .guard = {.origins = {"http://page:*", "app://*"}, .api_key = "key"},
        .scheduler = {.parallel = 1, .queue = 2},
-       .log = [](const std::string& line) {
-         expect(line.find('\n') == std::string::npos, "a request cannot forge a line of the log");
-       }});
+       .log =
+           [](const std::string& line) {
+             expect(line.find('\n') == std::string::npos,
+                    "a request cannot forge a line of the log");
+           },
+       .embedder = bert("embedder"),
+       .reranker = bert("reranker")});
   return served;
 }
 
@@ -78,8 +101,11 @@ void expect_json(std::string_view text) {
 }
 
 void expect_events(std::string_view events) {
-  expect(events.ends_with("data: [DONE]\n\n"), "a stream that begins is finished");
-  while (events != "data: [DONE]\n\n") {
+  const bool has_names = events.starts_with("event: ");
+  expect(has_names || events.ends_with("data: [DONE]\n\n"), "a stream that begins is finished");
+  while (events != (has_names ? "" : "data: [DONE]\n\n")) {
+    expect(!has_names || ascii::take_until(events, '\n').starts_with("event: "),
+           "all events have names");
     const std::string_view line = ascii::take_until(events, '\n');
     expect(line.starts_with("data: ") && ascii::take_until(events, '\n').empty(),
            "an event is one line");
@@ -101,7 +127,7 @@ void read(std::string_view input) {
       return true;
     });
     response.content_type == "application/json" ? expect_json(events) : expect_events(events);
-  } else if (response.status != 204) {
+  } else if (response.content_type == "application/json") {
     expect_json(response.body);
   }
   require(response.status < 400, response.body);

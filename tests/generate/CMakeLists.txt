@@ -3,6 +3,7 @@ weft_test(generate
   block_pool_test.cpp
   conversation_test.cpp
   decoder_test.cpp
+  draft_test.cpp
   generator_test.cpp
   prediction_test.cpp
   published_gpt2_test.cpp

@@ -2,6 +2,7 @@ weft_test(models
   activations_test.cpp
   adapter_test.cpp
   cache_test.cpp
+  embedding_test.cpp
   families_test.cpp
   files_test.cpp
   gguf_test.cpp

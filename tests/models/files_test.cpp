@@ -100,7 +100,7 @@ TEST_F(ModelFolder, AConfigMustFitItsWeights) {
 TEST_F(ModelFolder, UnsupportedSettingsAreRefusedByName) {
   const Json plain = config;
   const Json settings = Json::parse(R"({
-    "model_type": "bert", "activation_function": "relu", "scale_attn_weights": false,
+    "model_type": "t5", "activation_function": "relu", "scale_attn_weights": false,
     "scale_attn_by_inverse_layer_idx": true, "add_cross_attention": true,
     "pruned_heads": {"0": [1]}, "quantization_config": {"bits": 4}})",
                                     "test");

@@ -17,6 +17,8 @@ std::string family_path(const std::string& name, std::string_view suffix) {
   return concat(WEFT_FIXTURES, "/families/", name, suffix);
 }
 
+std::string bert_path(std::string_view name) { return concat(WEFT_FIXTURES, "/bert/", name); }
+
 std::vector<double> family_answer(const std::string& name, std::string_view key) {
   return answers("families").at(name).get<std::vector<double>>(key);
 }

@@ -17,6 +17,9 @@ namespace weft::test {
 /// with "-lora" an adapter that PEFT saved.
 [[nodiscard]] std::string family_path(const std::string& name, std::string_view suffix = "");
 
+/// The "embedder" or the "reranker" of tiny_bert.py.
+[[nodiscard]] std::string bert_path(std::string_view name);
+
 /// What transformers gave for the model.
 [[nodiscard]] std::vector<double> family_answer(const std::string& name, std::string_view key);
 

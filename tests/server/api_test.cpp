@@ -69,21 +69,21 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
     EXPECT_TRUE(is_error(reply, 400)) << body;
     EXPECT_EQ(reply.error().get<std::string>("param", ""), param) << body;
   };
-  for (const auto& [name, value] : std::vector<std::pair<const char*, const char*>>{
-           {"tools", R"([{"type": "function"}])"},
-           {"tool_choice", R"("required")"},
-           {"response_format", R"({"type": "json_object"})"},
-           {"reasoning_effort", R"("high")"},
-           {"grammar", R"("root")"},
-           {"temperature", "-1"},
-           {"top_p", R"("1")"},
-           {"max_tokens", "1.5"},
-           {"seed", "1e30"},
-           {"n", "0"},
-           {"stream", "1"},
-           {"stop", "5"},
-           {"top_logprobs", "2"},
-           {"logit_bias", R"({"31": 1})"}}) {
+  for (const auto& [name, value] :
+       std::vector<std::pair<const char*, const char*>>{{"tools", "5"},
+                                                        {"tool_choice", R"("always")"},
+                                                        {"response_format", R"("json")"},
+                                                        {"reasoning_effort", R"("some")"},
+                                                        {"grammar", R"("root")"},
+                                                        {"temperature", "-1"},
+                                                        {"top_p", R"("1")"},
+                                                        {"max_tokens", "1.5"},
+                                                        {"seed", "1e30"},
+                                                        {"n", "0"},
+                                                        {"stream", "1"},
+                                                        {"stop", "5"},
+                                                        {"top_logprobs", "2"},
+                                                        {"logit_bias", R"({"31": 1})"}}) {
     refuses(
         kChat,
         concat(R"({"messages": [{"role": "user", "content": "a"}], ")", name, "\":", value, "}"),
@@ -91,7 +91,7 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
   }
   refuses(kChat, "{}", "messages");
   refuses(kChat, R"({"messages": []})", "messages");
-  refuses(kChat, R"({"messages": [{"role": "tool", "content": "a"}]})", "messages[0].role");
+  refuses(kChat, R"({"messages": [{"role": "loom", "content": "a"}]})", "messages[0].role");
   refuses(kChat, R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})",
           "messages[0].content[0].type");
   refuses(kCompletions, R"({"prompt": "a", "suffix": "b"})", "suffix");
@@ -104,7 +104,7 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
   refuses(kCompletions, R"({"prompt": ["a", "A"]})", "prompt[1]");
   refuses(kChat, R"({"messages": [{"role": "user", "content": "A"}]})", "messages");
   for (const char* body : {"", "{", "[]", "\xff"}) refuses(kCompletions, body, "");
-  EXPECT_TRUE(is_error(server.get("/v1/embeddings"), 404, {"unknown_url"}));
+  EXPECT_TRUE(is_error(server.get("/v1/images"), 404, {"unknown_url"}));
   EXPECT_NE(server.get(kChat).head.find("allow: post"), std::string::npos);
   EXPECT_TRUE(is_error(server.get(kChat), 405, {"POST"}));
   EXPECT_TRUE(is_error(TestServer({.has_template = false}).post(kChat, "{}"), 400, {"template"}));

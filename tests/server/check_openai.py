@@ -143,8 +143,8 @@ class Routes(unittest.TestCase):
 
     def test_errors(self) -> None:
         with self.assertRaises(openai.BadRequestError) as caught:
-            self.chat(response_format={"type": "json_object"})
-        self.assertEqual(caught.exception.param, "response_format")
+            self.chat(response_format={"type": "yaml"})
+        self.assertEqual(caught.exception.param, "response_format.type")
         with self.assertRaises(openai.AuthenticationError):
             self.client.with_options(api_key="wrong").models.list()
 

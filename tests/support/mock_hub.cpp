@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/sha256.h"
+#include "formats/json.h"
 #include "formats/sha1.h"
 
 namespace weft::test {
@@ -38,10 +39,17 @@ std::string MockHub::git_hash(const std::string& contents) {
 }
 
 std::string MockHub::file_of(const Request& request) {
-  return Path(request.target).filename().string();
+  const Path path(request.target);
+  const bool is_pooling = path.parent_path().filename() == "1_Pooling";
+  return (is_pooling ? "1_Pooling/" : "") + path.filename().string();
 }
 
 MockHub::Reply MockHub::answer_as_hub(const Request& request) {
+  if (request.target.starts_with("/api/models/owner/model/revision/")) {
+    Json siblings = Json::array();
+    for (const auto& file : files) siblings.push(Json::object({{"rfilename", file.first}}));
+    return {200, {}, Json::object({{"sha", kCommit}, {"siblings", siblings}}).dump()};
+  }
   const std::string name = file_of(request);
   if (request.target.find("/owner/model/resolve/") == std::string::npos) {
     return {401, {{"x-error-code", "RepoNotFound"}}};

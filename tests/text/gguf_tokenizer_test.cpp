@@ -254,8 +254,8 @@ TEST(GgufTokenizer, RefusesByNameWhatItDoesNotImplement) {
   };
   GgufMetadata metadata = byte_level("viking", {"a"}, {});
   EXPECT_TRUE(refuses(metadata, "tokenizer.ggml.pre 'viking'"));
-  metadata.set_text("tokenizer.ggml.model", "bert");
-  EXPECT_TRUE(refuses(metadata, "tokenizer.ggml.model 'bert'"));
+  metadata.set_text("tokenizer.ggml.model", "rwkv");
+  EXPECT_TRUE(refuses(metadata, "tokenizer.ggml.model 'rwkv'"));
   metadata.set_text("tokenizer.ggml.model", "no_vocab");
   EXPECT_FALSE(tokenizer_from_gguf(metadata));
   EXPECT_TRUE(fails([&] { write_gguf_metadata(read(sentence_piece()), 9, metadata); },

@@ -16,7 +16,9 @@ ConversationOptions chat_options(const LoadedModel& model, const Json& parameter
   if (const Json* think = parameters.find("think")) options.think = think->as<bool>();
   if (const Json* tools = parameters.find("tools")) {
     for (const Json& tool : tools->items()) {
-      options.tools.push_back({tool.get<std::string>("name"), tool.get<std::string>("description", ""), dumped(tool, "parameters")});
+      options.tools.push_back({tool.get<std::string>("name"),
+                               tool.get<std::string>("description", ""),
+                               dumped(tool, "parameters")});
     }
   }
   return options;
@@ -24,7 +26,8 @@ ConversationOptions chat_options(const LoadedModel& model, const Json& parameter
 
 ToolChoice tool_choice_named(const std::string& name) {
   if (name == "auto") return ToolChoice::Auto;
-  require(name == "none" || name == "required", "toolChoice takes auto, none or required, not \"", name, "\".");
+  require(name == "none" || name == "required", "toolChoice takes auto, none or required, not \"",
+          name, "\".");
   return name == "none" ? ToolChoice::None : ToolChoice::Required;
 }
 
@@ -33,7 +36,9 @@ std::vector<Message> messages_of(const Json& parameters) {
   if (!results) return {{"user", parameters.get<std::string>("text")}};
   std::vector<Message> messages;
   for (const Json& result : results->items()) {
-    messages.push_back({.role = "tool", .content = result.get<std::string>("content"), .tool_call_id = result.get<std::string>("toolCallId")});
+    messages.push_back({.role = "tool",
+                        .content = result.get<std::string>("content"),
+                        .tool_call_id = result.get<std::string>("toolCallId")});
   }
   return messages;
 }
@@ -59,9 +64,10 @@ Chat::Chat(const LoadedModel& model, const Json& parameters)
 
 void Chat::send(const Json& parameters) {
   const Json& given = parameters.at("options");
-  conversation_.send_all(messages_of(parameters), over(defaults_, given),
-                         {.tool_choice = tool_choice_named(given.get<std::string>("toolChoice", "auto")),
-                          .json_schema = dumped(given, "jsonSchema")});
+  conversation_.send_all(
+      messages_of(parameters), over(defaults_, given),
+      {.tool_choice = tool_choice_named(given.get<std::string>("toolChoice", "auto")),
+       .json_schema = dumped(given, "jsonSchema")});
   given_ids_ = 0;
 }
 
@@ -74,7 +80,8 @@ Json Chat::next(bool cancel) {
 Json Chat::messages() const {
   Json messages = Json::array();
   for (const Message& message : conversation_.messages()) {
-    messages.push(with_extras(Json::object({{"role", message.role}, {"content", message.content}}), message));
+    messages.push(
+        with_extras(Json::object({{"role", message.role}, {"content", message.content}}), message));
   }
   return messages;
 }

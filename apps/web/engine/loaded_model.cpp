@@ -110,7 +110,8 @@ void LoadedModel::generate(const Json& parameters) {
   if (!generator_) generator_.emplace(model_, tokenizer_, inference_options());
   const Json& given = parameters.at("options");
   GenerateOptions options = over(defaults(), given);
-  if (const Json* schema = given.find("jsonSchema")) options.grammar = Grammar::from_schema(schema->dump());
+  if (const Json* schema = given.find("jsonSchema"))
+    options.grammar = Grammar::from_schema(schema->dump());
   generator_->start(
       tokenizer_.encode_prompt(parameters.get<std::string_view>("text"), SpecialTokens::Parse),
       options);

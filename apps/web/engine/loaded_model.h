@@ -19,7 +19,8 @@ namespace weft::web {
 /// `options` with the settings that a call gives.
 [[nodiscard]] GenerateOptions over(GenerateOptions options, const Json& given);
 /// `text` is what `next` gave, and `given_ids` counts the ids of earlier pieces.
-[[nodiscard]] Json piece_of(const std::optional<std::string>& text, const Generation& so_far, std::size_t& given_ids);
+[[nodiscard]] Json piece_of(const std::optional<std::string>& text, const Generation& so_far,
+                            std::size_t& given_ids);
 
 /// A model with its tokenizer. Parameters and results are those of ../weft/protocol.ts.
 class LoadedModel {

@@ -103,10 +103,16 @@ export class ChatView {
     button(hidden).hidden = true;
   }
 
-  #show({ text, tokens, tokensPerSecond, finishReason }: Piece, reply: HTMLElement): void {
+  #show({ text, reasoning, tokens, tokensPerSecond, finishReason }: Piece, reply: HTMLElement): void {
     if (!reply.isConnected) return;
     const log = this.#transcript;
     const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 48;
+    if (reasoning) {
+      const thoughts =
+        reply.querySelector(".quiet") ??
+        reply.appendChild(Object.assign(document.createElement("div"), { className: "quiet" }));
+      thoughts.append(reasoning);
+    }
     reply.append(text);
     if (follows) log.scrollTop = log.scrollHeight;
     const ending = { length: " · reached its limit", cancelled: " · stopped", stop: "" };

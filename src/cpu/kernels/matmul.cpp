@@ -17,9 +17,10 @@ constexpr std::int64_t kLeastBlasWork = 64 * kGrain;
 constexpr std::int64_t kMostBlasSums = 1 << 23;
 
 /// With few rows in a, packing b costs more than reading it where it lies. The rows can share the
-/// reading of contiguous columns, and otherwise each reads all of b.
+/// reading of contiguous columns, and otherwise each reads all of b. A tiny b is packed in no time.
 bool can_stream(std::int64_t rows, const Matrix& b) {
-  return simd::can_stream(b) && rows <= (b.column_stride == 1 ? 3 : 8);
+  const bool shares_reading = b.column_stride != 1 && b.rows * b.columns > 1024;
+  return simd::can_stream(b) && rows <= (shares_reading ? 8 : 3);
 }
 
 void multiply_tiled(const Matrix& a, const Matrix& b, Product::Block& block) {

@@ -149,7 +149,8 @@ void decode_kernel(Kernel& k, const CachedProblem& problem, const DecodePlan& pl
   const Team teams{plan.threads / team.size, team.size};
   // Neighbouring workgroups take the same positions, whose heads lie together in the cache.
   const std::int64_t tokens = problem.q.shape[1];
-  const U32 group = k.launch(problem.q.shape[0] * plan.splits * tokens * bundles, plan.threads);
+  const Rows groups = k.rows(problem.q.shape[0] * plan.splits * tokens * bundles);
+  const U32 group = k.launch(groups.count(), plan.threads) + groups.begin;
   const U32 first_head = group % bundles * plan.heads;
   const U32 own = group / bundles % tokens;
   const U32 split = group / (bundles * tokens) % plan.splits;

@@ -101,21 +101,18 @@ std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& dev
   };
   add(Method::Floats, {256, 32, 4, 1});
   if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
-  if (product.m > 1 && product.batch == 1 && !product.experts) {
-    for (const Sizes& sizes :
-         {Sizes{128, 32, 4, 1}, Sizes{128, 16, 4, 1}, Sizes{128, 8, 2, 2}, Sizes{128, 8, 4, 1},
-          Sizes{128, 16, 2, 2}, Sizes{128, 16, 2, 1}, Sizes{128, 32, 2, 2}, Sizes{128, 32, 2, 1},
-          Sizes{128, 32, 1, 4}, Sizes{128, 64, 4, 1}, Sizes{128, 128, 4, 1}, Sizes{128, 128, 2, 1},
-          Sizes{64, 16, 8, 1}}) {
-      offer(rounded_plan(sizes, product, device));
-    }
-    if (product.m > 2) return plans;
-  }
   // Few columns need a team each. Deep ones share x among more threads.
   std::array sizes{Sizes{256, 32, 2, 2}, Sizes{512, 32, 1, 4}, Sizes{256, 32, 4, 1},
                    Sizes{1024, 64, 2, 2}};
   if (product.batch * product.n * 32 < kBusyThreads) std::swap(sizes[0], sizes[1]);
-  for (const Sizes& size : sizes) add(Method::Bytes, size);
+  const bool may_round_first = product.m > 1 && product.batch == 1 && !product.experts;
+  for (const Sizes& size : std::span(sizes).first(may_round_first && product.m > 2 ? 1 : 4))
+    add(Method::Bytes, size);
+  if (!may_round_first) return plans;
+  for (const Sizes& size :
+       {Sizes{128, 64, 4, 1}, Sizes{128, 32, 4, 1}, Sizes{128, 32, 2, 2}, Sizes{128, 128, 2, 1}}) {
+    offer(rounded_plan(size, product, device));
+  }
   return plans;
 }
 

@@ -84,16 +84,23 @@ void product_kernel(Kernel& k, const Task& task, const Product& product, const G
     const auto fetch = [&](int step, int column) {
       return PackedUnit::fetch(packing, weights[first_output + column], unit_at(step));
     };
+    const auto load_x = [&](int step, int row) {
+      std::vector<U32> x(kVectors);
+      for (int i = 0; i < kVectors; ++i) x[i] = U32(rows[row][i].load_any(unit_at(step) * 4, 4));
+      return x;
+    };
     prefetch([&] {
       for (int i = 0; i < plan.steps * plan.outputs; ++i) fetch(i / plan.outputs, i % plan.outputs);
+      const bool holds_x =
+          plan.steps == 1 && product.m <= 5 && k.device().registers >= kAmpleRegisters;
+      for (int row = 0; holds_x && row < product.m; ++row) load_x(0, row);
     });
     for (int step = 0; step < plan.steps; ++step) {
       std::vector<PackedUnit> units;
       units.reserve(plan.outputs);
       for (int j = 0; j < plan.outputs; ++j) units.emplace_back(packing.format, fetch(step, j));
       for (int row = 0; row < product.m; ++row) {
-        std::vector<U32> x(kVectors);
-        for (int i = 0; i < kVectors; ++i) x[i] = U32(rows[row][i].load_any(unit_at(step) * 4, 4));
+        const std::vector<U32> x = load_x(step, row);
         for (int j = 0; j < plan.outputs; ++j) {
           Var<F32>& sum = sums[(row * plan.outputs) + j];
           sum = add_dot(sum, packing.format, units[j], x);
