@@ -24,9 +24,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from sentence_transformers import SentenceTransformer, models
-from serve import HOST, serving
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from transformers import BertConfig, BertModel
+
+from serve import HOST, serving
 
 TEXTS = 10_000
 CLIENTS = 4
@@ -40,8 +42,8 @@ def write_model(vocabulary: Path, folder: Path) -> Any:
     torch.manual_seed(0)
     BertModel(config).save_pretrained(folder / "bert")
     shutil.copy(vocabulary, folder / "bert" / "vocab.txt")
-    encoder = models.Transformer(str(folder / "bert"), max_seq_length=256)
-    model = SentenceTransformer(modules=[encoder, models.Pooling(384), models.Normalize()])
+    encoder = modules.Transformer(str(folder / "bert"), max_seq_length=256)
+    model = SentenceTransformer(modules=[encoder, modules.Pooling(384), modules.Normalize()])
     model.save(str(folder / "model"))
     return model
 

@@ -72,7 +72,7 @@ std::vector<CacheEntry> cache_entries() {
       entries.push_back(entry_of(concat(name, ':', file), paths));
       rest.bytes -= std::min(rest.bytes, entries.back().bytes);
     }
-    if (models.empty() || rest.bytes > kBookkeeping) entries.push_back(rest);
+    if (rest.bytes > kBookkeeping) entries.push_back(rest);
   }
   std::ranges::sort(entries, {}, &CacheEntry::name);
   return entries;

@@ -1,3 +1,4 @@
+#include <weft/error.h>
 #include <weft/grammar.h>
 
 #include "fuzz/fuzz.h"
@@ -10,7 +11,7 @@ namespace {
 /// An input is a schema, and bytes that choose among the tokens that it allows.
 std::vector<std::string> seeds() {
   std::vector<std::string> inputs;
-  for (const Json& each : test::answers("schemas").items().first(40)) {
+  for (const Json& each : std::span(test::answers("schemas").items()).first(40)) {
     inputs.push_back(join({each.at("schema").dump(), "\"a:1,]}\"]}"}));
   }
   return inputs;

@@ -14,7 +14,13 @@ from typing import Any
 import torch
 import transformers
 
-TEXTS = ["A loom weaves cloth.", "Ünïcödé façade — 北京 İstanbul, $3.50!", "a", "tab\tand\u200b 😀", "weft " * 70]
+TEXTS = [
+    "A loom weaves cloth.",
+    "Ünïcödé façade — 北京 İstanbul, $3.50!",
+    "a",
+    "tab\tand\u200b 😀",
+    "weft " * 70,
+]
 QUERY = "What weaves?"
 
 program = ""
@@ -58,15 +64,30 @@ class Embeddings(unittest.TestCase):
         self.expect(name, model(**pairs).logits[:, 0], "--query", QUERY)
 
     def test_a_decoder_pools_its_last_token(self) -> None:
-        """The files are laid out as Qwen3-Embedding's: no head, and an end token after each text."""
+        """Laid out as Qwen3-Embedding is: no head, and an end token after each text."""
         folder = self.scratch / "qwen"
-        tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2", add_eos_token=True)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            "openai-community/gpt2", add_eos_token=True
+        )
         tokenizer.save_pretrained(folder)
         torch.manual_seed(0)
-        config = transformers.Qwen3Config(vocab_size=len(tokenizer), hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, head_dim=16, initializer_range=0.2, tie_word_embeddings=True)
+        config = transformers.Qwen3Config(
+            vocab_size=len(tokenizer),
+            hidden_size=32,
+            intermediate_size=48,
+            num_hidden_layers=2,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=16,
+            initializer_range=0.2,
+            tie_word_embeddings=True,
+        )
         transformers.Qwen3Model(config).save_pretrained(folder)
         paths = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
-        modules = [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in paths.items()]
+        modules = [
+            {"type": f"sentence_transformers.models.{kind}", "path": path}
+            for kind, path in paths.items()
+        ]
         (folder / "modules.json").write_text(json.dumps(modules))
         (folder / "1_Pooling").mkdir()
         (folder / "1_Pooling/config.json").write_text('{"pooling_mode_lasttoken": true}')

@@ -116,7 +116,11 @@ def validator_of(schema: Any) -> Any:
 def case(schema: Any, draw: Callable[[], Any]) -> dict[str, Any]:
     texts = dict.fromkeys(json.dumps(draw(), ensure_ascii=False) for _ in range(40))
     valid = [text for text in texts if validator_of(schema).is_valid(json.loads(text))]
-    return {"schema": schema, "valid": valid[:3], "invalid": [x for x in texts if x not in valid][:3]}
+    return {
+        "schema": schema,
+        "valid": valid[:3],
+        "invalid": [x for x in texts if x not in valid][:3],
+    }
 
 
 if __name__ == "__main__":

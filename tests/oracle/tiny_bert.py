@@ -21,7 +21,15 @@ QUERY = "What weaves?"
 
 def write_model(name: str, kind: Any) -> tuple[Any, Any]:
     folder = FIXTURES / name
-    config = transformers.BertConfig(vocab_size=len(WORDS), hidden_size=16, intermediate_size=24, num_hidden_layers=2, num_attention_heads=2, max_position_embeddings=64, num_labels=1)
+    config = transformers.BertConfig(
+        vocab_size=len(WORDS),
+        hidden_size=16,
+        intermediate_size=24,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=64,
+        num_labels=1,
+    )
     model = kind(config).eval()
     for parameter in model.parameters():
         parameter.add_(0.3 * torch.randn_like(parameter))

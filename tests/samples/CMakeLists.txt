@@ -10,3 +10,4 @@ add_custom_command(OUTPUT samples.cpp DEPENDS ${pages} ${script} VERBATIM
 
 weft_test(samples ${CMAKE_CURRENT_BINARY_DIR}/samples.cpp)
 target_include_directories(samples_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(samples_test PRIVATE weft_oracle)

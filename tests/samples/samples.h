@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "oracle/families.h"
 #include "support/devices.h"
 #include "support/files.h"
 
@@ -27,11 +28,13 @@ class Samples : public testing::Test {
 
     const Tokenizer tokenizer = Tokenizer::train_bpe(book, 300);
     const ModelConfig config{
-        .layers = 6, .heads = 2, .width = 16, .context = 96, .vocabulary = tokenizer.size()};
+        .layers = 6, .heads = 2, .width = 16, .context = 1024, .vocabulary = tokenizer.size()};
     LanguageModel::random(config, 1, device).save(name);
     tokenizer.save(name);
     folder_.write(name + "/chat_template.jinja",
                   "{% for message in messages %}{{ message.content }}{% endfor %}");
+    std::filesystem::create_directory("sentence-transformers");
+    std::filesystem::create_directory_symlink(bert_path("embedder"), "sentence-transformers/all-MiniLM-L6-v2");
   }
   ~Samples() override { std::filesystem::current_path(folder_before_); }
 
