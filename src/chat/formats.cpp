@@ -80,8 +80,8 @@ std::span<const ToolFormat> tool_formats() {
       {.forms = {{" to=functions.", "<|channel|>commentary json<|message|>"},
                  {"<|channel|>commentary to=functions.", " <|constrain|>json<|message|>"}},
        .leads = true},
-      // Granite 3.
-      {.forms = {{"<|tool_call|>", kAfterName}},
+      // Granite 3. Version 3.1 spells the marker out.
+      {.forms = {{"<|tool_call|>", kAfterName}, {"<tool_call>", kAfterName}},
        .list_open = "[",
        .before_name = kBeforeName,
        .after_arguments = "}",

@@ -170,6 +170,16 @@ TEST(Reasoning, ComesApartFromTheAnswerWhereverItIsCut) {
   }
 }
 
+TEST(Granite, MaySpellItsMarkerOut) {
+  WEFT_NEEDS_TEST_DATA();
+  const ChatTemplate granite(
+      tokenizer(), read_file(data_path("templates/ibm-granite-granite-3.3-2B-Instruct.jinja")));
+  const ChatPrompt prompt = granite.prompt(std::vector<Message>{{"user", "Rest."}}, with_tools());
+  const Message read =
+      read_in_two(prompt.reader, R"(<tool_call>[{"name": "rest", "arguments": {}}])", 3);
+  expect_same(read.tool_calls, {{"", "rest", "{}"}});
+}
+
 ChatTemplate plain_template() {
   return {tokenizer(),
           "{% for m in messages %}[{{ m.role }}]{{ m.content }}.{% endfor %}{% if "

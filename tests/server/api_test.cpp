@@ -107,7 +107,8 @@ TEST(Api, RefusesByNameWhatItCannotDo) {
   EXPECT_TRUE(is_error(server.get("/v1/images"), 404, {"unknown_url"}));
   EXPECT_NE(server.get(kChat).head.find("allow: post"), std::string::npos);
   EXPECT_TRUE(is_error(server.get(kChat), 405, {"POST"}));
-  EXPECT_TRUE(is_error(TestServer({.has_template = false}).post(kChat, R"({"messages": []})"), 400, {"template"}));
+  EXPECT_TRUE(is_error(TestServer({.has_template = false}).post(kChat, R"({"messages": []})"), 400,
+                       {"template"}));
 }
 
 TEST(Api, LogsOneShortLineForARefusal) {
