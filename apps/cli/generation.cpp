@@ -67,7 +67,7 @@ std::optional<std::string> PromptFlags::read() const {
   if (is_piped && !platform::input_comes_within(std::chrono::seconds(2))) {
     note("Waiting for piped text to add to --prompt. If none is coming, close standard input.");
   }
-  const std::string text = read_input_text(file.value_or("-"), encoding);
+  std::string text = read_input_text(file.value_or("-"), encoding);
   if (prompt.value_or("").empty()) return text;
   return ascii::trim(text).empty() ? *prompt : concat(*prompt, "\n\n", text);
 }

@@ -192,7 +192,8 @@ Json ChoicesReply::chat_message(Choice& choice, const Generation& part) const {
     Json own = chat::to_json(call);
     calls.push(order_.streams ? own.add("index", calls.items().size()) : own);
   }
-  return added.tool_calls.empty() ? message : message.add("tool_calls", std::move(calls));
+  if (!added.tool_calls.empty()) message.add("tool_calls", calls);
+  return message;
 }
 
 std::string ChoicesReply::completion_logprobs(std::size_t index, const Generation& part) {

@@ -110,6 +110,7 @@ class Builder {
     for (const ToolFormat::Form& form : format.forms) {
       const Expr after_name = marker(form.after_name);
       std::vector<Expr> choices;
+      choices.reserve(arguments.size());
       for (const Tool& tool : expected_.tools) {
         choices.push_back(
             out_.sequence({out_.literal(tool.name), after_name, arguments[choices.size()]}));

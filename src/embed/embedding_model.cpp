@@ -106,7 +106,7 @@ struct EmbeddingModel::Contents {
                                        std::numeric_limits<float>::lowest()),
                                  {2})
                            : matmul(where(is_own, unsqueeze(arguments[Weights], 1), 0), hidden);
-    const Tensor pooled = take_rows(flatten(all, 0, 1), arguments[Slots]);
+    Tensor pooled = take_rows(flatten(all, 0, 1), arguments[Slots]);
     if (!pooling.is_reranker) return pooled;
     const Tensor scores = model.architecture().classify(pooled);
     return pooling.has_sigmoid ? sigmoid(scores) : scores;

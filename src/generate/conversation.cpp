@@ -93,7 +93,7 @@ Turn Conversation::send_all(const std::vector<Message>& added, GenerateOptions o
 std::optional<Message> Conversation::next_part() {
   if (!reader_) return std::nullopt;
   std::optional<std::string> text = generator_.next();
-  const Message part = text ? reader_->push(*text) : reader_->finish();
+  Message part = text ? reader_->push(*text) : reader_->finish();
   Message& reply = messages_.back();
   reply.reasoning += part.reasoning;
   reply.content += part.content;

@@ -36,6 +36,7 @@ void add_sequences(Expressions& out, CodeRange range, std::vector<Expr>& choices
     return;
   }
   std::vector<Expr> bytes;
+  bytes.reserve(low.size());
   for (std::size_t i = 0; i < low.size(); ++i) {
     bytes.push_back(
         out.byte_range(static_cast<unsigned char>(low[i]), static_cast<unsigned char>(high[i])));

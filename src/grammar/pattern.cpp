@@ -176,8 +176,8 @@ class Parser {
 
   /// One character, or an escape that stands for several.
   CodeSet characters(bool are_forbidden) {
-    const CodeSet digits{{'0', '9'}};
-    const CodeSet word{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    static const CodeSet digits{{'0', '9'}};
+    static const CodeSet word{{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
     if (take("\\d")) return digits;
     if (take("\\D")) return complement_of(digits);
     if (take("\\w")) return word;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/fail.h"
 #include "grammar/numbers.h"
@@ -321,8 +322,7 @@ class Compiler {
     // The members from some place on: if none has come before them, and if one has.
     Expr as_first = kEmpty;
     Expr as_later = kEmpty;
-    for (auto entry = members.rbegin(); entry != members.rend(); ++entry) {
-      const auto [own, is_required] = *entry;
+    for (const auto& [own, is_required] : std::views::reverse(members)) {
       as_first = out_.either({out_.sequence({own, as_later}), is_required ? kNothing : as_first});
       const Expr separated = out_.sequence({separator, own});
       as_later = out_.sequence({is_required ? separated : out_.optional(separated), as_later});

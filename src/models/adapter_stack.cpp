@@ -79,7 +79,7 @@ Tensor AdapterStack::matrix_of(const Member& member, const nn::ParameterSpec& sp
 
   const nn::LoraConfig own =
       has_experts ? nn::for_experts(*member.config, layer, experts) : *member.config;
-  const Tensor values = reshape(found->second, shape_for(own.rank)) * (is_a ? 1 : own.scale());
+  Tensor values = reshape(found->second, shape_for(own.rank)) * (is_a ? 1 : own.scale());
   if (own.rank == rank) return values;
   return concatenate({values, zeros(shape_for(rank - own.rank), DType::F32, base_.device())}, 1);
 }

@@ -113,7 +113,7 @@ class Inference(ModuleTest):
             const jsonSchema = {enum: ["warp", "weft"]};
             const pieces = await all(model.generate("A", {jsonSchema}));
             const chat = await model.chat({tools: [{name: "rest"}]});
-            const forced = {toolChoice: "required", temperature: 0, maxTokens: 50};
+            const forced = {toolChoice: "required", temperature: 0, maxTokens: 120};
             const first = await all(chat.send("Go", forced));
             const [call] = first.at(-1).toolCalls;
             await all(chat.send([{toolCallId: call.id, content: "ok"}], {maxTokens: 1}));

@@ -13,6 +13,7 @@
 
 #include "api/open.h"
 #include "base/fail.h"
+#include "generate/decoder.h"
 #include "gpu/backend.h"
 #include "gpu/drivers/drivers.h"
 #include "models/quantization.h"
@@ -119,6 +120,11 @@ void generate(const LanguageModel& model, std::int64_t prompt, std::optional<KvT
                 {.max_tokens = 2, .eos_ids = std::vector<std::int32_t>{}});
 }
 
+void check_guesses(const LanguageModel& model) {
+  const inference::Decoder decoder(model, model.config().vocabulary, {});
+  std::ignore = decoder.feed_guesses(std::vector{1, 2, 3, 4, 5}, 5, 0, 0);
+}
+
 void train_step(const LanguageModel& model, Precision precision, std::int64_t batch) {
   constexpr std::int64_t kContext = 1024;
   const train::Stepper stepper(model,
@@ -137,6 +143,7 @@ int compile_all(const std::vector<std::string>& chosen) {
   const std::vector<std::pair<std::string, std::function<void()>>> works{
       {"1b-q4", [&] { generate(one_layer("llama-3.2-1b", device), 512); }},
       {"8b-q4", [&] { generate(one_layer("llama-3.1-8b", device), 512, KvType::Q8_0); }},
+      {"guesses", [&] { check_guesses(one_layer("llama-3.1-8b", device)); }},
       {"1b-bf16", [&] { generate(one_layer("llama-3.2-1b", device, DType::BF16), 512); }},
       {"experts", [&] { generate(one_layer("qwen3.5-35b-a3b", device), 512); }},
       {"lora-experts", [&] { lora("qwen3.5-35b-a3b"); }},

@@ -73,7 +73,15 @@ void Chat::send(const Json& parameters) {
 
 Json Chat::next(bool cancel) {
   if (cancel) conversation_.cancel();
-  const Message part = conversation_.next_part().value_or(Message());
+  Message part = conversation_.next_part().value_or(Message());
+  // The page asks no more after the last token, so that brings what the reader has held back.
+  while (conversation_.reply().finish_reason) {
+    const std::optional<Message> rest = conversation_.next_part();
+    if (!rest) break;
+    part.content += rest->content;
+    part.reasoning += rest->reasoning;
+    part.tool_calls = rest->tool_calls;
+  }
   return with_extras(piece_of(part.content, conversation_.reply(), given_ids_), part);
 }
 

@@ -103,7 +103,10 @@ export class ChatView {
     button(hidden).hidden = true;
   }
 
-  #show({ text, reasoning, tokens, tokensPerSecond, finishReason }: Piece, reply: HTMLElement): void {
+  #show(
+    { text, reasoning, tokens, tokensPerSecond, finishReason }: Piece,
+    reply: HTMLElement,
+  ): void {
     if (!reply.isConnected) return;
     const log = this.#transcript;
     const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 48;

@@ -24,8 +24,14 @@ export class Chat {
    * as it comes. A reply that is cut short stays as it is. When the context fills, the oldest turns
    * are forgotten, but never the system message.
    */
-  send(message: string | api.ToolResult[], options: api.SendOptions = {}): AsyncGenerator<api.Piece, void> {
-    return this.#replies.start(Array.isArray(message) ? { results: message } : { text: message }, options);
+  send(
+    message: string | api.ToolResult[],
+    options: api.SendOptions = {},
+  ): AsyncGenerator<api.Piece, void> {
+    return this.#replies.start(
+      Array.isArray(message) ? { results: message } : { text: message },
+      options,
+    );
   }
 
   /** The messages that the model still sees. */

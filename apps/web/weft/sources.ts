@@ -176,7 +176,11 @@ function isAddress(source: ModelSource): source is string | URL {
   return typeof source === "string" || source instanceof URL;
 }
 
-async function resolve(source: ModelSource, options: LoadOptions, take = takeFolder): Promise<Files> {
+async function resolve(
+  source: ModelSource,
+  options: LoadOptions,
+  take = takeFolder,
+): Promise<Files> {
   if (!isAddress(source)) return localFiles(source);
   const url = urlOf(source, options);
   const downloads = await Downloads.open(url, options);
