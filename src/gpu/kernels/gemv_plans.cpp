@@ -15,6 +15,11 @@ int room_for_runs(const GemvPlan& plan, const Product& product, const Capabiliti
   return (device.shared_bytes - exchanges) / (static_cast<int>(product.m) * plan.vectors() * 16);
 }
 
+/// Whether a unit that is decoded to floats would leave too few registers for the rows.
+bool is_crowded(const Product& product, const Capabilities& device) {
+  return product.packing && product.m > 4 && device.registers < kAmpleRegisters;
+}
+
 /// Teams that span a whole row, so that a small product still has many threads.
 GemvPlan wide_plan(const Product& product, const Capabilities& device) {
   GemvPlan plan{product.packing ? quant::kUnit : 8, kThreads, {}, 1, 1};
@@ -87,7 +92,8 @@ std::string GemvPlan::describe() const {
 }
 
 std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& device) {
-  std::vector<GemvPlan> plans{wide_plan(product, device)};
+  std::vector<GemvPlan> plans;
+  if (!is_crowded(product, device)) plans.push_back(wide_plan(product, device));
   if (!product.packing) return plans;
 
   const auto offer = [&](const GemvPlan& plan) {
@@ -99,7 +105,7 @@ std::vector<GemvPlan> gemv_plans(const Product& product, const Capabilities& dev
         {quant::kUnit, sizes.threads, {sizes.team}, sizes.outputs, sizes.steps, 1, method}, product,
         device));
   };
-  add(Method::Floats, {256, 32, 4, 1});
+  add(Method::Floats, {256, 32, is_crowded(product, device) ? 1 : 4, 1});
   if (product.leeway == ops::Leeway::None || !device.byte_dots) return plans;
   // Few columns need a team each. Deep ones share x among more threads.
   std::array sizes{Sizes{256, 32, 2, 2}, Sizes{512, 32, 1, 4}, Sizes{256, 32, 4, 1},
