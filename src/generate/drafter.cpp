@@ -33,7 +33,7 @@ double check_cost_of(const LanguageModel& model) {
                           [](const nn::Parameter& own) { return models::is_experts(own.spec); });
   const double weights_per_byte =
       static_cast<double>(model.config().parameter_count()) / bytes_of(model);
-  return (is_on_cpu(model) ? 0.05 + (0.4 * weights_per_byte) : 0.25) + (has_experts ? 0.25 : 0);
+  return (is_on_cpu(model) ? 0.55 * weights_per_byte : 0.25) + (has_experts ? 0.25 : 0);
 }
 
 /// Finds the longest run of the last tokens that occurred before, and guesses what followed it

@@ -25,8 +25,8 @@ void multiply_streamed(const Matrix& rows, const simd::PackedRows& packed, Produ
   const ScratchMatrix sums(rows.rows, block.columns.size());
   const Matrix x = room.view(rows);
   const simd::ContiguousRows weights(packed);
-  if (simd::multiplies_in_bytes(weights)) {
-    simd::multiply_in_bytes(x, weights, sums);
+  if (x.rows == 1 && simd::multiplies_in_bytes(weights)) {
+    simd::multiply_in_bytes(x.at<float>(0), weights, sums.at<float>(0));
   } else {
     simd::multiply_streamed(x, weights, sums);
   }

@@ -222,7 +222,7 @@ HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std:
 
 /// A core reads memory faster in several streams than in one, so it takes rows that lie far apart.
 template <Format F>
-HWY_NOINLINE void multiply_rows(const Step* all, const PackedRows& weights, const Matrix& results) {
+HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float* y) {
   constexpr int kStreams = 3;
   constexpr int kLineWords = 16;
   constexpr int kAheadWords = 1024;
@@ -230,10 +230,7 @@ HWY_NOINLINE void multiply_rows(const Step* all, const PackedRows& weights, cons
   const std::int64_t steps = weights.width / kUnit / kStepUnits;
   const quant::Planes planes = quant::planes_of(F, weights.width);
   const std::int64_t each = ceil_div<std::int64_t>(weights.words.rows, kStreams);
-  // The rows of x take turns on a few rows of weights, while those are in the first cache.
-  for (std::int64_t turn = 0, first = 0, m = 0; turn < each * results.rows; ++turn) {
-    const Step* x = all + (m * steps);
-    auto* y = reinterpret_cast<float*>(results.data) + (m * results.row_stride);
+  for (std::int64_t first = 0; first < each; ++first) {
     const auto row_of = [&](int stream) {
       return std::min(first + (stream * each), weights.words.rows - 1);
     };
@@ -258,13 +255,11 @@ HWY_NOINLINE void multiply_rows(const Step* all, const PackedRows& weights, cons
     }
     WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) y[row_of(i)] =
         hn::ReduceSum(kFloats, totals[i]);
-    m = m + 1 < results.rows ? m + 1 : 0;
-    first += m == 0 ? 1 : 0;
   }
 }
 
 template <std::size_t Type = 0>
-void multiply_in_format(const Step* x, const PackedRows& weights, const Matrix& y) {
+void multiply_in_format(const Step* x, const PackedRows& weights, float* y) {
   constexpr Format kFormat = std::get<Type>(quant::layouts::kAll).info.format;
   if constexpr (kFormat.low_bits < 8) {
     if (weights.format == kFormat) return multiply_rows<kFormat>(x, weights, y);
@@ -274,15 +269,11 @@ void multiply_in_format(const Step* x, const PackedRows& weights, const Matrix& 
   }
 }
 
-void multiply_in_bytes(const Matrix& x, const PackedRows& weights, const Matrix& y) {
+void multiply_in_bytes(const float* x, const PackedRows& weights, float* y) {
   const std::int64_t units = weights.width / kUnit;
-  const ScratchArray<Step> steps(x.rows * units / kStepUnits);
-  for (std::int64_t row = 0; row < x.rows; ++row) {
-    const auto* values = x.at<float>(row);
-    for (std::int64_t unit = 0; unit < units; ++unit) {
-      round_unit(values + (unit * kUnit), static_cast<int>(unit % kStepUnits),
-                 steps[((row * units) + unit) / kStepUnits]);
-    }
+  const ScratchArray<Step> steps(units / kStepUnits);
+  for (std::int64_t unit = 0; unit < units; ++unit) {
+    round_unit(x + (unit * kUnit), static_cast<int>(unit % kStepUnits), steps[unit / kStepUnits]);
   }
   multiply_in_format(steps.data(), weights, y);
 }
@@ -301,7 +292,7 @@ bool multiplies_in_bytes(const PackedRows& weights) {
   return weights.format.low_bits < 8 && weights.width % kWidestStep == 0;
 }
 
-void multiply_in_bytes(const Matrix& x, const PackedRows& weights, const Matrix& y) {
+void multiply_in_bytes(const float* x, const PackedRows& weights, float* y) {
   HWY_DYNAMIC_DISPATCH(multiply_in_bytes)(x, weights, y);
 }
 
