@@ -121,6 +121,17 @@ void ChatRequest::set_tool_choice(const Field& choice) {
   }
 }
 
+void ChatRequest::set_tool_use(Fields& fields, std::string_view holder) {
+  if (const auto parallel = fields.find("parallel_tool_calls")) {
+    reply.parallel_calls = parallel->boolean();
+  }
+  const std::optional<Field> choice = fields.find("tool_choice");
+  if (!choice) return;
+  if (choice->json.is_string()) return set_tool_choice(*choice);
+  reply.tool_choice = ToolChoice::Required;
+  reply.tool = Fields(holder.empty() ? *choice : Fields(*choice).at(holder)).at("name").text();
+}
+
 void ChatRequest::set_format(const Field& format) {
   Fields fields(format);
   const Field type = fields.at("type");

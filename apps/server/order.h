@@ -48,6 +48,9 @@ struct ChatRequest {
   void set_effort(const Field& effort);
   /// Takes "none", "auto", or "required", which Anthropic calls "any".
   void set_tool_choice(const Field& choice);
+  /// Takes OpenAI's `parallel_tool_calls` and `tool_choice`. A chosen tool's `name` lies in the
+  /// choice's member `holder`, or without one in the choice itself.
+  void set_tool_use(Fields& fields, std::string_view holder = {});
   /// Takes {"type": "text"}, "json_object" or "json_schema", whose `schema` lies in `format` itself
   /// or in its member `json_schema`.
   void set_format(const Field& format);

@@ -71,14 +71,7 @@ void read_tools(Fields& fields, ChatRequest& chat) {
     Fields function(Fields(item).at("function"));
     chat.rendering.tools.push_back(tool_in(function, "parameters"));
   }
-  if (const auto parallel = fields.find("parallel_tool_calls")) {
-    chat.reply.parallel_calls = parallel->boolean();
-  }
-  const std::optional<Field> choice = fields.find("tool_choice");
-  if (!choice) return;
-  if (choice->json.is_string()) return chat.set_tool_choice(*choice);
-  chat.reply.tool_choice = ToolChoice::Required;
-  chat.reply.tool = Fields(Fields(*choice).at("function")).at("name").text();
+  chat.set_tool_use(fields, "function");
 }
 
 /// A prompt is a text or token ids, and `field` is one prompt or an array of them.

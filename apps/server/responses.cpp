@@ -53,14 +53,7 @@ void read_tools(Fields& fields, ChatRequest& chat) {
     // The others are OpenAI's own, such as its web search. The model is not told of them.
     if (type.text() == "function") chat.rendering.tools.push_back(tool_in(tool, "parameters"));
   }
-  if (const auto parallel = fields.find("parallel_tool_calls")) {
-    chat.reply.parallel_calls = parallel->boolean();
-  }
-  const std::optional<Field> choice = fields.find("tool_choice");
-  if (!choice) return;
-  if (choice->json.is_string()) return chat.set_tool_choice(*choice);
-  chat.reply.tool_choice = ToolChoice::Required;
-  chat.reply.tool = Fields(*choice).at("name").text();
+  chat.set_tool_use(fields);
 }
 
 class ResponsesReply final : public BlockReply {
