@@ -32,6 +32,8 @@ dependencies:
   - cpp-httplib=0.43
   - openssl=3.6
   - openmpi=5.0
+  - zlib=1.3
+  - libduckdb=1.5
   # Checks
   - gtest=1.18
   - clang-tools=22.1

@@ -5,7 +5,8 @@ target_link_libraries(cpu_probe PRIVATE weft)
 
 set(cli ${PROJECT_SOURCE_DIR}/apps/cli)
 add_executable(agents_bench agents.cpp
-  ${cli}/format.cpp ${cli}/measure.cpp ${cli}/profile.cpp ${cli}/terminal.cpp ${cli}/stop_signal.cpp)
+  ${cli}/format.cpp ${cli}/measure.cpp ${cli}/profile.cpp ${cli}/terminal.cpp ${cli}/stop_signal.cpp
+  ${cli}/wording.cpp)
 weft_target(agents_bench)
 target_include_directories(agents_bench PRIVATE ${cli})
 target_link_libraries(agents_bench PRIVATE weft weft_program_platform)

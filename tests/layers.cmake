@@ -30,7 +30,7 @@ endforeach()
 
 # The standard library's headers have no extension. Any other must be Weft's or a dependency's.
 set(dependencies "weft|hwy|nlohmann|CLI|vulkan|glslang|openssl|Accelerate")
-set(lone_headers "httplib|webgpu|wgpu|vk_mem_alloc|pcre2|utf8proc|mpi|cblas")
+set(lone_headers "httplib|webgpu|wgpu|vk_mem_alloc|pcre2|utf8proc|mpi|cblas|zlib")
 file(GLOB_RECURSE sources ${root}/src/*.h ${root}/src/*.cpp ${root}/apps/*.h ${root}/apps/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/base/platform/.*\\.cpp$|/node_modules/")
 foreach(source IN LISTS sources)

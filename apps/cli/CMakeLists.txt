@@ -7,10 +7,12 @@ add_executable(weft_cli
   chat.cpp
   command_line.cpp
   convert.cpp
+  data_flags.cpp
   device_checks.cpp
   device_report.cpp
   devices.cpp
   embed.cpp
+  eval.cpp
   flags.cpp
   format.cpp
   generate.cpp
@@ -34,6 +36,7 @@ add_executable(weft_cli
   train.cpp
   train_display.cpp
   web.cpp
+  wording.cpp
 )
 weft_target(weft_cli)
 weft_precompile_headers(weft_cli)

@@ -11,7 +11,7 @@
 #include "model_flags.h"
 #include "models/model_file.h"
 #include "train/stepper.h"
-#include "train/trainee.h"
+#include "train/trained_model.h"
 #include "train_flags.h"
 
 namespace weft::cli {
@@ -77,7 +77,7 @@ class Bench final : public Command {
   }
   [[nodiscard]] std::int64_t batch() const { return batch_.value_or(kDefaultBatch); }
   [[nodiscard]] std::int64_t context(const ModelConfig& config) const {
-    return context_ > 0 ? context_ : train::default_context(config);
+    return context_ > 0 ? context_ : data::default_context(config);
   }
 
   void check_flags() const {
@@ -150,7 +150,7 @@ class Bench final : public Command {
             "; ask for more context or less depth");
     const std::int64_t tokens = std::min(decodes ? kDecodedTokens : kPromptTokens, room);
     const auto prompt =
-        train::Batch::random(1, decodes ? depth_ + 1 : tokens, model.config().vocabulary);
+        data::Batch::random(1, decodes ? depth_ + 1 : tokens, model.config().vocabulary);
     // The first generation stores the depth's tokens, and the timed ones find them in the cache.
     const GenerateOptions options{.max_tokens = decodes ? tokens : 1,
                                   .seed = seed_,
@@ -169,11 +169,11 @@ class Bench final : public Command {
                                          .context = length,
                                          .precision = training_precision(session),
                                          .optimizer = rule});
-    const auto data = train::Batch::random(batch(), length, model.config().vocabulary);
+    const auto tokens = data::Batch::random(batch(), length, model.config().vocabulary);
     std::deque<optim::PendingStep> pending;
     std::int64_t steps = 0;
     const auto step = [&] {
-      pending.push_back(stepper.start(data, ++steps, kLearningRate));
+      pending.push_back(stepper.start(tokens, ++steps, kLearningRate));
       if (pending.size() <= stepper.steps_in_flight()) return;
       check(pending.front().report());
       pending.pop_front();

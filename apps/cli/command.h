@@ -46,6 +46,7 @@ using Commands = std::vector<std::unique_ptr<Command>>;
 [[nodiscard]] std::unique_ptr<Command> web_command();
 [[nodiscard]] std::unique_ptr<Command> score_command();
 [[nodiscard]] std::unique_ptr<Command> train_command();
+[[nodiscard]] std::unique_ptr<Command> eval_command();
 [[nodiscard]] std::unique_ptr<Command> bench_command();
 [[nodiscard]] std::unique_ptr<Command> inspect_command();
 [[nodiscard]] std::unique_ptr<Command> convert_command();

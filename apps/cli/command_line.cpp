@@ -7,6 +7,7 @@
 #include "command.h"
 #include "suggestions.h"
 #include "terminal.h"
+#include "wording.h"
 
 namespace weft::cli {
 namespace {
@@ -98,6 +99,7 @@ Command* parse_command_line(int argc, const char* const* argv, const Commands& c
   std::map<std::string, Command*> by_name;
   for (const auto& command : commands) {
     const Usage usage = command->usage(session);
+    know_flags(usage.flags);
     add_command(program, usage, session);
     by_name[usage.name] = command.get();
   }

@@ -38,6 +38,8 @@ class Convert final : public Command {
          adapter_flag(options_.weights),
          type_flag(options_.weights,
                    "as the model's files hold them; f16 for a preset, or where blocks are decoded"),
+         switch_flag("--adapter-only", adapter_only_,
+                     "Write the LoRA alone, as a GGUF for llama.cpp's --lora"),
          number_flag("--seed", seed_, {0}, "Decides a preset's weights (default: 0)"),
          number_flag("--threads", options_.threads, {1, 1024},
                      "Threads that quantise (default: one per core)"),
@@ -59,6 +61,9 @@ class Convert final : public Command {
     if (options_.weights.quantization && !to_gguf) {
       throw UsageError("only GGUF holds quantised weights; end the name after --out in .gguf");
     }
+    if (adapter_only_ && (!to_gguf || model_.empty()))
+      throw UsageError(
+          "--adapter-only needs an adapter as --model or --adapter, and --out FILE.gguf");
     std::error_code missing;
     const bool is_free = !fs::exists(out, missing) || (is_folder(out) && fs::is_empty(out));
     require(!train::belongs_to_run(out), out,
@@ -100,6 +105,8 @@ class Convert final : public Command {
     };
     if (model_.empty()) {
       models::write_random(ModelConfig::preset(preset_), seed_, out, options);
+    } else if (adapter_only_) {
+      models::convert_adapter(source, out, options.weights);
     } else {
       models::convert(source, out, options);
     }
@@ -110,6 +117,7 @@ class Convert final : public Command {
   std::string out_;
   models::ConvertOptions options_;
   std::uint64_t seed_ = 0;
+  bool adapter_only_ = false;
   bool overwrite_ = false;
 };
 

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "formats/json.h"
 
 namespace weft::cli {
 
@@ -12,6 +15,11 @@ namespace weft::cli {
 [[nodiscard]] std::string grouped(double number);
 /// "35.2 µs", "4.10 ms", "12.0 s", "3 min 05 s" or "2 h 40 min".
 [[nodiscard]] std::string duration_text(double seconds);
+
+template <class T>
+[[nodiscard]] Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
 
 using Row = std::vector<std::string>;
 

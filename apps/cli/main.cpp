@@ -21,6 +21,7 @@ Commands all_commands() {
   commands.push_back(web_command());
   commands.push_back(score_command());
   commands.push_back(train_command());
+  commands.push_back(eval_command());
   commands.push_back(bench_command());
   commands.push_back(inspect_command());
   commands.push_back(convert_command());

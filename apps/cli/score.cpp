@@ -5,6 +5,7 @@
 #include <array>
 
 #include "command.h"
+#include "data/data_files.h"
 #include "format.h"
 #include "model_flags.h"
 #include "terminal.h"
@@ -76,6 +77,13 @@ class Score final : public Command {
   Json run(Session& session) override {
     if (input_.given() + int{ids_.has_value()} != 1) {
       throw UsageError("score needs exactly one of --text, --file and --ids");
+    }
+    if (input_.file && is_file(*input_.file) &&
+        data::holds_records(*input_.file, input_.encoding.value_or(""))) {
+      note(concat(*input_.file,
+                  " holds records, and this scores their markup too; to judge the replies alone, "
+                  "run weft eval --data ",
+                  *input_.file));
     }
     const std::string text = ids_ ? "" : input_.read();
     const std::string folder = fetch_model(model_);

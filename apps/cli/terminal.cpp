@@ -10,6 +10,7 @@
 #include "base/platform/console.h"
 #include "base/utf8.h"
 #include "stop_signal.h"
+#include "wording.h"
 
 namespace weft::cli {
 namespace {
@@ -120,7 +121,7 @@ void write_aside(std::string_view text, bool is_dim) {
                                                         : safe);
 }
 
-void complain(std::string_view sentence) { note("weft: " + one_line(sentence)); }
+void complain(std::string_view sentence) { note("weft: " + one_line(with_flags(sentence))); }
 
 std::string one_line(std::string_view text) {
   std::string line;

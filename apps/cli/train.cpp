@@ -2,48 +2,24 @@
 
 #include "base/ascii.h"
 #include "command.h"
+#include "data_flags.h"
 #include "format.h"
+#include "formats/run_layout.h"
 #include "interruption.h"
 #include "job.h"
 #include "model_flags.h"
+#include "report/numbers.h"
 #include "train/outline.h"
 #include "train/run_folder.h"
-#include "train/run_layout.h"
 #include "train/settings.h"
 #include "train_display.h"
 #include "train_flags.h"
+#include "wording.h"
 
 namespace weft::cli {
 namespace {
 
 using Kind = optim::Schedule::Kind;
-
-Flag paths_flag(const std::string& name, std::optional<std::vector<std::string>>& target,
-                const std::string& help) {
-  return {.name = name,
-          .value_name = "PATH...",
-          .help = help,
-          .takes = Flag::Takes::ManyValues,
-          .accept = [&target](const std::string& path) {
-            (target ? *target : target.emplace()).push_back(path);
-          }};
-}
-
-/// Takes `A,B` as well as `A B`.
-Flag names_flag(const std::string& name, const std::string& value_name,
-                std::optional<std::vector<std::string>>& target, const std::string& help) {
-  return {.name = name,
-          .value_name = value_name,
-          .help = help,
-          .takes = Flag::Takes::ManyValues,
-          .accept = [&target](const std::string& text) {
-            if (!target) target.emplace();
-            for (const std::string& part : split(text, ',')) {
-              if (const std::string_view word = ascii::trim(part); !word.empty())
-                target->emplace_back(word);
-            }
-          }};
-}
 
 Flag tokens_flag(std::optional<std::vector<std::int32_t>>& target) {
   return {.name = "--lora-tokens",
@@ -82,11 +58,6 @@ Flag time_limit_flag(std::optional<double>& target) {
           }};
 }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
 /// `text` as one word of a command line.
 std::string shell_word(const std::string& text) {
   if (text.find_first_of(" \t\n'\"`$&|;<>()[]{}*?!#~\\") == std::string::npos) return text;
@@ -111,7 +82,13 @@ std::string summary(const TrainStatus& status, const std::string& out) {
   } else if (status.loss && train::holds_weights(out)) {
     text += concat(". The model (loss ", fixed(*status.loss, 4), ") is in ", out);
   }
-  text += concat("\nCurves and samples: ", files / train::kReportFile, '\n');
+  if (status.exact_match) {
+    const std::optional<double>& before = status.base_exact_match;
+    text +=
+        concat("\nExact match on held-out replies: ", report::percent_text(*status.exact_match),
+               before ? concat(", from ", report::percent_text(*before), " before training") : "");
+  }
+  text += concat("\nThe report: ", files / kReportFile, '\n');
   if (status.end == TrainEnd::TimeLimit || status.end == TrainEnd::Cancelled) {
     text += concat("To go on: weft train --out ", shell_word(out), " --resume\n");
   }
@@ -120,12 +97,17 @@ std::string summary(const TrainStatus& status, const std::string& out) {
 
 Json status_json(const TrainStatus& status) {
   const std::optional<Evaluation>& best = status.best;
+  const Rewards* rewards = best && best->rewards ? &*best->rewards : nullptr;
   return Json::object({{"steps", status.step},
                        {"skipped_steps", status.skipped_steps},
                        {"base_val_loss", status.base ? Json(status.base->loss) : Json()},
                        {"loss", or_null(status.loss)},
                        {"val_loss", best ? Json(best->loss) : Json()},
                        {"val_bits_per_byte", best ? or_null(best->bits_per_byte) : Json()},
+                       {"val_reward_margin", rewards ? Json(rewards->margin) : Json()},
+                       {"val_reward_accuracy", rewards ? Json(rewards->accuracy) : Json()},
+                       {"exact_match", or_null(status.exact_match)},
+                       {"base_exact_match", or_null(status.base_exact_match)},
                        {"best_step", best ? Json(best->step) : Json()},
                        {"tokens", status.tokens},
                        {"seconds", status.seconds},
@@ -158,7 +140,7 @@ class Train final : public Command {
       session.prefer_device(train::open_checkpoint(options_.out).record().device_id);
     }
     LiveLine preparation;
-    options_.notice = note;
+    options_.notice = [](std::string_view text) { note(with_flags(text)); };
     options_.progress = [&](std::string_view work, double done) {
       preparation.show(work, done, "");
     };
@@ -186,43 +168,56 @@ class Train final : public Command {
   }
 
   Flags tuning_flags() {
-    return {names_flag("--freeze", "NAME,...", settings_.freeze,
-                       "Parameters to leave as they are, such as embed_tokens,layers.0"),
-            number_flag("--lora", settings_.lora, {1},
-                        "Train only a LoRA adapter of this rank for --model"),
-            number_flag("--lora-alpha", settings_.lora_alpha, {},
-                        "Scales the adapter by this over its rank (default: twice the rank)"),
-            names_flag("--lora-targets", "NAME,...", settings_.lora_targets,
-                       "The layers to adapt, such as q_proj,v_proj (default: all in the blocks)"),
-            tokens_flag(settings_.lora_tokens),
-            text_flag("--type", "TYPE", settings_.type,
-                      "With --lora, hold the base as f32, f16, bf16, q8_0, q4_0, q4_k_m, q5_k_m, "
-                      "q6_k or mxfp4")};
+    return {
+        names_flag("--freeze", "NAME,...", settings_.freeze,
+                   "Parameters to leave as they are, such as embed_tokens,layers.0"),
+        number_flag("--lora", settings_.lora, {1},
+                    "Train only a LoRA adapter of this rank for --model"),
+        number_flag("--lora-alpha", settings_.lora_alpha, {},
+                    "Scales the adapter by this over its rank (default: twice the rank)"),
+        names_flag(
+            "--lora-targets", "NAME,...", settings_.lora_targets,
+            "The layers to adapt, such as q_proj,v_proj,lm_head (default: all in the blocks)"),
+        tokens_flag(settings_.lora_tokens),
+        number_flag("--lora-dropout", settings_.lora_dropout, {0, 1},
+                    "The share of the adapter's inputs to drop (default: 0)"),
+        names_flag(
+            "--lora-whole", "NAME,...", settings_.lora_whole,
+            "Modules that the adapter trains whole, such as lm_head,norm: PEFT's modules_to_save"),
+        number_flag(
+            "--dpo-beta", settings_.dpo_beta, {},
+            "For records with chosen and rejected: how close to stay to --model (default: 0.1)"),
+        text_flag("--type", "TYPE", settings_.type,
+                  "With --lora, hold the base as f32, f16, bf16, q8_0, q4_0, q4_k_m, q5_k_m, "
+                  "q6_k or mxfp4")};
   }
 
   Flags data_flags() {
-    return {paths_flag("--data", settings_.data,
-                       "Text files, JSON Lines, JSON arrays, token files (.bin) or folders"),
-            paths_flag("--val-data", settings_.val_data,
-                       "Data to validate on, instead of a share of --data"),
-            number_flag("--val-fraction", settings_.val_fraction, {0, 1},
-                        "Validate on this share of --data (default: 0.1; 0 for none)"),
-            names_flag("--roles", "NAME=ROLE,...", settings_.roles,
-                       "What the data's roles stand for, as in agent=assistant,customer=user"),
-            encoding_flag(settings_.encoding)};
+    return {
+        paths_flag(
+            "--data", settings_.data,
+            "Text, JSON, CSV, Parquet or token files (.bin), folders, or owner/name on the hub"),
+        paths_flag("--val-data", settings_.val_data,
+                   "Data to validate on, instead of a share of --data"),
+        number_flag("--val-fraction", settings_.val_fraction, {0, 1},
+                    "Validate on this share of --data (default: 0.1; 0 for none)"),
+        columns_flag(settings_.columns),
+        roles_flag(settings_.roles),
+        encoding_flag(settings_.encoding)};
   }
 
   Flags step_flags() {
     return {
         number_flag("--batch", settings_.batch, {1},
-                    "Sequences per update (default: the preset's, or up to 8 with --model)"),
+                    "Sequences, or DPO's pairs, per update (default: the preset's, or up to 8 with "
+                    "--model)"),
         number_flag("--micro-batch", settings_.micro_batch, {1},
                     "Sequences in memory at once (default: as many as fit)"),
         switch_flag("--recompute", recompute_, "Save memory by computing activations twice"),
         optimizer_flag(settings_.optimizer),
-        number_flag(
-            "--lr", settings_.lr, {},
-            "The peak learning rate (default: the preset's; 5e-5 with --model, 3e-4 with --lora)"),
+        number_flag("--lr", settings_.lr, {},
+                    "The peak learning rate (default: the preset's; 5e-5 with --model, 3e-4 with "
+                    "--lora; for DPO 1e-6 and 5e-5)"),
         number_flag("--min-lr", settings_.min_lr, {},
                     "The final learning rate (default: a tenth of --lr)"),
         choice_flag("--schedule", settings_.schedule,
@@ -294,7 +289,7 @@ class Train final : public Command {
     Json mask = Json::array();
     for (const bool is_target : outline.example.is_target) mask.push(is_target ? 1 : 0);
     Json result = outline.record.to_json();
-    result.set("steps", *outline.record.settings.steps)
+    result.set("steps", outline.record.settings.steps)
         .set("epochs", outline.epochs)
         .set("parameters", outline.record.config.parameter_count())
         .set("trained_parameters", outline.trained_parameters)
@@ -321,7 +316,8 @@ class Train final : public Command {
     }
 
     const bool was_interrupted = status.end == TrainEnd::Cancelled;
-    if (status.sample && !was_interrupted) session.print(concat('\n', status.sample->text, "\n\n"));
+    if (status.sample && !was_interrupted && !status.exact_match)
+      session.print(concat('\n', status.sample->text, "\n\n"));
     session.print(summary(status, options_.out));
     if (was_interrupted) {
       session.finish(status_json(status));

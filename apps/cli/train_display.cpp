@@ -18,6 +18,9 @@ std::string evaluation_line(const TrainStatus& status) {
   const std::optional<double>& bits = evaluation.bits_per_byte;
   return concat("step ", evaluation.step, "  validation loss ", fixed(evaluation.loss, 4),
                 bits ? concat(" (", fixed(*bits, 3), " bits/byte)") : "",
+                evaluation.rewards ? concat(" (", fixed(100 * evaluation.rewards->accuracy, 0),
+                                            "% of pairs ranked right)")
+                                   : "",
                 status.best && status.best->step == evaluation.step ? "  best" : "");
 }
 

@@ -145,6 +145,8 @@ class ChatTemplate {
   /// Private to Weft: that text, with a record of which bytes the template wrote itself.
   [[nodiscard]] jinja::Text lay_out(std::span<const Message> messages,
                                     const RenderOptions& options) const;
+  /// Private to Weft: the ids of such a text.
+  [[nodiscard]] std::vector<std::int32_t> ids_of(const jinja::Text& text) const;
 
   /// The one that it was made with.
   [[nodiscard]] const Tokenizer& tokenizer() const;

@@ -150,6 +150,8 @@ struct LossOptions {
   /// i32 [N]: if given, only these tokens count, and the head runs on no others. Each is an index
   /// into the B · T tokens, or -1 as padding.
   Tensor counted{};
+  /// If given, an adapter drops its inputs at its own `dropout` rate, by this key.
+  Tensor adapter_key{};
 };
 
 /// What goes on inside a model, for ids [B, T]. The tensors are lazy, so only those that are read
@@ -193,7 +195,8 @@ class LanguageModel {
   /// base's weights, which are frozen in the new one and may have any type. Under mixed
   /// precision, a base in f32 is narrowed again at each step, so load it as a half.
   [[nodiscard]] LanguageModel with_lora(const nn::LoraConfig& config, std::uint64_t seed = 0) const;
-  /// The same with a saved adapter: a folder in PEFT's format, or `owner/name` on the hub.
+  /// The same with a saved adapter: a folder in PEFT's format, a GGUF file, or `owner/name` on the
+  /// hub.
   [[nodiscard]] LanguageModel with_adapter(const std::string& source) const;
   /// The same from the contents of `adapter_config.json` and `adapter_model.safetensors`.
   [[nodiscard]] LanguageModel with_adapter(std::string_view config,
@@ -225,6 +228,10 @@ class LanguageModel {
   /// its place. A negative target adds nothing.
   [[nodiscard]] Tensor loss(const Tensor& ids, const Tensor& targets,
                             const LossOptions& options = {}) const;
+  /// The terms of that sum, as [B, T], or as [N] with `counted`. DPO and other losses that weigh
+  /// tokens start from these, and no more than a chunk of the logits exists at once.
+  [[nodiscard]] Tensor token_losses(const Tensor& ids, const Tensor& targets,
+                                    const LossOptions& options = {}) const;
 
   /// Every hidden state and attention map for the i32 `ids` [B, T].
   [[nodiscard]] Activations look_inside(const Tensor& ids) const;

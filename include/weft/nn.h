@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -104,7 +105,8 @@ struct LoraConfig {
   std::int64_t rank = 16;  ///< The inner extent of B A.
   double alpha = 0;        ///< The scale is alpha / rank. 0 takes twice the rank.
   /// The layers to adapt, as patterns of `Parameters::freeze`, such as "q_proj". None takes every
-  /// Linear and projection, and all experts.
+  /// Linear and projection, and all experts. A language model's embedding and head are adapted only
+  /// if they are named, as "embed_tokens" and "lm_head". Each then changes alone, even if tied.
   std::vector<std::string> targets{};
   bool rank_stabilized = false;  ///< Makes the scale alpha / sqrt(rank).
   /// What a saved adapter names as its base: a path, or a name on the hub. Empty takes the one that
@@ -127,6 +129,24 @@ struct LoraConfig {
   };
   ForExperts expert_inputs{};   ///< For "experts.gate_up_proj", the gate and the up projection.
   ForExperts expert_outputs{};  ///< For "experts.down_proj".
+
+  /// The share of A's inputs that are dropped in training; see `LossOptions::adapter_key`.
+  float dropout = 0;
+  /// For a language model, modules of which a copy is trained whole, by the last parts of their
+  /// names: PEFT's `modules_to_save`, such as "lm_head" or "norm".
+  std::vector<std::string> whole{};
+  /// For a language model, rows to add to the embedding and the head, each as the mean of the
+  /// others. List them among the `tokens` to train them.
+  std::int64_t added_tokens = 0;
+
+  /// Private to Weft: a parameter that the adapter has in place of its base's.
+  struct Copy {
+    Shape shape;
+    bool trains = true;
+
+    bool operator==(const Copy&) const = default;
+  };
+  std::map<std::string, Copy, std::less<>> copies{};  ///< Private to Weft: by the base's names.
 
   /// Private to Weft: if positive, each rank holds this many adapters side by side.
   std::int64_t stacked = 0;
@@ -195,6 +215,7 @@ class Parameters {
  private:
   struct Shared;
   Parameters() = default;
+  [[nodiscard]] Parameter add_copy(ParameterSpec spec, const LoraConfig::Copy& copy) const;
   [[nodiscard]] Weight first_value(const ParameterSpec& spec) const;
 
   detail::Handle<Shared> shared_;

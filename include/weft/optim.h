@@ -147,6 +147,7 @@ struct StepReport {
   float loss_scale = 1;          ///< The scale that this step used.
   bool applied = false;          ///< Whether the parameters changed.
   std::int64_t failed_step = 0;  ///< As in `Optimizer::Update`.
+  std::vector<float> figures{};  ///< See `TrainingStepOptions::figures`.
 };
 
 /// A step that the device may still be working on.
@@ -176,6 +177,9 @@ struct TrainingStepOptions {
   /// For data-parallel training: sums the gradients and the loss before each update. It gets them
   /// in buckets, in one order in every process, while a GPU goes on with the backward pass.
   AllReduce all_reduce{};
+  /// If positive, the loss function gives a vector: its loss, and then this many figures to watch,
+  /// such as an accuracy. They are summed as the loss is, and have no part in the gradient.
+  std::int64_t figures = 0;
 };
 
 /// A compiled step of training for any model: loss, gradients and an update. Copies share all

@@ -22,7 +22,7 @@ enum class TrainOptimizer : std::uint8_t { AdamW, Muon, Sgd, Adam };
 
 /// What to train, on what, and how. Each setting is the flag of `weft train` with the same name.
 /// One that is left out comes from the preset's recipe, from the defaults for fine-tuning `model`,
-/// or from the run that is resumed.
+/// or from the run that is resumed. Errors and notices name a setting in backticks.
 struct TrainSettings {
   std::optional<std::string> preset{};  ///< One of `ModelConfig::preset_names`.
   std::optional<std::string> model{};   ///< A folder, GGUF file or `owner/name` to start from.
@@ -45,15 +45,22 @@ struct TrainSettings {
   /// Tokens whose rows of the embedding and the head an adapter trains too. By default they are the
   /// special tokens that the examples teach, such as the end of a turn.
   std::optional<std::vector<std::int32_t>> lora_tokens{};
+  std::optional<double> lora_dropout{};  ///< As `nn::LoraConfig::dropout`.
+  /// Modules that an adapter trains whole, as `nn::LoraConfig::whole`.
+  std::optional<std::vector<std::string>> lora_whole{};
+  /// Records with `chosen` and `rejected` make a run DPO, and this is its β: by default 0.1.
+  std::optional<double> dpo_beta{};
   std::optional<std::string> type{};  ///< How an adapter's base is held: "f16", "q8_0" and so on.
 
-  /// Text files, JSON Lines, JSON arrays, token files and folders.
+  /// Text, JSON, CSV, Parquet and token files, folders, and data sets on the hub.
   std::optional<std::vector<std::string>> data{};
   /// The same, to validate on.
   std::optional<std::vector<std::string>> val_data{};
   std::optional<double> val_fraction{};  ///< The share of `data` to hold out.
   /// What the data's own roles stand for, each as in "agent=assistant".
   std::optional<std::vector<std::string>> roles{};
+  /// Which column or field is which, each as in "prompt=question".
+  std::optional<std::vector<std::string>> columns{};
   /// That of the data's files which have no byte order mark, as iconv names it; by default UTF-8.
   std::optional<std::string> encoding{};
 
@@ -63,7 +70,7 @@ struct TrainSettings {
   /// Ends the run after so many evaluations in a row with no new best; 0 for never.
   std::optional<std::int64_t> early_stop{};
 
-  std::optional<std::int64_t> batch{};              ///< Sequences per update, over all ranks.
+  std::optional<std::int64_t> batch{};              ///< Sequences or pairs per update.
   std::optional<std::int64_t> micro_batch{};        ///< By default the largest that fits in memory.
   std::optional<bool> recompute{};                  ///< As in `LossOptions`.
   std::optional<Precision> precision{};             ///< By default the device's fastest.
@@ -108,7 +115,7 @@ struct TrainOptions {
   int threads = 0;             ///< For reading the data; 0 takes one per core.
   /// Gets a sentence for each thing that the user should know, such as a skipped file.
   std::function<void(std::string_view)> notice{};
-  /// Gets the name and the done share of slow work before the first step. It may throw to cancel.
+  /// Gets the name and the done share of slow work outside the steps. It may throw to cancel.
   std::function<void(std::string_view, double)> progress{};
   Ranks ranks{};  ///< By default this process trains alone.
 };
@@ -119,11 +126,19 @@ enum class TrainEnd : std::uint8_t { Completed, TimeLimit, EarlyStop, Cancelled 
 /// "completed", "time_limit", "early_stop" or "cancelled".
 [[nodiscard]] std::string_view to_string(TrainEnd end);
 
+/// How far DPO has moved a model towards the chosen replies. A reply's reward is β times the
+/// logarithm of how much likelier the model finds it than it did before training.
+struct Rewards {
+  double margin = 0;    ///< The mean of the chosen reply's reward less the rejected one's.
+  double accuracy = 0;  ///< The share of pairs in which that is positive.
+};
+
 /// How well the model predicted the validation data.
 struct Evaluation {
   std::int64_t step = 0;                  ///< The updates before it.
-  double loss = 0;                        ///< The mean of -ln p per token.
+  double loss = 0;                        ///< The mean of -ln p per token, or DPO's per pair.
   std::optional<double> bits_per_byte{};  ///< Known only with a tokenizer.
+  std::optional<Rewards> rewards{};       ///< For DPO.
 };
 
 /// Text that the model wrote during its run.
@@ -147,6 +162,11 @@ struct TrainStatus {
   std::optional<TrainEnd> end;           ///< Set once it has ended.
   std::optional<Evaluation> base;  ///< Of the model that is fine-tuned, before the first step.
   std::int64_t skipped_steps = 0;  ///< Those that changed nothing, since f16 overflowed in them.
+  std::optional<Rewards> rewards;  ///< Of `step`, for DPO.
+  /// Once a fine-tune has ended, if its replies are short: the share of up to 100 held-out prompts
+  /// to which the best model gives the expected reply, and the same for its base.
+  std::optional<double> exact_match;
+  std::optional<double> base_exact_match;
 };
 
 /// A run that trains a language model into a folder, which it locks while it lives.

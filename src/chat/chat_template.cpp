@@ -179,7 +179,11 @@ std::string ChatTemplate::render(std::span<const Message> messages,
 
 std::vector<std::int32_t> ChatTemplate::encode(std::span<const Message> messages,
                                                const RenderOptions& options) const {
-  return chat::encode(tokenizer(), state_->render(messages, options), state_->markers);
+  return ids_of(state_->render(messages, options));
+}
+
+std::vector<std::int32_t> ChatTemplate::ids_of(const Text& text) const {
+  return chat::encode(tokenizer(), text, state_->markers);
 }
 
 ChatPrompt ChatTemplate::prompt(std::span<const Message> messages, const RenderOptions& options,
@@ -201,8 +205,7 @@ ChatPrompt ChatTemplate::prompt(std::span<const Message> messages, const RenderO
       .reply = reply,
       .has_added_space = begun.empty() && tokenizer().definition().decoding.strip_space};
   std::optional<Grammar> grammar = chat::grammar_of(expected, begun);
-  return {chat::encode(tokenizer(), text, state_->markers), std::move(grammar),
-          ReplyReader(std::move(expected))};
+  return {ids_of(text), std::move(grammar), ReplyReader(std::move(expected))};
 }
 
 Text ChatTemplate::lay_out(std::span<const Message> messages, const RenderOptions& options) const {

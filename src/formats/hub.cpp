@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -17,10 +18,8 @@ namespace weft {
 namespace {
 
 using hub::CachedModel;
-
 using hub::HubName;
-
-bool is_offline() { return hub::is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
+using hub::is_offline;
 
 [[noreturn]] void refuse_offline(const std::string& model) {
   fail(ErrorKind::Network, model, " is neither a local path nor in the Hugging Face cache; ",
@@ -117,6 +116,33 @@ Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
   return name.file.empty() ? resolve_folder(name.repository, options) : resolve_gguf(name, options);
 }
 
+/// The base's path as it is, or else where it would be had it moved together with the adapter's
+/// `folder`: the end of that path, in or near the folder. Empty if it is in neither place.
+Path find_beside(const Path& base, const Path& folder) {
+  constexpr int kLevels = 4;
+  if (is_local(base.string())) return base;
+  const std::vector<Path> parts(base.begin(), base.end());
+  // A relative path may be a name on the hub, so only all of it counts.
+  for (std::size_t first = base.is_absolute() ? 1 : 0; first < parts.size(); ++first) {
+    Path end;
+    for (const Path& part : std::span(parts).subspan(first)) end /= part;
+    Path above = (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
+    for (int level = 0; level < kLevels; ++level, above = above.parent_path()) {
+      const Path path = above / end;
+      if (is_gguf(path) ? is_file(path) : is_file(path / "config.json")) return path;
+    }
+    if (!base.is_absolute()) break;
+  }
+  return {};
+}
+
+/// The GGUF file that an adapter was trained on, if it names another form of it for PEFT's sake.
+std::string own_base_name(const Path& folder, const std::string& name, bool is_downloaded) {
+  if (!is_file(folder / kAdapterBaseFile)) return name;
+  const auto file = read_json_file(folder / kAdapterBaseFile).get<std::string>(name, name);
+  return is_hub_name(file) || (!is_downloaded && !find_beside(file, folder).empty()) ? file : name;
+}
+
 }  // namespace
 
 std::string DownloadProgress::activity() const {
@@ -144,26 +170,26 @@ ModelPreview preview_model(const std::string& model, const ResolveOptions& optio
 }
 
 Path resolve_base(const Path& folder, const ResolveOptions& options) {
-  constexpr const char* kRemedy = "; give the base as --model, and this folder as --adapter.";
+  constexpr const char* kRemedy = "; give the base as `model`, and this folder as `adapter`.";
   if (is_file(folder / "config.json") && is_file(folder / "model.safetensors")) return folder;
   const Json config = read_json_file(folder / kAdapterConfig);
-  const auto name = config.get<std::string>(kAdapterBaseKey, "");
+  auto name = config.get<std::string>(kAdapterBaseKey, "");
   if (name.empty())
     fail(ErrorKind::InvalidFile, "The adapter in ", folder, " names no base", kRemedy);
   // A publisher does not get to choose among the files of this machine.
   const bool is_downloaded = is_hub_name(lasting_name(folder.string()));
+  name = own_base_name(folder, name, is_downloaded);
   if (is_downloaded && !is_hub_name(name)) {
     fail(ErrorKind::InvalidFile, "The adapter in ", folder, " comes from the hub, but its base, ",
          name, ", is no owner/name there", kRemedy);
   }
-  const bool is_here = !is_downloaded && is_local(name);
-  if (!is_here && config.get<std::string>("revision", "main") != "main") {
+  Path base = is_downloaded ? Path() : find_beside(name, folder);
+  if (base.empty() && config.get<std::string>("revision", "main") != "main") {
     fail(ErrorKind::Unsupported, "The adapter in ", folder, " sets the \"revision\" of its base, ",
          name, ", but Weft downloads only the main one", kRemedy);
   }
-  Path base;
   try {
-    base = is_here ? Path(name) : locate_on_hub(name, options);
+    if (base.empty()) base = locate_on_hub(name, options);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Io && error.kind() != ErrorKind::Network) throw;
     std::string_view message = error.what();

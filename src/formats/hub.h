@@ -61,8 +61,8 @@ struct ResolveOptions {
 [[nodiscard]] ModelPreview preview_model(const std::string& model,
                                          const ResolveOptions& options = {});
 
-/// The local path of the model that the adapter in `folder` names as its base. An adapter in the
-/// hub's cache can name only another model on the hub.
+/// The local path of the model that the adapter in `folder` names as its base, which may have
+/// moved together with it. An adapter in the hub's cache can name only another model on the hub.
 [[nodiscard]] Path resolve_base(const Path& folder, const ResolveOptions& options = {});
 
 /// The `--model` string that finds `model` from any folder, and on any machine if it can: the hub's

@@ -9,6 +9,7 @@
 #include "base/environment.h"
 #include "base/fail.h"
 #include "formats/hub_download.h"
+#include "formats/json_file.h"
 #include "formats/model_folder.h"
 
 namespace weft::hub {
@@ -40,7 +41,10 @@ Path cache_folder() {
 }
 
 Path folder_of(std::string repository) {
-  return cache_folder() / ("models--" + repository.replace(repository.find('/'), 1, "--"));
+  if (!is_data_set(repository)) repository.insert(0, "models/");
+  for (std::size_t at = 0; (at = repository.find('/')) != std::string::npos;)
+    repository.replace(at, 1, "--");
+  return cache_folder() / repository;
 }
 
 CachedModel::CachedModel(const std::string& repository, ResolveOptions options)
@@ -62,6 +66,22 @@ std::vector<std::string> CachedModel::files_on_hub() {
   return Backoff(repository_, options_, patience_).run([&] {
     return client().list(commit_.empty() ? "main" : commit_);
   });
+}
+
+// Other programs fill the cache in part and keep no list, so their files count only when offline.
+std::vector<std::string> CachedModel::all_files() {
+  const auto list = [this] { return root_ / ".files" / (commit_ + ".json"); };
+  if (is_file(list())) return read_json_file(list()).as<std::vector<std::string>>();
+  if (is_offline()) {
+    if (commit_.empty()) fail(ErrorKind::Network, "HF_HUB_OFFLINE is set; unset it.");
+    return files();
+  }
+  if (commit_.empty()) std::ignore = exists(".gitattributes");  // Any answer names the commit.
+  std::vector<std::string> names = files_on_hub();
+  if (commit_.empty()) return names;
+  create_folder(list().parent_path());
+  write_file(list(), Json::array(names).dump());
+  return names;
 }
 
 bool CachedModel::lacks(const std::string& name) const {

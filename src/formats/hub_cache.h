@@ -14,7 +14,7 @@ namespace weft::hub {
 /// Where the cache keeps all of a repository.
 [[nodiscard]] Path folder_of(std::string repository);
 
-/// One model in Hugging Face's cache, which Weft shares with the Python libraries:
+/// One model or data set in Hugging Face's cache, which Weft shares with the Python libraries:
 ///
 ///     models--OWNER--NAME/refs/main               the commit
 ///                         blobs/ETAG              a file's contents
@@ -34,6 +34,8 @@ class CachedModel {
   /// The names of all files that the cache has, and that the hub has.
   [[nodiscard]] std::vector<std::string> files() const;
   [[nodiscard]] std::vector<std::string> files_on_hub();
+  /// The latter, which the cache then remembers.
+  [[nodiscard]] std::vector<std::string> all_files();
   /// Whether the hub is known to have no such file.
   [[nodiscard]] bool lacks(const std::string& name) const;
   /// Whether a file that the hub is known to have has failed to arrive.

@@ -148,7 +148,8 @@ RemoteFile Client::describe(const std::string& name, std::string_view revision) 
 std::vector<std::string> Client::list(std::string_view revision) const {
   http::Request request{.url = endpoint_,
                         .on_response = [](const auto& response) { return response.status == Ok; }};
-  request.url.target += concat("api/models/", repository_, "/revision/", revision);
+  request.url.target += concat(is_data_set(repository_) ? "api/" : "api/models/", repository_,
+                               "/revision/", revision);
   std::string body;
   request.on_data = [&](std::string_view data) {
     return (body += data).size() < limits::kHeaderBytes;

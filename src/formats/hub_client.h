@@ -18,6 +18,17 @@ namespace weft::hub {
 /// Whether the first of these variables that is set says yes, as Hugging Face's tools read it.
 [[nodiscard]] bool is_switched_on(std::initializer_list<const char*> variables);
 
+[[nodiscard]] inline bool is_offline() {
+  return is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+}
+
+/// What goes before "owner/name" in the repository of a data set.
+inline constexpr std::string_view kDataSets = "datasets/";
+
+[[nodiscard]] inline bool is_data_set(std::string_view repository) {
+  return repository.starts_with(kDataSets) && repository.rfind('/') > kDataSets.size();
+}
+
 /// Whether `text` is a hash of `digits` hexadecimal digits.
 [[nodiscard]] bool is_hash(std::string_view text, std::size_t digits);
 

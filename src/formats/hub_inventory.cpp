@@ -56,16 +56,18 @@ CacheEntry entry_of(std::string name, const std::set<Path>& paths) {
 }  // namespace
 
 std::vector<CacheEntry> cache_entries() {
-  constexpr std::string_view kPrefix = "models--";
+  constexpr std::string_view kPrefix = "models/";
   constexpr std::uint64_t kBookkeeping = 4096;
   std::vector<CacheEntry> entries;
   std::error_code error;
   for (const auto& folder : fs::directory_iterator(cache_folder(), error)) {
     std::string name = folder.path().filename().string();
-    if (!name.starts_with(kPrefix)) continue;
-    name.erase(0, kPrefix.size());
-    if (const std::size_t dashes = name.find("--"); dashes != std::string::npos)
-      name.replace(dashes, 2, "/");
+    for (std::size_t at = 0; (at = name.find("--")) != std::string::npos;) name.replace(at, 2, "/");
+    if (name.starts_with(kPrefix)) {
+      name.erase(0, kPrefix.size());
+    } else if (!is_data_set(name)) {
+      continue;
+    }
     CacheEntry rest = entry_of(name, {folder});
     const auto models = gguf_models(folder);
     for (const auto& [file, paths] : models) {
@@ -79,6 +81,10 @@ std::vector<CacheEntry> cache_entries() {
 }
 
 CacheEntry cache_entry(const std::string& model) {
+  if (is_data_set(model) && HubName::parse(model.substr(kDataSets.size())) &&
+      model.find(':') == std::string::npos && is_folder(folder_of(model))) {
+    return entry_of(model, {folder_of(model)});
+  }
   const std::optional<HubName> name = HubName::parse(model);
   const Path root = name ? folder_of(name->repository) : Path();
   if (name && is_folder(root)) {

@@ -27,6 +27,7 @@ inline constexpr std::array kSentenceSettingsFiles = {"sentence_bert_config.json
 inline constexpr std::array kCompanionFiles = {"config.json",
                                                "generation_config.json",
                                                kAdapterConfig,
+                                               kAdapterBaseFile,
                                                "tokenizer.json",
                                                "tokenizer_config.json",
                                                "tokenizer.model",

@@ -6,6 +6,7 @@ target_sources(weft PRIVATE
   drafter.cpp
   generator.cpp
   inference.cpp
+  lockstep.cpp
   pipeline.cpp
   rows.cpp
   run.cpp

@@ -19,9 +19,6 @@ namespace {
 
 /// The most tokens of a prompt whose logits exist at once.
 constexpr std::int64_t kScoredChunk = 64;
-/// A GEMV reads all its rows again for every few columns of the weights. Beyond this many, that
-/// costs more than the weights themselves, and a matrix unit does better with a whole tile.
-constexpr std::int64_t kMostVectorRows = 4;
 constexpr std::int64_t kTileRows = 16;
 
 /// The places of a chunk's arguments.

@@ -12,6 +12,10 @@
 
 namespace weft::inference {
 
+/// A GEMV reads all its rows again for every few columns of the weights. Beyond this many, that
+/// costs more than the weights themselves, and a matrix unit does better with a whole tile.
+inline constexpr std::int64_t kMostVectorRows = 4;
+
 /// The context to use when `asked` is asked for; 0 asks for the default.
 [[nodiscard]] std::int64_t choose_context(const LanguageModel& model, std::int64_t asked);
 [[nodiscard]] Precision choose_precision(const LanguageModel& model,

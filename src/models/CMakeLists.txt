@@ -1,5 +1,7 @@
 target_sources(weft PRIVATE
   adapter.cpp
+  adapter_base.cpp
+  adapter_config.cpp
   adapter_names.cpp
   adapter_stack.cpp
   architecture.cpp
@@ -11,6 +13,8 @@ target_sources(weft PRIVATE
   family.cpp
   file_plan.cpp
   fingerprint.cpp
+  fresh_adapter.cpp
+  gguf_adapter.cpp
   gguf_config.cpp
   gguf_keys.cpp
   host_tensor.cpp
@@ -21,6 +25,8 @@ target_sources(weft PRIVATE
   layers/experts.cpp
   layers/mlp.cpp
   model_file.cpp
+  model_paths.cpp
+  origin.cpp
   placement.cpp
   pooling.cpp
   precision.cpp

@@ -1,266 +1,67 @@
 #include "models/adapter.h"
 
-#include <weft/tokenizer.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
-#include <map>
-#include <set>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
-#include "formats/hub.h"
 #include "formats/json_file.h"
-#include "models/config_file.h"
+#include "formats/model_folder.h"
+#include "models/adapter_config.h"
 #include "models/family.h"
+#include "models/gguf_adapter.h"
 #include "models/layers/experts.h"
-#include "models/limits.h"
-#include "models/preview.h"
 #include "nn/low_rank.h"
 #include "nn/parameter_file.h"
-#include "nn/pattern.h"
 
 namespace weft::models {
 namespace {
-
-/// By this key in an adapter's config, a user puts it on a relative of its base on purpose.
-constexpr std::string_view kAnyBaseKey = "weft_any_base";
-constexpr std::string_view kTokensKey = "trainable_token_indices";
-constexpr std::string_view kExpertsKey = "target_parameters";
-constexpr std::string_view kRanksKey = "rank_pattern";
-constexpr std::string_view kAlphasKey = "alpha_pattern";
-
-/// Settings that may be on or hold a list: those that are read here, and those that matter only to
-/// PEFT's own training and book-keeping.
-constexpr auto kUnderstood = std::to_array<std::string_view>(
-    {"auto_mapping", "eva_config", "exclude_modules", "fan_in_fan_out", "inference_mode",
-     "init_lora_weights", "layers_pattern", "layers_to_transform", "runtime_config",
-     "target_modules", "use_rslora", kAnyBaseKey, kTokensKey});
-
-bool is_on(const Json& setting) {
-  if (setting.is_array()) return !setting.items().empty();
-  return setting.is_object() ? !setting.members().empty() : setting == Json(true);
-}
-
-[[noreturn]] void refuse_setting(const std::string& source, std::string_view key) {
-  fail(ErrorKind::Unsupported, source, " sets \"", key,
-       "\", which Weft does not support; merge the adapter with PEFT's merge_and_unload.");
-}
-
-/// PEFT gains a variant of LoRA every few months, each behind a setting that is off by default.
-void refuse_variants(const Json& json, const std::string& source, bool has_experts) {
-  require_supported(json, source, "peft_type", {"LORA"});
-  require_supported(json, source, "task_type", {"CAUSAL_LM"});
-  require_supported(json, source, "bias", {"none"});
-  // The other ways to start, such as PiSSA, also change the base.
-  require_supported(json, source, "init_lora_weights",
-                    {true, false, "gaussian", "eva", "orthogonal"});
-  for (const Json& setting : json.members()) {
-    if (!is_on(setting) || std::ranges::count(kUnderstood, setting.key()) > 0) continue;
-    const bool is_for_experts =
-        setting.key() == kExpertsKey || setting.key() == kRanksKey || setting.key() == kAlphasKey;
-    if (!has_experts || !is_for_experts) refuse_setting(source, setting.key());
-  }
-}
-
-/// Whether the matrices of its blocks are [in, out].
-bool is_in_out(const ModelConfig& base) { return family_of(base).facts().has_in_out_matrices; }
 
 /// The shapes of A and B for a parameter's layer.
 std::array<Shape, 2> update_shapes(const nn::ParameterSpec& spec, const ModelConfig& base,
                                    const nn::LoraConfig& lora) {
   if (!is_experts(spec)) {
-    return {Shape{lora.rank, spec.shape[is_in_out(base) ? 0 : 1]},
-            Shape{spec.shape[is_in_out(base) ? 1 : 0], lora.rank}};
+    return {Shape{lora.rank, spec.shape[has_row_per_input(spec, base) ? 0 : 1]},
+            Shape{spec.shape[has_row_per_input(spec, base) ? 1 : 0], lora.rank}};
   }
   const std::string layer = adaptable_layer(spec);
   const std::int64_t ranks = spec.shape[0] * nn::for_experts(lora, layer, spec.shape[0]).rank;
   return {Shape{ranks, spec.shape[2]}, Shape{spec.shape[1] * (layer == spec.name ? 1 : 2), ranks}};
 }
 
-/// Takes the experts' own rank and alpha from PEFT's patterns, which may name nothing else.
-void read_expert_ranks(const Json& json, const std::string& source, nn::LoraConfig& config) {
-  config.expert_inputs = config.expert_outputs = {config.rank, config.alpha};
-  for (const std::string_view key : {kRanksKey, kAlphasKey}) {
-    const Json* patterns = json.find(key);
-    if (!patterns) continue;
-    for (const Json& pattern : patterns->members()) {
-      const bool is_input = pattern.key().ends_with("gate_up_proj");
-      if (!is_input && !pattern.key().ends_with(nn::kExpertOutputs)) refuse_setting(source, key);
-      if (pattern.as<double>() <= 0 || pattern.as<double>() > limits::kFactor) {
-        pattern.reject(concat("above 0 and at most ", limits::kFactor));
-      }
-      auto& [rank, alpha] = is_input ? config.expert_inputs : config.expert_outputs;
-      if (key == kRanksKey) rank = pattern.as<std::int32_t>();
-      if (key == kAlphasKey) alpha = pattern.as<double>();
-    }
-  }
+/// The name of the rows that an adapter may have in place of some of this table's.
+std::string token_rows_of(std::string_view table) {
+  return concat(table.substr(0, table.rfind('.') + 1), kTokenRows);
 }
 
-/// Lists the adapted experts, with their rank and alpha.
-void describe_experts(const nn::Parameters& parameters, Json& config) {
-  const std::vector<std::string> adapted = nn::adapted_layers(parameters);
-  std::set<std::string> layers;
-  Json ranks = Json::object();
-  Json alphas = Json::object();
-  for (const nn::Parameter& parameter : parameters.list()) {
-    const std::string layer = adaptable_layer(parameter.spec);
-    if (!is_experts(parameter.spec) || std::ranges::count(adapted, layer) == 0) continue;
-    const nn::LoraConfig own =
-        nn::for_experts(parameters.lora().value(), layer, parameter.spec.shape[0]);
-    const std::string_view kind =
-        layer.ends_with(nn::kExpertInputs) ? nn::kExpertInputs : nn::kExpertOutputs;
-    layers.insert(layer);
-    ranks.set(kind, own.rank);
-    alphas.set(kind, own.alpha);
-  }
-  if (layers.empty()) return;
-  config.add(kExpertsKey, Json::array(layers)).add(kRanksKey, ranks).add(kAlphasKey, alphas);
+std::string embedding_of(const ModelConfig& base) {
+  return std::string(family_of(base).facts().embedding);
 }
 
-/// Adds a parameter to those that the fingerprint samples, if it is a vector that both formats hold
-/// exactly, or a matrix that is adapted.
-void offer(const nn::ParameterSpec& spec, const ModelConfig& base, bool is_adapted,
-           AdaptedModel& model) {
-  if (spec.shape.size() == 2 && is_adapted) model.layers.push_back(adaptable_layer(spec));
-  if (spec.shape.size() == 1 &&
-      family_of(base).placements(base, spec, FileFormat::Gguf)[0].values ==
-          Placement::Values::Same) {
-    model.vectors.push_back(spec.name);
-  }
+bool is_tied_head(std::string_view name, const ModelConfig& base) {
+  return base.tied_head && name == kHeadWeight;
 }
 
-/// The name of the rows that an adapter may have in place of some of this parameter's.
-std::string token_rows_of(const nn::ParameterSpec& spec) {
-  return concat(spec.name.substr(0, spec.name.rfind('.') + 1), kTokenRows);
-}
-
-/// PEFT has one list for the embedding, or a list for each table by the end of its name.
-void read_tokens(const Json& json, const StoredNames& names, nn::LoraConfig& config) {
-  const Json* tokens = json.find(kTokensKey);
-  if (!tokens) return;
-  if (tokens->is_array()) {
-    config.tokens = tokens->as<std::vector<std::int32_t>>();
-    return;
-  }
-  for (const Json& table : tokens->members()) {
-    const bool is_head = table.key() == kHeadScope;
-    // A tied head may be listed, and has no rows of its own.
-    if (is_head && !names.contains(concat(kHeadScope, '.', kTokenRows))) continue;
-    (is_head ? config.head_tokens : config.tokens) = table.as<std::vector<std::int32_t>>();
-  }
-}
-
-Json tokens_json(const nn::Parameters& parameters) {
-  Json tables = Json::object();
-  for (const nn::Parameter& parameter : parameters.list()) {
-    std::string_view name = parameter.spec.name;
-    if (!name.ends_with(kTokenRows)) continue;
-    name.remove_suffix(kTokenRows.size() + 1);
-    tables.add(nn::last_part(name), Json::array(replaced_tokens(parameters.lora().value(), name)));
-  }
-  return tables.members().empty() ? Json() : tables;
-}
-
-/// Whether a parameter's `held_shape` has a row for each input of its layer.
-bool is_held_in_out(const nn::ParameterSpec& spec, const ModelConfig& base) {
-  const bool is_adapters = spec.name.ends_with(nn::kLoraA) || spec.name.ends_with(nn::kLoraB);
-  return spec.shape.size() == 2 && !is_adapters && is_in_out(base) != spec.transposed;
-}
-
-AdaptedModel adapted_model(const nn::Parameters& parameters, const ModelConfig& base) {
-  AdaptedModel model{.scale = parameters.lora().value().scale()};
-  const std::vector<std::string> adapted = nn::adapted_layers(parameters);
-  const std::set<std::string_view> layers(adapted.begin(), adapted.end());
-  // The order of the list depends on how the model is held, and that of the specs does not.
-  for (const nn::ParameterSpec& spec : parameter_specs(base)) {
-    offer(spec, base, layers.contains(adaptable_layer(spec)), model);
-  }
-  model.read = [&](const std::string& name, std::int64_t count) {
-    const nn::Parameter parameter = parameters.at(name);
-    nn::Weight weight = parameter.value();
-    if (parameter.spec.shape.size() == 1) weight = reshape(weight.dense(), {1, -1});
-    if (is_held_in_out(parameter.spec, base)) weight = transpose(weight.dense());
-    const Tensor rows = weight.rows(0, std::min(count, weight.shape()[0])).dense();
-    return Rows{rows.size(1), cast(rows, DType::F32).to_vector<float>()};
-  };
-  return model;
-}
-
-/// The names by which a list of PEFT's targets can mean one of `layers`: their last parts.
-std::set<std::string_view> endings_of(const std::set<std::string>& layers) {
-  std::set<std::string_view> endings;
-  for (std::string_view rest : layers) {
-    for (; !rest.empty(); ascii::take_until(rest, '.')) endings.insert(rest);
-  }
-  return endings;
-}
-
-/// A plain list says which layers must have tensors, and so shows a base of another depth. Beyond
-/// that, with regular expressions or chosen layers, the tensors themselves say it best.
-std::vector<std::string> targets_of(const Json& json, const Safetensors& weights,
-                                    const StoredNames& names) {
-  constexpr std::int64_t kMostPerBlock = 24;
-  require_at_most((kMostPerBlock * limits::kLayers) + 2, weights.tensors().size(), weights.source(),
-                  "tensors in an adapter");
-  std::set<std::string> layers;
-  for (const auto& [name, stored_name] : names) {
-    if (name.ends_with(kTokenRows)) continue;
-    const std::string_view layer = layer_of(name);
-    if (!is_in_block(layer)) {
-      fail(ErrorKind::Unsupported, weights.source(), " has the tensor ", stored_name,
-           ", but Weft adapts only the matrices of a model's blocks; merge the adapter with "
-           "PEFT's merge_and_unload.");
-    }
-    layers.emplace(layer);
-  }
-  if (layers.empty()) refuse_damaged(weights.source(), "it has no tensors");
-
-  const Json* listed = json.find("target_modules");
-  const bool is_plain = listed && listed->is_array() && !json.find("layers_to_transform") &&
-                        !json.find("exclude_modules") &&
-                        std::ranges::none_of(layers, nn::is_experts_layer);
-  std::vector<std::string> targets;
-  if (is_plain) {
-    // PEFT lets a list name layers that the model lacks, and name one twice.
-    std::set<std::string_view> unnamed = endings_of(layers);
-    for (const Json& target : listed->items()) {
-      if (unnamed.erase(target.as<std::string_view>()) > 0) {
-        targets.push_back(target.as<std::string>());
-      }
-    }
-  }
-  if (targets.empty()) targets.assign(layers.begin(), layers.end());
-  return targets;
-}
-
-/// PEFT matches the ends of names. The last parts alone serve, unless they would match more.
-std::set<std::string> peft_targets(const nn::Parameters& parameters) {
-  const std::vector<std::string> adapted = nn::adapted_layers(parameters);
-  std::set<std::string, std::less<>> layers(adapted.begin(), adapted.end());
-  std::erase_if(layers, nn::is_experts_layer);
-  std::set<std::string> ends;
-  for (const std::string& layer : layers) ends.emplace(nn::last_part(layer));
-  for (const nn::Parameter& parameter : parameters.list()) {
-    const std::string layer = adaptable_layer(parameter.spec);
-    if (ends.contains(std::string(nn::last_part(layer))) && !layers.contains(layer)) {
-      return {layers.begin(), layers.end()};
-    }
-  }
-  return ends;
+std::string fingerprint_in(const Safetensors& weights) {
+  const auto found = weights.metadata().find(kFingerprintKey);
+  return found == weights.metadata().end() ? "" : found->second;
 }
 
 }  // namespace
 
+Adapter Adapter::open(const Path& path, const ModelConfig& base) {
+  return is_gguf(path) ? read_gguf_adapter(Gguf::open(path), base) : open(path);
+}
+
 Adapter Adapter::open(const Path& folder) {
   if (!is_adapter(folder)) {
     fail(ErrorKind::Io, folder, " is not a folder with an ", kAdapterConfig,
-         "; name a LoRA in PEFT's format.");
+         "; name a LoRA in PEFT's format, or a GGUF file of one.");
   }
   const Path pickle = folder / "adapter_model.bin";
   if (!is_file(folder / kAdapterWeights) && is_file(pickle)) refuse_pickle(pickle.string());
@@ -268,31 +69,25 @@ Adapter Adapter::open(const Path& folder) {
           folder.string()};
 }
 
-Adapter::Adapter(const Json& config, Safetensors weights, std::string name)
+Adapter::Adapter(const Json& config, const Safetensors& weights, std::string name)
+    : Adapter(config, weights, fingerprint_in(weights), std::move(name)) {}
+
+Adapter::Adapter(const Json& config, TensorFile weights, std::string fingerprint, std::string name)
     : name_(std::move(name)),
       weights_(std::move(weights)),
-      stored_names_(stored_names_of(weights_, config)) {
-  const std::string source = concat("The ", kAdapterConfig, " of ", name_);
-  const bool has_experts = std::ranges::any_of(
-      stored_names_, [](const auto& names) { return nn::is_experts_layer(layer_of(names.first)); });
-  refuse_variants(config, source, has_experts);
-  config_ = {.rank = config.get<std::int32_t>("r"),
-             .alpha = config.get<double>("lora_alpha"),
-             .targets = targets_of(config, weights_, stored_names_),
-             .rank_stabilized = config.get("use_rslora", false),
-             .base = config.get<std::string>(kAdapterBaseKey, "")};
-  targets_.insert(config_.targets.begin(), config_.targets.end());
-  read_tokens(config, stored_names_, config_);
-  if (has_experts) read_expert_ranks(config, source, config_);
-  takes_any_base_ = config.get(kAnyBaseKey, false);
-  if (config_.rank < 1) config.at("r").reject("1 or more");
-  if (config_.alpha <= 0 || config_.alpha > limits::kFactor) {
-    config.at("lora_alpha").reject(concat("above 0 and at most ", limits::kFactor));
-  }
-}
+      fingerprint_(std::move(fingerprint)),
+      stored_names_(stored_names_of(weights_, config)),
+      config_(read_adapter_config(config, weights_, stored_names_,
+                                  concat("The ", kAdapterConfig, " of ", name_))),
+      targets_(config_.targets.begin(), config_.targets.end()),
+      takes_any_base_(config.get(kAnyBaseKey, false)) {}
 
 nn::LoraConfig Adapter::config_for(const ModelConfig& base) const {
   nn::LoraConfig config = config_;
+  config.added_tokens = vocabulary(base) - base.vocabulary;
+  std::erase_if(config.copies, [&](const auto& copy) {
+    return copy_of(copy.first, base) != nn::copy_name(copy.first);
+  });
   if (std::ranges::none_of(parameter_specs(base), is_experts)) return config;
   config.targets.clear();
   for (const auto& [name, stored_name] : stored_names_) {
@@ -313,6 +108,7 @@ const StoredTensor& Adapter::at(std::string_view name) const {
 }
 
 bool Adapter::is_target(std::string_view layer) const {
+  if (nn::trains_whole(config_, layer)) return false;
   if (nn::is_experts_layer(layer)) return targets_.contains(layer);
   for (; !layer.empty(); ascii::take_until(layer, '.')) {
     if (targets_.contains(layer)) return true;
@@ -327,72 +123,55 @@ void Adapter::refuse_misfit(const Parts&... cause) const {
        '.');
 }
 
+std::int64_t Adapter::vocabulary(const ModelConfig& base) const {
+  const StoredTensor* embedding = find(nn::copy_name(embedding_of(base)));
+  return embedding && !embedding->shape.empty() ? embedding->shape[0] : base.vocabulary;
+}
+
+// An embedding that is not trained is loaded over the base's, and so changes a tied head too.
+std::string Adapter::copy_of(const std::string& name, const ModelConfig& base) const {
+  const auto embedding = config_.copies.find(embedding_of(base));
+  const bool follows = is_tied_head(name, base) && !nn::trains_whole(config_, kHeadScope) &&
+                       embedding != config_.copies.end() && !embedding->second.trains;
+  if (follows) return nn::copy_name(embedding->first);
+  return config_.copies.contains(name) ? nn::copy_name(name) : "";
+}
+
 void Adapter::require_fit(const ModelConfig& base) const {
   std::set<std::string> used;
-  for (const nn::ParameterSpec& spec : parameter_specs(base)) {
-    if (const StoredTensor* rows = find(token_rows_of(spec))) {
-      const std::vector<std::int32_t>& ids = replaced_tokens(config_, spec.name);
-      const auto is_token = [&](std::int32_t id) { return id >= 0 && id < spec.shape[0]; };
-      if (!is_token_table(spec.name) || rows->shape != Shape{std::ssize(ids), base.width} ||
-          ids.empty() || !std::ranges::all_of(ids, is_token)) {
+  const auto use = [&](const std::string& name, const Shape& shape) {
+    const StoredTensor* stored = find(name);
+    if (!stored) refuse_misfit("it has no ", name);
+    if (stored->shape != shape)
+      refuse_misfit("its ", stored->name, " is ", stored->shape, ", not ", shape);
+    used.insert(stored->name);
+  };
+  for (nn::ParameterSpec spec : adaptable_specs(base)) {
+    const bool is_table = is_token_table(spec.name);
+    if (is_table) spec.shape[0] = vocabulary(base);
+    if (is_table && spec.shape[0] != base.vocabulary && copy_of(spec.name, base).empty())
+      refuse_misfit("it has ", spec.shape[0], " tokens, and no ", spec.name, " for them");
+    if (config_.copies.contains(spec.name) || names_module(config_.whole, spec.name))
+      use(nn::copy_name(spec.name), spec.shape);
+
+    const std::vector<std::int32_t>& ids = replaced_tokens(config_, spec.name);
+    if (is_table && !is_tied_head(spec.name, base) && !ids.empty()) {
+      if (!std::ranges::all_of(ids, [&](std::int32_t id) { return id >= 0 && id < spec.shape[0]; }))
         refuse_misfit("its ", kTokensKey, " do not match ", spec.name);
-      }
-      used.insert(rows->name);
-    } else if (is_token_table(spec.name) && !replaced_tokens(config_, spec.name).empty()) {
-      refuse_misfit("it has no rows for ", spec.name);
+      use(token_rows_of(spec.name), {std::ssize(ids), base.width});
     }
+
     const std::string layer = adaptable_layer(spec);
     if (!is_target(layer)) continue;
     const auto [a, b] = update_shapes(spec, base, config_);
-    for (const auto& [matrix, shape] : {std::pair{nn::kLoraA, a}, std::pair{nn::kLoraB, b}}) {
-      const StoredTensor* stored = find(concat(layer, '.', matrix));
-      if (!stored) refuse_misfit("it has no ", matrix, " for ", layer);
-      if (stored->shape != shape) {
-        refuse_misfit("its ", matrix, " for ", layer, " is ", stored->shape, ", not ", shape);
-      }
-      used.insert(stored->name);
-    }
+    use(concat(layer, '.', nn::kLoraA), a);
+    use(concat(layer, '.', nn::kLoraB), b);
   }
   for (const auto& [name, stored_name] : stored_names_) {
     if (used.contains(stored_name)) continue;
     const std::string_view layer = layer_of(name);
     refuse_misfit("there is no ", layer.empty() ? stored_name : layer, " to adapt");
   }
-}
-
-void Adapter::require_base(const ModelFile& base) const {
-  require_fit(base.config());
-  AdaptedModel model{.scale = config_.scale()};
-  std::map<std::string, nn::ParameterSpec> specs;
-  for (nn::ParameterSpec& spec : parameter_specs(base.config())) {
-    offer(spec, base.config(), is_target(adaptable_layer(spec)), model);
-    if (is_held_in_out(spec, base.config())) spec.transposed = !spec.transposed;
-    specs.emplace(spec.name, spec);
-  }
-  ThreadPool pool;
-  model.read = [&](const std::string& name, std::int64_t count) {
-    const auto spec = specs.find(name);
-    Rows rows = spec == specs.end() ? Rows{at(name).shape.back(), values_of(name)}
-                                    : Rows{spec->second.held_shape().back(),
-                                           base.read(spec->second, DType::F32, pool).values()};
-    rows.values.resize(std::min(count, rows.count()) * rows.width);
-    return rows;
-  };
-  require_fingerprint(model);
-}
-
-void Adapter::require_base(const nn::Parameters& adapted, const ModelConfig& base) const {
-  require_fingerprint(adapted_model(adapted, base));
-}
-
-void Adapter::require_fingerprint(const AdaptedModel& model) const {
-  const auto recorded = weights_.metadata().find(kFingerprintKey);
-  if (takes_any_base_ || recorded == weights_.metadata().end()) return;
-  const auto cause = mismatch(Json::parse(recorded->second, weights_.source()), model);
-  if (!cause) return;
-  fail(ErrorKind::InvalidFile, "This model is not the base of the adapter in ", name_, ": ", *cause,
-       "; use the model that it was trained on", config_.base.empty() ? "" : ", ", config_.base,
-       ", or set \"", kAnyBaseKey, "\": true in its ", kAdapterConfig, '.');
 }
 
 std::vector<float> Adapter::values_of(std::string_view name) const {
@@ -406,92 +185,113 @@ std::vector<float> Adapter::values_of(std::string_view name) const {
   return values;
 }
 
-Tensor Adapter::read(std::string_view name, const Device& device) const {
+Tensor Adapter::tensor_of(std::string_view name, const Device& device) const {
   return tensor(values_of(name), at(name).shape, device);
 }
 
-bool Adapter::changes(const nn::ParameterSpec& spec) const {
-  return is_target(adaptable_layer(spec)) || find(token_rows_of(spec));
-}
-
-void Adapter::merge(const nn::ParameterSpec& spec, const ModelConfig& base, const Device& device,
-                    std::span<float> values) const {
-  if (is_token_table(spec.name)) {
-    const std::vector<float> rows = values_of(token_rows_of(spec));
-    auto row = rows.begin();
-    for (const std::int32_t id : replaced_tokens(config_, spec.name)) {
-      std::copy_n(row, base.width, values.subspan(id * base.width).begin());
-      row += base.width;
-    }
-    return;
+Tensor Adapter::read(const nn::ParameterSpec& spec, const Device& device) const {
+  const StoredTensor& stored = at(spec.name);
+  const auto copy = config_.copies.find(nn::original_name(spec.name));
+  for (const DType half : {DType::BF16, DType::F16}) {
+    if (copy != config_.copies.end() && !copy->second.trains && stored.holds(half))
+      return from_bytes(stored.read(half), stored.shape, half, device);
   }
-  if (is_experts(spec)) return merge_experts(spec, base, device, values);
-  const std::string layer = adaptable_layer(spec);
-  const Tensor a = read(concat(layer, '.', nn::kLoraA), device) * config_.scale();
-  const Tensor b = read(concat(layer, '.', nn::kLoraB), device);
-  const Tensor update =
-      is_held_in_out(spec, base) ? matmul(transpose(a), transpose(b)) : matmul(b, a);
-  std::ranges::transform(values, update.to_vector<float>(), values.begin(), std::plus());
+  const Tensor values = tensor_of(spec.name, device);
+  return spec.transposed ? transpose(values) : values;
 }
 
-void Adapter::merge_experts(const nn::ParameterSpec& spec, const ModelConfig& base,
-                            const Device& device, std::span<float> values) const {
+std::optional<Update> Adapter::update_of(const nn::ParameterSpec& spec, const ModelConfig& base,
+                                         const Device& device) const {
   const std::string layer = adaptable_layer(spec);
+  if (!is_target(layer)) return std::nullopt;
+  const Tensor a = tensor_of(concat(layer, '.', nn::kLoraA), device);
+  const Tensor b = tensor_of(concat(layer, '.', nn::kLoraB), device);
+  if (!is_experts(spec)) {
+    return Update{reshape(a * config_.scale(), {1, -1, a.size(1)}), reshape(b, {1, b.size(0), -1})};
+  }
   const std::int64_t experts = spec.shape[0];
-  const Tensor a = read(concat(layer, '.', nn::kLoraA), device) *
-                   nn::for_experts(config_, layer, experts).scale();
-  const Tensor b = update_of_experts(spec, base, read(concat(layer, '.', nn::kLoraB), device));
-  const Tensor update = matmul(b, reshape(a, {experts, -1, spec.shape[2]}));
-  std::ranges::transform(values, update.to_vector<float>(), values.begin(), std::plus());
+  const double scale = nn::for_experts(config_, layer, experts).scale();
+  return Update{reshape(a * scale, {experts, -1, a.size(1)}), update_of_experts(spec, base, b)};
 }
 
-void write_adapter(const Path& folder, const nn::Parameters& parameters, const ModelConfig& base) {
-  std::vector<nn::Parameter> matrices;
+ModelConfig Adapter::merged_config(const ModelConfig& base) const {
+  ModelConfig config = base;
+  config.vocabulary = vocabulary(base);
+  const std::string embedding = embedding_of(base);
+  config.tied_head = base.tied_head && !is_target(kHeadScope) &&
+                     !is_target(embedding.substr(0, embedding.rfind('.'))) &&
+                     copy_of(embedding, base) == copy_of(std::string(kHeadWeight), base);
+  return config;
+}
+
+bool Adapter::changes(const nn::ParameterSpec& spec, const ModelConfig& base) const {
+  return is_target(adaptable_layer(spec)) || find(token_rows_of(spec.name)) ||
+         config_.copies.contains(spec.name) || is_tied_head(spec.name, base);
+}
+
+std::vector<float> Adapter::merged(const nn::ParameterSpec& spec, const ModelFile& base,
+                                   const Device& device, ThreadPool& pool) const {
+  const ModelConfig& config = base.config();
+  const nn::ParameterSpec origin = origin_of(spec, config);
+  std::vector<float> values;
+  if (const std::string copy = copy_of(spec.name, config); copy.empty()) {
+    values = base.read(origin, DType::F32, pool).values();
+  } else {
+    const Tensor stored = tensor_of(copy, device);
+    values = (spec.transposed ? transpose(stored) : stored).to_vector<float>();
+  }
+  if (const std::string name = token_rows_of(origin.name); find(name)) {
+    const std::vector<float> rows = values_of(name);
+    auto row = rows.begin();
+    for (const std::int32_t id : replaced_tokens(config_, name)) {
+      std::copy_n(row, config.width, values.begin() + (id * config.width));
+      row += config.width;
+    }
+  }
+  if (const std::optional<Update> update = update_of(spec, config, device)) {
+    const bool is_in_out = !is_experts(spec) && has_row_per_input(spec, config) != spec.transposed;
+    const Tensor sum = is_in_out ? matmul(transpose(update->a, 1, 2), transpose(update->b, 1, 2))
+                                 : matmul(update->b, update->a);
+    std::ranges::transform(values, sum.to_vector<float>(), values.begin(), std::plus());
+  }
+  return values;
+}
+
+nn::ParameterSpec origin_of(nn::ParameterSpec spec, const ModelConfig& base) {
+  if (is_token_table(spec.name)) spec.shape[0] = base.vocabulary;
+  if (is_tied_head(spec.name, base)) spec.name = embedding_of(base);
+  return spec;
+}
+
+void write_adapter(const Path& folder, const nn::Parameters& parameters, const ModelConfig& base,
+                   const std::string& origin) {
+  std::vector<nn::Parameter> own;
   for (nn::Parameter parameter : parameters.list()) {
     std::string& name = parameter.spec.name;
-    if (layer_of(name).empty() && !name.ends_with(kTokenRows)) continue;
+    if (layer_of(name).empty() && !name.ends_with(kTokenRows) && nn::original_name(name).empty())
+      continue;
     name = stored_name_of(name, parameters);
-    matrices.push_back(std::move(parameter));
+    own.push_back(std::move(parameter));
   }
-  nn::write_parameters(folder / kAdapterWeights, matrices, DType::F32,
-                       {{kFingerprintKey, fingerprint_of(adapted_model(parameters, base)).dump()}});
+  nn::write_parameters(folder / kAdapterWeights, own, DType::F32,
+                       {{kFingerprintKey, fingerprint_text(parameters, base)}});
 
-  const nn::LoraConfig& lora = parameters.lora().value();
-  Json config = Json::object({{"peft_type", "LORA"},
-                              {"task_type", "CAUSAL_LM"},
-                              {kAdapterBaseKey, lora.base.empty() ? Json() : Json(lora.base)},
-                              {"r", lora.rank},
-                              {"lora_alpha", lora.alpha},
-                              {"use_rslora", lora.rank_stabilized},
-                              {"target_modules", Json::array(peft_targets(parameters))},
-                              {"fan_in_fan_out", is_in_out(base)},
-                              {"lora_dropout", 0},
-                              {"bias", "none"},
-                              {"inference_mode", true}});
-  describe_experts(parameters, config);
-  if (const Json tokens = tokens_json(parameters); !tokens.is_null())
-    config.add(kTokensKey, tokens);
+  // PEFT cannot open a GGUF file, so it is told the model on the hub, and Weft keeps both names.
+  Json config = adapter_config_json(parameters, base);
+  const std::string& file = parameters.lora().value().base;
+  if (!origin.empty() && (is_gguf(file) || file.find(':') != std::string::npos)) {
+    config.set(kAdapterBaseKey, origin);
+    write_file(folder / kAdapterBaseFile, Json::object({{origin, file}}).dump(2) + '\n');
+  } else {
+    remove_entry(folder / kAdapterBaseFile);
+  }
   write_file(folder / kAdapterConfig, config.dump(2) + '\n');
 }
 
 void remove_adapter(const Path& folder) {
   std::error_code ignored;
-  std::filesystem::remove(folder / kAdapterConfig, ignored);
-  std::filesystem::remove(folder / kAdapterWeights, ignored);
-}
-
-ModelPaths ModelPaths::resolve(const std::string& model, const std::string& adapter) {
-  const Path path = resolve_model(model, {.check = require_runnable});
-  if (adapter.empty())
-    return is_adapter(path) ? ModelPaths{resolve_base(path, {.check = require_runnable}), path}
-                            : ModelPaths{path, {}};
-  require(!is_adapter(path), model, " is an adapter itself, so it takes no other; merge it first ",
-          "with weft convert.");
-  return {path, resolve_model(adapter, {.files = ModelFiles::Adapter})};
-}
-
-const Path& ModelPaths::tokenizer() const {
-  return adapter && Tokenizer::is_in(adapter->string()) ? *adapter : base;
+  for (const char* name : {kAdapterConfig, kAdapterWeights, kAdapterBaseFile})
+    std::filesystem::remove(folder / name, ignored);
 }
 
 }  // namespace weft::models

@@ -32,14 +32,18 @@ AdapterStack::AdapterStack(const LanguageModel& base, std::span<const LanguageMo
   const nn::Parameter& first = base.parameters().list().front();
   for (const LanguageModel& model : adapted) {
     const nn::Parameters& parameters = model.parameters();
-    require(parameters.lora() && !base.parameters().lora() && model.config() == base.config() &&
+    require(parameters.lora() && !base.parameters().lora() &&
                 parameters.at(first.spec.name).variable == first.variable,
             "Each of a generator's adapters must come from its own model's with_adapter.");
     const nn::LoraConfig& own = *parameters.lora();
+    require(own.copies.empty(),
+            "An adapter with whole modules or added tokens cannot share a batch ",
+            "with others; run it alone, or merge it first with weft convert.");
     Member& member = members_.emplace_back(Member{&own, {}});
     for (const nn::Parameter& parameter : parameters.list()) {
       if (inherited.contains(parameter.spec.name)) continue;
-      member.values[parameter.spec.name] = parameter.value().dense();
+      const Tensor held = parameter.value().dense();
+      member.values[parameter.spec.name] = parameter.spec.transposed ? transpose(held) : held;
     }
     add_new(config_.targets, nn::adapted_layers(parameters));
     add_new(config_.tokens, own.tokens);
@@ -61,7 +65,8 @@ Tensor AdapterStack::read(const nn::ParameterSpec& spec) const {
   for (const Member& member : members_) {
     parts.push_back(is_tokens ? token_rows_of(member, spec.name) : matrix_of(member, spec));
   }
-  return reshape(concatenate(parts, is_tokens ? 0 : 1), spec.shape);
+  const Tensor all = reshape(concatenate(parts, is_tokens ? 0 : 1), spec.shape);
+  return spec.transposed ? transpose(all) : all;
 }
 
 /// A as [experts, rank, in], or B as [out, rank, experts]. A dense layer has one expert.

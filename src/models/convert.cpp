@@ -5,14 +5,17 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "formats/hub.h"
 #include "formats/json_file.h"
 #include "formats/model_folder.h"
 #include "models/adapter.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/file_plan.h"
+#include "models/gguf_adapter.h"
 #include "models/gguf_config.h"
 #include "models/model_file.h"
+#include "models/origin.h"
 #include "models/pooling.h"
 #include "models/precision.h"
 #include "models/rounding.h"
@@ -136,8 +139,10 @@ class Conversion {
 
  private:
   [[nodiscard]] Encoding encoding_of(const nn::ParameterSpec& spec) const {
-    const Encoding stored = file_ ? file_->encoding_of(spec) : DType::F16;
-    const bool decodes = adapter_ && (!options_.weights.quantization || adapter_->changes(spec));
+    const Encoding stored =
+        file_ ? file_->encoding_of(origin_of(spec, file_->config())) : DType::F16;
+    const bool decodes =
+        adapter_ && (!options_.weights.quantization || adapter_->changes(spec, file_->config()));
     return chosen_encoding(spec, config_, options_.weights, decodes ? unquantized(stored) : stored);
   }
 
@@ -165,13 +170,13 @@ class Conversion {
   [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
                                 const nn::ColumnOrder& order, const Device& cpu,
                                 ThreadPool& pool) const {
-    const bool merges = adapter_ && adapter_->changes(spec);
+    const bool merges = adapter_ && adapter_->changes(spec, file_->config());
     const bool has_update =
         merges || (file_->has_mark(marks::kMerged) && file_->encoding_of(spec) != encoding);
     if (!has_update) return file_->read(spec, encoding, pool, order);
-    HostTensor tensor = file_->read(spec, DType::F32, pool);
-    std::vector<float> values = tensor.values();
-    if (merges) adapter_->merge(spec, config_, cpu, values);
+    std::vector<float> values = merges ? adapter_->merged(spec, *file_, cpu, pool)
+                                       : file_->read(spec, DType::F32, pool).values();
+    HostTensor tensor(spec.name, DType::F32, spec.held_shape());
     tensor.assign(values);
     tensor.recode(DType::F32, pool, order);
     if (can_round_stochastically(encoding)) {
@@ -190,7 +195,7 @@ class Conversion {
     return [=, this, &pool, done = 0.0, last = std::optional<nn::ParameterSpec>()](
                const nn::ParameterSpec& spec, const Encoding& encoding,
                const nn::ColumnOrder& order) mutable {
-      if (file_ && last) file_->evict(*last);
+      if (file_ && last) file_->evict(origin_of(*last, file_->config()));
       last = spec;
       HostTensor tensor = file_ ? read(spec, encoding, order, cpu, pool)
                                 : HostTensor::random(spec, encoding, seed_, pool);
@@ -255,7 +260,7 @@ void take_tokenizer(const Tokenizer& own, const std::optional<Tokenizer>& base,
 /// the adapter's generation config.
 ModelConfig with_all_ends(ModelConfig config, const ModelPaths& paths) {
   std::vector<std::int32_t> ids;
-  for (const Path& source : {paths.base, *paths.adapter}) {
+  for (const Path& source : {paths.base, paths.tokenizer()}) {
     const std::optional<Tokenizer> tokenizer = tokenizer_in(source);
     if (!tokenizer) continue;
     const text::Definition& definition = tokenizer->definition();
@@ -283,9 +288,9 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
   ConvertOptions chosen = options;
   std::optional<Adapter> adapter;
   if (paths.adapter) {
-    adapter = Adapter::open(*paths.adapter);
+    adapter = Adapter::open(*paths.adapter, config);
     adapter->require_base(file);
-    config = with_all_ends(config, paths);
+    config = with_all_ends(adapter->merged_config(config), paths);
     chosen.weights.adapter.clear();
   }
   Conversion conversion(config, &file, adapter ? &*adapter : nullptr, 0, chosen);
@@ -293,7 +298,11 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
     conversion.write_folder(out, tokenizer_in(paths.tokenizer()), read_pooling(paths.base, config));
   } else if (file.gguf()) {
     GgufMetadata metadata = metadata_of(*file.gguf(), config);
-    if (paths.tokenizer() != paths.base) {
+    if (config.vocabulary != file.config().vocabulary) {
+      metadata.erase(gguf_header_of(config).prefix + "vocab_size");
+      if (const std::optional<Tokenizer> tokenizer = tokenizer_in(paths.tokenizer()))
+        write_gguf_metadata(*tokenizer, config.vocabulary, metadata);
+    } else if (paths.tokenizer() != paths.base) {
       take_tokenizer(tokenizer_in(paths.tokenizer()).value(), tokenizer_in(paths.base),
                      config.vocabulary, metadata);
     }
@@ -303,8 +312,20 @@ void convert(const Path& source, const Path& out, const ConvertOptions& options)
     GgufMetadata metadata = metadata_of(config, tokenizer_in(paths.tokenizer()));
     if (const auto pooling = read_pooling(paths.base, config))
       write_pooling(*pooling, config, metadata);
+    if (!adapter) set_origin(lasting_name(paths.base.string()), metadata);
     conversion.write_gguf(out, metadata);
   }
+}
+
+void convert_adapter(const Path& source, const Path& out, const ModelOptions& options) {
+  const ModelPaths paths = ModelPaths::resolve(source.string(), options.adapter);
+  require(paths.adapter.has_value(), source, " is no adapter; name one, or give it as `adapter`.");
+  require(!options.quantization && options.dtype != DType::F64,
+          "An adapter is written as f32, f16 or bf16; choose one of those as its `type`.");
+  const ModelFile file = ModelFile::open(paths.base);
+  const Adapter adapter = Adapter::open(*paths.adapter, file.config());
+  adapter.require_base(file);
+  write_gguf_adapter(out, adapter, file, options.dtype.value_or(DType::F32));
 }
 
 void write_random(const ModelConfig& config, std::uint64_t seed, const Path& out,

@@ -25,6 +25,9 @@ struct ConvertOptions {
 /// is the `source` or in the options, is merged into its base.
 void convert(const Path& source, const Path& out, const ConvertOptions& options = {});
 
+/// Writes only the adapter, as a GGUF file for llama.cpp. It is in f32 unless the options say.
+void convert_adapter(const Path& source, const Path& out, const ModelOptions& options = {});
+
 /// Writes a model with random weights and no vocabulary.
 void write_random(const ModelConfig& config, std::uint64_t seed, const Path& out,
                   const ConvertOptions& options = {});

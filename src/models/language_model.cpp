@@ -13,8 +13,11 @@
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/file_plan.h"
+#include "models/fresh_adapter.h"
+#include "models/origin.h"
 #include "models/precision.h"
 #include "models/weights.h"
+#include "nn/low_rank.h"
 #include "nn/parameter_file.h"
 
 namespace weft {
@@ -49,6 +52,34 @@ PrecisionScope scope_for(DType dtype) {
   return PrecisionScope(models::precision_for(dtype, PrecisionScope::current()));
 }
 
+/// The normalised stream of the tokens that count, and their targets.
+std::pair<Tensor, Tensor> counted_stream(const LanguageModel& model, const Tensor& ids,
+                                         const Tensor& targets, const LossOptions& options) {
+  require_ids(ids, model.config());
+  require_like_ids(options.sequence_ids, "sequence ids", ids);
+  require_like_ids(options.positions, "positions", ids);
+  const models::Architecture& network = model.architecture();
+  Tensor stream = network.stream(ids, {.dropout = options.dropout,
+                                       .recompute = options.recompute,
+                                       .sequence_ids = options.sequence_ids,
+                                       .packed_positions = options.positions});
+  Tensor wanted = targets;
+  if (const Tensor& counted = options.counted) {
+    require(counted.rank() == 1 && counted.dtype() == DType::I32,
+            "The counted tokens must be i32 [N], not ", counted.dtype(), ' ', counted.shape(), '.');
+    require_like_ids(targets, "targets", ids);
+    stream = take_rows(reshape(stream, {ids.count(), -1}), counted);
+    wanted = where(counted < 0, -1, flatten(take_rows(reshape(targets, {-1, 1}), counted)));
+  }
+  return {network.normalize(stream), wanted};
+}
+
+nn::Dropout adapter_dropout(const LanguageModel& model, const LossOptions& options) {
+  const std::optional<nn::LoraConfig>& lora = model.parameters().lora();
+  return lora && options.adapter_key ? nn::Dropout{lora->dropout, options.adapter_key}
+                                     : nn::Dropout();
+}
+
 }  // namespace
 
 struct LanguageModel::Contents {
@@ -58,13 +89,15 @@ struct LanguageModel::Contents {
   nn::Parameters parameters;
   std::shared_ptr<const models::Architecture> architecture;
   bool for_training = false;
-  std::string name{};  ///< By which `load` finds the base again, if it came from there.
+  std::string name{};    ///< By which `load` finds the base again, if it came from there.
+  std::string origin{};  ///< As `models::origin_in` gives it.
 
   [[nodiscard]] static std::shared_ptr<Contents> loaded(const models::ModelFile& file,
                                                         const Device& device,
                                                         const ModelOptions& options) {
     auto result = std::make_shared<Contents>(*models::load_model(file, device, options).contents_);
     if (result->dtype == DType::F16 && !options.dtype) result->dtype = models::model_dtype(file);
+    if (file.gguf()) result->origin = models::origin_in(file.gguf()->metadata());
     return result;
   }
 
@@ -72,6 +105,7 @@ struct LanguageModel::Contents {
   [[nodiscard]] std::shared_ptr<const Contents> adapted(nn::LoraConfig lora,
                                                         nn::ParameterSource source) const {
     const auto result = std::make_shared<Contents>(*this);
+    result->config.vocabulary += lora.added_tokens;
     result->parameters = parameters.adapted(std::move(lora), std::move(source));
     result->architecture = models::build(config, result->parameters, for_training);
     result->parameters.close();
@@ -82,8 +116,7 @@ struct LanguageModel::Contents {
     adapter.require_fit(config);
     nn::LoraConfig lora = adapter.config_for(config);
     if (!name.empty()) lora.base = name;
-    return adapted(lora,
-                   [&](const nn::ParameterSpec& spec) { return adapter.read(spec.name, device); });
+    return adapted(lora, [&](const nn::ParameterSpec& spec) { return adapter.read(spec, device); });
   }
 
   /// The same for an adapter that has not been checked against the model's file.
@@ -114,7 +147,7 @@ LanguageModel LanguageModel::load(const std::string& source, const Device& devic
   ModelOptions held = options;
   std::optional<models::Adapter> adapter;
   if (paths.adapter) {
-    adapter = models::Adapter::open(*paths.adapter);
+    adapter = models::Adapter::open(*paths.adapter, file.config());
     adapter->require_base(file);  // Before the slow part.
     held.adapter.clear();
     held.for_training = false;
@@ -151,21 +184,14 @@ LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t see
 }
 
 LanguageModel LanguageModel::with_lora(const nn::LoraConfig& config, std::uint64_t seed) const {
-  nn::LoraConfig lora = config;
+  nn::LoraConfig lora = models::with_copies(config, contents_->config);
   lora.base = config.base.empty() ? contents_->name : lasting_name(config.base);
-  require(
-      lora.head_tokens.empty() || !contents_->config.tied_head,
-      "This model's head is tied to its embedding; list the tokens to train as `tokens` alone.");
-  const nn::ParameterSource draw = nn::random_parameters(seed, device());
-  return LanguageModel(contents_->adapted(lora, [&](const nn::ParameterSpec& spec) -> nn::Weight {
-    if (!spec.name.ends_with(models::kTokenRows)) return draw(spec);
-    return models::original_rows(parameters(), lora, spec.name, device());
-  }));
+  return LanguageModel(contents_->adapted(lora, models::fresh_adapter(lora, *this, seed)));
 }
 
 LanguageModel LanguageModel::with_adapter(const std::string& source) const {
   return LanguageModel(contents_->checked_and_adapted(
-      models::Adapter::open(resolve_model(source, {.files = ModelFiles::Adapter}))));
+      models::Adapter::open(resolve_model(source, {.files = ModelFiles::Adapter}), config())));
 }
 
 LanguageModel LanguageModel::with_adapter(std::string_view config,
@@ -184,7 +210,7 @@ LanguageModel LanguageModel::with_all(std::span<const LanguageModel> adapted) co
 void LanguageModel::save(const std::string& folder) const {
   create_folder(folder);
   if (parameters().lora()) {
-    models::write_adapter(folder, parameters(), config());
+    models::write_adapter(folder, parameters(), config(), contents_->origin);
     return;
   }
   // The weights go first: if the disk fills, an earlier model in the folder stays whole.
@@ -225,23 +251,18 @@ Tensor LanguageModel::logits(const Tensor& ids) const {
 
 Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
                            const LossOptions& options) const {
-  require_ids(ids, config());
-  require_like_ids(options.sequence_ids, "sequence ids", ids);
-  require_like_ids(options.positions, "positions", ids);
   const PrecisionScope scope = scope_for(dtype());
-  Tensor stream = architecture().stream(ids, {.dropout = options.dropout,
-                                              .recompute = options.recompute,
-                                              .sequence_ids = options.sequence_ids,
-                                              .packed_positions = options.positions});
-  Tensor wanted = targets;
-  if (const Tensor& counted = options.counted) {
-    require(counted.rank() == 1 && counted.dtype() == DType::I32,
-            "The counted tokens must be i32 [N], not ", counted.dtype(), ' ', counted.shape(), '.');
-    require_like_ids(targets, "targets", ids);
-    stream = take_rows(reshape(stream, {ids.count(), -1}), counted);
-    wanted = where(counted < 0, -1, flatten(take_rows(reshape(targets, {-1, 1}), counted)));
-  }
-  return architecture().classifier().loss(architecture().normalize(stream), wanted);
+  const nn::AdapterDropout dropout(adapter_dropout(*this, options));
+  const auto [stream, wanted] = counted_stream(*this, ids, targets, options);
+  return architecture().classifier().loss(stream, wanted);
+}
+
+Tensor LanguageModel::token_losses(const Tensor& ids, const Tensor& targets,
+                                   const LossOptions& options) const {
+  const PrecisionScope scope = scope_for(dtype());
+  const nn::AdapterDropout dropout(adapter_dropout(*this, options));
+  const auto [stream, wanted] = counted_stream(*this, ids, targets, options);
+  return architecture().classifier().losses(stream, wanted);
 }
 
 Activations LanguageModel::look_inside(const Tensor& ids) const {

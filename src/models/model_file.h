@@ -44,6 +44,9 @@ class ModelFile {
   /// `HostTensor::recode`.
   [[nodiscard]] HostTensor read(const nn::ParameterSpec& spec, const Encoding& encoding,
                                 ThreadPool& pool, std::optional<nn::ColumnOrder> order = {}) const;
+  [[nodiscard]] Placement placement_of(const nn::ParameterSpec& spec) const {
+    return locate(spec).placement;
+  }
   /// Gives back the memory that reading a parameter has taken.
   void evict(const nn::ParameterSpec& spec) const;
 

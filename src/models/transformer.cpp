@@ -27,7 +27,8 @@ Transformer::Transformer(const ModelConfig& config, const nn::Parameters& root, 
     : rotaries_(blueprint.rotaries),
       short_context_(blueprint.short_context),
       embedding_scale_(blueprint.embedding_scale),
-      tokens_(root, "model.embed_tokens", config.vocabulary, config.width, blueprint.logits),
+      tokens_(root, "model.embed_tokens", TokenTable::first_use(config.tied_head),
+              config.vocabulary, config.width, blueprint.logits),
       final_norm_(root.scope(blueprint.final_norm), config.width, config.norm_epsilon,
                   blueprint.norms_add_one) {
   for (const LayerSpec& spec : blueprint.layers) {
@@ -47,7 +48,8 @@ Transformer::Transformer(const ModelConfig& config, const nn::Parameters& root, 
                                                     blueprint.residual_scale, feed_forward, 3)});
   }
   if (!config.tied_head)
-    head_.emplace(root, kHeadScope, config.vocabulary, config.width, blueprint.logits);
+    head_.emplace(root, kHeadScope, TokenTable::Use::Head, config.vocabulary, config.width,
+                  blueprint.logits);
 }
 
 Tensor Transformer::stream(const Tensor& ids, const Pass& pass) const {

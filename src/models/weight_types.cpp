@@ -41,7 +41,7 @@ ModelOptions weights_of_type(std::string_view name) {
       return {.dtype = type.dtype, .quantization = type.quantization};
     choices += concat(choices.empty() ? "" : ", ", type.name);
   }
-  fail(ErrorKind::InvalidArgument, "There is no type \"", name, "\"; --type takes ", choices, '.');
+  fail(ErrorKind::InvalidArgument, "There is no type \"", name, "\"; `type` takes ", choices, '.');
 }
 
 }  // namespace weft::models

@@ -11,6 +11,9 @@ namespace weft::nn {
 namespace {
 
 thread_local const AdapterChoice* ambient_choice = nullptr;
+thread_local Dropout ambient_dropout;
+
+constexpr std::string_view kCopy = ".modules_to_save";
 
 std::string_view without_last_dot(std::string_view scope) {
   return scope.ends_with('.') ? scope.substr(0, scope.size() - 1) : scope;
@@ -21,6 +24,20 @@ std::string_view without_last_dot(std::string_view scope) {
 double LoraConfig::scale() const {
   const auto size = static_cast<double>(rank);
   return (alpha > 0 ? alpha : 2 * size) / (rank_stabilized ? std::sqrt(size) : size);
+}
+
+std::string copy_name(std::string_view parameter) {
+  return std::string(parameter).insert(std::min(parameter.rfind('.'), parameter.size()), kCopy);
+}
+
+std::string original_name(std::string_view copy) {
+  const std::size_t at = copy.find(kCopy);
+  return at == std::string_view::npos ? "" : std::string(copy).erase(at, kCopy.size());
+}
+
+bool trains_whole(const LoraConfig& config, std::string_view layer) {
+  const auto copy = config.copies.find(concat(layer, ".weight"));
+  return copy != config.copies.end() && copy->second.trains;
 }
 
 LoraConfig for_experts(LoraConfig config, std::string_view layer, std::int64_t experts) {
@@ -45,6 +62,7 @@ bool names_layer(std::string_view target, std::string_view layer) {
 }
 
 bool is_target(const LoraConfig& config, std::string_view layer) {
+  if (trains_whole(config, layer)) return false;
   return config.targets.empty() || std::ranges::any_of(config.targets, [&](const auto& target) {
            return names_layer(target, layer);
          });
@@ -68,6 +86,15 @@ AdapterChoice::~AdapterChoice() { ambient_choice = previous_; }
 const Tensor& AdapterChoice::current() {
   require(ambient_choice != nullptr, "A model with several adapters runs only in a generator.");
   return ambient_choice->rows_;
+}
+
+AdapterDropout::AdapterDropout(Dropout dropout)
+    : previous_(std::exchange(ambient_dropout, std::move(dropout))) {}
+
+AdapterDropout::~AdapterDropout() { ambient_dropout = std::move(previous_); }
+
+Tensor AdapterDropout::apply(const Tensor& x, std::uint32_t site) {
+  return ambient_dropout.site(site)(x);
 }
 
 Tensor only_chosen(const Tensor& x, std::int64_t adapters, std::int64_t width, const Tensor& rows) {
@@ -97,6 +124,7 @@ std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
   require(!a[0].block_type && a.back().variable == a[0].variable, "The source of ", a[0].spec.name,
           " must give all of an adapter's matrices in one floating type.");
   update->a_ = a[0].variable;
+  update->site_ = name_hash(a[0].spec.name);
   update->scale_ = config->scale();
   update->stacked_ = config->stacked;
   return update;
@@ -104,7 +132,7 @@ std::shared_ptr<const LowRankUpdate> LowRankUpdate::declare(
 
 // The scale goes on the narrow product, and each sum becomes the epilogue of its wide one.
 void LowRankUpdate::add_to(Tensors& results, const Tensor& x) const {
-  Tensor narrow = Weight(a_.value()).project(x) * scale_;
+  Tensor narrow = Weight(a_.value()).project(AdapterDropout::apply(x, site_)) * scale_;
   const std::int64_t rank = narrow.size(-1) / std::ssize(terms_);
   if (stacked_ > 0) narrow = only_chosen(narrow, stacked_, rank / stacked_);
   const Tensors parts = split(narrow, -1, std::vector(terms_.size(), rank));

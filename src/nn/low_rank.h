@@ -13,6 +13,13 @@ namespace weft::nn {
 inline constexpr std::string_view kLoraA = "lora_A.weight";
 inline constexpr std::string_view kLoraB = "lora_B.weight";
 
+/// The name of an adapter's copy of a parameter, as in PEFT: "norm.modules_to_save.weight".
+[[nodiscard]] std::string copy_name(std::string_view parameter);
+/// The reverse, and nothing for any other name.
+[[nodiscard]] std::string original_name(std::string_view copy);
+/// Whether the adapter trains a copy of this layer, which then needs no A and B.
+[[nodiscard]] bool trains_whole(const LoraConfig& config, std::string_view layer);
+
 /// The layers of a mixture of experts that an adapter may have, as PEFT names them.
 inline constexpr std::string_view kExpertInputs = "experts.gate_up_proj";
 inline constexpr std::string_view kExpertOutputs = "experts.down_proj";
@@ -58,6 +65,21 @@ class AdapterChoice {
 [[nodiscard]] Tensor only_chosen(const Tensor& x, std::int64_t adapters, std::int64_t width,
                                  const Tensor& rows = AdapterChoice::current());
 
+/// While this lives, the adapters in the graphs that this thread builds drop some of their inputs.
+class AdapterDropout {
+ public:
+  explicit AdapterDropout(Dropout dropout);
+  ~AdapterDropout();
+  AdapterDropout(const AdapterDropout&) = delete;
+  AdapterDropout& operator=(const AdapterDropout&) = delete;
+
+  /// The input of the A that has this `site`.
+  [[nodiscard]] static Tensor apply(const Tensor& x, std::uint32_t site);
+
+ private:
+  Dropout previous_;
+};
+
 /// The terms scale · B A x of linear maps of one input. Their As are joined, so x is read once.
 class LowRankUpdate {
  public:
@@ -79,6 +101,7 @@ class LowRankUpdate {
   Variable a_;  ///< [terms · rank, in]
   std::vector<Term> terms_;
   double scale_ = 1;
+  std::uint32_t site_ = 0;
   std::int64_t stacked_ = 0;
 };
 

@@ -14,12 +14,6 @@
 namespace weft::nn {
 namespace {
 
-std::uint32_t name_hash(const std::string& name) {
-  std::uint32_t state = 0;
-  for (const char c : name) state = hash<std::uint32_t>(state, static_cast<unsigned char>(c));
-  return state;
-}
-
 /// A weight without rows stays alone, so that only the first in a variable begins at row 0.
 bool can_join(const Weight& a, const Weight& b) {
   const Shape first = a.shape();
@@ -77,7 +71,8 @@ void require_targets_found(const Parameters& parameters, const LoraConfig& confi
          "\" matches no linear layer; give whole parts of a name such as ",
          example.substr(0, example.rfind('.')), '.');
   }
-  require(!layers.empty(), "LoRA found no layer to adapt; build a Linear in the adapted list.");
+  require(!layers.empty() || !config.copies.empty(),
+          "LoRA found no layer to adapt; build a Linear in the adapted list.");
 }
 
 }  // namespace
@@ -182,10 +177,18 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
       added.push_back(shared_->list.emplace_back(Parameter{std::move(spec), {}}));
     return added;
   }
+  const auto is_copied = [&](const ParameterSpec& spec) {
+    return lora() && lora()->copies.contains(spec.name);
+  };
   if (!specs.empty() && shared_->inherited.contains(specs[0].name)) {
     for (const ParameterSpec& spec : specs) added.push_back(shared_->inherit(spec));
-    return added;
   }
+  if (const auto copied = std::ranges::find_if(specs, is_copied); copied != specs.end()) {
+    require(specs.size() == 1, copied->name, " is held as one matrix with its neighbours, so an ",
+            "adapter cannot have it whole; make it a target of LoRA.");
+    return {add_copy(*copied, lora()->copies.at(copied->name))};
+  }
+  if (!added.empty()) return added;
   std::vector<Weight> values;
   values.reserve(specs.size());
   for (const ParameterSpec& spec : specs) values.push_back(first_value(spec));
@@ -203,6 +206,13 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
   }
   shared_->list.insert(shared_->list.end(), added.begin(), added.end());
   return added;
+}
+
+Parameter Parameters::add_copy(ParameterSpec spec, const LoraConfig::Copy& copy) const {
+  spec.name = copy_name(spec.name);
+  spec.shape = copy.shape;
+  return shared_->list.emplace_back(Parameter{
+      .spec = spec, .variable = Variable(first_value(spec).dense()), .frozen = !copy.trains});
 }
 
 void Parameters::close() const {
@@ -265,6 +275,8 @@ Parameters Parameters::adapted(LoraConfig config, ParameterSource source) const 
             "LoRA's rank for experts must be from 0 to ", kLargestRank,
             " and its alpha 0 or more, not ", rank, " and ", alpha, '.');
   }
+  require(config.dropout >= 0 && config.dropout < 1,
+          "LoRA's dropout must be from 0 to below 1, not ", config.dropout, '.');
   if (config.alpha == 0) config.alpha = 2 * static_cast<double>(config.rank);
   Parameters result(std::move(source));
   result.prefix_ = prefix_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
 
@@ -20,6 +21,12 @@ bool matches(std::string_view pattern, std::string_view name) {
     position += piece.size();
   }
   return true;
+}
+
+std::uint32_t name_hash(std::string_view name) {
+  std::uint32_t state = 0;
+  for (const char c : name) state = hash<std::uint32_t>(state, static_cast<unsigned char>(c));
+  return state;
 }
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view name) {

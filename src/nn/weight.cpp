@@ -1,5 +1,7 @@
 #include <weft/nn.h>
 
+#include "nn/column_order.h"
+
 namespace weft::nn {
 namespace {
 
@@ -13,6 +15,14 @@ Tensor with_runs_transposed(const Tensor& x, std::int64_t rows, std::int64_t col
 
 }  // namespace
 
+Tensor to_order(const Tensor& x, const ColumnOrder& order) {
+  return with_runs_transposed(x, order.groups, -1, order.run);
+}
+
+Tensor from_order(const Tensor& x, const ColumnOrder& order) {
+  return with_runs_transposed(x, -1, order.groups, order.run);
+}
+
 std::optional<BlockType> Weight::block_type() const {
   return quantized_ ? std::optional(quantized_.type()) : std::nullopt;
 }
@@ -22,9 +32,7 @@ Shape Weight::shape() const {
 }
 
 Tensor Weight::dense() const {
-  return quantized_
-             ? with_runs_transposed(dequantize(quantized_), -1, columns_.groups, columns_.run)
-             : dense_;
+  return quantized_ ? from_order(dequantize(quantized_), columns_) : dense_;
 }
 
 Weight Weight::rows(std::int64_t begin, std::int64_t end) const {
@@ -36,12 +44,12 @@ Weight Weight::rows(std::int64_t begin, std::int64_t end) const {
 
 Tensor Weight::project(const Tensor& x, const Tensor& bias) const {
   if (!quantized_) return linear(x, transpose(dense_), bias);
-  return linear(with_runs_transposed(x, columns_.groups, -1, columns_.run), quantized_, bias);
+  return linear(to_order(x, columns_), quantized_, bias);
 }
 
 Tensor Weight::take(const Tensor& ids) const {
   if (!quantized_) return take_rows(dense_, ids);
-  return with_runs_transposed(take_rows(quantized_, ids), -1, columns_.groups, columns_.run);
+  return from_order(take_rows(quantized_, ids), columns_);
 }
 
 }  // namespace weft::nn

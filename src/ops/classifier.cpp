@@ -36,6 +36,42 @@ Tensor columns_of(const Tensor& x, const std::vector<std::int32_t>& columns) {
   return concatenate(parts, 1);
 }
 
+using Rows = ClassifierForm::Rows;
+enum Input : std::uint8_t { X, Weight, Targets, Offsets };
+
+std::size_t narrow_input(const ClassifierForm& form) { return form.columns.empty() ? 3 : 4; }
+
+/// The inputs whose gradients are outputs, in the order of those.
+std::vector<std::size_t> differentiable_inputs(const ClassifierForm& form) {
+  std::vector<std::size_t> inputs{X};
+  if (!form.packing) inputs.push_back(Weight);
+  if (!form.columns.empty()) inputs.push_back(Offsets);
+  if (form.has_low_rank) inputs.insert(inputs.end(), {narrow_input(form), narrow_input(form) + 1});
+  return inputs;
+}
+
+Tensor apply_classifier(const Tensor& x, const Classifier& head, const Tensor& targets, Rows rows) {
+  const Shape& shape = x.shape();
+  require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
+                 "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
+                 graph::types_of({x, head.weight, targets}));
+  const ClassifierForm form{
+      .precision = PrecisionScope::current(),
+      .chunk_bytes = std::min(head.packing ? kMostPackedChunkBytes : kMostChunkBytes,
+                              graph::node_of(x).context->binding_bytes()),
+      .packing = head.packing,
+      .columns = head.offsets.columns,
+      .cap = head.cap,
+      .has_low_rank = static_cast<bool>(head.low_rank.wide),
+      .rows = rows};
+  const Tensor ids = flatten(as_ids(targets, head.weight.size(0), "classifier_loss"));
+  Tensors inputs = in_one_family({as_rows(x), head.weight, ids});
+  if (!form.columns.empty()) inputs.push_back(widen(as_rows(head.offsets.values)));
+  if (form.has_low_rank)
+    inputs.insert(inputs.end(), {widen(as_rows(head.low_rank.narrow)), head.low_rank.wide});
+  return identity(graph::make<ClassifierLoss>(inputs, form));
+}
+
 }  // namespace
 
 Tensor add_to_columns(const Tensor& x, const ColumnOffsets& offsets) {
@@ -60,38 +96,60 @@ Tensor soft_capped(const Tensor& logits, float cap) {
 }
 
 std::string ClassifierLoss::describe() const {
+  const auto& [precision, chunk_bytes, packing, columns, cap, has_low_rank, rows] = form;
   return concat("classifier_loss(", operand_type(precision), ", ",
                 packing ? concat(packing->name, ops::describe(packing->leeway), ", ") : "",
                 chunk_bytes, ", ", Shape(columns.begin(), columns.end()), ", ",
-                graph::exact_text(cap), ")");
+                graph::exact_text(cap), has_low_rank ? ", low rank" : "",
+                rows == Rows::Summed ? "" : (rows == Rows::Apart ? ", apart" : ", weighted"), ")");
 }
 
 Types ClassifierLoss::infer(const Types& inputs) const {
   const Type& x = inputs[0];
   const Type& weight = inputs[1];
-  const bool fits = packing ? packing->width == x.shape[1] && is_floating(x.dtype)
-                            : weight.shape.size() == 2 && weight.shape[1] == x.shape[1] &&
-                                  is_one_family({x.dtype, weight.dtype});
+  const bool fits = form.packing ? form.packing->width == x.shape[1] && is_floating(x.dtype)
+                                 : weight.shape.size() == 2 && weight.shape[1] == x.shape[1] &&
+                                       is_one_family({x.dtype, weight.dtype});
   require_inputs(fits && element_count(weight.shape) > 0 && inputs[2].dtype == DType::I32,
                  "classifier_loss", "floats [R, C], a weight [V, C] with elements, and i32 targets",
                  inputs);
   const DType dtype = widened(x.dtype);
-  Types outputs{{{}, dtype}, {x.shape, dtype}};
-  if (!packing) outputs.push_back({weight.shape, dtype});
-  if (!columns.empty()) outputs.push_back({inputs[3].shape, dtype});
+  Types outputs{{form.rows == Rows::Apart ? Shape{x.shape[0]} : Shape(), dtype}};
+  for (const std::size_t input : differentiable_inputs(form))
+    outputs.push_back({inputs[input].shape, dtype});
   return outputs;
 }
 
-Tensors ClassifierLoss::gradient(const Tensors& /*inputs*/, const Tensors& outputs,
+// The gradient of a row's own input needs only that row's cotangent. That of a weight sums over the
+// rows, so if they are apart it takes a second pass, once all their cotangents are known.
+Tensors ClassifierLoss::gradient(const Tensors& inputs, const Tensors& outputs,
                                  const Tensors& cotangents) const {
   if (!is_first_order(cotangents)) return {};
-  Tensors gradients{cotangents[0] * outputs[1], packing ? Tensor() : cotangents[0] * outputs[2],
-                    Tensor()};
-  if (!columns.empty()) gradients.push_back(cotangents[0] * outputs.back());
+  Tensor of_rows = cotangents[0];
+  Tensor of_weights = cotangents[0];
+  Tensors summed = outputs;
+  if (form.rows == Rows::Apart) {
+    of_rows = reshape(cotangents[0], {-1, 1});
+    // The factors are kept within ±1, so that they cannot take a half out of its range.
+    of_weights = maximum(max(abs(of_rows)), 1e-30);
+    ClassifierForm weighted = form;
+    weighted.rows = Rows::Weighted;
+    Tensors all = inputs;
+    all.push_back(of_rows / of_weights);
+    summed = graph::apply(std::make_shared<ClassifierLoss>(weighted), all);
+  }
+  Tensors gradients(inputs.size());
+  std::size_t output = 1;
+  for (const std::size_t input : differentiable_inputs(form)) {
+    const bool is_weight = input == Weight || input > narrow_input(form);
+    gradients[input] = is_weight ? of_weights * summed[output] : of_rows * outputs[output];
+    ++output;
+  }
   return gradients;
 }
 
 Tensors ClassifierLoss::composite(const Tensors& inputs) const {
+  const auto& [precision, chunk_bytes, packing, columns, cap, has_low_rank, row_form] = form;
   const PrecisionScope own(precision);
   const Tensor x = mixed_operand(inputs[0]);
   const Tensor weight = padded_rows(mixed_operand(inputs[1]));
@@ -106,61 +164,72 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
   const auto chunk = static_cast<std::int64_t>(std::bit_floor(std::max<std::uint64_t>(fitting, 1)));
 
   const auto logits_of = [&](const Tensor& rows) {
-    return packing ? graph::make<PackedMatmul>({rows, weight}, *packing)
-                   : product(rows, transpose(weight));
+    return form.packing ? graph::make<PackedMatmul>({rows, weight}, *form.packing)
+                        : product(rows, transpose(weight));
   };
   const auto gradient_of = [&](const Tensor& slopes) {
-    return packing ? graph::make<PackedMatmulGradient>({slopes, weight}, *packing)
-                   : product(slopes, weight);
+    return form.packing ? graph::make<PackedMatmulGradient>({slopes, weight}, *form.packing)
+                        : product(slopes, weight);
   };
 
   Tensors losses;
   Tensors dx;
   Tensors doffsets;
+  Tensors dnarrow;
   Tensor dweight;
+  Tensor dwide;
+  const Tensor wide =
+      has_low_rank ? padded_rows(mixed_operand(inputs[narrow_input(form) + 1])) : Tensor();
   for (std::int64_t begin = 0; begin < x.size(0); begin += chunk) {
     const std::int64_t end = std::min(begin + chunk, x.size(0));
     const Tensor rows = slice(x, 0, begin, end);
-    Tensor logits = convert(logits_of(rows), logit_type);
+    const Tensor narrow =
+        has_low_rank ? mixed_operand(slice(inputs[narrow_input(form)], 0, begin, end)) : Tensor();
+    Tensor logits = logits_of(rows);
+    if (has_low_rank) logits = logits + product(narrow, transpose(wide));
+    logits = convert(logits, logit_type);
     if (!columns.empty())
-      logits = add_to_columns(logits, {columns, slice(inputs[3], 0, begin, end)});
+      logits = add_to_columns(logits, {columns, slice(inputs[Offsets], 0, begin, end)});
     logits = convert(soft_capped(logits, cap), logit_type);
     const Tensors entropy = graph::apply(std::make_shared<CrossEntropy>(classes, slope_type, scale),
-                                         {logits, slice(inputs[2], 0, begin, end)});
+                                         {logits, slice(inputs[Targets], 0, begin, end)});
     Tensor slopes = entropy[1];
     if (cap > 0) slopes = convert(widen(slopes) * (1 - square(widen(logits) / cap)), slope_type);
     losses.push_back(entropy[0]);
     dx.push_back(gradient_of(slopes) * (1 / scale));
     if (!columns.empty()) doffsets.push_back(columns_of(slopes, columns) * (1 / scale));
-    if (packing) continue;
-    const Tensor share = product(transpose(slopes), rows) * (1 / scale);
-    dweight = dweight ? dweight + share : share;
+    const auto add_share = [&](Tensor& total, Tensor input) {
+      if (form.rows == Rows::Weighted)
+        input = convert(widen(input) * slice(inputs.back(), 0, begin, end), input.dtype());
+      const Tensor share = product(transpose(slopes), input) * (1 / scale);
+      total = total ? total + share : share;
+    };
+    if (!packing) add_share(dweight, rows);
+    if (!has_low_rank) continue;
+    dnarrow.push_back(product(slopes, wide) * (1 / scale));
+    add_share(dwide, narrow);
   }
-  Tensors outputs{sum(concatenate(losses, 0)), concatenate(dx, 0)};
+  const Tensor each = concatenate(losses, 0);
+  Tensors outputs{row_form == Rows::Apart ? each : sum(each), concatenate(dx, 0)};
   if (!packing) outputs.push_back(slice(dweight, 0, 0, classes));
   if (!columns.empty()) outputs.push_back(concatenate(doffsets, 0));
+  if (has_low_rank)
+    outputs.insert(outputs.end(), {concatenate(dnarrow, 0), slice(dwide, 0, 0, classes)});
   return outputs;
 }
 
-Tensor classifier_loss(const Tensor& x, const Tensor& weight, const std::optional<Packing>& packing,
-                       const Tensor& targets, const ColumnOffsets& offsets, float cap) {
-  const Shape& shape = x.shape();
-  require_inputs(!shape.empty() && targets.shape() == Shape(shape.begin(), shape.end() - 1),
-                 "classifier_loss", "x [..., C], a weight [V, C] and targets [...]",
-                 graph::types_of({x, weight, targets}));
-  const std::uint64_t chunk_bytes = std::min(packing ? kMostPackedChunkBytes : kMostChunkBytes,
-                                             graph::node_of(x).context->binding_bytes());
-  const Tensor ids = flatten(as_ids(targets, weight.size(0), "classifier_loss"));
-  Tensors inputs = in_one_family({as_rows(x), weight, ids});
-  if (!offsets.columns.empty()) inputs.push_back(widen(as_rows(offsets.values)));
-  return identity(graph::make<ClassifierLoss>(inputs, PrecisionScope::current(), chunk_bytes,
-                                              packing, offsets.columns, cap));
+Tensor classifier_loss(const Tensor& x, const Classifier& head, const Tensor& targets) {
+  return apply_classifier(x, head, targets, Rows::Summed);
+}
+
+Tensor classifier_losses(const Tensor& x, const Classifier& head, const Tensor& targets) {
+  return reshape(apply_classifier(x, head, targets, Rows::Apart), targets.shape());
 }
 
 }  // namespace ops
 
 Tensor classifier_loss(const Tensor& x, const Tensor& weight, const Tensor& targets) {
-  return ops::classifier_loss(x, weight, std::nullopt, targets);
+  return ops::classifier_loss(x, ops::Classifier{weight}, targets);
 }
 
 }  // namespace weft

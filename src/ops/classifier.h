@@ -21,27 +21,39 @@ struct ColumnOffsets {
 /// cap · tanh(logits / cap), which keeps them within ±cap. A `cap` of 0 is none.
 [[nodiscard]] Tensor soft_capped(const Tensor& logits, float cap);
 
-/// x [R, C], weight [V, C], i32 targets [R] → the summed loss, and its gradients for x and for the
-/// weight, all in f32 or f64. See `weft::classifier_loss`. With a `packing`, the weight is u32 rows
-/// [V, words], and its gradient is no output. With `columns`, a last input [R, columns] is added to
-/// those of the logits, and its gradient is a last output.
+/// A term `narrow` · `wide`ᵀ of the logits, which is how LoRA changes a head.
+struct LowRankLogits {
+  Tensor narrow{};  ///< [..., rank]
+  Tensor wide{};    ///< [V, rank]
+};
+
+/// What the loss of a classifier is made of, besides its tensors.
+struct ClassifierForm {
+  enum class Rows : std::uint8_t {
+    Summed,
+    Apart,     ///< The first output has the loss of each row.
+    Weighted,  ///< A last input [R, 1] weighs the rows in the gradients of the [V, …] inputs.
+  };
+
+  Precision precision = Precision::F32;
+  std::uint64_t chunk_bytes = 0;  ///< The most that the logits of one chunk may take.
+  /// If set, the weight is u32 rows [V, words], and has no gradient.
+  std::optional<Packing> packing{};
+  /// If any, an input [R, columns] is added to these columns of the logits.
+  std::vector<std::int32_t> columns{};
+  float cap = 0;              ///< As in `soft_capped`.
+  bool has_low_rank = false;  ///< Whether the two tensors of `LowRankLogits` follow as inputs.
+  Rows rows = Rows::Summed;
+};
+
+/// x [R, C], weight [V, C], i32 targets [R] and the form's further inputs → the loss, and then its
+/// gradient for each input that has one, all in f32 or f64. See `weft::classifier_loss`.
 ///
 /// No backend has a kernel for it. Its composite takes the gradients from each chunk of logits
 /// while that exists; where they are not needed, they are removed as dead code.
 struct ClassifierLoss final : graph::Op {
-  ClassifierLoss(Precision precision, std::uint64_t chunk_bytes,
-                 std::optional<Packing> packing = {}, std::vector<std::int32_t> columns = {},
-                 float cap = 0)
-      : precision(precision),
-        chunk_bytes(chunk_bytes),
-        packing(std::move(packing)),
-        columns(std::move(columns)),
-        cap(cap) {}
-  Precision precision;
-  std::uint64_t chunk_bytes;  ///< The most that the logits of one chunk may take.
-  std::optional<Packing> packing;
-  std::vector<std::int32_t> columns;
-  float cap;  ///< As in `soft_capped`.
+  explicit ClassifierLoss(ClassifierForm form) : form(std::move(form)) {}
+  ClassifierForm form;
 
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::vector<graph::Type> infer(
@@ -51,10 +63,20 @@ struct ClassifierLoss final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
 
-/// `weft::classifier_loss` with offsets on some logits. With a `packing`, the weight stays
-/// quantised in both passes.
-[[nodiscard]] Tensor classifier_loss(const Tensor& x, const Tensor& weight,
-                                     const std::optional<Packing>& packing, const Tensor& targets,
-                                     const ColumnOffsets& offsets = {}, float cap = 0);
+/// The last layer of a language model, with what an adapter adds to its logits.
+struct Classifier {
+  Tensor weight;
+  std::optional<Packing> packing{};  ///< If set, the weight stays quantised in both passes.
+  ColumnOffsets offsets{};
+  LowRankLogits low_rank{};
+  float cap = 0;
+};
+
+/// As `weft::classifier_loss`.
+[[nodiscard]] Tensor classifier_loss(const Tensor& x, const Classifier& head,
+                                     const Tensor& targets);
+/// The loss of each row instead, in the shape of the targets.
+[[nodiscard]] Tensor classifier_losses(const Tensor& x, const Classifier& head,
+                                       const Tensor& targets);
 
 }  // namespace weft::ops

@@ -50,7 +50,7 @@ Exchange::Exchange(const std::vector<Variable>& parameters, const std::vector<Va
     part_sizes_.push_back(state->part_sizes);
     add_buckets(part_sizes_.size() - 1, places);
   }
-  part_sizes_.push_back({1});
+  part_sizes_.push_back({sums_.back().value().count()});
   add_buckets(flats.size(), {0});
   std::ranges::stable_sort(buckets_, std::greater(), &Bucket::place);
 }

@@ -16,8 +16,8 @@ namespace weft::optim {
 /// the host as soon as it is complete. The host reduces them while the device computes the rest.
 class Exchange {
  public:
-  /// `sums` has a Variable like each of `flats`, which hold the `parameters`, and then a scalar for
-  /// the loss. `differentiate` maps a micro-batch to what it adds to each.
+  /// `sums` has a Variable like each of `flats`, which hold the `parameters`, and then one for the
+  /// loss. `differentiate` maps a micro-batch to what it adds to each.
   Exchange(const std::vector<Variable>& parameters, const std::vector<Variable>& flats,
            std::vector<Variable> sums, AllReduce all_reduce, api::Traces::Function differentiate);
 

@@ -16,7 +16,7 @@ namespace {
 using autograd::zeros_like;
 
 /// A step's report travels as one f32 tensor of these, and the failed step as an i32 beside it.
-enum Figure : std::uint8_t { Loss, GradientNorm, Scale, Applied };
+enum Figure : std::uint8_t { Loss, GradientNorm, Scale, Applied, OwnFigures };
 
 Tensors with_rate(Tensors batch, double rate, const Device& device) {
   batch.push_back(scalar(static_cast<float>(rate), device));
@@ -33,13 +33,15 @@ StepReport PendingStep::report() const {
           .gradient_norm = figures[GradientNorm],
           .loss_scale = figures[Scale],
           .applied = applied,
-          .failed_step = applied ? 0 : results_[1].item<std::int32_t>()};
+          .failed_step = applied ? 0 : results_[1].item<std::int32_t>(),
+          .figures = {figures.begin() + OwnFigures, figures.end()}};
 }
 
 struct TrainingStep::Programs {
   Programs(const std::vector<Variable>& parameters, Loss loss, const TrainingStepOptions& options)
       : loss(std::move(loss)),
         precision(options.precision),
+        figure_count(options.figures),
         optimizer(parameters, options.optimizer, options.clip),
         device(parameters.front().value().device()) {
     if (precision == Precision::Mixed) loss_scale.emplace(device, options.loss_scale);
@@ -49,15 +51,24 @@ struct TrainingStep::Programs {
                      [this](const Tensors& batch) { return differentiate(batch); });
   }
 
-  /// The gradient of each flat Variable, and then the loss. All are scaled.
+  /// The gradient of each flat Variable, and then the loss, all scaled. Any figures follow the
+  /// loss within its tensor.
   [[nodiscard]] Tensors differentiate(const Tensors& batch) const {
     const PrecisionScope scope(precision);
+    Tensor figures;
     const auto scaled_loss = [&] {
-      const Tensor value = cast(loss(batch), DType::F32);
+      Tensor value = cast(loss(batch), DType::F32);
+      if (figure_count > 0) {
+        require(value.shape() == Shape{1 + figure_count}, "With ", figure_count,
+                " figures, the loss function must give ", 1 + figure_count, " values, not ",
+                value.shape(), '.');
+        figures = slice(value, 0, 1, 1 + figure_count);
+        value = reshape(slice(value, 0, 0, 1), {});
+      }
       return loss_scale ? value * loss_scale->value() : value;
     };
     auto [value, results] = value_and_grad(scaled_loss, optimizer.variables());
-    results.push_back(value);
+    results.push_back(figures ? concatenate({reshape(value, {1}), figures}, 0) : value);
     return results;
   }
 
@@ -67,15 +78,18 @@ struct TrainingStep::Programs {
     const Tensor scale = loss_scale ? loss_scale->value() : full({}, 1, DType::F32, device);
     const Optimizer::Update done =
         optimizer.update({results.begin(), results.end() - 1}, rate, loss_scale);
-    Tensors figures{results.back() / scale, done.gradient_norm, scale, done.applied};
+    const Tensor watched = reshape(results.back(), {-1});
+    Tensors figures{slice(watched, 0, 0, 1) / scale, done.gradient_norm, scale, done.applied};
     for (Tensor& figure : figures) figure = reshape(cast(figure, DType::F32), {1});
+    if (figure_count > 0) figures.push_back(slice(watched, 0, 1, 1 + figure_count));
     return {concatenate(figures, 0), done.failed_step};
   }
 
   void make_sums() {
     std::vector<Variable> fresh;
     for (const Variable& flat : optimizer.variables()) fresh.emplace_back(zeros_like(flat.value()));
-    fresh.emplace_back(scalar(0.0F, device));
+    fresh.emplace_back(figure_count > 0 ? zeros({1 + figure_count}, DType::F32, device)
+                                        : scalar(0.0F, device));
     sums = std::move(fresh);
   }
 
@@ -85,6 +99,7 @@ struct TrainingStep::Programs {
 
   Loss loss;
   Precision precision;
+  std::int64_t figure_count;
   Optimizer optimizer;
   Device device;
   std::optional<LossScale> loss_scale;

@@ -1,38 +1,22 @@
 target_sources(weft PRIVATE
-  batch.cpp
-  chart.cpp
   checkpoint.cpp
-  corpus.cpp
-  data_files.cpp
-  data_tokenizer.cpp
-  documents.cpp
-  example_dataset.cpp
-  examples.cpp
+  comparison.cpp
   follower.cpp
   history.cpp
-  json_values.cpp
   leader.cpp
   learner.cpp
-  numbers.cpp
   outline.cpp
-  packing.cpp
   plan.cpp
+  preference.cpp
+  process_group.cpp
   recipes.cpp
-  record_fields.cpp
-  records.cpp
-  reply_text.cpp
-  report.cpp
   run_folder.cpp
-  saved_text.cpp
+  run_report.cpp
   settings.cpp
   state_layout.cpp
   stepper.cpp
-  stream_dataset.cpp
-  team.cpp
-  token_cache.cpp
-  token_stream.cpp
-  trainee.cpp
+  taught_tokens.cpp
+  trained_model.cpp
   trainer.cpp
   verdict.cpp
-  windows.cpp
 )

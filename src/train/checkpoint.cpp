@@ -2,6 +2,7 @@
 
 #include <weft/version.h>
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -10,7 +11,7 @@
 #include "ops/variable_reader.h"
 #include "train/history.h"
 #include "train/settings.h"
-#include "train/trainee.h"
+#include "train/trained_model.h"
 
 namespace weft::train {
 namespace {
@@ -48,6 +49,7 @@ RunRecord record_from_json(const Json& json, const std::string& source) {
 
 Json progress_json(const Progress& progress) {
   return Json::object({{"step", progress.step},
+                       {"tokens", progress.tokens},
                        {"seconds", progress.seconds},
                        {"loss", progress.loss ? Json(*progress.loss) : Json()},
                        {"skipped_steps", progress.skipped_steps},
@@ -58,12 +60,17 @@ Json progress_json(const Progress& progress) {
                        {"tuning", progress.tuning}});
 }
 
-Progress progress_from_json(const Json& json, std::int64_t steps) {
+Progress progress_from_json(const Json& json, const RunSettings& settings) {
+  const std::int64_t steps = settings.steps;
   Progress progress{.step = number_up_to(json, "step", steps),
                     .seconds = number_up_to<double>(json, "seconds", kLatestTime),
                     .evaluations_since_best = number_up_to(json, "evaluations_since_best", steps),
                     .tuning = json.get<std::string>("tuning")};
   if (const Json* loss = json.find("loss")) progress.loss = loss->as<double>();
+  constexpr std::int64_t kMostTokens = std::int64_t{1} << 60;
+  const std::int64_t step_tokens = std::min(settings.batch * settings.context, kMostTokens / steps);
+  progress.tokens =
+      json.find("tokens") ? number_up_to(json, "tokens", kMostTokens) : progress.step * step_tokens;
   if (json.find("skipped_steps")) {
     progress.skipped_steps = number_up_to(json, "skipped_steps", progress.step);
   }
@@ -87,7 +94,7 @@ std::span<Byte> bytes_of(const SavedVariable::Part& part, DType dtype, std::span
 
 Json RunRecord::to_json() const {
   return Json::object(
-      {{"settings", train::to_json(settings)},
+      {{"settings", train::to_json(as_given(settings))},
        {"device", Json::object({{"id", device_id}, {"name", device_name}, {"ranks", ranks}})},
        {"folder", folder},
        {"began", began},
@@ -156,8 +163,8 @@ Checkpoint::Checkpoint(const Path& path) : file_(Safetensors::open(path)) {
 
 void Checkpoint::read_header(const Json& header) {
   record_ = record_from_json(header, file_.source());
-  const TrainSettings& settings = record_.settings;
-  progress_ = progress_from_json(header.at("progress"), *settings.steps);
+  const RunSettings& settings = record_.settings;
+  progress_ = progress_from_json(header.at("progress"), settings);
   require(settings.model || !settings.lora, "its adapter has no base; start a new run.");
 
   // Without a base to check it against, the config alone decides what is allocated.

@@ -10,6 +10,7 @@
 
 #include "formats/json.h"
 #include "formats/safetensors.h"
+#include "train/run_settings.h"
 #include "train/state_layout.h"
 
 namespace weft::train {
@@ -27,7 +28,7 @@ struct Hashes {
 
 /// What a run is. `run.json` shows it.
 struct RunRecord {
-  TrainSettings settings;
+  RunSettings settings;
   ModelConfig config;
   Hashes hashes;
   std::string folder;  ///< Where the run lay, by which it finds inputs that have moved with it.
@@ -35,7 +36,7 @@ struct RunRecord {
   std::string device_name;
   int ranks = 1;
   std::time_t began = 0;  ///< A chat template that writes the date must write the same on resuming.
-  bool takes_all_text = false;  ///< As `Reading::takes_all`.
+  bool takes_all_text = false;  ///< As `data::Reading::takes_all`.
 
   [[nodiscard]] Json to_json() const;
 };
@@ -46,6 +47,7 @@ struct Progress {
   double seconds = 0;
   std::optional<double> loss;
   std::optional<double> first_loss;  ///< That of step 1, which `History` supplies on resuming.
+  std::int64_t tokens = 0;
   std::int64_t skipped_steps = 0;
   std::optional<Evaluation> base;  ///< Of the model that is fine-tuned, before the first step.
   std::optional<Evaluation> evaluation;

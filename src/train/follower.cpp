@@ -8,30 +8,32 @@ namespace weft::train {
 namespace {
 
 /// Only once the first rank has locked the folder, and has filled the caches that all may share.
-Plan plan_after_leader(const Team& team, const TrainOptions& options, const Device& device) {
-  team.meet();
+Plan plan_after_leader(const ProcessGroup& group, const TrainOptions& options,
+                       const Device& device) {
+  group.meet();
   return make_plan(options, device);
 }
 
 class Follower final : public Role {
  public:
   Follower(const Device& device, const TrainOptions& options)
-      : team_(options.ranks), plan_(plan_after_leader(team_, options, device)) {
-    status_.steps = *plan_.settings().steps;
+      : group_(options.ranks), plan_(plan_after_leader(group_, options, device)) {
+    status_.steps = plan_.settings().steps;
     if (plan_.checkpoint) {
       status_.step = plan_.checkpoint->progress().step;
       if (plan_.checkpoint->record().device_name == device.info().name) {
         device.pin_tuning(plan_.checkpoint->progress().tuning);
       }
     }
-    learner_.emplace(plan_, fit_of(plan_.settings()), device, team_);
-    require_agreement(team_, plan_);
+    learner_.emplace(plan_, fit_of(plan_.settings()), device, group_);
+    require_agreement(group_, plan_);
+    learner_->prepare(plan_, {});
     plan_.checkpoint.reset();
   }
 
   bool step() override {
     while (!status_.end) {
-      const Team::Message message = team_.exchange({.cancel = cancelled_});
+      const ProcessGroup::Message message = group_.exchange({.cancel = cancelled_});
       switch (message.order) {
         case Order::Step: take_step(); return true;
         case Order::Evaluate: static_cast<void>(learner_->evaluate(status_.step)); break;
@@ -48,11 +50,11 @@ class Follower final : public Role {
   /// Its report is the same as the leader's, who acts on it.
   void take_step() {
     const std::int64_t step = ++status_.step;
-    const Batch batch = plan_.data.batch(step, *plan_.settings().batch);
+    const data::Batch batch = plan_.data.batch(step, plan_.settings().batch);
     learner_->stepper().start(batch, step, plan_.schedule().at(step));
   }
 
-  Team team_;
+  ProcessGroup group_;
   Plan plan_;
   std::optional<Learner> learner_;
   std::atomic<bool> cancelled_ = false;

@@ -7,8 +7,9 @@
 #include <functional>
 #include <limits>
 
+#include "base/fail.h"
+#include "formats/run_layout.h"
 #include "train/checkpoint.h"
-#include "train/run_layout.h"
 
 namespace weft::train {
 namespace {
@@ -37,6 +38,18 @@ std::size_t read_lines(const Path& path,
   return kept;
 }
 
+void add_rewards(const std::optional<Rewards>& rewards, std::string_view prefix, Json& line) {
+  if (!rewards) return;
+  line.add(concat(prefix, "reward_margin"), rewards->margin);
+  line.add(concat(prefix, "reward_accuracy"), rewards->accuracy);
+}
+
+std::optional<Rewards> rewards_in(const Json& line, std::string_view prefix) {
+  const Json* margin = line.find(concat(prefix, "reward_margin"));
+  if (!margin) return std::nullopt;
+  return Rewards{margin->as<double>(), line.get(concat(prefix, "reward_accuracy"), 0.0)};
+}
+
 StepRecord step_from_json(const Json& json) {
   return {.step = json.get<std::int64_t>("step"),
           .loss = json.get("loss", kNotANumber),
@@ -44,7 +57,8 @@ StepRecord step_from_json(const Json& json) {
           .gradient_norm = json.get("grad_norm", kNotANumber),
           .tokens = json.get<std::int64_t>("tokens"),
           .seconds = json.get<double>("seconds"),
-          .skipped = json.get("skipped", false)};
+          .skipped = json.get("skipped", false),
+          .rewards = rewards_in(json, "")};
 }
 
 }  // namespace
@@ -74,6 +88,7 @@ void History::add(const StepRecord& record) {
                             {"grad_norm", record.gradient_norm},
                             {"tokens", record.tokens},
                             {"seconds", std::round(record.seconds * 1e6) / 1e6}});
+  add_rewards(record.rewards, "", line);
   if (record.loss_scale) line.add("loss_scale", *record.loss_scale);
   if (record.skipped) line.add("skipped", true);
   metrics_file_.write(line.dump() + '\n');
@@ -106,9 +121,11 @@ void History::complete(Progress& progress) const {
 
 Json to_json(const Evaluation& evaluation) {
   const std::optional<double>& bits = evaluation.bits_per_byte;
-  return Json::object({{"step", evaluation.step},
-                       {"val_loss", evaluation.loss},
-                       {"val_bits_per_byte", bits ? Json(*bits) : Json()}});
+  Json json = Json::object({{"step", evaluation.step},
+                            {"val_loss", evaluation.loss},
+                            {"val_bits_per_byte", bits ? Json(*bits) : Json()}});
+  add_rewards(evaluation.rewards, "val_", json);
+  return json;
 }
 
 Evaluation evaluation_from_json(const Json& json) {
@@ -116,6 +133,7 @@ Evaluation evaluation_from_json(const Json& json) {
   if (const Json* bits = json.find("val_bits_per_byte")) {
     evaluation.bits_per_byte = bits->as<double>();
   }
+  evaluation.rewards = rewards_in(json, "val_");
   return evaluation;
 }
 

@@ -22,6 +22,7 @@ struct StepRecord {
   double seconds = 0;
   std::optional<float> loss_scale{};  ///< In mixed precision.
   bool skipped = false;
+  std::optional<Rewards> rewards{};
 };
 
 /// The steps, evaluations and samples of a run, in memory and in `metrics.jsonl` and

@@ -5,15 +5,16 @@
 #include <deque>
 #include <utility>
 
+#include "data/listener.h"
+#include "formats/run_layout.h"
+#include "report/numbers.h"
+#include "train/comparison.h"
 #include "train/history.h"
 #include "train/learner.h"
-#include "train/listener.h"
-#include "train/numbers.h"
 #include "train/outline.h"
-#include "train/report.h"
 #include "train/role.h"
 #include "train/run_folder.h"
-#include "train/run_layout.h"
+#include "train/run_report.h"
 #include "train/settings.h"
 #include "train/verdict.h"
 
@@ -38,6 +39,7 @@ class Stopwatch {
 struct StartedStep {
   std::int64_t step;
   double rate;
+  std::int64_t tokens;
   optim::PendingStep pending;
 };
 
@@ -45,7 +47,7 @@ class Leader final : public Role {
  public:
   Leader(const Device& device, const TrainOptions& options)
       : device_(device),
-        team_(options.ranks),
+        group_(options.ranks),
         listener_{options.notice, options.progress},
         folder_(options),
         plan_(make_plan(options, device)),
@@ -54,14 +56,15 @@ class Leader final : public Role {
         started_(progress_.step),
         saved_(progress_.step),
         earlier_seconds_(progress_.seconds),
-        may_refit_(team_.size() == 1 && (!settings().micro_batch ||
-                                         (progress_.step == 0 && !options.settings.micro_batch))) {
-    team_.meet();
+        may_refit_(group_.size() == 1 && (!settings().micro_batch ||
+                                          (progress_.step == 0 && !options.settings.micro_batch))) {
+    group_.meet();
     if (plan_.stays_on_device()) device.pin_tuning(progress_.tuning);
     build(fit_of(settings()));
-    require_agreement(team_, plan_);
+    require_agreement(group_, plan_);
     listener_.notice(outline_of(plan_, *learner_).text());
-    if (team_.size() > 1) listener_.notice("Each batch is shared among ", team_.size(), " ranks");
+    if (group_.size() > 1) listener_.notice("Each batch is shared among ", group_.size(), " ranks");
+    learner_->prepare(plan_, listener_);
     plan_.checkpoint ? resume() : begin(options);
     publish();
   }
@@ -82,13 +85,12 @@ class Leader final : public Role {
   [[nodiscard]] const TrainStatus& status() const override { return status_; }
 
  private:
-  [[nodiscard]] const TrainSettings& settings() const { return plan_.settings(); }
-  [[nodiscard]] std::int64_t step_tokens() const { return *settings().batch * *settings().context; }
+  [[nodiscard]] const RunSettings& settings() const { return plan_.settings(); }
   [[nodiscard]] bool has_result() const { return train::has_result(plan_.record, progress_); }
 
   void build(const Fit& fit) {
     learner_.reset();
-    learner_ = std::make_unique<Learner>(plan_, fit, device_, team_);
+    learner_ = std::make_unique<Learner>(plan_, fit, device_, group_);
     const Fit& chosen = learner_->stepper().fit();
     plan_.record.settings.micro_batch = chosen.micro_batch;
     plan_.record.settings.recompute = chosen.recompute;
@@ -125,11 +127,11 @@ class Leader final : public Role {
     const RunRecord& saved = plan_.checkpoint->record();
     std::vector<std::string> changes = differences(saved.settings, settings());
     if (!plan_.stays_on_device()) {
-      changes.push_back(concat("--device ", saved.device_id, " (", saved.device_name, ") → ",
+      changes.push_back(concat("`device` ", saved.device_id, " (", saved.device_name, ") → ",
                                plan_.record.device_id, " (", plan_.record.device_name, ")"));
     }
-    if (saved.ranks != team_.size())
-      changes.push_back(concat("ranks ", saved.ranks, " → ", team_.size()));
+    if (saved.ranks != group_.size())
+      changes.push_back(concat("ranks ", saved.ranks, " → ", group_.size()));
     listener_.notice("Resuming after step ", progress_.step);
     if (folder_.is_waiting()) {
       listener_.notice("This is the run that is to replace the one in ", folder_.out(),
@@ -140,9 +142,9 @@ class Leader final : public Role {
   }
 
   [[nodiscard]] std::optional<TrainEnd> reason_to_end() const {
-    const std::int64_t patience = *settings().early_stop;
-    const double limit = *settings().time_limit;
-    if (started_ >= *settings().steps) return TrainEnd::Completed;
+    const std::int64_t patience = settings().early_stop;
+    const double limit = settings().time_limit;
+    if (started_ >= settings().steps) return TrainEnd::Completed;
     if (patience > 0 && progress_.evaluations_since_best >= patience) return TrainEnd::EarlyStop;
     if (cancelled_) return TrainEnd::Cancelled;
     if (limit > 0 && started_ >= first_step_ && since_start_.seconds() >= limit) {
@@ -158,9 +160,9 @@ class Leader final : public Role {
       start_step();
       collect(learner_->stepper().steps_in_flight());
     }
-    if (is_due(started_, *settings().eval_every)) evaluate();
-    if (is_due(started_, *settings().sample_every)) sample();
-    if (is_due(started_, *settings().save_every) || since_save_.seconds() >= kSecondsBetweenSaves) {
+    if (is_due(started_, settings().eval_every)) evaluate();
+    if (is_due(started_, settings().sample_every)) sample();
+    if (is_due(started_, settings().save_every) || since_save_.seconds() >= kSecondsBetweenSaves) {
       save();
     }
   }
@@ -185,23 +187,25 @@ class Leader final : public Role {
 
   void refit(const Error& error) {
     const std::optional<Fit> fit =
-        tighter_fit(learner_->stepper().fit(), *settings().batch, *settings().context);
+        tighter_fit(learner_->stepper().fit(), settings().batch,
+                    sequences_per_row(plan_.data.validation.layout) * settings().context);
     if (!fit) throw error;
     if (!may_refit_) {
       fail(ErrorKind::OutOfMemory, "A micro-batch of ", *settings().micro_batch, " needs ",
            bytes_text(learner_->stepper().needed_bytes()), ", which ", plan_.record.device_id,
-           " cannot give; run again with ", folder_.has_checkpoint() ? "--resume and " : "",
-           "a smaller --micro-batch, or --recompute.");
+           " cannot give; run again with ", folder_.has_checkpoint() ? "`resume` and " : "",
+           "a smaller `micro_batch`, or `recompute`.");
     }
     listener_.notice("Out of memory; trying micro-batches of ", fit->micro_batch,
                      fit->recompute ? " with recomputation" : "");
     in_flight_.clear();
     started_ = progress_.step;
     build(*fit);
+    learner_->prepare(plan_, listener_);
   }
 
   void give(Order order, TrainEnd end = {}) {
-    if (team_.exchange({order, end}).cancel) cancelled_ = true;
+    if (group_.exchange({order, end}).cancel) cancelled_ = true;
   }
 
   [[nodiscard]] Evaluation evaluate_together(std::int64_t step) {
@@ -214,24 +218,28 @@ class Leader final : public Role {
     const double rate = plan_.schedule().at(step);
     if (in_flight_.empty()) since_last_step_ = {};
     give(Order::Step);
-    const Batch batch = plan_.data.batch(step, *settings().batch);
-    in_flight_.push_back({step, rate, learner_->stepper().start(batch, step, rate)});
+    const data::Batch batch = plan_.data.batch(step, settings().batch);
+    in_flight_.push_back(
+        {step, rate, batch.token_count(), learner_->stepper().start(batch, step, rate)});
     started_ = step;
   }
 
   /// Waits for the started steps, but for the last `unread`.
   void collect(std::size_t unread) {
     for (; in_flight_.size() > unread; in_flight_.pop_front()) {
-      const auto& [step, rate, pending] = in_flight_.front();
+      const auto& [step, rate, tokens, pending] = in_flight_.front();
       const optim::StepReport report = pending.report();
       if (report.failed_step != 0) stop_diverged("The gradient of step ", step);
-      time_step(step);
+      time_step(step, tokens);
+      progress_.tokens += tokens;
       progress_.step = step;
       progress_.loss = report.loss;
       if (step == 1) progress_.first_loss = report.loss;
       progress_.seconds = earlier_seconds_ + since_start_.seconds();
       StepRecord record{
-          step, report.loss, rate, report.gradient_norm, step * step_tokens(), progress_.seconds};
+          step, report.loss, rate, report.gradient_norm, progress_.tokens, progress_.seconds};
+      if (!report.figures.empty()) record.rewards = {report.figures[0], report.figures[1]};
+      status_.rewards = record.rewards;
       if (settings().precision == Precision::Mixed) record.loss_scale = report.loss_scale;
       record.skipped = !report.applied;
       if (record.skipped) ++progress_.skipped_steps;
@@ -239,21 +247,23 @@ class Leader final : public Role {
     }
   }
 
-  /// Keeps a moving mean of a step's time, which leaves out the first step and its compiling.
-  void time_step(std::int64_t step) {
+  /// Keeps a moving mean of a step's time and tokens, which leaves out the first step and its
+  /// compiling.
+  void time_step(std::int64_t step, std::int64_t tokens) {
     const double seconds = std::exchange(since_last_step_, {}).seconds();
     const auto count = static_cast<double>(std::clamp<std::int64_t>(step - first_step_, 1, 50));
     step_seconds_ += (seconds - step_seconds_) / count;
+    step_tokens_ += (static_cast<double>(tokens) - step_tokens_) / count;
   }
 
   [[noreturn]] void stop_diverged(std::string_view what, std::int64_t step) {
     write_report();
     const bool can_resume = folder_.has_checkpoint();
     fail(ErrorKind::Numeric, what, step, " is not finite, so training stopped and ",
-         can_resume ? concat("kept the checkpoint of step ", saved_, "; go on with --resume and")
+         can_resume ? concat("kept the checkpoint of step ", saved_, "; go on with `resume` and")
                     : concat("left ", folder_.out(), " as it was; train again with"),
-         " a lower --lr or a longer --warmup",
-         settings().precision == Precision::F32 ? "." : ", or --precision f32.");
+         " a lower `lr` or a longer `warmup`",
+         settings().precision == Precision::F32 ? "." : ", or `precision` f32.");
   }
 
   [[noreturn]] void fail_without_result() const {
@@ -271,7 +281,7 @@ class Leader final : public Role {
     if (!std::isfinite(evaluation.loss)) return;
     history_->add(evaluation);
     progress_.base = evaluation;
-    listener_.notice("Validation loss before training: ", rounded_text(evaluation.loss, 5));
+    listener_.notice("Validation loss before training: ", report::rounded_text(evaluation.loss, 5));
   }
 
   void evaluate() {
@@ -303,7 +313,7 @@ class Leader final : public Role {
       if (error.kind() != ErrorKind::OutOfMemory) throw;
       save();
       fail(ErrorKind::OutOfMemory, plan_.record.device_id, " has no memory left to evaluate step ",
-           started_, ", which is saved; go on with --resume and a smaller --micro-batch.");
+           started_, ", which is saved; go on with `resume` and a smaller `micro_batch`.");
     }
   }
 
@@ -311,7 +321,7 @@ class Leader final : public Role {
     collect(0);
     const bool is_done =
         !history_->samples().empty() && history_->samples().back().step == started_;
-    if (is_done || !learner_->can_sample() || *settings().sample_every == 0) return;
+    if (is_done || !learner_->can_sample() || settings().sample_every == 0) return;
     std::optional<TrainSample> sample;
     try {
       sample = learner_->sample(started_);
@@ -365,7 +375,7 @@ class Leader final : public Role {
 
   void write_report() const {
     write_file(folder_.path() / kReportFile,
-               report_html(folder_.out(), plan_.record, progress_, *history_));
+               html_of(report_of(folder_.out(), plan_.record, progress_, *history_, comparison_)));
   }
 
   void finish(TrainEnd end) {
@@ -373,14 +383,37 @@ class Leader final : public Role {
     save();
     if (end != TrainEnd::Cancelled) sample();
     give(Order::End, end);
+    if (end != TrainEnd::Cancelled && has_result() && can_compare(plan_)) compare_with_base();
     status_.end = end;
+  }
+
+  /// The run is saved by now, so a failure or a cancellation costs only this part of the report.
+  void compare_with_base() {
+    struct Cancelled : std::exception {};
+    learner_.reset();
+    const auto go_on = [this](std::string_view work, double done) {
+      if (cancelled_) throw Cancelled();
+      if (listener_.on_progress) listener_.on_progress(work, done);
+    };
+    try {
+      comparison_ = compare(plan_, folder_.path(), device_, {listener_.on_notice, go_on});
+    } catch (const Cancelled&) {
+      return;
+    } catch (const Error& error) {
+      listener_.notice("The report has no replies to the held-out prompts: ", error.what());
+      return;
+    }
+    if (!comparison_->warning.empty()) listener_.notice(comparison_->warning);
+    status_.exact_match = comparison_->exact_match;
+    status_.base_exact_match = comparison_->base_exact_match;
+    write_report();
   }
 
   void publish() {
     status_.step = progress_.step;
-    status_.steps = *settings().steps;
+    status_.steps = settings().steps;
     status_.loss = progress_.loss;
-    status_.tokens = progress_.step * step_tokens();
+    status_.tokens = progress_.tokens;
     status_.seconds = progress_.seconds;
     status_.evaluation = progress_.evaluation;
     status_.best = has_result() ? progress_.best : std::nullopt;
@@ -389,11 +422,11 @@ class Leader final : public Role {
     if (!history_->samples().empty()) status_.sample = history_->samples().back();
     if (progress_.step < first_step_) return;
 
-    status_.tokens_per_second = static_cast<double>(step_tokens()) / step_seconds_;
+    status_.tokens_per_second = step_tokens_ / step_seconds_;
     const auto timed = static_cast<double>(progress_.step - first_step_);
     const double pace = timed > 0 ? since_first_step_.seconds() / timed : step_seconds_;
     status_.seconds_left = pace * static_cast<double>(status_.steps - status_.step);
-    if (const double limit = *settings().time_limit; limit > 0) {
+    if (const double limit = settings().time_limit; limit > 0) {
       status_.seconds_left =
           std::min(status_.seconds_left, std::max(limit - since_start_.seconds(), 0.0));
     }
@@ -401,8 +434,8 @@ class Leader final : public Role {
 
   Stopwatch since_start_;
   Device device_;
-  Team team_;
-  Listener listener_;
+  ProcessGroup group_;
+  data::Listener listener_;
   RunFolder folder_;
   Plan plan_;
   Progress progress_;
@@ -425,6 +458,8 @@ class Leader final : public Role {
   Stopwatch since_last_step_;
   Stopwatch since_save_;
   double step_seconds_ = 0;
+  double step_tokens_ = 0;
+  std::optional<Comparison> comparison_;
   TrainStatus status_;
 };
 

@@ -13,8 +13,12 @@ namespace weft::train {
 /// All that a run keeps on the device: the model, and the programs that train, evaluate and sample.
 class Learner {
  public:
-  /// The state of the plan's checkpoint, or that before the first step.
-  Learner(const Plan& plan, const Fit& fit, const Device& device, const Team& team = Team());
+  /// The state before the first step, which is all that a dry run needs.
+  Learner(const Plan& plan, const Fit& fit, const Device& device,
+          const ProcessGroup& group = ProcessGroup());
+  /// Must come before any step or evaluation, in every process: computes what DPO needs of the
+  /// untrained model, and then takes the state of the plan's checkpoint, if there is one.
+  void prepare(const Plan& plan, const data::Listener& listener);
 
   [[nodiscard]] const LanguageModel& model() const { return model_; }
   [[nodiscard]] const Stepper& stepper() const { return stepper_; }
@@ -22,7 +26,7 @@ class Learner {
   [[nodiscard]] StateLayout layout() const;
 
   [[nodiscard]] bool can_evaluate() const { return validation_.rows > 0; }
-  /// Every rank of the team must call it.
+  /// Every rank of the group must call it.
   [[nodiscard]] Evaluation evaluate(std::int64_t step) const;
 
   [[nodiscard]] bool can_sample() const { return tokenizer_ && !prompt_.empty() && context_ > 1; }
@@ -30,23 +34,26 @@ class Learner {
   [[nodiscard]] TrainSample sample(std::int64_t step);
 
  private:
-  Team team_;
+  [[nodiscard]] StateLayout trained_state() const;
+
+  ProcessGroup group_;
   LanguageModel model_;
+  std::shared_ptr<ReferenceMargins> references_;  ///< For DPO.
   Stepper stepper_;
   std::optional<Tokenizer> tokenizer_;
   bool has_base_;
   std::int64_t context_;
   std::uint64_t seed_;
-  Batch validation_;
+  data::Batch validation_;
   Compiled summed_loss_;
   std::vector<std::int32_t> prompt_;
   std::optional<Generator> generator_;
 };
 
 /// The fit that the settings ask for.
-[[nodiscard]] Fit fit_of(const TrainSettings& settings);
+[[nodiscard]] Fit fit_of(const RunSettings& settings);
 
 /// Throws unless all ranks have the same plan, but for what may differ between devices.
-void require_agreement(const Team& team, const Plan& plan);
+void require_agreement(const ProcessGroup& group, const Plan& plan);
 
 }  // namespace weft::train

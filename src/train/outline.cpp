@@ -4,27 +4,28 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "report/numbers.h"
 #include "text/definition.h"
 #include "train/learner.h"
-#include "train/numbers.h"
 
 namespace weft::train {
 namespace {
 
-std::string counts_text(const DataCounts& counts) {
-  if (counts.examples == 0) return concat(count_text(counts.tokens), " tokens");
-  return concat(counts.examples, " examples (", count_text(counts.tokens), " tokens, ",
-                count_text(counts.targets), " of them learnt)");
+std::string counts_text(const data::DataCounts& counts) {
+  if (counts.examples == 0) return concat(report::count_text(counts.tokens), " tokens");
+  return concat(counts.examples, " examples (", report::count_text(counts.tokens), " tokens, ",
+                report::count_text(counts.targets), " of them learnt)");
 }
 
-std::string trained_text(const TrainSettings& settings, std::int64_t count) {
+std::string trained_text(const RunSettings& settings, std::int64_t count) {
   if (settings.lora)
-    return concat(", frozen; an adapter of rank ", *settings.lora, " trains ", count_text(count));
-  return settings.freeze ? concat(", of which ", count_text(count), " train") : "";
+    return concat(", frozen; an adapter of rank ", *settings.lora, " trains ",
+                  report::count_text(count));
+  return settings.freeze ? concat(", of which ", report::count_text(count), " train") : "";
 }
 
 /// For each token, whether it continues text that only spells a special token.
-std::vector<bool> continues_spelling(const Example& example, const Tokenizer& tokenizer) {
+std::vector<bool> continues_spelling(const data::Example& example, const Tokenizer& tokenizer) {
   std::string whole;
   std::vector<std::size_t> starts;
   for (const std::int32_t id : example.ids) {
@@ -44,7 +45,7 @@ std::vector<bool> continues_spelling(const Example& example, const Tokenizer& to
   return continues;
 }
 
-std::string marked(const Example& example, const std::optional<Tokenizer>& tokenizer) {
+std::string marked(const data::Example& example, const std::optional<Tokenizer>& tokenizer) {
   const std::vector<bool> is_spelt =
       tokenizer ? continues_spelling(example, *tokenizer) : std::vector<bool>(example.ids.size());
   std::string text;
@@ -65,15 +66,16 @@ std::string marked(const Example& example, const std::optional<Tokenizer>& token
 }  // namespace
 
 std::string Outline::text() const {
-  const TrainSettings& settings = record.settings;
+  const RunSettings& settings = record.settings;
   const ModelConfig& config = record.config;
-  const bool is_split = *settings.micro_batch < *settings.batch;
-  return concat("Model: ", count_text(config.parameter_count()), " parameters (layers ",
+  const bool is_split = *settings.micro_batch < settings.batch;
+  return concat("Model: ", report::count_text(config.parameter_count()), " parameters (layers ",
                 config.layers, ", heads ", config.heads, ", width ", config.width, ", vocabulary ",
                 config.vocabulary, ')', trained_text(settings, trained_parameters),
                 "\nData:  ", counts_text(training), " for training, ", counts_text(validation),
-                " for validation\n", "Steps: ", *settings.steps, " of ", *settings.batch, " × ",
-                *settings.context, " tokens (", rounded_text(epochs, 3), " epochs)",
+                " for validation\n", "Steps: ", settings.steps, " of ", settings.batch,
+                settings.dpo_beta ? " pairs of up to " : " × ", settings.context, " tokens (",
+                report::rounded_text(epochs, 3), " epochs)",
                 is_split ? concat(", in micro-batches of ", *settings.micro_batch) : "",
                 *settings.recompute ? ", with recomputation" : "", ", in ",
                 settings.precision == Precision::F32 ? "f32" : "mixed", " precision and ",
@@ -81,13 +83,13 @@ std::string Outline::text() const {
 }
 
 Outline outline_of(const Plan& plan, const Learner& learner) {
-  const TrainSettings& settings = plan.settings();
+  const RunSettings& settings = plan.settings();
   const Stepper& stepper = learner.stepper();
   Outline outline{.record = plan.record,
                   .trained_parameters = learner.model().parameters().trainable_count(),
                   .training = plan.data.training_counts,
                   .validation = plan.data.validation_counts,
-                  .epochs = static_cast<double>(*settings.steps * *settings.batch) /
+                  .epochs = static_cast<double>(settings.steps * settings.batch) /
                             static_cast<double>(plan.data.rows_per_epoch),
                   .needed_bytes = stepper.needed_bytes(),
                   .example = plan.data.shown,

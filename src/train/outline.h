@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "data/dataset.h"
 #include "train/checkpoint.h"
-#include "train/dataset.h"
 
 namespace weft::train {
 
@@ -18,11 +18,12 @@ class Learner;
 struct Outline {
   RunRecord record;
   std::int64_t trained_parameters = 0;
-  DataCounts training{};
-  DataCounts validation{};
+  data::DataCounts training{};
+  data::DataCounts validation{};
   double epochs = 0;
   std::uint64_t needed_bytes = 0;
-  Example example{};  ///< The first window of a stream with its last target, or the first example.
+  data::Example
+      example{};  ///< The first window of a stream with its last target, or the first example.
   std::optional<std::string> example_text{};
   std::string marked_example{};  ///< Its text or its ids, with the targets between ⟦ and ⟧.
 

@@ -7,18 +7,18 @@
 #include "base/arithmetic.h"
 #include "base/sha256.h"
 #include "base/user_cache.h"
+#include "data/corpus.h"
+#include "data/data_tokenizer.h"
 #include "formats/hub.h"
+#include "formats/run_layout.h"
 #include "models/adapter.h"
 #include "models/model_file.h"
 #include "models/preview.h"
-#include "train/corpus.h"
-#include "train/data_tokenizer.h"
 #include "train/recipes.h"
 #include "train/run_folder.h"
-#include "train/run_layout.h"
 #include "train/settings.h"
-#include "train/stepper.h"
-#include "train/trainee.h"
+#include "train/taught_tokens.h"
+#include "train/trained_model.h"
 
 namespace weft::train {
 namespace {
@@ -26,7 +26,7 @@ namespace {
 /// The files that decide a model's weights.
 std::vector<Path> files_of_model(const Path& model) {
   if (is_gguf(model)) return gguf_parts(model);
-  std::vector<Path> files = list_folder(model);
+  std::vector<Path> files = data::list_folder(model);
   std::erase_if(files, [](const Path& path) {
     return path.extension() != ".safetensors" && path.filename() != kConfigFile &&
            path.filename() != kAdapterConfigFile;
@@ -40,20 +40,23 @@ std::string full_path(const Path& path) {
 }
 
 void require_present(const std::string& path, std::string_view flag) {
-  if (!Path(path).has_root_directory() || is_file(path) || is_folder(path)) return;
+  if (!Path(path).has_root_directory() || is_file(path) ||
+      is_folder(data::DataName::parse(path).source))
+    return;
   fail(ErrorKind::Io, "The run needs ", path,
        ", which is gone; restore it, or give its new path as ", flag, '.');
 }
 
-std::string hash_of_batches(const Dataset& data) {
+std::string hash_of_batches(const data::Dataset& data) {
   Json figures = Json::array(data.batch(1, 1).targets);
-  for (const DataCounts& counts : {data.training_counts, data.validation_counts}) {
+  for (const data::DataCounts& counts : {data.training_counts, data.validation_counts}) {
     figures.push(counts.tokens).push(counts.targets);
   }
   return sha256(figures.dump());
 }
 
 constexpr const char* kGpt2 = "openai-community/gpt2";
+constexpr double kUsualDpoBeta = 0.1;
 
 class Planner {
  public:
@@ -72,20 +75,20 @@ class Planner {
     plan_.record.began = std::time(nullptr);
     settings_ = with_absolute_paths(options_.settings);
     if (settings_.model) open_base();
-    settings_ = with_recipe(settings_, config_.architecture);
     open_corpora();
+    choose_objective();
+    settings_ = with_recipe(settings_, config_.architecture);
     choose_tokenizer();
-    provide_template();
     settings_.model ? adopt_shape() : choose_shape();
-    const ModelOptions held = asked_weights(settings_);
+    const ModelOptions held = asked_weights(settings_.type);
     if (!settings_.precision) {
       settings_.precision = usual_precision(device_, settings_.lora.has_value(), held, plan_.base);
     }
     settings_.precision = run_precision(*settings_.precision, held, plan_.base);
     read_data();
-    if (settings_.lora && !settings_.lora_tokens && !keeps_tokens_ &&
-        !plan_.data.special_targets.empty()) {
-      settings_.lora_tokens = plan_.data.special_targets;
+    if (settings_.lora && !settings_.lora_tokens && !continues_adapter_) {
+      std::vector<std::int32_t> tokens = tokens_to_teach(plan_, device_);
+      if (!tokens.empty()) plan_.record.settings.lora_tokens = std::move(tokens);
     }
     return std::move(plan_);
   }
@@ -94,25 +97,25 @@ class Planner {
     const Checkpoint& checkpoint = plan_.checkpoint.emplace(open_checkpoint(options_.out));
     const RunRecord& saved = checkpoint.record();
     const std::int64_t step = checkpoint.progress().step;
-    settings_ = with_changes(with_moved_paths(saved.settings, saved.folder, plan_.record.folder),
-                             with_absolute_paths(options_.settings));
-    if (settings_.precision != saved.settings.precision)
-      change_precision(*saved.settings.precision);
+    settings_ =
+        with_changes(with_moved_paths(as_given(saved.settings), saved.folder, plan_.record.folder),
+                     with_absolute_paths(options_.settings));
+    if (settings_.precision != saved.settings.precision) change_precision(saved.settings.precision);
     if (!plan_.stays_on_device()) {
       settings_.micro_batch = options_.settings.micro_batch;
       settings_.recompute = options_.settings.recompute;
     }
     plan_.record.began = saved.began;
     plan_.record.takes_all_text = saved.takes_all_text;
-    config_ = saved.config;
     hashes_.model = saved.hashes.model;
     const bool names_base = options_.settings.model && settings_.model != saved.settings.model;
     if (settings_.model && (step == 0 || needs_base(settings_) || names_base)) {
-      require_present(*settings_.model, "--model");
+      require_present(*settings_.model, "`model`");
       open_base();
     }
-    for (const std::string& path : *settings_.data) require_present(path, "--data");
-    for (const std::string& path : val_paths()) require_present(path, "--val-data");
+    config_ = saved.config;
+    for (const std::string& path : *settings_.data) require_present(path, "`data`");
+    for (const std::string& path : val_paths()) require_present(path, "`val_data`");
     open_corpora();
     if (!saved.hashes.tokenizer.empty()) {
       set_tokenizer(Tokenizer::load((latest_run(options_.out) / kCheckpointFolder).string()));
@@ -147,7 +150,7 @@ class Planner {
   /// it is bf16 for a model of unknown range.
   void change_precision(Precision saved) {
     if (settings_.precision != Precision::Mixed) return;
-    const bool fits_f16 = !settings_.model || asked_weights(settings_).dtype == DType::F16;
+    const bool fits_f16 = !settings_.model || asked_weights(settings_.type).dtype == DType::F16;
     if (saved == Precision::MixedBf16 || !fits_f16) settings_.precision = Precision::MixedBf16;
   }
 
@@ -159,15 +162,17 @@ class Planner {
     std::vector<Path> files = files_of_model(paths.base);
     plan_.inputs.push_back(paths.base);
     if (paths.adapter) {
-      adopt_adapter(models::Adapter::open(*paths.adapter).config());
+      const auto adapter = models::Adapter::open(*paths.adapter);
+      adopt_adapter(adapter.config());
+      config_.vocabulary += adapter.config_for(config_).added_tokens;
       for (const Path& file : files_of_model(*paths.adapter)) files.push_back(file);
       plan_.inputs.push_back(*paths.adapter);
     }
-    require(settings_.lora || settings_.type.value_or("f32") == "f32", "--type ",
+    require(settings_.lora || settings_.type.value_or("f32") == "f32", "`type` ",
             settings_.type.value_or(""),
             " holds a frozen base, and full training needs f32; add "
-            "--lora RANK, or leave out --type.");
-    hashes_.model = hash_files(files, pool_, listener_);
+            "`lora` RANK, or leave out `type`.");
+    hashes_.model = data::hash_files(files, pool_, listener_);
   }
 
   /// A run that starts from an adapter trains it further.
@@ -177,12 +182,16 @@ class Planner {
               flag, "; leave that out to train it further, or merge it first with weft convert.");
       setting = value;
     };
-    adopt(settings_.lora, adapter.rank, "--lora");
-    adopt(settings_.lora_alpha, adapter.alpha, "--lora-alpha");
-    if (!adapter.targets.empty()) adopt(settings_.lora_targets, adapter.targets, "--lora-targets");
+    adopt(settings_.lora, adapter.rank, "`lora`");
+    adopt(settings_.lora_alpha, adapter.alpha, "`lora_alpha`");
+    if (!adapter.targets.empty()) adopt(settings_.lora_targets, adapter.targets, "`lora_targets`");
     if (!adapter.tokens.empty() || settings_.lora_tokens)
-      adopt(settings_.lora_tokens, adapter.tokens, "--lora-tokens");
-    keeps_tokens_ = true;
+      adopt(settings_.lora_tokens, adapter.tokens, "`lora_tokens`");
+    if (adapter.dropout > 0 || settings_.lora_dropout)
+      adopt(settings_.lora_dropout, Json(adapter.dropout).as<double>(), "`lora_dropout`");
+    if (!adapter.whole.empty() || settings_.lora_whole)
+      adopt(settings_.lora_whole, adapter.whole, "`lora_whole`");
+    continues_adapter_ = true;
   }
 
   [[nodiscard]] std::vector<std::string> val_paths() const {
@@ -191,28 +200,40 @@ class Planner {
 
   void open_corpora() {
     std::vector<Path> excluded{options_.out};
-    const Reading reading{settings_.encoding.value_or(""), plan_.record.takes_all_text};
-    validation_ = Corpus::open(val_paths(), excluded, pool_, listener_, reading);
+    const data::Reading reading{
+        settings_.encoding.value_or(""), plan_.record.takes_all_text,
+        data::Columns(settings_.columns.value_or(std::vector<std::string>()))};
+    validation_ =
+        data::Corpus::open(val_paths(), excluded, pool_, listener_, reading, data::Use::Validation);
     for (const std::string& path : val_paths()) excluded.emplace_back(path);
-    training_ = Corpus::open(*settings_.data, excluded, pool_, listener_, reading);
+    training_ = data::Corpus::open(*settings_.data, excluded, pool_, listener_, reading);
+    if (!settings_.val_data && !settings_.val_fraction)
+      validation_ = data::Corpus::open(*settings_.data, excluded, pool_, listener_, reading,
+                                       data::Use::HeldOut);
     require(validation_.files.empty() || validation_.is_text() == training_.is_text(),
-            "--data and --val-data mix token files with text; give both of one kind.");
+            "`data` and `val_data` mix token files with text; give both of one kind.");
     hashes_.data = training_.hash;
     hashes_.val_data = validation_.hash;
-    for (const Corpus* corpus : {&training_, &validation_}) {
-      for (const DataFile& file : corpus->files) plan_.inputs.push_back(file.path);
+    for (const data::Corpus* corpus : {&training_, &validation_}) {
+      for (const data::DataFile& file : corpus->files) plan_.inputs.push_back(file.path);
     }
 
-    has_examples_ = training_.has_replies() || validation_.has_replies() ||
-                    (settings_.model && training_.is_few_records());
-    if (!has_examples_) return;
-    const Roles roles(settings_.roles.value_or(std::vector<std::string>()));
-    for (Corpus* corpus : {&training_, &validation_}) corpus->read_examples(roles, listener_);
+    const data::Roles roles(settings_.roles.value_or(std::vector<std::string>()));
+    const bool has_replies = training_.has_replies() || validation_.has_replies();
+    if (has_replies) training_.read_examples(roles, listener_);
+    has_examples_ = has_replies || (settings_.model && training_.read_if_few_records(roles));
+    if (has_examples_) validation_.read_examples(roles, listener_);
   }
 
-  [[nodiscard]] bool holds(Record::Kind kind) const {
-    return std::ranges::count(training_.records, kind, &Record::kind) > 0 ||
-           std::ranges::count(validation_.records, kind, &Record::kind) > 0;
+  void choose_objective() {
+    const bool has_pairs = !training_.records.empty() && training_.records[0].rejected;
+    require(
+        has_pairs || !settings_.dpo_beta,
+        R"(`dpo_beta` is for records with "chosen" and "rejected", and `data` has none; leave it out.)");
+    if (!has_pairs) return;
+    require(settings_.model.has_value(),
+            "Preferences can only tune a model that is trained already; name it with `model`.");
+    settings_.dpo_beta = settings_.dpo_beta.value_or(kUsualDpoBeta);
   }
 
   void set_tokenizer(const Tokenizer& tokenizer) {
@@ -228,23 +249,15 @@ class Planner {
         set_tokenizer(Tokenizer::load(own_tokenizer_.string()));
       }
       require(name || !training_.is_text(), *settings_.model,
-              " has no tokenizer; name one with --tokenizer, or train on token files.");
+              " has no tokenizer; name one with `tokenizer`, or train on token files.");
       return;
     }
     if (!name && training_.is_text())
-      name = is_for_characters(*settings_.preset) ? kCharacters : kGpt2;
+      name = is_for_characters(*settings_.preset) ? data::kCharacters : kGpt2;
     if (!name) return;
-    set_tokenizer(is_made_from_data(*name)
+    set_tokenizer(data::is_made_from_data(*name)
                       ? make_tokenizer(*name, training_, validation_, listener_)
                       : Tokenizer::load(fetch(*name, ModelFiles::Tokenizer).string()));
-  }
-
-  /// The template is saved with the model, so that a chat looks as the training did.
-  void provide_template() {
-    if (!holds(Record::Kind::Conversation) || !plan_.tokenizer->chat_template().empty()) return;
-    listener_.notice(
-        R"(The model has no chat template, so it gets one of "User:" and "Assistant:")");
-    set_tokenizer(with_plain_template(*plan_.tokenizer));
   }
 
   /// The MLP's width and the groups of heads follow, as nearly in proportion as they can.
@@ -269,7 +282,7 @@ class Planner {
     config_.layers = settings_.layers.value_or(config_.layers);
     resize(settings_.heads.value_or(config_.heads), settings_.width.value_or(config_.width));
     config_.vocabulary = settings_.vocabulary.value_or(config_.vocabulary);
-    config_.context = settings_.context.value_or(default_context(config_));
+    config_.context = settings_.context.value_or(data::default_context(config_));
     const std::int32_t end_of_text =
         plan_.tokenizer ? plan_.tokenizer->end_of_text().value_or(-1) : config_.bos_id;
     config_.bos_id = end_of_text < config_.vocabulary ? end_of_text : -1;
@@ -283,28 +296,32 @@ class Planner {
     settings_.layers = config_.layers;
     settings_.heads = config_.heads;
     settings_.width = config_.width;
+    // A new adapter gives the model rows for the tokens that another tokenizer has added.
+    if (settings_.lora && !continues_adapter_ && plan_.tokenizer && !plan_.checkpoint)
+      config_.vocabulary = std::max<std::int64_t>(config_.vocabulary, plan_.tokenizer->size());
     settings_.vocabulary = config_.vocabulary;
-    require(settings_.context.value_or(0) <= config_.context, "--context ",
+    require(settings_.context.value_or(0) <= config_.context, "`context` ",
             settings_.context.value_or(0), " is beyond the model's ", config_.context,
             " positions; lower it.");
     if (!plan_.tokenizer) return;
     require(plan_.tokenizer->size() <= config_.vocabulary, "The tokenizer has ",
             plan_.tokenizer->size(), " tokens and the model only ", config_.vocabulary,
-            "; take the model's own tokenizer, or a larger --vocabulary.");
+            "; take the model's own tokenizer, or ",
+            settings_.model ? "add `lora` RANK." : "a larger `vocabulary`.");
   }
 
   void refuse_changed_inputs(const Hashes& saved) const {
     const auto refuse = [](bool same, std::string_view what) {
       require(same, what, " is not what the run began with; restore it, or start a new run with ",
-              "another --out.");
+              "another `out`.");
     };
-    refuse(hashes_.data == saved.data, "The content of --data");
-    refuse(hashes_.val_data == saved.val_data, "The content of --val-data");
+    refuse(hashes_.data == saved.data, "The content of `data`");
+    refuse(hashes_.val_data == saved.val_data, "The content of `val_data`");
     refuse(hashes_.tokenizer == saved.tokenizer, "The checkpoint's tokenizer");
-    refuse(hashes_.model == saved.model, "The content of --model");
+    refuse(hashes_.model == saved.model, "The content of `model`");
   }
 
-  [[nodiscard]] TokenStream tokens_of(const Corpus& corpus) {
+  [[nodiscard]] data::TokenStream tokens_of(const data::Corpus& corpus) {
     if (!corpus.is_text()) {
       return map_tokens(corpus.files,
                         plan_.tokenizer ? plan_.tokenizer->size() : config_.vocabulary, listener_);
@@ -314,59 +331,64 @@ class Planner {
                     listener_);
   }
 
-  [[nodiscard]] Dataset read_stream() {
-    settings_.context = settings_.context.value_or(default_context(config_));
-    TokenStream training = tokens_of(training_);
-    std::optional<TokenStream> validation;
+  [[nodiscard]] data::Dataset read_stream(data::Batching& batching) {
+    batching.context = batching.context.value_or(data::default_context(config_));
+    data::TokenStream training = tokens_of(training_);
+    std::optional<data::TokenStream> validation;
     if (!validation_.files.empty()) validation = tokens_of(validation_);
-    return stream_dataset(std::move(training), std::move(validation), settings_, listener_);
+    return stream_dataset(std::move(training), std::move(validation), batching, listener_);
   }
 
-  [[nodiscard]] Dataset read_examples() {
-    std::optional<ChatTemplate> chat;
-    if (holds(Record::Kind::Conversation) ||
-        (holds(Record::Kind::Completion) && !plan_.tokenizer->chat_template().empty())) {
-      chat.emplace(*plan_.tokenizer);
-    }
-    const ExampleEncoder encoder(*plan_.tokenizer, chat, plan_.record.began,
-                                 settings_.context.value_or(config_.context));
+  [[nodiscard]] data::Dataset read_examples(data::Batching& batching) {
+    const data::ExampleEncoder encoder =
+        data::encoder_for({&training_, &validation_}, *plan_.tokenizer, plan_.record.began,
+                          batching.context.value_or(config_.context), listener_);
+    // A template that it has added is saved with the model, so that a chat looks as the training
+    // did.
+    if (plan_.tokenizer->chat_template().empty()) set_tokenizer(encoder.tokenizer());
     return example_dataset(
         {training_.records, validation_.files.empty() ? nullptr : &validation_.records, encoder,
-         default_context(config_), config_.context},
-        settings_, pool_, listener_);
+         data::default_context(config_), config_.context},
+        batching, pool_, listener_);
   }
 
   void read_data() {
-    plan_.data = has_examples_ ? read_examples() : read_stream();
+    data::Batching batching{settings_.context, settings_.val_fraction, settings_.batch,
+                            *settings_.seed};
+    plan_.data = has_examples_ ? read_examples(batching) : read_stream(batching);
+    settings_.context = batching.context;
+    settings_.val_fraction = batching.val_fraction;
+    settings_.batch = batching.batch;
     require(*settings_.early_stop == 0 || plan_.data.validation.rows > 0,
-            "--early-stop needs validation data; give --val-data or --val-fraction.");
+            "`early_stop` needs validation data; give `val_data` or `val_fraction`.");
     settle_length(settings_, plan_.data.rows_per_epoch);
     hashes_.batches = hash_of_batches(plan_.data);
+    plan_.record.settings = resolved(settings_);
   }
 
   const TrainOptions& options_;
   const Device& device_;
-  Listener listener_;
+  data::Listener listener_;
   ThreadPool pool_;
   Plan plan_;
-  TrainSettings& settings_ = plan_.record.settings;
+  TrainSettings settings_;  ///< They are resolved into the plan once the data is read.
   ModelConfig& config_ = plan_.record.config;
   Hashes& hashes_ = plan_.record.hashes;
   Path own_tokenizer_;  ///< Where the base keeps it, if it has one.
-  Corpus training_;
-  Corpus validation_;
-  bool keeps_tokens_ = false;  ///< Whether an adapter that is trained further has decided them.
+  data::Corpus training_;
+  data::Corpus validation_;
+  bool continues_adapter_ = false;
   bool has_examples_ = false;  ///< Rather than one stream of tokens.
 };
 
 }  // namespace
 
 optim::Schedule Plan::schedule() const {
-  return {.kind = *settings().schedule,
-          .rate = *settings().lr,
-          .min_rate = *settings().min_lr,
-          .warmup = *settings().warmup,
-          .steps = *settings().steps};
+  return {.kind = settings().schedule,
+          .rate = settings().lr,
+          .min_rate = settings().min_lr,
+          .warmup = settings().warmup,
+          .steps = settings().steps};
 }
 
 bool Plan::stays_on_device() const {

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "data/dataset.h"
 #include "train/checkpoint.h"
-#include "train/dataset.h"
 
 namespace weft::train {
 
@@ -15,12 +15,13 @@ namespace weft::train {
 struct Plan {
   RunRecord record;
   std::optional<Tokenizer> tokenizer;
-  Dataset data;
+  data::Dataset data;
   Path base;  ///< The model to start from, unless it is random or all in the checkpoint.
+  std::optional<LanguageModel> loaded_base;  ///< Set if planning had to load that.
   std::vector<Path> inputs;
   std::optional<Checkpoint> checkpoint;  ///< Of a run that is resumed.
 
-  [[nodiscard]] const TrainSettings& settings() const { return record.settings; }
+  [[nodiscard]] const RunSettings& settings() const { return record.settings; }
   [[nodiscard]] optim::Schedule schedule() const;
   /// Whether it resumes on the device that it was saved on.
   [[nodiscard]] bool stays_on_device() const;

@@ -67,6 +67,12 @@ TrainSettings fine_tuning_recipe(const TrainSettings& given, std::string_view ar
       .dropout = given.lora || architecture.empty()
                      ? 0.0
                      : models::family_of({std::string(architecture)}).facts().dropout};
+  if (given.dpo_beta) {
+    // DPO's gradient is a sum over whole replies, and high rates make the model forget how to
+    // write. Dropout would add noise to a small difference of two large sums.
+    recipe.lr = given.lora ? 5e-5 : 1e-6;
+    recipe.dropout = 0.0;
+  }
   if (given.lora) recipe.lora_alpha = 2.0 * static_cast<double>(*given.lora);
   return recipe;
 }
@@ -109,10 +115,10 @@ void settle_length(TrainSettings& settings, std::int64_t rows) {
   const auto batch = static_cast<double>(*settings.batch);
   require(batch * static_cast<double>(*settings.context) <= kMostBatchTokens, "A step of ",
           *settings.batch, " sequences of ", *settings.context, " tokens is beyond the limit of ",
-          static_cast<std::int64_t>(kMostBatchTokens), " tokens; lower --batch.");
+          static_cast<std::int64_t>(kMostBatchTokens), " tokens; lower `batch`.");
   if (settings.epochs) {
     const double steps = std::ceil(*settings.epochs * static_cast<double>(rows) / batch);
-    require(steps <= kMostSteps, "--epochs ", *settings.epochs, " makes ", steps,
+    require(steps <= kMostSteps, "`epochs` ", *settings.epochs, " makes ", steps,
             " steps, which is too many; lower it.");
     settings.steps = static_cast<std::int64_t>(steps);
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "data/data_files.h"
 #include "formats/model_folder.h"
-#include "train/data_files.h"
+#include "formats/run_layout.h"
 #include "train/plan.h"
-#include "train/run_layout.h"
 
 namespace weft::train {
 namespace {
@@ -35,14 +35,15 @@ const char* first_replaced(const Path& folder) {
 
 void remove_model_from(const Path& folder) {
   for (const char* name : kWeightFiles) remove_entry(folder / name);
-  for (const char* name : {kConfigFile, kAdapterConfigFile, "generation_config.json"}) {
+  for (const char* name :
+       {kConfigFile, kAdapterConfigFile, kAdapterBaseFile, "generation_config.json"}) {
     remove_entry(folder / name);
   }
 }
 
 /// Removes what a run was writing when it was killed, which may be as large as the model.
 void remove_drafts(const Path& folder) {
-  for (const Path& entry : list_folder(folder)) {
+  for (const Path& entry : data::list_folder(folder)) {
     const std::string name = entry.filename().string();
     const auto drafts = [&](const char* file) { return name.starts_with(concat('.', file)); };
     const bool is_ours =
@@ -69,15 +70,15 @@ const char* weights_file(const RunRecord& record) {
 
 void require_run(const Path& out) {
   require(holds_run(latest_run(out)), "There is no run to resume in ", out,
-          "; check --out, or give the whole command, with --data, to start one.");
+          "; check `out`, or give the whole command, with `data`, to start one.");
 }
 
 }  // namespace
 
 RunFolder::RunFolder(const TrainOptions& options)
     : out_(options.out), path_(out_), overwrite_(options.overwrite), resume_(options.resume) {
-  require(!out_.empty(), "--out is needed: the folder for the model and its checkpoint.");
-  require(!is_file(out_), "--out must name a folder, and ", out_, " is a file.");
+  require(!out_.empty(), "`out` is needed: the folder for the model and its checkpoint.");
+  require(!is_file(out_), "`out` must name a folder, and ", out_, " is a file.");
   refuse_links(out_);
   if (continues_run(options)) {
     require_run(out_);
@@ -195,25 +196,25 @@ void RunFolder::write_record(const RunRecord& record) const {
 void RunFolder::lock() {
   if (!lock_) lock_ = FileLock::try_acquire(out_ / kLockFile);
   require(lock_.has_value(), "A run is in progress in ", out_,
-          "; wait for it or stop it, or choose another --out.");
+          "; wait for it or stop it, or choose another `out`.");
 }
 
 void RunFolder::refuse_if_used() const {
   if (overwrite_ || !is_folder(out_)) return;
   require(!holds_run(latest_run(out_)), out_,
-          " holds another run; pass --resume to continue it or --overwrite to replace it, or "
-          "choose another --out.");
+          " holds another run; pass `resume` to continue it or `overwrite` to replace it, or "
+          "choose another `out`.");
   if (resume_) {
     // Other files may stay, since a scheduler may have put its log there before the first start.
     if (const char* name = first_replaced(out_)) {
       fail(ErrorKind::InvalidArgument, out_, " holds ", name, " but no checkpoint to resume; ",
-           "choose another --out, or pass --overwrite in place of --resume.");
+           "choose another `out`, or pass `overwrite` in place of `resume`.");
     }
     return;
   }
-  for (const Path& entry : list_folder(out_)) {
-    require(is_hidden(entry), out_, " is not empty (it holds ", entry.filename(),
-            "); choose another --out, or pass --overwrite to write into it.");
+  for (const Path& entry : data::list_folder(out_)) {
+    require(data::is_hidden(entry), out_, " is not empty (it holds ", entry.filename(),
+            "); choose another `out`, or pass `overwrite` to write into it.");
   }
 }
 
@@ -222,7 +223,7 @@ Path RunFolder::kept_model(const Evaluation& best) const {
 }
 
 void RunFolder::keep_only(const std::optional<Evaluation>& best) const {
-  for (const Path& entry : list_folder(path_ / kCheckpointFolder)) {
+  for (const Path& entry : data::list_folder(path_ / kCheckpointFolder)) {
     const bool is_needed = best && entry == kept_model(*best);
     if (entry.filename().string().starts_with(kKeptPrefix) && !is_needed) remove_entry(entry);
   }
@@ -255,15 +256,16 @@ void protect_inputs(const Path& folder, const std::vector<Path>& inputs) {
   if (!is_folder(folder)) return;
   const std::vector<const char*> names = replaced_names();
   for (const Path& input : inputs) {
-    bool is_replaced = is_same(input, folder) || std::ranges::any_of(names, [&](const char* name) {
-                         return is_same(input, folder / name);
-                       });
+    bool is_replaced =
+        data::is_same(input, folder) || std::ranges::any_of(names, [&](const char* name) {
+          return data::is_same(input, folder / name);
+        });
     for (Path above = input; above.has_relative_path(); above = above.parent_path()) {
-      is_replaced |=
-          is_same(above, folder / kCheckpointFolder) || is_same(above, folder / kReplacementFolder);
+      is_replaced |= data::is_same(above, folder / kCheckpointFolder) ||
+                     data::is_same(above, folder / kReplacementFolder);
     }
     require(!is_replaced, "A run in ", folder, " would overwrite its own input ", input,
-            "; choose another --out.");
+            "; choose another `out`.");
   }
 }
 

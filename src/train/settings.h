@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "formats/json.h"
+#include "train/run_settings.h"
 
 namespace weft::train {
 
@@ -33,15 +34,19 @@ void fill(TrainSettings& settings, const TrainSettings& defaults);
 /// difference is refused by name.
 [[nodiscard]] TrainSettings with_changes(TrainSettings saved, const TrainSettings& given);
 
-/// "--steps 10 → 20" for each setting that differs.
-[[nodiscard]] std::vector<std::string> differences(const TrainSettings& before,
-                                                   const TrainSettings& after);
+/// Throws if a setting that every run has is still open.
+[[nodiscard]] RunSettings resolved(const TrainSettings& settings);
+[[nodiscard]] TrainSettings as_given(const RunSettings& run);
+
+/// "`steps` 10 → 20" for each setting that differs.
+[[nodiscard]] std::vector<std::string> differences(const RunSettings& before,
+                                                   const RunSettings& after);
 
 /// Every setting under its name; null for those left out.
 [[nodiscard]] Json to_json(const TrainSettings& settings);
 [[nodiscard]] TrainSettings settings_from_json(const Json& json);
 /// The same for a run that has begun, so one that is missing or unknown is refused.
-[[nodiscard]] TrainSettings saved_settings(const Json& json);
+[[nodiscard]] RunSettings saved_settings(const Json& json);
 /// A value of `to_json`, as the user would type it.
 [[nodiscard]] std::string setting_text(const Json& value);
 

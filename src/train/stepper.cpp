@@ -8,8 +8,8 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "train/keys.h"
-#include "train/trainee.h"
+#include "data/keys.h"
+#include "train/trained_model.h"
 
 namespace weft::train {
 namespace {
@@ -19,14 +19,17 @@ namespace {
 constexpr std::int64_t kAmpleTokens = 32768;
 constexpr std::int64_t kScantTokens = 1024;
 
-enum Argument : std::size_t { DropoutKey, TargetCount, FirstOfRows };
+enum Argument : std::size_t { DropoutKey, TermCount, FirstOfRows };
 
-optim::TrainingStep::Loss mean_loss(const LanguageModel& model, float dropout, bool recompute) {
+optim::TrainingStep::Loss mean_loss(const LanguageModel& model, const StepperOptions& options) {
   return [=](const Tensors& arguments) {
     const ops::LeewayScope allowed(training_leeway(PrecisionScope::current()));
-    return summed_loss(model, std::span(arguments).subspan(FirstOfRows),
-                       {.dropout = {dropout, arguments[DropoutKey]}, .recompute = recompute}) /
-           arguments[TargetCount];
+    const Tensor& key = arguments[DropoutKey];
+    return options.objective.sums(model, std::span(arguments).subspan(FirstOfRows),
+                                  {.dropout = {options.dropout, key},
+                                   .recompute = options.fit.recompute,
+                                   .adapter_key = options.drops_adapter_inputs ? key : Tensor()}) /
+           arguments[TermCount];
   };
 }
 
@@ -52,10 +55,6 @@ double usable_share(const Device& device) {
 
 }  // namespace
 
-std::int64_t default_context(const ModelConfig& config) {
-  return std::min<std::int64_t>(config.context, 2048);
-}
-
 Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
     : model_(model), options_(options), step_(make_step()) {
   require_room(state_bytes());
@@ -63,17 +62,17 @@ Stepper::Stepper(const LanguageModel& model, const StepperOptions& options)
   options_.fit.micro_batch = std::min(options_.fit.micro_batch, own_rows());
 }
 
-optim::PendingStep Stepper::start(const Batch& batch, std::int64_t step, double rate) const {
-  const std::uint32_t key = key_of(options_.seed, Purpose::Dropout, step);
-  const std::int64_t targets = batch.target_count();
+optim::PendingStep Stepper::start(const data::Batch& batch, std::int64_t step, double rate) const {
+  const std::uint32_t key = key_of(options_.seed, data::Purpose::Dropout, step);
+  const std::int64_t terms = objective().terms(batch);
   std::vector<Tensors> micro_batches;
-  const Team::Rows share = options_.team.share(batch.rows);
+  const ProcessGroup::Rows share = options_.group.share(batch.rows);
   // A rank without rows takes part with padding.
   for (std::int64_t first = share.first; first == share.first || first < share.end;
        first += fit().micro_batch) {
     const std::uint32_t own_key = hash(key, static_cast<std::uint32_t>(first));
     micro_batches.push_back(
-        arguments(batch, {first, share.end}, fit().micro_batch, own_key, targets));
+        arguments(batch, {first, share.end}, fit().micro_batch, own_key, terms));
   }
   return step_(micro_batches, rate);
 }
@@ -88,26 +87,27 @@ std::uint64_t Stepper::needed_bytes() const {
 
 optim::TrainingStep Stepper::make_step() const {
   return {model_.parameters().trainable(),
-          mean_loss(model_, options_.dropout, fit().recompute),
+          mean_loss(model_, options_),
           {.optimizer = options_.optimizer,
            .clip = options_.clip,
            .precision = options_.precision,
-           .all_reduce = options_.team.all_reduce()}};
+           .all_reduce = options_.group.all_reduce(),
+           .figures = objective().figures()}};
 }
 
-Tensors Stepper::arguments(const Batch& batch, Team::Rows rows, std::int64_t micro_batch,
-                           std::uint32_t key, std::int64_t targets) const {
+Tensors Stepper::arguments(const data::Batch& batch, ProcessGroup::Rows rows,
+                           std::int64_t micro_batch, std::uint32_t key, std::int64_t terms) const {
   const Device& device = model_.device();
   Tensors tensors{tensor(std::vector{key}, {}, device),
-                  tensor(std::vector{static_cast<float>(targets)}, {}, device)};
-  for (const Tensor& part : batch.upload(rows.first, rows.end, micro_batch, device)) {
+                  tensor(std::vector{static_cast<float>(terms)}, {}, device)};
+  for (const Tensor& part : objective().upload(batch, rows.first, rows.end, micro_batch, device)) {
     tensors.push_back(part);
   }
   return tensors;
 }
 
 std::int64_t Stepper::own_rows() const {
-  return ceil_div<std::int64_t>(options_.batch, options_.team.size());
+  return ceil_div<std::int64_t>(options_.batch, options_.group.size());
 }
 
 std::uint64_t Stepper::state_bytes() const {
@@ -119,14 +119,14 @@ std::uint64_t Stepper::state_bytes() const {
 
 std::uint64_t Stepper::planned_bytes(std::int64_t micro_batch) const {
   return step_.planned_bytes(
-      arguments(Batch(0, options_.context, options_.packed), {}, micro_batch, 0, 1),
+      arguments(data::Batch(0, options_.context, options_.layout), {}, micro_batch, 0, 1),
       ceil_div(own_rows(), micro_batch));
 }
 
 /// 0 if none fits. A plan grows less than in proportion to its rows, so scaling the rows down by
 /// the excess never passes the answer, and reaches it in a few plans.
 std::int64_t Stepper::largest_micro_batch(std::uint64_t room) const {
-  std::int64_t rows = rows_for(kAmpleTokens, own_rows(), options_.context);
+  std::int64_t rows = rows_for(kAmpleTokens, own_rows(), row_size());
   while (true) {
     const std::uint64_t needed = planned_bytes(rows);
     if (needed <= room) return rows;
@@ -141,7 +141,7 @@ void Stepper::choose_fit() {
   const std::uint64_t limit = device.memory_limit();
   auto& [rows, recompute] = options_.fit;
   if (limit == 0) {
-    rows = rows_for(kAmpleTokens, own_rows(), options_.context);
+    rows = rows_for(kAmpleTokens, own_rows(), row_size());
     return;
   }
 
@@ -150,7 +150,7 @@ void Stepper::choose_fit() {
   const std::uint64_t room = usable - std::min(usable, held);
   if (!recompute) {
     rows = largest_micro_batch(room);
-    if (rows >= rows_for(kScantTokens, own_rows(), options_.context)) return;
+    if (rows >= rows_for(kScantTokens, own_rows(), row_size())) return;
     recompute = true;
     step_ = make_step();
   }
@@ -164,7 +164,7 @@ void Stepper::require_room(std::uint64_t needed) const {
   if (limit == 0 || needed <= limit) return;
   fail(ErrorKind::OutOfMemory, "Training this model needs at least ", bytes_text(needed),
        " even for one sequence at a time, and ", device.info().id, " has ", bytes_text(limit),
-       "; take a smaller model, a shorter --context or another --device.");
+       "; take a smaller model, a shorter `context` or another `device`.");
 }
 
 std::optional<Fit> tighter_fit(const Fit& fit, std::int64_t batch, std::int64_t context) {

@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "train/numbers.h"
+#include "report/numbers.h"
 
 namespace weft::train {
 namespace {
 
-/// The loss of giving every token the same probability.
+/// The loss of giving every token, or both replies of a pair, the same probability.
 double guessing_loss(const RunRecord& record) {
-  return std::log(static_cast<double>(record.config.vocabulary));
+  return std::log(record.settings.dpo_beta ? 2 : static_cast<double>(record.config.vocabulary));
 }
 
 /// Without validation there are only the losses of single batches, which vary much by chance.
@@ -40,22 +40,22 @@ bool has_result(const RunRecord& record, const Progress& progress) {
 Verdict why_no_result(const RunRecord& record, const Progress& progress) {
   if (progress.skipped_steps == progress.step) {
     return {"Every step overflowed and was skipped",
-            "go on with --resume and more --steps, or "
-            "train again with --precision f32"};
+            "go on with `resume` and more `steps`, or "
+            "train again with `precision` f32"};
   }
-  const std::string remedy = "train again with a lower --lr, fewer steps or more data";
+  const std::string remedy = "train again with a lower `lr`, fewer steps or more data";
   if (!progress.evaluation && !progress.best) {
-    return {
-        concat("Training made the model worse (loss ", rounded_text(progress.first_loss.value(), 5),
-               " at the first step, and ", rounded_text(progress.loss.value(), 5), " at the last)"),
-        remedy};
+    return {concat("Training made the model worse (loss ",
+                   report::rounded_text(progress.first_loss.value(), 5), " at the first step, and ",
+                   report::rounded_text(progress.loss.value(), 5), " at the last)"),
+            remedy};
   }
   const Evaluation& last = progress.evaluation ? *progress.evaluation : *progress.best;
   const std::string untrained =
-      progress.base ? concat(rounded_text(progress.base->loss, 5), " before")
-                    : concat(rounded_text(guessing_loss(record), 5), " by guessing");
+      progress.base ? concat(report::rounded_text(progress.base->loss, 5), " before")
+                    : concat(report::rounded_text(guessing_loss(record), 5), " by guessing");
   return {concat("Training did not improve the model (validation loss ", untrained, ", and ",
-                 rounded_text(last.loss, 5), " after)"),
+                 report::rounded_text(last.loss, 5), " after)"),
           remedy};
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "graph/node.h"
+#include "ops/classifier.h"
 #include "support/devices.h"
 #include "support/expect_error.h"
 #include "support/spy_device.h"
@@ -187,6 +188,35 @@ TEST_P(ClassifierLoss, EqualsTheUnchunkedDefinition) {
   EXPECT_TRUE(all_close(chunked, plain, tolerance));
   EXPECT_TRUE(all_close(actual[0], expected[0], tolerance));
   EXPECT_TRUE(all_close(actual[1], expected[1], tolerance));
+}
+
+TEST_P(ClassifierLoss, OfEachRowTakesAnyWeightsAndALowRankTerm) {
+  SpyDevice spy({.binding_bytes = 2048});
+  const auto draw = [&](const Shape& shape, int seed) {
+    return random_tensor(shape, seed, spy.device());
+  };
+  const Tensors arguments{draw({19, 6}, 1), draw({70, 6}, 2), draw({19, 2}, 3), draw({70, 2}, 4)};
+  const Tensor targets = random_ids({19}, 80, 3, spy.device()) - 10;
+  const Tensor factors = draw({19}, 5) / 3;
+  const auto [plain, expected] = value_and_grad(
+      [&](const Tensors& v) {
+        const Tensor logits = matmul(v[0], transpose(v[1])) + matmul(v[2], transpose(v[3]));
+        return sum(cross_entropy(logits, targets) * factors);
+      },
+      arguments);
+
+  const PrecisionScope scope(GetParam());
+  const auto [chunked, actual] = value_and_grad(
+      [&](const Tensors& v) {
+        return sum(
+            ops::classifier_losses(v[0], {.weight = v[1], .low_rank = {v[2], v[3]}}, targets) *
+            factors);
+      },
+      arguments);
+  const double tolerance = GetParam() == Precision::Mixed ? 2e-3 : 1e-5;
+  EXPECT_TRUE(all_close(chunked, plain, tolerance));
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    EXPECT_TRUE(all_close(actual[i], expected[i], tolerance)) << i;
 }
 
 INSTANTIATE_TEST_SUITE_P(, ClassifierLoss, testing::Values(Precision::F32, Precision::Mixed));

@@ -5,6 +5,7 @@ if(WEFT_BUILD_PROGRAM)
     chat_test.cpp
     convert_test.cpp
     devices_test.cpp
+    eval_test.cpp
     fine_tuning_test.cpp
     inference_test.cpp
     kill_test.cpp

@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "formats/run_layout.h"
 #include "formats/safetensors.h"
 #include "program.h"
 #include "train/run_folder.h"
-#include "train/run_layout.h"
 
 namespace weft::test {
 namespace {
@@ -41,7 +41,7 @@ std::int64_t drafts_in(const Path& folder) {
 }
 
 std::string metrics_of(const Path& run) {
-  return is_file(run / train::kMetricsFile) ? read_file(run / train::kMetricsFile) : "";
+  return is_file(run / kMetricsFile) ? read_file(run / kMetricsFile) : "";
 }
 
 bool has_ended(int process) {
@@ -69,15 +69,15 @@ std::string result_of(const Path& run) {
   std::string result;
   for (const std::string& name : names_in(run)) {
     result += name + '\n';
-    const bool has_times = name == train::kRunFile || name == train::kReportFile ||
-                           name == train::kMetricsFile || name.ends_with(train::kStateFile);
+    const bool has_times = name == kRunFile || name == kReportFile || name == kMetricsFile ||
+                           name.ends_with(kStateFile);
     if (is_file(run / name) && !has_times) result += read_file(run / name);
   }
   std::istringstream metrics(metrics_of(run));
   for (std::string line; std::getline(metrics, line);) {
     result += Json::parse(line, "a metric").set("seconds", 0).dump();
   }
-  const auto state = Safetensors::open(run / train::kCheckpointFolder / train::kStateFile);
+  const auto state = Safetensors::open(run / kCheckpointFolder / kStateFile);
   for (const StoredTensor& tensor : state.tensors())
     result += concat(tensor.name, text_of(tensor.bytes));
   Json header = Json::parse(state.metadata().at("weft_checkpoint"), "the checkpoint");
@@ -113,7 +113,7 @@ TEST(Kills, AtRandomMomentsLoseNothing) {
   };
   for (int starts = 0; !is_enough() || is_folder(run); ++starts) {
     ASSERT_LT(starts, 500) << kills << " kills: " << unbegun << ", " << mid_run << ", " << mid_save;
-    const bool has_begun = train::holds_run(run);
+    const bool has_begun = holds_run(run);
     const unsigned changes = random() % (has_begun ? 32 : 12);
     const microseconds delay(random() % 2 == 0 ? 0 : random() % 3000);
     const Outcome outcome = run_weft(
@@ -126,10 +126,10 @@ TEST(Kills, AtRandomMomentsLoseNothing) {
       continue;
     }
     ASSERT_EQ(outcome.status, 128 + SIGKILL) << outcome.err;
-    ASSERT_TRUE(train::holds_run(run) || !has_begun);
+    ASSERT_TRUE(holds_run(run) || !has_begun);
     ASSERT_LE(drafts_in(run), 2);  // The first checkpoint's folder may hold one.
     ++kills;
-    if (!train::holds_run(run)) {
+    if (!holds_run(run)) {
       unbegun += is_folder(run) ? 1 : 0;
     } else if (const auto step = train::open_checkpoint(run).progress().step;
                step > 0 && step < kSteps) {

@@ -80,6 +80,20 @@ TEST_F(Mpi, TwoRanksGiveTheLossesOfOneAndThreeResumeThem) {
   for (std::size_t i = 0; i < shared.size(); ++i) EXPECT_NEAR(shared[i], expected[i], 1e-4) << i;
 }
 
+TEST_F(Mpi, TwoRanksGiveTheDpoOfOne) {
+  const TinyModel base;
+  const Path pairs = folder.write("pairs.csv", "prompt,chosen,rejected\na,b,c\nab,cd,e\nf,e,ddd\n");
+  const auto dpo = [&](const char* out) {
+    return base.on_cpu("train", {"--data", pairs, "--out", folder / out, "--steps", "4", "--batch",
+                                 "3", "--lr", "0.01"});
+  };
+  ASSERT_EQ(run_weft(dpo("one")).status, 0);
+  const Outcome two = run_weft(dpo("two"), {.launcher = mpirun(2)});
+  ASSERT_EQ(two.status, 0) << two.err;
+  EXPECT_LT(losses("two").at(3), 0.68);
+  EXPECT_NEAR(losses("two").at(3), losses("one").at(3), 1e-4);
+}
+
 // The run would take hours, so the test ends only if the job does.
 TEST_F(Mpi, KillingARankEndsTheJobAndKeepsTheCheckpoint) {
   const Path metrics = folder / "run" / "metrics.jsonl";

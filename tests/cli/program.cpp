@@ -114,8 +114,8 @@ testing::AssertionResult refuses(const Arguments& arguments, int status,
                                      << "\", stderr \"" << outcome.err << '"';
 }
 
-TinyModel::TinyModel(std::string_view alphabet, std::int64_t context) {
-  const Tokenizer tokenizer = Tokenizer::characters(alphabet);
+TinyModel::TinyModel(std::string_view alphabet, std::int64_t context, bool has_end_of_text) {
+  const Tokenizer tokenizer = Tokenizer::characters(alphabet, has_end_of_text);
   const ModelConfig config{
       .layers = 1, .heads = 2, .width = 16, .context = context, .vocabulary = tokenizer.size()};
   LanguageModel::random(config, 1, device()).save(path());

@@ -51,7 +51,8 @@ struct Outcome {
 /// characters of `alphabet`, numbered in the order of their code points.
 class TinyModel {
  public:
-  explicit TinyModel(std::string_view alphabet = " abcdef", std::int64_t context = 16);
+  explicit TinyModel(std::string_view alphabet = " abcdef", std::int64_t context = 16,
+                     bool has_end_of_text = false);
 
   [[nodiscard]] std::string path() const { return folder_.path().string(); }
   [[nodiscard]] const TempFolder& folder() const { return folder_; }

@@ -56,7 +56,7 @@ TEST_F(TrainRun, FlagsReachTheRun) {
   EXPECT_EQ(result.get<int>("best_step"), 6);
   EXPECT_GT(result.get<double>("loss"), 0);
   EXPECT_GT(result.get<double>("val_loss"), 0);
-  const TrainSettings settings = train::open_checkpoint(out).record().settings;
+  const train::RunSettings settings = train::open_checkpoint(out).record().settings;
   EXPECT_EQ(settings.time_limit, 5400);
   EXPECT_EQ(settings.betas, (std::vector{0.8, 0.9}));
   EXPECT_EQ(settings.schedule, optim::Schedule::Kind::Wsd);

@@ -127,7 +127,7 @@ TEST_F(Hub, ADownloadedAdapterCanNameOnlyABaseOnTheHub) {
             .parent_path());
   };
   for (const std::string& name : {home.path().string(), std::string(".."), std::string(".")}) {
-    EXPECT_TRUE(fails([&] { base_of(name); }, ErrorKind::InvalidFile, {"owner/name", "--adapter"}));
+    EXPECT_TRUE(fails([&] { base_of(name); }, ErrorKind::InvalidFile, {"owner/name", "`adapter`"}));
   }
   EXPECT_TRUE(fails([&] { base_of("owner/model", "v2"); }, ErrorKind::Unsupported, {"revision"}));
   EXPECT_TRUE(hub.take_requests().empty());

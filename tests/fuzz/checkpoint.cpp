@@ -9,8 +9,8 @@
 #include "fuzz/fuzz.h"
 #include "support/files.h"
 #include "train/learner.h"
-#include "train/report.h"
 #include "train/run_folder.h"
+#include "train/run_report.h"
 
 namespace weft::fuzz {
 namespace {
@@ -86,9 +86,9 @@ Path write_run(const std::vector<std::string_view>& parts) {
 /// A record may ask for a large run as rightly as a command line may, and for any of the user's
 /// files.
 bool is_tiny_and_local(const train::RunRecord& record) {
-  const TrainSettings& settings = record.settings;
+  const train::RunSettings& settings = record.settings;
   return !settings.model && !settings.val_data && record.config.layers <= 4 &&
-         record.config.parameter_count() < 10000 && *settings.batch * *settings.context <= 32;
+         record.config.parameter_count() < 10000 && settings.batch * settings.context <= 32;
 }
 
 void read(std::string_view input) {
@@ -96,7 +96,7 @@ void read(std::string_view input) {
   const train::Checkpoint checkpoint = train::open_checkpoint(folder);
   const train::Progress& progress = checkpoint.progress();
   const train::History history(folder, progress.step, progress.step);
-  const std::string html = report_html(folder, checkpoint.record(), progress, history);
+  const std::string html = html_of(report_of(folder, checkpoint.record(), progress, history, {}));
   expect(html.find("<script") == std::string::npos, "the report has no script");
   if (!is_tiny_and_local(checkpoint.record())) return;
 
@@ -107,7 +107,7 @@ void read(std::string_view input) {
     Trainer(cpu(), options).step();
   } else {
     const train::Plan plan = train::make_plan(options, cpu());
-    const train::Learner learner(plan, {.micro_batch = 1}, cpu());
+    train::Learner(plan, {.micro_batch = 1}, cpu()).prepare(plan, {});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/tiny_model.h"
 #include "models/convert.h"
+#include "models/gguf_adapter.h"
 #include "quant/types.h"
 
 namespace weft::fuzz {
@@ -40,12 +41,28 @@ std::string part_of(std::size_t number) {
   return read_file(path);
 }
 
+const LanguageModel& adapted_base() {
+  static const LanguageModel model = load_on_cpu(
+      models::ModelFile(Gguf::open(scratch_file("base.gguf", model_of(tiny_configs().at(1))))));
+  return model;
+}
+
+std::string adapter_seed() {
+  const Path folder = scratch_folder();
+  adapted_base()
+      .with_lora({.rank = 1, .base = (folder / "base.gguf").string()})
+      .save((folder / "adapter").string());
+  models::convert_adapter(folder / "adapter", folder / "adapter.gguf");
+  return read_file(folder / "adapter.gguf");
+}
+
 std::vector<std::string> seeds() {
   std::vector<std::string> files{join({part_of(0), part_of(1)})};
   for (const ModelConfig& config : tiny_configs()) files.push_back(model_of(config));
   ModelConfig wide = tiny_configs().at(1);
   wide.width = 32;
   files.push_back(model_of(wide, {.quantization = Quantization::Q4_0}));
+  files.push_back(adapter_seed());
   return files;
 }
 
@@ -80,6 +97,8 @@ void read(std::string_view input) {
   });
   const Gguf file = Gguf::from_file(contents, "model.gguf");
   look_through(file, input.size());
+  if (models::is_gguf_adapter(file.metadata()))
+    return score_some_ids(adapted_base().with_adapter(scratch_file("lora.gguf", input).string()));
   score_some_ids(load_on_cpu(models::ModelFile(file)));
 }
 

@@ -5,6 +5,7 @@ weft_test(generate
   decoder_test.cpp
   draft_test.cpp
   generator_test.cpp
+  lockstep_test.cpp
   prediction_test.cpp
   published_gpt2_test.cpp
   score_test.cpp

@@ -19,7 +19,7 @@
 #include "models/quantization.h"
 #include "quant/types.h"
 #include "train/stepper.h"
-#include "train/trainee.h"
+#include "train/trained_model.h"
 
 namespace weft::test {
 namespace {
@@ -130,7 +130,7 @@ void train_step(const LanguageModel& model, Precision precision, std::int64_t ba
   const train::Stepper stepper(model,
                                {.batch = batch, .context = kContext, .precision = precision});
   std::ignore =
-      stepper.start(train::Batch::random(batch, kContext, model.config().vocabulary), 1, 0);
+      stepper.start(data::Batch::random(batch, kContext, model.config().vocabulary), 1, 0);
 }
 
 int compile_all(const std::vector<std::string>& chosen) {

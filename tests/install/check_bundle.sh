@@ -24,4 +24,6 @@ env -i weft/bin/weft train --layers 1 --data text.txt --steps 150 --lr 3e-3 --ou
 reply=$(env -i weft/bin/weft generate --model model --prompt 'The weft' --temperature 0 --max-tokens 18 2>log) ||
   die "generating failed: $(cat log)"
 [[ $reply == *' crosses the warp.' ]] || die "the model that it trained says: $reply"
-echo "The bundle trains and generates."
+printf 'Question;Answer\nThe weft;crosses\n' >table.csv
+env -i weft/bin/weft eval --model model --data table.csv 2>log >&2 || die "reading CSV failed: $(cat log)"
+echo "The bundle trains, generates and reads tables."

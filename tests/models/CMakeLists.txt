@@ -11,5 +11,6 @@ weft_test(models
   lora_plan_test.cpp
   merge_test.cpp
   range_test.cpp
+  travel_test.cpp
 )
 target_link_libraries(models_test PRIVATE weft_oracle)

@@ -182,13 +182,13 @@ TEST(Adapter, RefusesBadOptions) {
   EXPECT_TRUE(refused(base, {.rank = 0}, "rank"));
   EXPECT_TRUE(refused(base, {.alpha = -1}, "alpha"));
   EXPECT_TRUE(refused(base, {.targets = {"c_attn", "q_proj"}}, "\"q_proj\""));
-  EXPECT_TRUE(refused(base, {.targets = {"wte"}}, "transformer.h.1.mlp.c_proj"));
+  EXPECT_TRUE(refused(base, {.targets = {"wpe"}}, "transformer.h.1.mlp.c_proj"));
   EXPECT_TRUE(refused(base.with_lora({}), {}, "already"));
 }
 
 TEST(Adapter, RefusesPeftsOtherSettingsByName) {
   const Json settings = Json::parse(
-      R"({"use_dora": true, "bias": "all", "lora_bias": true, "modules_to_save": ["lm_head"],
+      R"({"use_dora": true, "bias": "all", "lora_bias": true,
           "rank_pattern": {"c_fc": 4}, "alpha_pattern": {"c_fc": 4}, "peft_type": "IA3",
           "init_lora_weights": "pissa", "task_type": "SEQ_CLS", "layer_replication": [[0, 2]],
           "use_next_years_variant": true})",
@@ -200,9 +200,13 @@ TEST(Adapter, RefusesPeftsOtherSettingsByName) {
                       {setting.key()}));
   }
   PeftAdapter peft("gpt2");
-  peft.weights.push_back(formula("base_model.model.lm_head.lora_A.weight", {2, 16}));
+  peft.weights.push_back(formula("base_model.model.score.lora_A.weight", {2, 16}));
   EXPECT_TRUE(
-      fails([&] { std::ignore = peft.on(peft.base()); }, ErrorKind::Unsupported, {"lm_head"}));
+      fails([&] { std::ignore = peft.on(peft.base()); }, ErrorKind::Unsupported, {"score"}));
+  peft.weights.pop_back();
+  peft.config.set("modules_to_save", Json::array({"lm_head"}));
+  EXPECT_TRUE(
+      fails([&] { std::ignore = peft.on(peft.base()); }, ErrorKind::InvalidFile, {"lm_head"}));
 }
 
 TEST(Adapter, TakesTargetsAsPeftDoesAndNeedsNoDropoutToRun) {
@@ -244,9 +248,9 @@ TEST(Adapter, SaysWhatToDoWithoutItsBase) {
   const auto load = [&] { std::ignore = LanguageModel::load(folder, device()); };
   const LanguageModel base = tiny_model(device());
   base.with_lora({}).save(folder);
-  EXPECT_TRUE(fails(load, ErrorKind::InvalidFile, {"names no base", "--adapter"}));
+  EXPECT_TRUE(fails(load, ErrorKind::InvalidFile, {"names no base", "`adapter`"}));
   base.with_lora({.base = (temp / "gone").string()}).save(folder);
-  EXPECT_TRUE(fails(load, ErrorKind::Io, {"gone", "--adapter"}));
+  EXPECT_TRUE(fails(load, ErrorKind::Io, {"gone", "`adapter`"}));
   base.with_lora({.base = folder}).save(folder);
   EXPECT_TRUE(fails(load, ErrorKind::Unsupported, {"another adapter"}));
 

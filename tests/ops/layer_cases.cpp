@@ -73,7 +73,8 @@ Case& add_classifier(Table& table, const std::string& name, int rows, int width,
 
 /// As `classifier_loss`, but in chunks so small that every device needs several.
 Tensors chunked_loss(const Tensors& x) {
-  return {graph::make<ops::ClassifierLoss>(x, PrecisionScope::current(), kTinyBindingBytes)};
+  return {graph::make<ops::ClassifierLoss>(
+      x, ops::ClassifierForm{PrecisionScope::current(), kTinyBindingBytes})};
 }
 
 void add_losses(Table& table) {
@@ -91,7 +92,7 @@ void add_losses(Table& table) {
   table.add("classifier_loss_offsets",
             {floats({23, 13}), weights({31, 13}, 13), targets({23}, 31), floats({23, 3})},
             [](const Tensors& x) {
-              return Tensors{ops::classifier_loss(x[0], x[1], {}, x[2], {{30, 4, 5}, x[3]})};
+              return Tensors{ops::classifier_loss(x[0], {x[1], {}, {{30, 4, 5}, x[3]}}, x[2])};
             });
   add_classifier(table, "classifier_loss_paged", 40, 24, 100).paged();
   const std::vector chunks{floats({75, 16}), weights({65, 16}, 16), targets({75}, 65)};

@@ -41,7 +41,7 @@ def comparisons(program: str, preset: str, folder: Path) -> Iterator[tuple[str, 
 
     def convert(model: str, out: str) -> None:
         command = [program, "convert", "--model", model, "--type", "f32", "--out", out]
-        subprocess.run(command, check=True)
+        subprocess.run([*command, "--overwrite"], check=True)
 
     def python_scores(model: Any) -> list[float]:
         context = model.config.max_position_embeddings
@@ -49,7 +49,9 @@ def comparisons(program: str, preset: str, folder: Path) -> Iterator[tuple[str, 
 
     def difference(model: Any, adapter: str) -> float:
         expected = python_scores(model)
-        if distance(expected, python_scores(load(base))) < LEAST_EFFECT:
+        untuned = load(base)
+        untuned.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        if distance(expected, python_scores(untuned)) < LEAST_EFFECT:
             sys.exit(f"{preset}: the adapter in {adapter} changes too little to be checked")
         actual = run_weft(program, "score", "--model", adapter, "--text", TEXT)
         return distance(actual["logprobs"], expected)
@@ -84,6 +86,40 @@ def comparisons(program: str, preset: str, folder: Path) -> Iterator[tuple[str, 
             torch.nn.init.normal_(rows, std=0.1)
     model.save_pretrained(theirs)
     yield "PEFT's with rows of tokens, in Weft", difference(model, theirs)
+
+    embedding, norm = ("wte", "ln_f") if "char-small" in preset else ("embed_tokens", "norm")
+    block = "c_fc" if "char-small" in preset else "up_proj"
+    longer = str(folder / "longer")
+    grown: Any = AutoTokenizer.from_pretrained(base)
+    grown.add_tokens(["main"])
+    grown.save_pretrained(longer)
+    for what, more in {
+        "the tables": f"--lora-targets {block},{embedding},lm_head --lora-dropout 0.1 --lr 0.01",
+        "whole modules": f"--lora-whole {embedding},{norm} --lr 0.01",
+        "an added token": f"--tokenizer {longer} --lora-tokens {len(tokenizer)}",
+    }.items():
+        tokenizer = grown if "added" in what else tokenizer
+        flags = [*LORA.split(), *more.split(), "--overwrite"]
+        run_weft(program, "train", "--model", base, *flags, *data, "--out", ours)
+        yield f"ours with {what}, in PEFT", difference(auto.from_pretrained(ours), ours)
+
+    for what, settings in {
+        "an added token": {},
+        "the tables": {"target_modules": [block, embedding, "lm_head"]},
+        "a whole head": {"modules_to_save": ["lm_head", norm]},
+        "a whole embedding": {"modules_to_save": [embedding]},
+    }.items():
+        resized = load(base)
+        resized.resize_token_embeddings(len(grown), mean_resizing=False)
+        model = get_peft_model(resized, LoraConfig(**{"r": 4, "target_modules": [block]} | settings))
+        for parameter in model.parameters():
+            if parameter.requires_grad:
+                parameter.data += 0.05 * torch.randn_like(parameter)
+        model.save_pretrained(theirs)
+        grown.save_pretrained(theirs)
+        yield f"PEFT's with {what}, in Weft", difference(model, theirs)
+        convert(theirs, merged)
+        yield "  merged by Weft", distance(python_scores(load(merged)), python_scores(model))
 
 
 def main() -> None:

@@ -118,10 +118,10 @@ def distance(first: list[float], second: list[float]) -> float:
     return max(abs(a - b) for a, b in zip(first, second, strict=True))
 
 
-def llama_cpp_loss(file: Path) -> float:
+def llama_cpp_loss(file: Path, *more: str) -> float:
     """It scores the second half of a context."""
     flags = f"-c {CONTEXT} --chunks 1 -fa off -ctk f32 -ctv f32".split()
-    command = [LLAMA_PERPLEXITY, "-m", str(file), "-p", TEXT, *flags]
+    command = [LLAMA_PERPLEXITY, "-m", str(file), "-p", TEXT, *flags, *more]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if found := re.search(r"PPL = ([0-9.]+)", result.stderr + result.stdout):
         return math.log(float(found[1]))
@@ -189,6 +189,11 @@ def tiny_comparisons(name: str, folder: Path) -> Iterator[Comparison]:
     flags = ["--ids", ",".join(map(str, IDS)), "--context", str(CONTEXT)]
     packed = run_weft(WEFT, "score", "--model", str(adapter), *flags)["loss"]
     yield "  with the base in blocks", abs(packed + statistics.mean(tuned)), 1e-2
+    alone = folder / "adapter.gguf"
+    command = [WEFT, "convert", "--model", str(adapter), "--adapter-only", "--out", str(alone)]
+    subprocess.run(command, check=True, capture_output=True)
+    loss = llama_cpp_loss(convert(quantised, folder / "decoded.gguf", "f32"), "--lora", str(alone))
+    yield "  as a GGUF, in llama.cpp", abs(loss + statistics.mean(tuned[CONTEXT // 2 :])), 5e-3
 
     trained = folder / "trained"
     run_weft(WEFT, "train", "--model", str(original), *recipe, "--out", str(trained))

@@ -40,12 +40,13 @@ std::string MockHub::git_hash(const std::string& contents) {
 
 std::string MockHub::file_of(const Request& request) {
   const Path path(request.target);
-  const bool is_pooling = path.parent_path().filename() == "1_Pooling";
-  return (is_pooling ? "1_Pooling/" : "") + path.filename().string();
+  const std::string folder = path.parent_path().filename().string();
+  return (folder == "1_Pooling" || folder == "data" ? folder + '/' : "") + path.filename().string();
 }
 
 MockHub::Reply MockHub::answer_as_hub(const Request& request) {
-  if (request.target.starts_with("/api/models/owner/model/revision/")) {
+  if (request.target.starts_with("/api/models/owner/model/revision/") ||
+      request.target.starts_with("/api/datasets/owner/model/revision/")) {
     Json siblings = Json::array();
     for (const auto& file : files) siblings.push(Json::object({{"rfilename", file.first}}));
     return {200, {}, Json::object({{"sha", kCommit}, {"siblings", siblings}}).dump()};

@@ -1,18 +1,14 @@
 weft_test(train
-  corpus_test.cpp
-  examples_test.cpp
   fine_tuning_test.cpp
   format_test.cpp
   outcome_test.cpp
+  preference_test.cpp
   ranks_test.cpp
-  records_test.cpp
   resume_test.cpp
   run_folder_test.cpp
   settings_test.cpp
   stepper_test.cpp
-  templates_test.cpp
   trainer_test.cpp
-  windows_test.cpp
   workspace.cpp
 )
 set_property(SOURCE format_test.cpp PROPERTY COMPILE_DEFINITIONS

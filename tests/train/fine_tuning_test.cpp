@@ -99,6 +99,19 @@ class FineTuning : public testing::Test {
   TrainSettings& settings = options.settings;
 };
 
+TEST_F(FineTuning, AnAdapterOfATiedBaseTrainsOnlyTheEndsThatTheBaseCannotWrite) {
+  settings.lora = 2;
+  EXPECT_EQ(train::dry_run(device(), options).record.settings.lora_tokens, std::vector{256});
+
+  settings.lora.reset();
+  settings.steps = 40;
+  settings.val_fraction = 0;
+  train_to_end(options);
+  settings.model = std::exchange(options.out, "");
+  settings.lora = 2;
+  EXPECT_FALSE(train::dry_run(device(), options).record.settings.lora_tokens);
+}
+
 TEST_F(FineTuning, PackedExamplesHaveTheLossOfEachAloneWhateverTheMicroBatch) {
   options.overwrite = true;
   settings.val_data = settings.data;
@@ -137,7 +150,7 @@ TEST_F(FineTuning, AnAdapterIsAllThatIsSavedAndCanBeTrainedFurther) {
   EXPECT_TRUE(is_refused(options, {"its own input"}));
   options.out = (folder / "further").string();
   settings.lora = 8;
-  EXPECT_TRUE(is_refused(options, {"--lora", "convert"}));
+  EXPECT_TRUE(is_refused(options, {"`lora`", "convert"}));
   settings.lora.reset();
   const double better = train_to_end(options).best->loss;
   EXPECT_NEAR(folder.metrics("val_loss", "further")[0].get<double>("val_loss"), best, 1e-4);
@@ -149,7 +162,7 @@ TEST_F(FineTuning, AnAdapterResumesOnlyOnItsOwnBase) {
   settings.lora = 2;
   train_until(2, options);
   make_base("llama", 1);
-  EXPECT_TRUE(is_refused(folder.resuming(), {"--model", "restore"}));
+  EXPECT_TRUE(is_refused(folder.resuming(), {"`model`", "restore"}));
 }
 
 TEST_F(FineTuning, FrozenParametersStayAndAreNotInTheCheckpoint) {
@@ -202,16 +215,16 @@ TEST_F(FineTuning, NonsenseIsRefusedByNameAndLeavesNoFolder) {
     return changed;
   };
   using S = TrainSettings;
-  EXPECT_TRUE(is_refused(with(&S::type, "q4_0"), {"--type", "--lora"}));
-  EXPECT_TRUE(is_refused(with(&S::type, "q3"), {"--type", "q3"}));
-  EXPECT_TRUE(is_refused(with(&S::lora_alpha, 8), {"--lora-alpha", "--lora RANK"}));
+  EXPECT_TRUE(is_refused(with(&S::type, "q4_0"), {"`type`", "`lora`"}));
+  EXPECT_TRUE(is_refused(with(&S::type, "q3"), {"`type`", "q3"}));
+  EXPECT_TRUE(is_refused(with(&S::lora_alpha, 8), {"`lora_alpha`", "`lora` RANK"}));
   EXPECT_TRUE(is_refused(with(&S::freeze, Names{"wte"}), {"wte"}));
   EXPECT_TRUE(is_refused(with(&S::freeze, Names{"*"}), {"nothing to train"}));
-  EXPECT_TRUE(is_refused(with(&S::tokenizer, "bpe:300"), {"--model", "bpe:300"}));
+  EXPECT_TRUE(is_refused(with(&S::tokenizer, "bpe:300"), {"`model`", "bpe:300"}));
   EXPECT_TRUE(is_refused(with(&S::tokenizer, "bpe:4k"), {"bpe:4k", "257"}));
   settings.lora = 4;
   EXPECT_TRUE(is_refused(with(&S::lora_targets, Names{"c_attn"}), {"c_attn"}));
-  EXPECT_TRUE(is_refused(with(&S::model, std::nullopt), {"--lora", "--model"}));
+  EXPECT_TRUE(is_refused(with(&S::model, std::nullopt), {"`lora`", "`model`"}));
   EXPECT_FALSE(is_folder(options.out));
 }
 

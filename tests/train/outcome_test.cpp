@@ -36,7 +36,7 @@ class Outcome : public testing::Test {
 };
 
 TEST_F(Outcome, AModelThatIsWorseThanItsBaseIsNoResult) {
-  EXPECT_TRUE(ends_in_error(adapting(50), {"did not improve", "--lr"}));
+  EXPECT_TRUE(ends_in_error(adapting(50), {"did not improve", "`lr`"}));
   EXPECT_FALSE(is_file(folder / "lora/adapter_model.safetensors"));
   EXPECT_TRUE(is_file(folder / "lora/checkpoint/adapter_model.safetensors"));
   EXPECT_EQ(folder.checkpoint_step("lora"), 10);
@@ -86,7 +86,7 @@ TEST_F(Outcome, TheRateAndThePrecisionMayChangeOnResuming) {
   train_until(20, resuming);
   resuming.settings = {.precision = Precision::Mixed};
   train_to_end(resuming);
-  EXPECT_TRUE(folder.was_told("--precision mixed → f32"));
+  EXPECT_TRUE(folder.was_told("`precision` mixed → f32"));
   EXPECT_NEAR(folder.metrics("loss").back().get<double>("lr"), 1e-5, 1e-9);
 }
 

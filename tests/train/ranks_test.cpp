@@ -1,38 +1,11 @@
 // Ranks as threads. tests/cli has them as MPI's processes.
 
 #include <algorithm>
-#include <barrier>
-#include <future>
 
 #include "train/workspace.h"
 
 namespace weft::test {
 namespace {
-
-/// Runs `work` for each of `count` ranks at once, each with the options that place it.
-void run_ranks(int count, const TrainOptions& options,
-               const std::function<void(TrainOptions&)>& work) {
-  std::vector<std::span<float>> offered(count);
-  std::barrier meeting(count);
-  std::vector<std::future<void>> ranks;
-  for (int index = 0; index < count; ++index) {
-    const auto all_reduce = [&, index](std::span<float> values) {
-      offered[index] = values;
-      meeting.arrive_and_wait();
-      std::vector<float> sums(values.size());
-      for (const std::span<float> other : offered) {
-        std::ranges::transform(sums, other, sums.begin(), std::plus());
-      }
-      meeting.arrive_and_wait();
-      std::ranges::copy(sums, values.begin());
-    };
-    TrainOptions own = options;
-    own.ranks = {index, count, all_reduce};
-    if (index > 0) own.notice = {};
-    ranks.push_back(std::async(std::launch::async, [&, own]() mutable { work(own); }));
-  }
-  for (std::future<void>& rank : ranks) rank.get();
-}
 
 void expect_same(const Workspace& space, std::string_view key, std::string_view out) {
   const std::vector<Json> alone = space.metrics(key, "alone");

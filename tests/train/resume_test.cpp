@@ -77,7 +77,7 @@ TEST_P(ResumeOnDevice, ContinuesARunFromTheCpu) {
   options.settings.micro_batch = 3;
   EXPECT_NEAR(*train_to_end(options, device(GetParam())).loss,
               folder.metrics("loss", "whole").back().get<double>("loss"), 1e-3);
-  EXPECT_EQ(folder.was_told("Changed: --device cpu"), GetParam() != "cpu");
+  EXPECT_EQ(folder.was_told("Changed: `device` cpu"), GetParam() != "cpu");
 }
 
 INSTANTIATE_TEST_SUITE_P(, ResumeOnDevice, testing::ValuesIn(drivers()), device_name);
@@ -129,7 +129,7 @@ TEST_F(Resume, AllowedChangesAreAnnouncedAndKept) {
                       .lr = 1e-2,
                       .eval_every = 5};
   abandon_after(2, options);
-  for (const char* change : {"--steps 20 → 30", "--micro-batch 4 → 2", "--eval-every", "--data"}) {
+  for (const char* change : {"`steps` 20 → 30", "`micro_batch` 4 → 2", "`eval_every`", "`data`"}) {
     EXPECT_TRUE(folder.was_told(concat("Changed: ", change))) << change;
   }
   EXPECT_EQ(train_to_end(folder.resuming()).step, 30);
@@ -142,14 +142,14 @@ TEST_F(Resume, OtherChangesAreRefusedByName) {
     options.settings = settings;
     return options;
   };
-  EXPECT_TRUE(is_refused(with({.clip = 0.5}), {"--clip", "0.5", "1"}));
-  EXPECT_TRUE(is_refused(with({.batch = 8}), {"--batch"}));
-  EXPECT_TRUE(is_refused(with({.width = 32}), {"--width"}));
-  EXPECT_TRUE(is_refused(with({.seed = 1}), {"--seed"}));
+  EXPECT_TRUE(is_refused(with({.clip = 0.5}), {"`clip`", "0.5", "1"}));
+  EXPECT_TRUE(is_refused(with({.batch = 8}), {"`batch`"}));
+  EXPECT_TRUE(is_refused(with({.width = 32}), {"`width`"}));
+  EXPECT_TRUE(is_refused(with({.seed = 1}), {"`seed`"}));
   EXPECT_TRUE(is_refused(with({.steps = 9}), {"step 10"}));
-  EXPECT_TRUE(is_refused(with({.val_data = folder.file("v.txt", "warp")}), {"--val-data"}));
+  EXPECT_TRUE(is_refused(with({.val_data = folder.file("v.txt", "warp")}), {"`val_data`"}));
   folder.write("words.txt", words(1000, 1));
-  EXPECT_TRUE(is_refused(with({}), {"--data"}));
+  EXPECT_TRUE(is_refused(with({}), {"`data`"}));
   EXPECT_EQ(folder.metrics("loss").size(), 10U);
 }
 
@@ -234,7 +234,7 @@ TEST_F(Resume, FindsInputsThatHaveMoved) {
   EXPECT_TRUE(LanguageModel::load(options.out, device()).parameters().lora());
 
   fs::rename(folder / "new/base", folder / "base");
-  EXPECT_TRUE(is_refused(options, {"new/base", "new path as --model"}, ErrorKind::Io));
+  EXPECT_TRUE(is_refused(options, {"new/base", "new path as `model`"}, ErrorKind::Io));
   options.settings.model = (folder / "base").string();
   EXPECT_EQ(train_to_end(options).end, TrainEnd::Completed);
 }
@@ -256,10 +256,10 @@ TEST_F(Resume, TheRecordIsNotTakenOnTrust) {
     edit_header(to, from);
   };
   refuses(R"(\"lr\":0.01)", R"(\"lr\":null)", "lr");
-  refuses(R"(\"batch\":4)", R"(\"batch\":0)", "--batch");
+  refuses(R"(\"batch\":4)", R"(\"batch\":0)", "`batch`");
   refuses(R"(\"n_embd\":16)", R"(\"n_embd\":96)", "too small");
   refuses(R"(\"lora\":null)", R"(\"lora\":1024)", "no base");
-  refuses(R"(\"type\":null)", R"(\"zeal\":true)", "--zeal", ErrorKind::Unsupported);
+  refuses(R"(\"type\":null)", R"(\"zeal\":true)", "`zeal`", ErrorKind::Unsupported);
 
   edit_header(train::open_checkpoint(folder / "run").record().hashes.batches, "00000000");
   abandon_after(0, folder.resuming());

@@ -1,4 +1,4 @@
-#include "train/data_files.h"
+#include "data/data_files.h"
 #include "workspace.h"
 
 namespace weft::test {
@@ -8,7 +8,7 @@ class RunFolder : public testing::Test {
  protected:
   [[nodiscard]] Paths names_in(std::string_view name) const {
     Paths names;
-    for (const Path& path : train::list_folder(folder / name)) names.push_back(path.filename());
+    for (const Path& path : data::list_folder(folder / name)) names.push_back(path.filename());
     return names;
   }
 
@@ -32,7 +32,7 @@ TEST_F(RunFolder, HoldsTheModelAndTheRecordOfTheRun) {
 
 TEST_F(RunFolder, AnotherRunIsReplacedOnlyOnRequest) {
   train_to_end(options);
-  EXPECT_TRUE(is_refused(options, {"another run", "--resume", "--overwrite"}));
+  EXPECT_TRUE(is_refused(options, {"another run", "`resume`", "`overwrite`"}));
 
   options.overwrite = true;
   options.settings.context = 5000;
@@ -47,7 +47,7 @@ TEST_F(RunFolder, AnotherRunIsReplacedOnlyOnRequest) {
 
 TEST_F(RunFolder, OtherFilesAreLeftAlone) {
   folder.write("run/notes.txt", "mine");
-  EXPECT_TRUE(is_refused(options, {"not empty", "notes.txt", "--overwrite"}));
+  EXPECT_TRUE(is_refused(options, {"not empty", "notes.txt", "`overwrite`"}));
   options.overwrite = true;
   train_to_end(options);
   EXPECT_EQ(read_file(folder / "run/notes.txt"), "mine");
@@ -59,7 +59,7 @@ TEST_F(RunFolder, ARunInProgressLocksIt) {
   const Trainer first(device(), options);
   EXPECT_TRUE(is_refused(folder.resuming(), {"in progress"}));
   options.overwrite = true;
-  EXPECT_TRUE(is_refused(options, {"in progress", "another --out"}));
+  EXPECT_TRUE(is_refused(options, {"in progress", "another `out`"}));
 }
 
 TEST_F(RunFolder, InputsAreNeverOverwritten) {
@@ -67,7 +67,7 @@ TEST_F(RunFolder, InputsAreNeverOverwritten) {
   options.overwrite = true;
   TrainOptions tuning = options;
   tuning.settings = {.model = (folder / "run/../run").string(), .data = options.settings.data};
-  EXPECT_TRUE(is_refused(tuning, {"own input", "another --out"}));
+  EXPECT_TRUE(is_refused(tuning, {"own input", "another `out`"}));
   options.settings.data = Paths{(folder / "run/report.html").string()};
   EXPECT_TRUE(is_refused(options, {"own input", "report.html"}));
   options.settings.data = Paths{options.out};

@@ -11,8 +11,8 @@ namespace {
 
 using test::is_refused;
 
-void expect_settings(const TrainSettings& settings, std::string_view expected) {
-  const Json actual = to_json(settings);
+void expect_settings(const RunSettings& settings, std::string_view expected) {
+  const Json actual = to_json(as_given(settings));
   const Json wanted = Json::parse(expected, "the expected settings");
   for (const Json& value : wanted.members()) {
     EXPECT_EQ(actual.at(value.key()).dump(), value.dump()) << value.key();
@@ -55,7 +55,9 @@ TEST(Settings, SurviveJson) {
                                               .schedule = optim::Schedule::Kind::Wsd,
                                               .seed = ~std::uint64_t{0}});
   const TrainSettings back = settings_from_json(Json::parse(to_json(settings).dump(), "settings"));
-  EXPECT_EQ(differences(settings, back), test::Paths{});
+  EXPECT_EQ(to_json(back).dump(), to_json(settings).dump());
+  EXPECT_EQ(back.lr, settings.lr);
+  EXPECT_EQ(back.seed, settings.seed);
 }
 
 TEST(Settings, NonsenseIsRefusedByNameAndLeavesNoFolder) {
@@ -66,20 +68,20 @@ TEST(Settings, NonsenseIsRefusedByNameAndLeavesNoFolder) {
     return options;
   };
   using S = TrainSettings;
-  EXPECT_TRUE(is_refused(with(&S::batch, 0), {"--batch", "at least 1"}));
-  EXPECT_TRUE(is_refused(with(&S::dropout, 1), {"--dropout"}));
-  EXPECT_TRUE(is_refused(with(&S::lr, NAN), {"--lr"}));
-  EXPECT_TRUE(is_refused(with(&S::min_lr, 1), {"--min-lr", "--lr"}));
-  EXPECT_TRUE(is_refused(with(&S::betas, std::vector{0.9}), {"--betas"}));
-  EXPECT_TRUE(is_refused(with(&S::betas, std::vector{0.9, 1.0}), {"--betas"}));
-  EXPECT_TRUE(is_refused(with(&S::epochs, 1), {"--steps", "--epochs"}));
-  EXPECT_TRUE(is_refused(with(&S::data, std::nullopt), {"--data"}));
-  EXPECT_TRUE(is_refused(with(&S::model, "base"), {"--model", "--layers"}));
+  EXPECT_TRUE(is_refused(with(&S::batch, 0), {"`batch`", "at least 1"}));
+  EXPECT_TRUE(is_refused(with(&S::dropout, 1), {"`dropout`"}));
+  EXPECT_TRUE(is_refused(with(&S::lr, NAN), {"`lr`"}));
+  EXPECT_TRUE(is_refused(with(&S::min_lr, 1), {"`min_lr`", "`lr`"}));
+  EXPECT_TRUE(is_refused(with(&S::betas, std::vector{0.9}), {"`betas`"}));
+  EXPECT_TRUE(is_refused(with(&S::betas, std::vector{0.9, 1.0}), {"`betas`"}));
+  EXPECT_TRUE(is_refused(with(&S::epochs, 1), {"`steps`", "`epochs`"}));
+  EXPECT_TRUE(is_refused(with(&S::data, std::nullopt), {"`data`"}));
+  EXPECT_TRUE(is_refused(with(&S::model, "base"), {"`model`", "`layers`"}));
   EXPECT_TRUE(is_refused(with(&S::preset, "gpt3"), {"gpt3"}));
   EXPECT_TRUE(is_refused(with(&S::heads, 3), {"heads"}));
-  EXPECT_TRUE(is_refused(with(&S::vocabulary, 3), {"tokenizer", "--vocabulary"}));
-  EXPECT_TRUE(is_refused(with(&S::val_fraction, 0.999), {"--val-fraction"}));
-  EXPECT_TRUE(is_refused(with(&S::val_data, folder.file("one.txt", "a")), {"--val-data"}));
+  EXPECT_TRUE(is_refused(with(&S::vocabulary, 3), {"tokenizer", "`vocabulary`"}));
+  EXPECT_TRUE(is_refused(with(&S::val_fraction, 0.999), {"`val_fraction`"}));
+  EXPECT_TRUE(is_refused(with(&S::val_data, folder.file("one.txt", "a")), {"`val_data`"}));
   EXPECT_TRUE(is_refused(with(&S::val_data, folder.token_file("a.bin", {1, 2})), {"mix"}));
   EXPECT_FALSE(is_folder(folder / "run"));
 }

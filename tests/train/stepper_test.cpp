@@ -7,6 +7,8 @@
 namespace weft::train {
 namespace {
 
+using data::Batch;
+
 LanguageModel model_on(const Device& device) {
   return LanguageModel::random(
       {.layers = 4, .heads = 2, .width = 16, .context = 64, .vocabulary = 31}, 1, device,
@@ -51,7 +53,7 @@ TEST(Batch, TheHeadRunsOnlyOnLearntPositionsAndGivesTheSameGradient) {
   const Tensors rows = batch.upload(0, 8, 8, test::device());
   ASSERT_EQ(rows.size(), 3);
   const auto gradient_with = [&](std::span<const Tensor> given) {
-    return value_and_grad([&] { return summed_loss(model, given); },
+    return value_and_grad([&] { return Objective().sums(model, given); },
                           model.parameters().variables());
   };
   const auto [loss, gradients] = gradient_with(rows);
@@ -100,7 +102,7 @@ TEST(Stepper, RefusesABudgetTooSmallForOneSequence) {
   const Device device = with_budget(needed_bytes({1, true}) - 1);
   EXPECT_TRUE(
       test::fails([&] { const Stepper stepper(model_on(device), {.batch = 64, .context = 64}); },
-                  ErrorKind::OutOfMemory, {"needs", "--context"}));
+                  ErrorKind::OutOfMemory, {"needs", "`context`"}));
 }
 
 TEST(Stepper, TighterFitsHalveAndThenRecompute) {

@@ -7,10 +7,10 @@
 
 #include "base/fail.h"
 #include "base/utf8.h"
+#include "data/windows.h"
 #include "train/outline.h"
-#include "train/report.h"
 #include "train/run_folder.h"
-#include "train/windows.h"
+#include "train/run_report.h"
 #include "workspace.h"
 
 namespace weft::test {
@@ -161,14 +161,19 @@ TEST_F(TrainerTest, NothingPutsMarkupIntoTheReport) {
   const train::Checkpoint checkpoint = train::open_checkpoint(options.out);
   const auto tags_with = [&](const std::string& text) {
     train::RunRecord record = checkpoint.record();
-    TrainSettings& all = record.settings;
+    train::RunSettings& all = record.settings;
     record.folder = record.device_id = record.device_name = text;
     all.preset = all.model = all.tokenizer = all.type = text;
-    all.data = all.val_data = all.freeze = all.lora_targets = all.roles = Paths{text, text};
+    all.data = Paths{text, text};
+    all.val_data = all.freeze = all.lora_targets = all.roles = all.columns = all.data;
     const TempFolder empty;
     train::History history(empty.path(), 0, 0);
     history.add(TrainSample{1, text});
-    std::string html = report_html(text, record, checkpoint.progress(), history);
+    const Paths texts{text};
+    const auto page = [&](const std::optional<train::Comparison>& comparison) {
+      return html_of(train::report_of(text, record, checkpoint.progress(), history, comparison));
+    };
+    std::string html = page({}) + page({{texts, texts, texts, texts, 1, 0, text}});
     EXPECT_TRUE(utf8::is_valid(html));
     std::erase_if(html, [](char c) {
       return std::string_view("<>\"'\x1b").find(c) == std::string_view::npos;
@@ -216,7 +221,7 @@ TEST_P(TrainerOnDevice, NanGradientStopsBeforeItsUpdate) {
 
   // Token 2 has a NaN embedding, and only step 5 reads it.
   std::vector<std::int32_t> ids(1000, 1);
-  ids[train::TrainingWindows(train::TokenStream(ids), 8, 0).start(16) + 3] = 2;
+  ids[data::TrainingWindows(data::TokenStream(ids), 8, 0).start(16) + 3] = 2;
   settings.data = folder.token_file("a.bin", ids);
   const LanguageModel base = LanguageModel::random(
       {.layers = 1, .heads = 2, .width = 16, .context = 8, .vocabulary = 3, .tied_head = false}, 0,

@@ -1,6 +1,9 @@
 #include "workspace.h"
 
+#include <algorithm>
 #include <array>
+#include <barrier>
+#include <future>
 #include <sstream>
 
 #include "base/arithmetic.h"
@@ -87,6 +90,30 @@ TrainStatus train_until(std::int64_t step, const TrainOptions& options, const De
   trainer.cancel();
   EXPECT_FALSE(trainer.step());
   return trainer.status();
+}
+
+void run_ranks(int count, const TrainOptions& options,
+               const std::function<void(TrainOptions&)>& work) {
+  std::vector<std::span<float>> offered(count);
+  std::barrier meeting(count);
+  std::vector<std::future<void>> ranks;
+  for (int index = 0; index < count; ++index) {
+    const auto all_reduce = [&, index](std::span<float> values) {
+      offered[index] = values;
+      meeting.arrive_and_wait();
+      std::vector<float> sums(values.size());
+      for (const std::span<float> other : offered) {
+        std::ranges::transform(sums, other, sums.begin(), std::plus());
+      }
+      meeting.arrive_and_wait();
+      std::ranges::copy(sums, values.begin());
+    };
+    TrainOptions own = options;
+    own.ranks = {index, count, all_reduce};
+    if (index > 0) own.notice = {};
+    ranks.push_back(std::async(std::launch::async, [&, own]() mutable { work(own); }));
+  }
+  for (std::future<void>& rank : ranks) rank.get();
 }
 
 testing::AssertionResult is_refused(const TrainOptions& options,

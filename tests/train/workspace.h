@@ -49,6 +49,10 @@ TrainStatus train_to_end(const TrainOptions& options, const Device& on = device(
 TrainStatus train_until(std::int64_t step, const TrainOptions& options,
                         const Device& on = device());
 
+/// Runs `work` for each of `count` ranks at once, as threads, each with the options that place it.
+void run_ranks(int count, const TrainOptions& options,
+               const std::function<void(TrainOptions&)>& work);
+
 /// Succeeds if the run is refused before its first step, with all of `words`.
 [[nodiscard]] testing::AssertionResult is_refused(const TrainOptions& options,
                                                   std::initializer_list<std::string_view> words,

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "formats/run_layout.h"
 #include "host.h"
-#include "train/run_layout.h"
 #include "train/settings.h"
 
 namespace weft::web {
@@ -84,12 +84,12 @@ Json Run::step() {
   if (!is_done(status_)) advance();
   const Path folder = options_.out;
   Json events = Json::array();
-  for (const Json& line : new_lines(folder / train::kMetricsFile, metrics_read_)) {
+  for (const Json& line : new_lines(folder / kMetricsFile, metrics_read_)) {
     const Json* validation = line.find("val_loss");
     events.push(validation ? event_of(line, "evaluation", "loss", *validation)
                            : event_of(line, "step", "loss", line.at("loss")));
   }
-  for (const Json& line : new_lines(folder / train::kSamplesFile, samples_read_)) {
+  for (const Json& line : new_lines(folder / kSamplesFile, samples_read_)) {
     events.push(event_of(line, "sample", "text", line.at("text")));
   }
   return events;

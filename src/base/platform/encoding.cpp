@@ -84,7 +84,7 @@ std::string to_utf8(std::string bytes, std::string_view source, const std::strin
       fail(ErrorKind::InvalidFile, "At line ", line_after(text), ", ", source, " is not ",
            given.encoding,
            mark_size > 0 ? ", as its byte order mark says; repair it or get a fresh copy."
-                         : "; name the encoding that it was saved in with --encoding.");
+                         : "; name the encoding that it was saved in with `encoding`.");
     }
   }
   return text;
@@ -97,8 +97,8 @@ void require_text(std::string_view text, std::string_view source, std::int64_t f
   if (fault == text.size()) return;
   fail(ErrorKind::InvalidFile, "At line ", line_after(text.substr(0, fault), first_line), ", ",
        source, fault == zero ? " has a zero byte" : " is not UTF-8",
-       "; if it is text, name its encoding, as in --encoding ",
-       fault == zero ? "UTF-16LE." : "WINDOWS-1252 or --encoding SHIFT_JIS.");
+       "; if it is text, name its encoding, as in `encoding` ",
+       fault == zero ? "UTF-16LE." : "WINDOWS-1252 or `encoding` SHIFT_JIS.");
 }
 
 }  // namespace weft

@@ -12,6 +12,14 @@ Symbol load_symbol(const std::string& library, const char* name, Visibility visi
   return {.failure = failure ? failure : ""};
 }
 
+std::string library_file(const std::string& name) {
+#ifdef __APPLE__
+  return "lib" + name + ".dylib";
+#else
+  return "lib" + name + ".so";
+#endif
+}
+
 const char* vulkan_library() {
 #ifdef __APPLE__
   return "libvulkan.1.dylib";

@@ -19,6 +19,9 @@ struct Symbol {
 [[nodiscard]] Symbol load_symbol(const std::string& library, const char* name,
                                  Visibility visibility = Visibility::Nobody);
 
+/// What this system calls the shared library of that name: "libNAME.so" on Linux.
+[[nodiscard]] std::string library_file(const std::string& name);
+
 /// What this system calls Vulkan's loader.
 [[nodiscard]] const char* vulkan_library();
 

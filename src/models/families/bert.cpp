@@ -63,7 +63,8 @@ class Block {
 class Bert final : public Architecture {
  public:
   Bert(const ModelConfig& config, const Json& settings, const nn::Parameters& root)
-      : tokens_(root, "embeddings.word_embeddings", config.vocabulary, config.width),
+      : tokens_(root, "embeddings.word_embeddings", TokenTable::Use::Embedding, config.vocabulary,
+                config.width),
         positions_(root.scope("embeddings.position_embeddings"), config.context, config.width),
         types_(root.scope("embeddings.token_type_embeddings"),
                settings.get<std::int64_t>(kTokenTypes), config.width),

@@ -68,13 +68,15 @@ class Gpt2 final : public Architecture {
  public:
   Gpt2(const ModelConfig& config, const nn::Parameters& root, nn::WeightLayout layout)
       : states_(config.layers, {.shape = {config.heads, config.width / config.heads}}),
-        tokens_(root, "transformer.wte", config.vocabulary, config.width),
+        tokens_(root, "transformer.wte", TokenTable::first_use(config.tied_head), config.vocabulary,
+                config.width),
         positions_(root.scope("transformer.wpe"), config.context, config.width, kDeviation),
         final_norm_(root.scope("transformer.ln_f"), config.width, config.norm_epsilon) {
     for (std::uint32_t i = 0; i < config.layers; ++i) {
       blocks_.emplace_back(config, root.scope(concat("transformer.h.", i)), layout, i);
     }
-    if (!config.tied_head) head_.emplace(root, kHeadScope, config.vocabulary, config.width);
+    if (!config.tied_head)
+      head_.emplace(root, kHeadScope, TokenTable::Use::Head, config.vocabulary, config.width);
   }
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {

@@ -1,0 +1,5 @@
+target_sources(weft PRIVATE
+  answers.cpp
+  exam.cpp
+  scorer.cpp
+)

@@ -1,0 +1,5 @@
+target_sources(weft PRIVATE
+  chart.cpp
+  numbers.cpp
+  report.cpp
+)
