@@ -19,6 +19,8 @@ constexpr std::size_t kMostColumns = 4096;
 constexpr std::size_t kLongestRow = 16 << 20;
 /// The separator of a table with one column, whose cells need no quotes around a comma.
 constexpr char kNoSeparator = '\x1f';
+/// After a quote that is never closed, DuckDB ends without an error. This row is then missing.
+constexpr std::string_view kLastRow = "\x1e\x04";
 
 /// A line that may be the header.
 struct Header {
@@ -99,7 +101,7 @@ class CleanCopy {
       block.append(*line) += '\n';
       if (block.size() >= kBlockBytes) copy.write(std::exchange(block, {}));
     }
-    copy.write(block);
+    copy.write(concat(block, kLastRow, '\n'));
   }
   CleanCopy(const CleanCopy&) = delete;
   CleanCopy& operator=(const CleanCopy&) = delete;
@@ -121,8 +123,8 @@ class CleanCopy {
   Path folder_;
 };
 
-/// Numbers the rows as a spreadsheet does. DuckDB passes over empty lines without a word, and also
-/// over all that follows a quote which is never closed, so this reads the lines beside it.
+/// Numbers the rows as a spreadsheet does. DuckDB passes over empty lines, so this reads the lines
+/// beside it.
 class RowCounter {
  public:
   RowCounter(const Path& copy, std::int64_t header_line)
@@ -136,6 +138,8 @@ class RowCounter {
     }
     return std::nullopt;
   }
+
+  [[nodiscard]] bool is_at_end() { return text_.peek(1).empty(); }
 
   void skip_lines_within(Cells cells) {
     for (const std::optional<std::string_view>& cell : cells) {
@@ -185,6 +189,24 @@ std::string query_for(const Path& copy, const Header& header) {
                 "hive_partitioning = false)");
 }
 
+/// DuckDB keeps what it has read of a file until it nears its limit of memory, so that starts low.
+/// It must hold two thousand rows at once, though, and long documents need more.
+std::optional<std::string> query_in_little_memory(const std::string& sql, const Path& file,
+                                                  const std::function<bool(Cells)>& take) {
+  constexpr std::int64_t kMostMib = 1 << 16;
+  std::int64_t taken = 0;
+  const auto count_and_take = [&](Cells cells) {
+    ++taken;
+    return take(cells);
+  };
+  for (std::int64_t mib = 128;; mib *= 4) {
+    std::optional<std::string> error =
+        query_rows(concat(sql, " OFFSET ", taken), file, count_and_take,
+                   concat("SET memory_limit = '", mib, "MiB';"));
+    if (!error || !error->starts_with("Out of Memory") || mib >= kMostMib) return error;
+  }
+}
+
 /// DOS ends a file with Ctrl-Z.
 bool is_blank(const std::optional<std::string_view>& cell) {
   return ascii::trim(cell.value_or(""), " \t\n\x1a").empty();
@@ -223,18 +245,27 @@ void read_csv_rows(const Path& file, const std::string& encoding, const Columns&
   const CleanCopy copy(file, encoding, header.line);
   RowCounter counter(copy.path(), header.line);
   Place place{.file = &file, .row = header.line};
-  bool goes_on = true;
-  const auto error = query_rows(query_for(copy.path(), header), file, [&](Cells cells) {
+  // Each row waits for the next, since an open quote within it makes it look like a short one.
+  std::optional<Json> waiting;
+  bool is_over = false;
+  bool is_short = false;
+  const auto add = [&](Cells cells) {
+    is_over = waiting && !take(*std::exchange(waiting, std::nullopt), place);
     place.row = counter.next().value_or(place.row + 1);
     counter.skip_lines_within(cells);
+    is_over |= cells[0] == kLastRow && counter.is_at_end();
+    if (is_over) return false;
     if (!is_blank(cells.back())) refuse_width(place, header);
-    if (std::ranges::all_of(cells, is_blank) || repeats(header, cells)) return true;
-    goes_on = take(row_of(cells, header), place);
-    return goes_on;
-  });
+    is_short = !cells[header.names.size() - 1];
+    if (!std::ranges::all_of(cells, is_blank) && !repeats(header, cells))
+      waiting = row_of(cells, header);
+    return true;
+  };
+  const std::optional<std::string> error =
+      query_in_little_memory(query_for(copy.path(), header), file, add);
+  if (is_over) return;
   if (error) refuse_by_message(*error, place, header);
-  if (const std::optional<std::int64_t> unread = counter.next(); unread && goes_on)
-    refuse_quote({.file = &file, .row = *unread});
+  refuse_quote({.file = &file, .row = is_short ? place.row : counter.next().value_or(place.row)});
 }
 
 }  // namespace weft::data

@@ -100,14 +100,15 @@ bool take_chunk(const Api& api, Handle chunk, std::uint64_t columns,
 }  // namespace
 
 std::optional<std::string> query_rows(const std::string& sql, const Path& table,
-                                      const std::function<bool(Cells)>& take) {
+                                      const std::function<bool(Cells)>& take,
+                                      std::string_view settings) {
   const std::string named = path_variable({"WEFT_DUCKDB"});
   const Api api{named.empty() ? platform::library_file("duckdb") : named, table};
   Owned<Handle> database(api.close);
   Owned<Handle> connection(api.disconnect);
   if (api.open(nullptr, &database.value) != 0 ||
       api.connect(database.value, &connection.value) != 0 ||
-      api.query(connection.value, kSettings, nullptr) != 0) {
+      api.query(connection.value, concat(kSettings, settings).c_str(), nullptr) != 0) {
     fail(ErrorKind::Unsupported, api.library, " does not start; install DuckDB 1.3 or later.");
   }
   Owned<Handle> statement(api.destroy_prepare);

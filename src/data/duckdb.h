@@ -16,9 +16,11 @@ using Cells = std::span<const std::optional<std::string_view>>;
 
 /// Runs a query whose columns are all VARCHAR, and gives `take` one row after another until it
 /// returns false. The rows are streamed. Returns DuckDB's message if the query fails. Throws if
-/// there is no DuckDB, naming `table` as the reason to have it.
+/// there is no DuckDB, naming `table` as the reason to have it. `settings` are further SET
+/// statements.
 [[nodiscard]] std::optional<std::string> query_rows(const std::string& sql, const Path& table,
-                                                    const std::function<bool(Cells)>& take);
+                                                    const std::function<bool(Cells)>& take,
+                                                    std::string_view settings = "");
 
 /// `text` as a string of SQL.
 [[nodiscard]] inline std::string sql_string(std::string_view text) {

@@ -4,7 +4,8 @@
 namespace weft::data {
 
 std::optional<std::string> query_rows(const std::string& /*sql*/, const Path& table,
-                                      const std::function<bool(Cells)>& /*take*/) {
+                                      const std::function<bool(Cells)>& /*take*/,
+                                      std::string_view /*settings*/) {
   fail(ErrorKind::Unsupported, "Weft reads no tables in a browser; convert ", table,
        " to JSON Lines.");
 }

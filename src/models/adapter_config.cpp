@@ -58,6 +58,28 @@ void refuse_variants(const Json& json, const std::string& source, bool has_exper
        ", for which Weft has no place in an adapter; merge it with PEFT's merge_and_unload.");
 }
 
+/// Some versions of PEFT match the end of a module's name even within a word, so that "norm" also
+/// means "input_layernorm".
+bool peft_may_save(const std::vector<std::string>& modules, std::string_view parameter) {
+  return std::ranges::any_of(modules, [&](const std::string& module) {
+    return parameter.find(module + '.') != std::string_view::npos;
+  });
+}
+
+/// The adapter's own names for them serve, unless they could match more.
+std::set<std::string> whole_modules(const nn::LoraConfig& lora, const ModelConfig& base) {
+  const auto is_mistaken = [&](const nn::ParameterSpec& spec) {
+    return peft_may_save(lora.whole, spec.name) && !lora.copies.contains(spec.name);
+  };
+  if (std::ranges::none_of(adaptable_specs(base), is_mistaken))
+    return {lora.whole.begin(), lora.whole.end()};
+  std::set<std::string> modules;
+  for (const auto& [name, copy] : lora.copies) {
+    if (copy.trains) modules.insert(name.substr(0, name.rfind('.')));
+  }
+  return modules;
+}
+
 /// Besides the modules that it has trained whole, PEFT stores the embedding and the head if it
 /// adapts one of them, or if tokens were added.
 void read_copies(const Json& json, const TensorFile& weights, const StoredNames& names,
@@ -66,7 +88,7 @@ void read_copies(const Json& json, const TensorFile& weights, const StoredNames&
   for (const auto& [name, stored_name] : names) {
     const std::string original = nn::original_name(name);
     if (original.empty()) continue;
-    const bool trains = names_module(config.whole, original);
+    const bool trains = peft_may_save(config.whole, original);
     if (!trains && !is_token_table(original)) refuse_tensor(weights, stored_name);
     config.copies[original] = {weights.at(stored_name).shape, trains};
   }
@@ -240,7 +262,7 @@ Json adapter_config_json(const nn::Parameters& parameters, const ModelConfig& ba
   describe_experts(parameters, config);
   if (const Json tokens = tokens_json(parameters); !tokens.is_null())
     config.add(kTokensKey, tokens);
-  if (!lora.whole.empty()) config.add(kWholeKey, Json::array(lora.whole));
+  if (!lora.whole.empty()) config.add(kWholeKey, Json::array(whole_modules(lora, base)));
   return config;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "models/adapter.h"
+#include "models/family.h"
 #include "models/limits.h"
 #include "models/token_table.h"
 #include "nn/low_rank.h"
@@ -24,12 +25,16 @@ Tensor copied(const std::string& name, const nn::LoraConfig& lora, const Languag
 
 }  // namespace
 
-nn::LoraConfig with_copies(nn::LoraConfig lora, const ModelConfig& base) {
+nn::LoraConfig settled_for(nn::LoraConfig lora, const ModelConfig& base) {
   require(
       lora.head_tokens.empty() || !base.tied_head,
       "This model's head is tied to its embedding; list the tokens to train as its embedding's.");
   require(lora.added_tokens >= 0 && lora.added_tokens <= limits::kVocabulary - base.vocabulary,
           "An adapter cannot add ", lora.added_tokens, " tokens.");
+  // llama.cpp would pass over an adapter of a layer outside the blocks, so that must be asked for.
+  if (const auto& facts = family_of(base).facts();
+      lora.targets.empty() && !facts.shared_by_blocks.empty())
+    lora.targets = {concat(facts.blocks, '*')};
   const std::vector<nn::ParameterSpec> specs = adaptable_specs(base);
   for (const std::string& module : lora.whole) {
     const auto is_within = [&](const nn::ParameterSpec& spec) {

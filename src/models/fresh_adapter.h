@@ -8,8 +8,9 @@
 
 namespace weft::models {
 
-/// `lora` with the `copies` that its `whole` and its `added_tokens` ask of this base.
-[[nodiscard]] nn::LoraConfig with_copies(nn::LoraConfig lora, const ModelConfig& base);
+/// `lora` with its default targets, and the `copies` that its `whole` and its `added_tokens` ask of
+/// this base.
+[[nodiscard]] nn::LoraConfig settled_for(nn::LoraConfig lora, const ModelConfig& base);
 
 /// First values with which the adapter changes nothing.
 [[nodiscard]] nn::ParameterSource fresh_adapter(const nn::LoraConfig& lora,

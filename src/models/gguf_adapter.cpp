@@ -289,6 +289,9 @@ void write_gguf_adapter(const Path& path, const Adapter& adapter, const ModelFil
     if (is_token_table(spec.name) && !replaced_tokens(adapter.config(), spec.name).empty())
       add(update, update_of_rows(adapter, spec, base, cpu, pool));
     if (!update) continue;
+    const std::string_view shared = family_of(config).facts().shared_by_blocks;
+    if (!shared.empty() && spec.name.starts_with(shared))
+      refuse_export(concat("adapts ", shared, ", which llama.cpp would pass over"));
     const Placement placement =
         base.gguf() ? base.placement_of(spec)
                     : family_of(config).placements(config, spec, FileFormat::Gguf)[0];

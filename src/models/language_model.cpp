@@ -184,7 +184,7 @@ LanguageModel LanguageModel::random(const ModelConfig& config, std::uint64_t see
 }
 
 LanguageModel LanguageModel::with_lora(const nn::LoraConfig& config, std::uint64_t seed) const {
-  nn::LoraConfig lora = models::with_copies(config, contents_->config);
+  nn::LoraConfig lora = models::settled_for(config, contents_->config);
   lora.base = config.base.empty() ? contents_->name : lasting_name(config.base);
   return LanguageModel(contents_->adapted(lora, models::fresh_adapter(lora, *this, seed)));
 }

@@ -26,7 +26,7 @@ Tokenizer tokenizer_with(const std::string& chat_template) {
       Tokenizer::train_bpe(words(300) + "a\n\nb\n\n\nc: d>\n", 290).definition();
   std::int32_t id = definition.size();
   for (const char* name : {"<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<turn|>", "<|return|>",
-                           "<|call|>", "<|end|>"}) {
+                           "<|call|>", "<|tool_response>", "<|end|>"}) {
     definition.add({{id++, name, true}});
   }
   definition.begin_of_text = definition.end_of_text;
@@ -111,9 +111,10 @@ TEST(Templates, WhatIsLearntOfToolsIsWhatTheServerSendsAndReads) {
   for (const Message& message : messages) list.push(chat::to_json(message));
   const TempFolder folder;
   const data::DataFile file{
-      folder.write(
-          "a.jsonl",
-          Json::object({{"messages", list}, {"tools", chat::tools_json({&tool, 1})}}).dump()),
+      folder.write("a.jsonl", Json::object({{"messages", list},
+                                            {"enable_thinking", true},
+                                            {"tools", chat::tools_json({&tool, 1})}})
+                                  .dump()),
       data::FileKind::Records};
   for (const Path& source : data::list_folder(data_path("templates"))) {
     SCOPED_TRACE(source.filename());
@@ -129,7 +130,9 @@ TEST(Templates, WhatIsLearntOfToolsIsWhatTheServerSendsAndReads) {
     ASSERT_EQ(questions.size(), 2);
     for (const std::size_t i : {0, 1}) {
       const Ids sent =
-          chat.prompt(std::span(messages).first(1 + (2 * i)), {.now = 0, .tools = {tool}}).ids;
+          chat.prompt(std::span(messages).first(1 + (2 * i)),
+                      {.variables = R"({"enable_thinking": true})", .now = 0, .tools = {tool}})
+              .ids;
       EXPECT_EQ(questions[i].ids, sent);
       EXPECT_TRUE(learnt.contains(sent));
       EXPECT_EQ(questions[i].readable(questions[i].expected, tokenizer),

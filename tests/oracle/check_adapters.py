@@ -126,6 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weft", help="the weft program")
     program = parser.parse_args().weft
+    warnings.filterwarnings("ignore", category=UserWarning, module="peft")
     warnings.filterwarnings("error", message=".*(missing adapter keys|Unexpected keyword).*")
     differences = []
     for preset in PRESETS:

@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 WEFT = sys.argv[1]
 RECORDS = [{"prompt": f"{a}+{b}=", "completion": str(a + b)} for a in range(12) for b in range(3)]
-RECIPE = "--preset modern --layers 2 --width 64 --heads 2 --context 32 --steps 50 --batch 6"
+RECIPE = "--preset modern --layers 2 --width 64 --heads 2 --context 32 --steps 150 --batch 6"
 MOST_TOKENS = 4
 
 
@@ -55,11 +55,11 @@ def main() -> None:
         with torch.no_grad():
             expected, replies = figures(models[0], models[1], AutoTokenizer.from_pretrained(original))
 
-    assert 0 < expected["exact_match"] < 1 and expected["kl"] > 1e-3, f"too easy: {expected}"
+    assert 0 < expected["exact_match"] < 1 and expected["kl"] > 2e-4, f"too easy: {expected}"
     assert ours == replies, f"{ours} are not {replies}"
     for name, value in expected.items():
         print(f"eval's {name} is {actual[name]:.6f}, and PyTorch's {value:.6f}")
-        assert abs(actual[name] - value) < 1e-5
+        assert abs(actual[name] - value) < 2e-6
 
 
 if __name__ == "__main__":
