@@ -25,7 +25,10 @@ NAMES = ["a.jsonl", "a.jsonl.gz", "a.csv", "a.parquet"]
 def write_all(records: list[dict[str, str]], folder: Path) -> None:
     with (folder / "a.jsonl").open("w") as lines:
         lines.writelines(json.dumps(record) + "\n" for record in records)
-    with (folder / "a.jsonl").open("rb") as plain, gzip.open(folder / "a.jsonl.gz", "wb", 1) as packed:
+    with (
+        (folder / "a.jsonl").open("rb") as plain,
+        gzip.open(folder / "a.jsonl.gz", "wb", 1) as packed,
+    ):
         shutil.copyfileobj(plain, packed)
     with (folder / "a.csv").open("w", newline="") as table:
         writer = csv.DictWriter(table, list(records[0]))
@@ -65,8 +68,13 @@ def main() -> None:
     ):
         for count in counts:
             with tempfile.TemporaryDirectory() as folder:
-                write_all([{key: passage(size) for key, size in sizes.items()} for _ in range(count)], Path(folder))
-                results = [prepare(arguments.weft, arguments.model, Path(folder) / name) for name in NAMES]
+                write_all(
+                    [{key: passage(size) for key, size in sizes.items()} for _ in range(count)],
+                    Path(folder),
+                )
+                results = [
+                    prepare(arguments.weft, arguments.model, Path(folder) / name) for name in NAMES
+                ]
             assert len({tokens for _, _, tokens in results}) == 1, "the formats give other tokens"
             for name, (seconds, mib, _) in zip(NAMES, results, strict=True):
                 print(f"{count:,} {kind}, {name}: {seconds:.2f} s, {mib:.0f} MiB", flush=True)

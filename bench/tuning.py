@@ -30,7 +30,7 @@ import random_tokenizer
 from presets import LLAMA_1B, LORA_RANK
 
 BATCH = 8
-SHORT_RUN, LONG_RUN = 40, 120
+SHORT_RUN, LONG_RUN = 50, 200
 RATE, BETA = 5e-5, 0.1
 QUESTIONS, REPLY_TOKENS = 1000, 16
 
@@ -85,10 +85,14 @@ def report(name: str, seconds: float, steps: int, gib: float, losses: list[float
 def time_weft(weft: list[str], model: Path, pairs: Path, flags: str) -> None:
     def run(steps: int) -> float:
         recipe = f"--lora {LORA_RANK} --batch {BATCH} --steps {steps} --lr {RATE} --warmup 0"
-        recipe += f" --val-fraction 0 --sample-every 0 --overwrite --json {flags}"
+        recipe += (
+            f" --lora-tokens none --val-fraction 0 --sample-every 0 --overwrite --json {flags}"
+        )
         places = ["--model", str(model), "--data", str(pairs), "--out", str(pairs.parent / "run")]
         start = time.monotonic()
-        subprocess.run([weft[0], "train", *weft[1:], *places, *recipe.split()], check=True, capture_output=True)
+        subprocess.run(
+            [weft[0], "train", *weft[1:], *places, *recipe.split()], check=True, capture_output=True
+        )
         return time.monotonic() - start
 
     run(LONG_RUN)  # It fills the caches of shaders and tuning, and warms the GPU up.
@@ -154,13 +158,19 @@ def time_torch(folder: Path, pairs: list[dict[str, str]], recomputes: bool) -> N
 
 def time_eval(weft: list[str], model: Path, folder: Path) -> None:
     """Random weights never end a reply, so each has all its tokens."""
-    records = [{"prompt": words(random.randint(30, 60)), "completion": "a"} for _ in range(QUESTIONS)]
+    records = [
+        {"prompt": words(random.randint(30, 60)), "completion": "a"} for _ in range(QUESTIONS)
+    ]
     places = ["--model", str(model), "--data", str(write_lines(records, folder / "asked.jsonl"))]
 
     def run(*flags: str) -> tuple[float, list[str]]:
         out = folder / "replies.jsonl"
         more = ["--max-tokens", str(REPLY_TOKENS), "--out", str(out), "--json", *flags]
-        result = json.loads(subprocess.check_output([weft[0], "eval", *weft[1:], *places, *more], stderr=subprocess.DEVNULL))
+        result = json.loads(
+            subprocess.check_output(
+                [weft[0], "eval", *weft[1:], *places, *more], stderr=subprocess.DEVNULL
+            )
+        )
         return result["seconds_generating"], [json.loads(line)["reply"] for line in out.open()]
 
     for name, flags in (("one at a time", ["--batch", "1"]), ("in batches", [])):

@@ -36,11 +36,10 @@ dl { margin: 0; columns: 260px; column-gap: 28px; font-size: 14px; }
 dl div { display: flex; justify-content: space-between; gap: 16px; padding: 2px 0;
   break-inside: avoid; border-bottom: 1px solid var(--line); }
 dd { margin: 0; text-align: right; overflow-wrap: anywhere; }
-table { width: 100%; border-collapse: collapse; table-layout: fixed; font-size: 14px; }
+table { width: 100%; border-collapse: collapse; font-size: 14px; }
 th { color: var(--soft); font-weight: 400; text-align: left; }
-th:first-child { width: 34%; }
 th, td { padding: 7px 14px 7px 0; vertical-align: top; border-bottom: 1px solid var(--line); }
-td div { max-height: 12em; overflow-y: auto; white-space: pre-wrap; overflow-wrap: anywhere; }
+td div { min-width: 5em; max-height: 12em; overflow-y: auto; white-space: pre-wrap; overflow-wrap: anywhere; }
 .right { color: var(--right); }
 .right div::before { content: "✓ "; }
 .warning { border-color: var(--validation); }

@@ -18,14 +18,13 @@ bool has_trained(const Plan& plan) {
   return plan.checkpoint && plan.checkpoint->progress().step > 0;
 }
 
-LanguageModel untrained_model(const Plan& plan, const Device& device) {
+LanguageModel starting_model(const Plan& plan, const Device& device) {
   const RunSettings& settings = plan.settings();
-  if (plan.loaded_base) return initial_model(settings, *plan.loaded_base);
+  if (plan.loaded_base) return *plan.loaded_base;
   const ModelOptions options = base_options(settings, plan.base);
-  return initial_model(
-      settings, plan.base.empty()
-                    ? LanguageModel::random(plan.record.config, settings.seed, device, options)
-                    : LanguageModel::load(plan.base.string(), device, options));
+  if (plan.base.empty())
+    return LanguageModel::random(plan.record.config, settings.seed, device, options);
+  return LanguageModel::load(plan.base.string(), device, options);
 }
 
 StepperOptions stepper_options(const Plan& plan, const Fit& fit, const LanguageModel& model,
@@ -64,7 +63,8 @@ std::int64_t predicted_bytes(const data::Batch& batch, const Tokenizer& tokenize
 
 Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const ProcessGroup& group)
     : group_(group),
-      model_(untrained_model(plan, device)),
+      start_(starting_model(plan, device)),
+      model_(initial_model(plan.settings(), start_)),
       references_(plan.settings().dpo_beta ? std::make_shared<ReferenceMargins>(plan.data, model_)
                                            : nullptr),
       stepper_(model_, stepper_options(plan, fit, model_, references_, group)),
@@ -85,7 +85,10 @@ Learner::Learner(const Plan& plan, const Fit& fit, const Device& device, const P
 void Learner::prepare(const Plan& plan, const data::Listener& listener) {
   if (references_) {
     if (has_trained(plan)) plan.checkpoint->restore({references_->saved()});
-    references_->complete(model_, plan.data, plan.settings(), group_, listener);
+    // A fresh adapter changes nothing, so its products can be left out.
+    const bool has_all_tokens = start_.config().vocabulary == model_.config().vocabulary;
+    references_->complete(has_all_tokens ? start_ : model_, plan.data, plan.settings(), group_,
+                          listener);
   }
   if (has_trained(plan)) plan.checkpoint->restore(trained_state());
 }

@@ -37,6 +37,8 @@ class Learner {
   [[nodiscard]] StateLayout trained_state() const;
 
   ProcessGroup group_;
+  LanguageModel
+      start_;  ///< `model_` without any adapter that the run has added. They share weights.
   LanguageModel model_;
   std::shared_ptr<ReferenceMargins> references_;  ///< For DPO.
   Stepper stepper_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <limits>
 
 #include "base/arithmetic.h"
@@ -14,6 +15,8 @@ namespace weft::train {
 namespace {
 
 constexpr std::int64_t kTokensAtOnce = 8192;
+/// With these left unread, a GPU never waits for the host.
+constexpr std::size_t kPassesInFlight = 2;
 
 /// The m of each of `count` pairs.
 Tensor margins_of(const LanguageModel& model, const data::DeviceBatch& batch, std::int64_t count) {
@@ -65,6 +68,16 @@ void ReferenceMargins::complete(const LanguageModel& model, const data::Dataset&
   std::vector<float> found(margins_.size());  // By this process, and 0 elsewhere.
   std::vector<bool> is_new(margins_.size());
   std::int64_t turn = 0;
+  std::deque<std::pair<Tensor, std::vector<std::int64_t>>> pending;
+  const auto collect = [&](std::size_t unread) {
+    for (; pending.size() > unread; pending.pop_front()) {
+      const auto& [result, owners] = pending.front();
+      const std::vector<float> values = result.to_vector<float>();
+      for (std::size_t i = 0; i < owners.size(); ++i) {
+        if (owners[i] >= 0) found[owners[i]] = values[i];
+      }
+    }
+  };
   const auto add = [&](const data::Batch& batch) {
     for (std::int64_t first = 0; first < batch.rows; first += rows) {
       const auto pairs = std::span(batch.pairs).subspan(first, std::min(rows, batch.rows - first));
@@ -72,13 +85,16 @@ void ReferenceMargins::complete(const LanguageModel& model, const data::Dataset&
         return std::isnan(margins_[pair]) && !is_new[pair];
       };
       if (std::ranges::none_of(pairs, is_wanted)) continue;
-      std::vector<float> values(rows);
-      if (group.has_turn(turn++))
-        values = compute(upload_packed(batch, first, batch.rows, rows))[0].to_vector<float>();
-      for (std::size_t i = 0; i < pairs.size(); ++i) {
-        if (is_wanted(pairs[i])) found[pairs[i]] = values[i];
-        is_new[pairs[i]] = std::isnan(margins_[pairs[i]]);
+      // For each row, the pair whose margin it gives, or -1 if that is known already.
+      std::vector<std::int64_t> owners;
+      for (const std::int64_t pair : pairs) {
+        owners.push_back(is_wanted(pair) ? pair : -1);
+        is_new[pair] = std::isnan(margins_[pair]);
       }
+      if (!group.has_turn(turn++)) continue;
+      pending.emplace_back(compute(upload_packed(batch, first, batch.rows, rows))[0],
+                           std::move(owners));
+      collect(kPassesInFlight);
     }
   };
   // The first epoch has every pair, and a short run needs only those of its own steps.
@@ -89,6 +105,7 @@ void ReferenceMargins::complete(const LanguageModel& model, const data::Dataset&
     listener.progress("Scoring the replies before training", step, steps);
   }
   add(data.validation);
+  collect(0);
 
   group.sum_each(found);
   for (std::size_t pair = 0; pair < found.size(); ++pair) {

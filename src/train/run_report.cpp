@@ -42,10 +42,9 @@ std::vector<report::Tile> tiles_of(const RunRecord& record, const Progress& prog
   std::vector<report::Tile> tiles;
   if (comparison && comparison->exact_match) {
     const std::optional<double>& before = comparison->base_exact_match;
-    tiles.push_back({"Exact match",
-                     concat(before ? percent_text(*before) + " → " : "",
-                            percent_text(*comparison->exact_match)),
-                     concat("of ", comparison->after.size(), " held-out replies")});
+    tiles.push_back({"Exact match", percent_text(*comparison->exact_match),
+                     concat("of ", comparison->after.size(), " held out",
+                            before ? ", from " + percent_text(*before) : "")});
   }
   add_validation_tiles(record, progress, tiles);
   if (progress.loss)

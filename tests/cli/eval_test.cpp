@@ -50,7 +50,8 @@ TEST_F(Eval, AgreesWithTrainingAndItsReportOnWhatWasGained) {
       R"({"prompt":"ad","expected":"a","reply":"a","exact_match":true,"against_reply":)"));
 
   const std::string report = read_file(folder / "tuned/report.html");
-  for (const char* part : {"→ 100%", "<div>ae &lt;</div>", "log scale"})
+  for (const char* part :
+       {"<b>100%</b><small>of 12 held out, from ", "<div>ae &lt;</div>", "log scale"})
     EXPECT_TRUE(contains(report, part)) << part;
   EXPECT_FALSE(contains(report, "endoftext"));
 

@@ -8,12 +8,14 @@ has() { [[ $given == *" $1 "* ]]; }
 
 cuts=()
 case $command in
-  generate | chat) cuts=(--device cpu --max-tokens 4) ;;
+  generate | chat | eval) cuts=(--device cpu --max-tokens 4) ;;
   score | serve | embed) cuts=(--device cpu) ;;
   web) cuts=(--site .) ;;
   bench) cuts=(--device cpu --context 16 --batch 1 --warmup-seconds 0 --seconds 0) ;;
   train)
     cuts=(--device cpu --time-limit 0.001)
+    # The stand-ins never learnt to end a turn, and an adapter that teaches it cannot go to llama.cpp.
+    if has --lora; then cuts+=(--lora-tokens none); fi
     has --resume || cuts+=(--context 64 --batch 2)
     has --resume || has --model || cuts+=(--layers 1 --heads 2 --width 32)
     ;;

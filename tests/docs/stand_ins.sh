@@ -14,6 +14,8 @@ for n in {1..20}; do
   printf '{"messages": [{"role": "user", "content": "%s?"}, {"role": "assistant", "content": "Yes."}]}\n' "$n"
 done >chat.jsonl
 cp chat.jsonl chats.jsonl
+printf 'question,answer\nWhy?,Yes.\nHow?,Yes.\n' >answers.csv
+printf '{"prompt": "Why?", "chosen": "Yes.", "rejected": "No."}\n' >pairs.jsonl
 
 brief=(--steps 1 --batch 1 --val-fraction 0 --sample-every 0 --device cpu)
 "$WEFT" train --tokenizer bpe:600 --layers 1 --heads 2 --width 32 --context 1024 --data book.txt \

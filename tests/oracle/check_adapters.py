@@ -111,7 +111,9 @@ def comparisons(program: str, preset: str, folder: Path) -> Iterator[tuple[str, 
     }.items():
         resized = load(base)
         resized.resize_token_embeddings(len(grown), mean_resizing=False)
-        model = get_peft_model(resized, LoraConfig(**{"r": 4, "target_modules": [block]} | settings))
+        model = get_peft_model(
+            resized, LoraConfig(**{"r": 4, "target_modules": [block]} | settings)
+        )
         for parameter in model.parameters():
             if parameter.requires_grad:
                 parameter.data += 0.05 * torch.randn_like(parameter)

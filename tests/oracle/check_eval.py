@@ -30,7 +30,9 @@ def figures(model: Any, reference: Any, tokenizer: Any) -> tuple[dict[str, float
         p, q = (m(ids).logits[0, len(prompt) - 1 :].log_softmax(-1) for m in (model, reference))
         terms["loss"].append(torch.nn.functional.nll_loss(p, targets, reduction="none"))
         terms["token_accuracy"].append(p.argmax(-1) == targets)
-        terms["kl"].append(torch.nn.functional.kl_div(p, q, reduction="none", log_target=True).sum(-1))
+        terms["kl"].append(
+            torch.nn.functional.kl_div(p, q, reduction="none", log_target=True).sum(-1)
+        )
         terms["same_top_token"].append(p.argmax(-1) == q.argmax(-1))
         whole = model.generate(ids[:, : len(prompt)], max_new_tokens=MOST_TOKENS, do_sample=False)
         replies.append(tokenizer.decode(whole[0, len(prompt) :], skip_special_tokens=True))
@@ -45,7 +47,9 @@ def main() -> None:
             f"{folder}/{name}" for name in ("sums.json", "original", "q4.gguf", "rounded", "out")
         )
         Path(data).write_text(json.dumps(RECORDS))
-        run_weft(WEFT, "train", *RECIPE.split(), "--data", data, "--val-fraction", "0", "--out", original)
+        run_weft(
+            WEFT, "train", *RECIPE.split(), "--data", data, "--val-fraction", "0", "--out", original
+        )
         for source, kind, result in ((original, "q4_0", blocks), (blocks, "f32", rounded)):
             subprocess.run([WEFT, "convert", source, "--type", kind, "--out", result], check=True)
         flags = ["--data", data, "--max-tokens", str(MOST_TOKENS), "--out", out]
@@ -53,7 +57,9 @@ def main() -> None:
         ours = [json.loads(line)["reply"] for line in Path(out).read_text().splitlines()]
         models = [AutoModelForCausalLM.from_pretrained(path) for path in (rounded, original)]
         with torch.no_grad():
-            expected, replies = figures(models[0], models[1], AutoTokenizer.from_pretrained(original))
+            expected, replies = figures(
+                models[0], models[1], AutoTokenizer.from_pretrained(original)
+            )
 
     assert 0 < expected["exact_match"] < 1 and expected["kl"] > 2e-4, f"too easy: {expected}"
     assert ours == replies, f"{ours} are not {replies}"

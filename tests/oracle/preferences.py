@@ -26,7 +26,11 @@ PAIRS = [
     {"prompt": "why?", "chosen": " to make cloth for the winter.", "rejected": " because"},
     {"prompt": "jute:", "chosen": " rough", "rejected": " soft"},
 ]
-FIGURES = {"loss": "loss", "reward_margin": "rewards/margins", "reward_accuracy": "rewards/accuracies"}
+FIGURES = {
+    "loss": "loss",
+    "reward_margin": "rewards/margins",
+    "reward_accuracy": "rewards/accuracies",
+}
 RATE = 2e-3
 BETA = 0.2
 
