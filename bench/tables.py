@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("--text", type=Path, required=True)
     parser.add_argument("--model", required=True)
     arguments = parser.parse_args()
-    book = arguments.text.read_text()
+    book: str = arguments.text.read_text()
     random.seed(0)
 
     def passage(size: int) -> str:

@@ -9,6 +9,7 @@
 #include "models/model_file.h"
 #include "models/model_paths.h"
 #include "terminal.h"
+#include "text/same_tokens.h"
 #include "wording.h"
 
 namespace weft::cli {
@@ -79,7 +80,9 @@ class Eval final : public Command {
     ModelConfig config = models::ModelFile::open(paths.base).config();
     const std::string other = against_.empty() ? "" : fetch_model(against_);
     if (!other.empty()) {
-      eval::require_same_tokens(tokenizer, load_tokenizer(other, {}));
+      require(text::have_same_tokens(tokenizer, load_tokenizer(other, {})),
+              "the two models have different tokens, so they cannot be compared token by token; "
+              "evaluate each alone");
       config.context = std::min(config.context, models::ModelFile::open(other).config().context);
     }
     const eval::Exam exam(tokenizer, config, options_);

@@ -6,7 +6,7 @@
 #include "base/platform/console.h"
 #include "model_flags.h"
 #include "terminal.h"
-#include "text/definition.h"
+#include "text/same_tokens.h"
 
 namespace weft::cli {
 
@@ -99,15 +99,9 @@ void set_draft(const std::string& draft, const Tokenizer& tokenizer, const Devic
   if (draft.empty() || options.draft_by_lookup) return;
   const std::string path = fetch_model(draft);
   const Tokenizer own = load_tokenizer(path, {});
-  // A family's models may differ in the tokens that were added to them.
-  for (std::int32_t id = 0; id < std::min(own.size(), tokenizer.size()); ++id) {
-    const bool is_added =
-        own.definition().added_token(id) || tokenizer.definition().added_token(id);
-    if (is_added || own.token(id) == tokenizer.token(id)) continue;
-    fail(ErrorKind::InvalidArgument, draft,
-         " has other tokens than the model, so it cannot guess for it; ",
-         "use a smaller model of the same family, or --draft lookup");
-  }
+  require(text::have_same_tokens(own, tokenizer), draft,
+          " has other tokens than the model, so it cannot guess for it; ",
+          "use a smaller model of the same family, or --draft lookup");
   options.draft_model = LanguageModel::load(path, device);
 }
 

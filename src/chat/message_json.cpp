@@ -4,9 +4,9 @@ namespace weft::chat {
 namespace {
 
 /// Some data sets leave out the object that OpenAI wraps a function in.
-const Json& function_in(const Json& json) {
+const Json* function_in(const Json& json) {
   const Json* function = json.find("function");
-  return function ? *function : json;
+  return function ? function : &json;
 }
 
 /// JSON that may be given as its text already.
@@ -43,7 +43,7 @@ Message message_from(const Json& json) {
 std::vector<ToolCall> calls_from(const Json& list) {
   std::vector<ToolCall> calls;
   for (const Json& call : list.items()) {
-    const Json& function = function_in(call);
+    const Json& function = *function_in(call);
     const Json* arguments = function.find("arguments");
     ToolCall& own = calls.emplace_back(
         ToolCall{call.get<std::string>("id", ""), function.get<std::string>("name")});
@@ -55,7 +55,7 @@ std::vector<ToolCall> calls_from(const Json& list) {
 std::vector<Tool> tools_from(const Json& list) {
   std::vector<Tool> tools;
   for (const Json& tool : list.items()) {
-    const Json& function = function_in(tool);
+    const Json& function = *function_in(tool);
     const Json* parameters = function.find("parameters");
     tools.push_back({function.get<std::string>("name"),
                      function.get<std::string>("description", ""),

@@ -50,7 +50,8 @@ Batch pack_pairs(const Batch& pairs, std::int64_t first, std::int64_t end, std::
   const std::int64_t limit = std::min(longest_row, std::max(kAmpleRow, pairs.context));
   Assignment assignment = assign(lengths, 1);
   while (std::ranges::max(assignment.loads) > limit)
-    assignment = assign(lengths, std::min(2 * std::ssize(assignment.loads), 2 * count));
+    assignment =
+        assign(lengths, std::min<std::int64_t>(2 * std::ssize(assignment.loads), 2 * count));
   const std::int64_t width = std::min(width_for(std::ranges::max(assignment.loads)), limit);
 
   Batch batch(std::ssize(assignment.loads), width, Layout::Packed);

@@ -17,7 +17,7 @@ struct Column {
 
   /// SQL that gives text as it is, and all else as JSON, which has no NaN.
   [[nodiscard]] std::string selection(std::size_t number) const {
-    const std::string cell = concat('#', number);
+    std::string cell = concat('#', number);
     if (type == "BLOB") return concat("coalesce(try(decode(", cell, ")), ", cell, "::VARCHAR)");
     if (is_text()) return cell;
     const std::string json = concat("to_json(", cell, ")::VARCHAR");

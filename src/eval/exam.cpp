@@ -9,7 +9,6 @@
 #include "data/groups.h"
 #include "eval/scorer.h"
 #include "generate/inference.h"
-#include "text/definition.h"
 
 namespace weft::eval {
 
@@ -97,16 +96,6 @@ Results Exam::score(const LanguageModel& model,
     *hits /= static_cast<double>(targets_);
   if (reference) results.reference = others;
   return results;
-}
-
-void require_same_tokens(const Tokenizer& own, const Tokenizer& other) {
-  for (std::int32_t id = 0; id < std::min(own.size(), other.size()); ++id) {
-    // A GGUF file fills its vocabulary up with unused tokens, where another may have added some.
-    const bool is_added = own.definition().added_token(id) || other.definition().added_token(id);
-    require(is_added || own.token(id) == other.token(id), "The two models have different tokens, ",
-            "from the id ", id,
-            " on, so they cannot be compared token by token; evaluate each alone.");
-  }
 }
 
 }  // namespace weft::eval

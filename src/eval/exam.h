@@ -74,7 +74,4 @@ class Exam {
   std::vector<std::string> expected_;
 };
 
-/// Throws unless the ids that both have mean the same, as a comparison of their models needs.
-void require_same_tokens(const Tokenizer& own, const Tokenizer& other);
-
 }  // namespace weft::eval

@@ -39,7 +39,8 @@ Size size_for(const LanguageModel& model, std::span<const GreedyRequest> request
   const Device& device = model.device();
   const DeviceKind kind = device.info().kind;
   const bool is_small = kind == DeviceKind::Cpu || kind == DeviceKind::SoftwareGpu;
-  Size size{.rows = std::min(asked > 0 ? asked : (is_small ? 16 : 256), std::ssize(requests))};
+  Size size{.rows = std::min<std::int64_t>(asked > 0 ? asked : (is_small ? 16 : 256),
+                                           std::ssize(requests))};
   std::int64_t prompt_tokens = 0;
   for (const auto& [prompt, max_tokens] : requests) {
     size.positions = std::max(size.positions, std::ssize(prompt) + max_tokens);
@@ -131,7 +132,8 @@ class Lockstep {
         const std::span<const std::int32_t> prompt = requests[row].prompt;
         const std::int64_t count =
             std::clamp<std::int64_t>(std::ssize(prompt) - 1 - start, 0, size_.chunk);
-        spans[2 * row] = static_cast<std::int32_t>(std::min(start, std::ssize(prompt) - 1));
+        spans[2 * row] =
+            static_cast<std::int32_t>(std::min<std::int64_t>(start, std::ssize(prompt) - 1));
         spans[(2 * row) + 1] = static_cast<std::int32_t>(count);
         std::copy_n(prompt.begin() + spans[2 * row], count, ids.begin() + (row * size_.chunk));
         has_any |= count > 0;

@@ -68,10 +68,10 @@ bool has_own_head(const TensorFile& file, const Family& family) {
   return embedding && head && !have_equal_values(file, *embedding, *head);
 }
 
-const Gguf& whole_model(const Gguf& file) {
+ModelConfig config_of_whole_model(const Gguf& file) {
   require(!is_gguf_adapter(file.metadata()), file.source(),
           " is only an adapter; give it as `adapter`, and its base as `model`.");
-  return file;
+  return config_from_gguf(file);
 }
 
 }  // namespace
@@ -97,8 +97,7 @@ ModelFile::ModelFile(ModelConfig config, Safetensors weights)
   if (config_.tied_head && has_own_head(tensors(), family)) config_.tied_head = false;
 }
 
-ModelFile::ModelFile(Gguf file)
-    : config_(config_from_gguf(whole_model(file))), file_(std::move(file)) {
+ModelFile::ModelFile(Gguf file) : config_(config_of_whole_model(file)), file_(std::move(file)) {
   refuse_unused_tensors("use another model");
 }
 

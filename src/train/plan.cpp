@@ -14,6 +14,7 @@
 #include "models/adapter.h"
 #include "models/model_file.h"
 #include "models/preview.h"
+#include "text/same_tokens.h"
 #include "train/recipes.h"
 #include "train/run_folder.h"
 #include "train/settings.h"
@@ -292,13 +293,19 @@ class Planner {
     adopt_shape();
   }
 
+  /// A new adapter gives the model rows for tokens that were added to its own tokenizer.
+  [[nodiscard]] bool adds_tokens() const {
+    return settings_.lora && !continues_adapter_ && !plan_.checkpoint && plan_.tokenizer &&
+           plan_.tokenizer->size() > config_.vocabulary &&
+           Tokenizer::is_in(own_tokenizer_.string()) &&
+           text::have_same_tokens(*plan_.tokenizer, Tokenizer::load(own_tokenizer_.string()));
+  }
+
   void adopt_shape() {
     settings_.layers = config_.layers;
     settings_.heads = config_.heads;
     settings_.width = config_.width;
-    // A new adapter gives the model rows for the tokens that another tokenizer has added.
-    if (settings_.lora && !continues_adapter_ && plan_.tokenizer && !plan_.checkpoint)
-      config_.vocabulary = std::max<std::int64_t>(config_.vocabulary, plan_.tokenizer->size());
+    if (adds_tokens()) config_.vocabulary = plan_.tokenizer->size();
     settings_.vocabulary = config_.vocabulary;
     require(settings_.context.value_or(0) <= config_.context, "`context` ",
             settings_.context.value_or(0), " is beyond the model's ", config_.context,
@@ -307,7 +314,7 @@ class Planner {
     require(plan_.tokenizer->size() <= config_.vocabulary, "The tokenizer has ",
             plan_.tokenizer->size(), " tokens and the model only ", config_.vocabulary,
             "; take the model's own tokenizer, or ",
-            settings_.model ? "add `lora` RANK." : "a larger `vocabulary`.");
+            settings_.model ? "that with added tokens and `lora` RANK." : "a larger `vocabulary`.");
   }
 
   void refuse_changed_inputs(const Hashes& saved) const {

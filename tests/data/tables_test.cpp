@@ -44,7 +44,7 @@ TEST_F(Tables, HowASpreadsheetSavedOneChangesNothing) {
 }
 
 TEST_F(Tables, AnyCellsSurviveTheirQuoting) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto cell = [&] {
     std::string text = "x";
     for (auto n = random() % 12; n > 0; --n)

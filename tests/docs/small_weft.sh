@@ -17,7 +17,7 @@ case $command in
     # The stand-ins never learnt to end a turn, and an adapter that teaches it cannot go to llama.cpp.
     if has --lora; then cuts+=(--lora-tokens none); fi
     has --resume || cuts+=(--context 64 --batch 2)
-    has --resume || has --model || cuts+=(--layers 1 --heads 2 --width 32)
+    has --resume || has --model || [[ ${2:-} != -* ]] || cuts+=(--layers 1 --heads 2 --width 32)
     ;;
 esac
 if has --preset && [ "$command" != train ]; then cuts+=(--preset char-small); fi

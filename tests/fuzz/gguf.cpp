@@ -48,7 +48,7 @@ const LanguageModel& adapted_base() {
 }
 
 std::string adapter_seed() {
-  const Path folder = scratch_folder();
+  const Path& folder = scratch_folder();
   adapted_base()
       .with_lora({.rank = 1, .base = (folder / "base.gguf").string()})
       .save((folder / "adapter").string());

@@ -15,6 +15,7 @@ void expect_the_replies_of_each_alone(const LanguageModel& model) {
   std::vector<Ids> prompts;
   std::vector<inference::GreedyRequest> requests;
   for (const int size : {1, 40, 17, 5, 16, 33, 18}) prompts.push_back(family_text(size, size));
+  requests.reserve(prompts.size());
   for (const Ids& prompt : prompts) requests.push_back({prompt, 4 + (std::ssize(prompt) % 3)});
   Generator alone(model, {.context = 46, .precision = Precision::F32});
   const Ids ends{

@@ -8,7 +8,9 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "formats/safetensors.h"
+#include "text/definition.h"
 #include "train/outline.h"
 #include "workspace.h"
 
@@ -110,6 +112,23 @@ TEST_F(FineTuning, AnAdapterOfATiedBaseTrainsOnlyTheEndsThatTheBaseCannotWrite) 
   settings.model = std::exchange(options.out, "");
   settings.lora = 2;
   EXPECT_FALSE(train::dry_run(device(), options).record.settings.lora_tokens);
+}
+
+TEST_F(FineTuning, AnAdapterAddsTokensOnlyToItsBasesOwnAndResumesExactly) {
+  settings.lora = 2;
+  settings.tokenizer = (folder / "tokenizer").string();
+  std::string letters;
+  for (char32_t code = ' '; code < 400; ++code) utf8::append(letters, code);
+  Tokenizer::characters(letters).save(*settings.tokenizer);
+  EXPECT_TRUE(is_refused(options, {"only 257", "own tokenizer"}));
+
+  text::Definition longer = tokenizer.definition();
+  longer.add({{257, "!!", true}});
+  Tokenizer(std::move(longer)).save(*settings.tokenizer);
+  settings.lora_tokens = std::vector{257};
+  settings.lora_whole = Names{"norm"};
+  expect_exact_resume("adapter_model.safetensors");
+  EXPECT_EQ(LanguageModel::load(options.out, device()).config().vocabulary, 258);
 }
 
 TEST_F(FineTuning, PackedExamplesHaveTheLossOfEachAloneWhateverTheMicroBatch) {

@@ -136,7 +136,7 @@ TEST_P(DpoOnCpu, NeedsABaseAndOnlyPreferences) {
 INSTANTIATE_TEST_SUITE_P(, DpoOnCpu, testing::Values("cpu"), device_name);
 
 TEST(PackedPairs, HoldEverySequenceWholeWithinTheLimit) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 200; ++trial) {
     const auto draw = [&](std::int64_t most) {
       return static_cast<std::int64_t>(1 + (random() % most));
