@@ -12,6 +12,7 @@
 #include "models/config_file.h"
 #include "models/gguf_config.h"
 #include "terminal.h"
+#include "wording.h"
 
 namespace weft::cli {
 namespace {
@@ -31,7 +32,7 @@ Json architecture_of(const std::function<ModelConfig()>& read, const std::string
                          {"parameters", config.parameter_count()}});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unsupported && !may_be_incomplete) throw;
-    note("Weft cannot run this model: " + one_line(error.what()));
+    note("Weft cannot run this model: " + one_line(with_flags(error.what())));
     return Json::object({{"architecture", name}});
   }
 }

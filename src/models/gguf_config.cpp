@@ -7,6 +7,7 @@
 #include "formats/diagnose.h"
 #include "models/config_file.h"
 #include "models/family.h"
+#include "models/gguf_adapter.h"
 #include "models/limits.h"
 #include "text/end_tokens.h"
 
@@ -75,6 +76,10 @@ const Family& family_in(const Gguf& file) {
 }  // namespace
 
 ModelConfig config_from_gguf(const Gguf& file) {
+  if (is_gguf_adapter(file.metadata())) {
+    fail(ErrorKind::InvalidFile, file.source(),
+         " is only an adapter; give it as `adapter`, and its base as `model`.");
+  }
   const Family& family = family_in(file);
   const GgufKeys keys(file, family.facts().gguf_name);
   keys.require_only("attention.causal", family.facts().is_encoder ? 0 : 1);

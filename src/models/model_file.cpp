@@ -10,7 +10,6 @@
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/family.h"
-#include "models/gguf_adapter.h"
 #include "models/gguf_config.h"
 #include "models/preview.h"
 #include "quant/types.h"
@@ -68,12 +67,6 @@ bool has_own_head(const TensorFile& file, const Family& family) {
   return embedding && head && !have_equal_values(file, *embedding, *head);
 }
 
-ModelConfig config_of_whole_model(const Gguf& file) {
-  require(!is_gguf_adapter(file.metadata()), file.source(),
-          " is only an adapter; give it as `adapter`, and its base as `model`.");
-  return config_from_gguf(file);
-}
-
 }  // namespace
 
 ModelFile ModelFile::open(const Path& model) {
@@ -97,7 +90,7 @@ ModelFile::ModelFile(ModelConfig config, Safetensors weights)
   if (config_.tied_head && has_own_head(tensors(), family)) config_.tied_head = false;
 }
 
-ModelFile::ModelFile(Gguf file) : config_(config_of_whole_model(file)), file_(std::move(file)) {
+ModelFile::ModelFile(Gguf file) : config_(config_from_gguf(file)), file_(std::move(file)) {
   refuse_unused_tensors("use another model");
 }
 

@@ -23,7 +23,9 @@ Comparison compare(const Plan& plan, const Path& folder, const Device& device,
   const auto is_long = [](const data::Question& own) {
     return std::ssize(own.expected) > kLongestShortReply;
   };
-  const bool are_short = 10 * std::ranges::count_if(questions, is_long) <= std::ssize(questions);
+  // DPO does not teach the chosen reply word for word, so no match is to be expected of it.
+  const bool are_short =
+      !settings.dpo_beta && 10 * std::ranges::count_if(questions, is_long) <= std::ssize(questions);
   if (are_short) {
     std::erase_if(questions, is_long);
   } else {

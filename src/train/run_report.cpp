@@ -31,8 +31,8 @@ void add_validation_tiles(const RunRecord& record, const Progress& progress,
     detail += concat(", ", rounded_text(*best->bits_per_byte, 3), " bits/byte");
   }
   if (has_best && best->rewards) {
-    tiles.push_back({"Held-out pairs ranked right", percent_text(best->rewards->accuracy),
-                     concat("by a margin of ", rounded_text(best->rewards->margin, 2))});
+    tiles.push_back({"Pairs ranked right", percent_text(best->rewards->accuracy),
+                     concat("held out; margin ", rounded_text(best->rewards->margin, 2))});
   }
   tiles.push_back({"Best validation loss", rounded_text(best->loss, 3), detail});
 }

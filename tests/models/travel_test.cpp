@@ -113,8 +113,7 @@ TEST_F(Travel, WhatLlamaCppCouldNotRunIsNotWrittenForIt) {
   }
   with_random_lora(tied, {}).save(path("adapter"));
   models::convert_adapter(path("adapter"), path("a.gguf"));
-  EXPECT_TRUE(
-      fails([&] { std::ignore = load("a.gguf"); }, ErrorKind::InvalidArgument, {"`adapter`"}));
+  EXPECT_TRUE(fails([&] { std::ignore = load("a.gguf"); }, ErrorKind::InvalidFile, {"`adapter`"}));
   EXPECT_TRUE(fails([&] { std::ignore = base("llama2").with_adapter(path("a.gguf")); },
                     ErrorKind::InvalidFile, {"does not fit"}));
 }

@@ -38,13 +38,13 @@ function wellFormed(_key: string, value: unknown): unknown {
   return typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\uFFFD") : value;
 }
 
-/** The library speaks of paths and flags, and a page knows its files' names and its options. */
+/** The library speaks of paths and settings, and a page knows its files' names and its options. */
 function reworded(sentence: string): string {
   return sentence
     .replace(/\/files-\d+\//g, "")
     .replace(/\/files-\d+/g, (_, offset) => (offset === 0 ? "The folder" : "the folder"))
-    .replace(/(?<=^|\s)--([a-z-]+)/g, (_, flag: string) =>
-      flag.replace(/-([a-z])/g, (_, letter: string) => letter.toUpperCase()),
+    .replace(/`([a-z_]+)`/g, (_, setting: string) =>
+      setting.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()),
     );
 }
 
