@@ -45,7 +45,9 @@ std::vector<std::string> seeds() {
       join({"a.csv", "Title\r\n\r\nQuestion;Answer\r\n\"a;\n\"\"b\";c\r\n;\r\nd;e"}),
       join({"a.jsonl", R"({"prompt": "Q", "chosen": "A", "rejected": "B"})"}),
       join({"a.jsonl", R"({"tools": [{"name": "t"}], "messages": [{"role": "assistant", )"
-                       R"("reasoning": "R", "tool_calls": [{"name": "t", "arguments": {}}]}]})"}),
+                       R"("reasoning": "R", "tool_calls": [{"name": "t", "arguments": {}}]}]})"
+                       "\n" +
+                           record}),
       join({"a.bin", std::string(64, '\0') + "\1\0\2\0"s}),
       join({std::string(kCacheIndex), R"({"shards":1,"tokens":6})"})};
   constexpr const char* kRichChat =
@@ -58,7 +60,7 @@ std::vector<std::string> seeds() {
        R"({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]})",
        R"([{"role": "developer", "content": "Q"}, {"role": "assistant", "content": "A"}])",
        R"({"prompt": "Q", "completion": "A"})",
-       R"({"prompt": "Q", "completion": "A<|endoftext|>", "tools": "[{}]", "label": true, "id": 1})",
+       R"({"prompt": "Q", "completion": "A<|endoftext|>", "documents": "[{}]", "label": true, "id": 1})",
        R"({"prompt": [{"role": "user", "content": "Q"}], "response": "A"})",
        R"({"instruction": "Q", "input": "I", "output": "A", "history": [["a", "b"]]})"}) {
     inputs.push_back(join({"a.jsonl", concat(line, '\n', record, '\n', line)}));
