@@ -19,8 +19,7 @@ namespace fs = std::filesystem;
 
 /// It looks through a ".gz".
 bool has_extension(const Path& path, std::initializer_list<std::string_view> extensions) {
-  const Path name = is_gzipped(path) ? path.stem() : path;
-  return std::ranges::count(extensions, ascii::lower(name.extension().string())) > 0;
+  return std::ranges::count(extensions, extension_of(path)) > 0;
 }
 
 bool is_table(const Path& path) { return has_extension(path, {".csv", ".tsv", ".parquet"}); }

@@ -28,6 +28,10 @@ ByteSource open_plain(const Path& path) {
 
 bool is_gzipped(const Path& path) { return ascii::lower(path.extension().string()) == ".gz"; }
 
+std::string extension_of(const Path& path) {
+  return ascii::lower((is_gzipped(path) ? path.stem() : path).extension().string());
+}
+
 FileText::FileText(Path path, const std::string& encoding, Checking checking)
     : path_(std::move(path)),
       stamp_(FileStamp::of(path_)),
@@ -93,16 +97,16 @@ std::string_view FileText::take(std::size_t size) {
 }
 
 std::optional<std::string_view> FileText::take_line() {
-  const auto line_size = [this] {
-    const std::string_view text = view();
-    const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
-    return static_cast<std::size_t>(std::ranges::find_if(text, ends_line) - text.begin());
-  };
-  std::size_t size = line_size();
+  std::size_t size = first_line(view()).size();
   // The byte after a CR shows whether it ends the line alone.
-  while (size + 1 >= view().size() && read_more()) size = line_size();
+  while (size + 1 >= view().size() && read_more()) size = first_line(view()).size();
   if (view().empty()) return std::nullopt;
   return take(size + (view().substr(size).starts_with("\r\n") ? 2 : 1)).substr(0, size);
+}
+
+std::string_view first_line(std::string_view text) {
+  const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
+  return text.substr(0, std::ranges::find_if(text, ends_line) - text.begin());
 }
 
 std::string with_line_feeds(std::string_view text) {

@@ -11,6 +11,8 @@
 namespace weft::data {
 
 [[nodiscard]] bool is_gzipped(const Path& path);
+/// In lower case. For a file that ends in `.gz`, it is the one before that.
+[[nodiscard]] std::string extension_of(const Path& path);
 
 /// A window that moves over the text of a file, which may so be larger than memory. A `.gz` is
 /// unpacked on the way. Only a file that is not UTF-8 is held whole, as `to_utf8` converts it.
@@ -45,6 +47,9 @@ class FileText {
   std::size_t unchecked_ = 0;  ///< The last bytes of the buffer.
   std::int64_t checked_lines_ = 0;
 };
+
+/// The text up to its first LF or CR.
+[[nodiscard]] std::string_view first_line(std::string_view text);
 
 /// As Python reads text: CRLF and a lone CR become LF.
 [[nodiscard]] std::string with_line_feeds(std::string_view text);

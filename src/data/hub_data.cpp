@@ -17,10 +17,6 @@ namespace {
 constexpr std::array<std::string_view, 7> kExtensions{".parquet", ".jsonl", ".ndjson", ".csv",
                                                       ".tsv",     ".json",  ".txt"};
 
-std::string extension_of(const Path& path) {
-  return ascii::lower((is_gzipped(path) ? path.stem() : path).extension().string());
-}
-
 std::optional<std::string> repository_of(std::string_view source) {
   const std::string_view whole = source;
   for (const std::string_view prefix : {"https://", "hf://", "hf.co/", "huggingface.co/"}) {

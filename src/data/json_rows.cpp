@@ -13,11 +13,6 @@ namespace {
 constexpr std::string_view kSpace = " \t\r\n";
 constexpr std::size_t kOpen = std::string_view::npos;
 
-std::string_view first_line(std::string_view text) {
-  const auto ends_line = [](char c) { return c == '\n' || c == '\r'; };
-  return text.substr(0, std::ranges::find_if(text, ends_line) - text.begin());
-}
-
 /// The size of the value that `text` begins with, by its brackets alone; `kOpen` if it never ends.
 std::size_t value_size(std::string_view text) {
   std::int64_t depth = 0;

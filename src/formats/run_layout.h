@@ -15,8 +15,6 @@ inline constexpr const char* kSamplesFile = "samples.jsonl";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kConfigFile = "config.json";
-inline constexpr const char* kAdapterFile = "adapter_model.safetensors";
-inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kCheckpointFolder = "checkpoint";
 inline constexpr const char* kStateFile = "state.safetensors";
 

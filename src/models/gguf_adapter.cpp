@@ -18,7 +18,6 @@ namespace weft::models {
 namespace {
 
 constexpr const char* kTypeKey = "general.type";
-constexpr const char* kArchitectureKey = "general.architecture";
 constexpr const char* kKindKey = "adapter.type";
 /// llama.cpp scales each update by this over the update's own rank.
 constexpr const char* kAlphaKey = "adapter.lora.alpha";
@@ -306,7 +305,7 @@ void write_gguf_adapter(const Path& path, const Adapter& adapter, const ModelFil
     const Tensor a = update->a * (static_cast<double>(update->a.size(1)) / alpha);
     const bool is_dense = a.size(0) == 1;
     values.push_back(is_dense ? flatten(a, 0, 1) : a);
-    if (name == "token_embd.weight") values.back() = transpose(values.back());
+    if (name == kGgufEmbedding) values.back() = transpose(values.back());
     entries.push_back({name + kA, stored_type_of(Encoding(dtype)), values.back().shape()});
     values.push_back(is_dense ? flatten(update->b, 0, 1) : update->b);
     entries.push_back({name + kB, stored_type_of(Encoding(dtype)), values.back().shape()});

@@ -14,7 +14,6 @@
 namespace weft::models {
 namespace {
 
-constexpr const char* kArchitectureKey = "general.architecture";
 constexpr const char* kBeginKey = "tokenizer.ggml.bos_token_id";
 constexpr std::array kEndKeys{"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                               "tokenizer.ggml.eom_token_id"};

@@ -8,6 +8,8 @@
 
 namespace weft::models {
 
+inline constexpr const char* kArchitectureKey = "general.architecture";
+
 inline constexpr std::string_view kGgufEmbedding = "token_embd.weight";
 inline constexpr std::string_view kGgufPositions = "position_embd.weight";
 inline constexpr std::string_view kGgufTokenTypes = "token_types.weight";

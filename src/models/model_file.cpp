@@ -7,6 +7,7 @@
 #include "formats/adapter_folder.h"
 #include "formats/diagnose.h"
 #include "formats/hub.h"
+#include "models/adapter_names.h"
 #include "models/architecture.h"
 #include "models/config_file.h"
 #include "models/family.h"
@@ -16,8 +17,6 @@
 
 namespace weft::models {
 namespace {
-
-constexpr std::string_view kHead = "lm_head.weight";
 
 /// The file of a model without its head, as OpenAI's GPT-2 is, lacks the first scope of each name.
 /// That of a model which also sees has one more, in either of two places.
@@ -63,7 +62,7 @@ bool have_equal_values(const TensorFile& file, const StoredTensor& a, const Stor
 /// either one leaves such a file, with a config that still calls them tied.
 bool has_own_head(const TensorFile& file, const Family& family) {
   const StoredTensor* embedding = find(file, family.facts().embedding);
-  const StoredTensor* head = find(file, kHead);
+  const StoredTensor* head = find(file, kHeadWeight);
   return embedding && head && !have_equal_values(file, *embedding, *head);
 }
 
@@ -97,7 +96,7 @@ ModelFile::ModelFile(Gguf file) : config_(config_from_gguf(file)), file_(std::mo
 // A tensor that no layer asks for belongs to a feature without which the results would be wrong.
 void ModelFile::refuse_unused_tensors(std::string_view remedy) const {
   // A head is always accounted for: as itself, as the embedding, or as a copy of that.
-  std::set used{gguf() ? nullptr : find(tensors(), kHead)};
+  std::set used{gguf() ? nullptr : find(tensors(), kHeadWeight)};
   for (const nn::ParameterSpec& spec : parameter_specs(config_)) {
     for (const StoredTensor* tensor : search(spec).tensors) used.insert(tensor);
   }
@@ -130,7 +129,7 @@ ModelFile::Found ModelFile::search(const nn::ParameterSpec& spec) const {
       const StoredTensor* stored = find(tensors(), name);
       // Writers keep one of two tied tensors, and some keep the head.
       if (!stored && config_.tied_head && name == family.facts().embedding)
-        stored = find(tensors(), kHead);
+        stored = find(tensors(), kHeadWeight);
       fits = fits && stored && stored->shape == shape;
       if (!stored) break;
       found.tensors.push_back(stored);

@@ -9,6 +9,7 @@
 #include "base/user_cache.h"
 #include "data/corpus.h"
 #include "data/data_tokenizer.h"
+#include "formats/adapter_folder.h"
 #include "formats/hub.h"
 #include "formats/run_layout.h"
 #include "models/adapter.h"
@@ -30,7 +31,7 @@ std::vector<Path> files_of_model(const Path& model) {
   std::vector<Path> files = data::list_folder(model);
   std::erase_if(files, [](const Path& path) {
     return path.extension() != ".safetensors" && path.filename() != kConfigFile &&
-           path.filename() != kAdapterConfigFile;
+           path.filename() != kAdapterConfig;
   });
   return files;
 }

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "data/data_files.h"
+#include "formats/adapter_folder.h"
 #include "formats/model_folder.h"
 #include "formats/run_layout.h"
 #include "train/plan.h"
@@ -36,7 +37,7 @@ const char* first_replaced(const Path& folder) {
 void remove_model_from(const Path& folder) {
   for (const char* name : kWeightFiles) remove_entry(folder / name);
   for (const char* name :
-       {kConfigFile, kAdapterConfigFile, kAdapterBaseFile, "generation_config.json"}) {
+       {kConfigFile, kAdapterConfig, kAdapterBaseFile, "generation_config.json"}) {
     remove_entry(folder / name);
   }
 }
@@ -65,7 +66,7 @@ void refuse_links(const Path& folder) {
 }
 
 const char* weights_file(const RunRecord& record) {
-  return record.settings.lora ? kAdapterFile : kWeightsFile;
+  return record.settings.lora ? kAdapterWeights : kWeightsFile;
 }
 
 void require_run(const Path& out) {
@@ -139,9 +140,8 @@ void RunFolder::resume(const Plan& plan, const LanguageModel& model) const {
   remove_drafts(path_);
   remove_drafts(path_ / kCheckpointFolder);
   // The best model is kept without its config, which for an adapter names the base.
-  const bool has_config =
-      is_file(path_ / (plan.settings().lora ? kAdapterConfigFile : kConfigFile)) &&
-      plan.settings().model == plan.checkpoint->record().settings.model;
+  const bool has_config = is_file(path_ / (plan.settings().lora ? kAdapterConfig : kConfigFile)) &&
+                          plan.settings().model == plan.checkpoint->record().settings.model;
   if (progress.best && !has_config) model.save(path_.string());
   if (progress.best) duplicate_file(kept_model(*progress.best), weights);
   keep_only(progress.best);

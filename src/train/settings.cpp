@@ -157,7 +157,7 @@ void check_values(const TrainSettings& settings) {
   });
   require(!settings.betas || settings.betas->size() == 2,
           "`betas` takes two numbers, as in 0.9,0.99.");
-  // data::Reading these refuses a bad one.
+  // Reading these refuses a bad one.
   if (settings.roles) static_cast<void>(data::Roles(*settings.roles));
   if (settings.columns) static_cast<void>(data::Columns(*settings.columns));
   if (settings.encoding) check_encoding(*settings.encoding);
