@@ -211,9 +211,9 @@ class RecordReader {
     Json fields = Json::object();
     for (const Json& member : json.members()) {
       const bool is_weight = member.key() == "weight" && (member == Json(0) || member == Json(1));
-      if (is_weight || !has_content(member) ||
-          is_one_of(member, {"role", "from", "content", "value"}))
-        continue;
+      const bool is_read =
+          std::ranges::count(Names{"role", "from", "content", "value"}, member.key()) > 0;
+      if (is_weight || is_read || !has_content(member)) continue;
       if (is_one_of(member, {"reasoning_content", "reasoning", "thinking"})) {
         message.reasoning = member.as<std::string>();
         record_.template_fields.insert("reasoning_content");

@@ -172,6 +172,13 @@ TEST_F(Fields, ReachTheTemplate) {
   EXPECT_FALSE(folder.was_told("\"documents\""));
 }
 
+TEST_F(Fields, AMessagesMemberInAnotherCaseIsNamed) {
+  EXPECT_EQ(shown(kPlain, R"({"messages": [{"role": "user", "content": "Q", "Value": "V"}, )"
+                          R"({"role": "assistant", "content": "A"}]})"),
+            "Q;⟦A;<|endoftext|>⟧");
+  EXPECT_TRUE(folder.was_told("\"Value\" is not used"));
+}
+
 TEST_F(Fields, ToolsThatATemplateLeavesOutAreWrittenAsTheServerWritesThem) {
   const std::string text = shown(kPlain, kCall);
   EXPECT_NE(text.find("<tools>\n{\"name\": \"tide\""), std::string::npos) << text;
