@@ -1,10 +1,9 @@
-# weft_import_library(NAME [REQUIRED]): makes the target weft::NAME for a library that may have no
-# CMake package, if it is found. An installed Weft names the target and not the file, and finds the
-# library again wherever it is used.
+# weft_import_library(NAME [OTHER_NAME...] [REQUIRED]): makes the target weft::NAME for a library that may have no
+# CMake package, if it is found.
 function(weft_import_library name)
   string(MAKE_C_IDENTIFIER "WEFT_${name}_LIBRARY" file)
   string(TOUPPER ${file} file)
-  find_library(${file} ${name} ${ARGN})
+  find_library(${file} NAMES ${name} ${ARGN})
   if(NOT ${file} OR TARGET weft::${name})
     return()
   endif()

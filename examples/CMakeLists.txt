@@ -6,8 +6,8 @@ function(weft_example name source)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE weft::weft)
   # The work happens in the library.
-  target_compile_options(example_${name} PRIVATE -O0 -Wall -Wextra -Wpedantic
-    -Wno-missing-field-initializers)
+  weft_optimise(example_${name} 0)
+  target_compile_options(example_${name} PRIVATE ${weft_warnings})
   add_dependencies(examples example_${name})
   add_test(NAME example_${name} COMMAND example_${name} cpu)
 endfunction()

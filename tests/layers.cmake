@@ -32,13 +32,24 @@ endforeach()
 set(dependencies "weft|hwy|nlohmann|CLI|vulkan|glslang|openssl|Accelerate")
 set(lone_headers "httplib|webgpu|wgpu|vk_mem_alloc|pcre2|utf8proc|mpi|cblas|zlib")
 file(GLOB_RECURSE sources ${root}/src/*.h ${root}/src/*.cpp ${root}/apps/*.h ${root}/apps/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/base/platform/.*\\.cpp$|/node_modules/")
+list(FILTER sources EXCLUDE REGEX "/src/base/(platform/|compiler.h)|/node_modules/")
 foreach(source IN LISTS sources)
   file(STRINGS ${source} lines REGEX
     "^# *include <(.*\\..*|csignal)>|^#.*(__linux__|__unix__|__APPLE__|_WIN32)|\"/(dev|proc|sys|etc)/")
   list(FILTER lines EXCLUDE REGEX "<(${dependencies})/|<(${lone_headers})\\.h>")
   if(lines)
     message(SEND_ERROR "${source} knows of a system, as only src/base/platform may: ${lines}")
+  endif()
+endforeach()
+
+# MSVC has none of these, so only base/compiler.h may use them.
+file(GLOB_RECURSE sources ${root}/src/*.h ${root}/src/*.cpp ${root}/apps/*.h ${root}/apps/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/base/compiler.h$|/node_modules/")
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} lines REGEX
+    "__builtin|__attribute__|__int128|__restrict|[^a-z_]asm[ (]|[Pp]ragma.*GCC|\\[\\[gnu::")
+  if(lines)
+    message(SEND_ERROR "${source} is not standard C++: ${lines}")
   endif()
 endforeach()
 

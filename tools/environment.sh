@@ -39,32 +39,55 @@ installer() {
   chmod +x "$own.$$" && mv "$own.$$" "$own" && echo "$own"
 }
 
-# packages FILE: the dependencies of an environment file on this platform. conda itself does not
-# read selectors.
+# packages FILE [GROUP]: the dependencies of an environment file on this platform, or those under
+# "# Group: GROUP". conda itself does not read selectors.
 packages() {
-  sed -n -e '1,/^dependencies:/d' -e "s/^  - sel(${platform%%-*}): /  - /" -e '/sel(/d' \
-    -e 's/^  - //p' "$1"
+  sed -n -e '1,/^dependencies:/d' -e "s/^  - sel(${platform%%-*}): /  - /" -e '/sel(/d' -e p "$1" |
+    awk -v wanted="${2:-}" '$2 == "Group:" { group = $3 } $1 == "-" && (!wanted || group == wanted) { print $2 }'
 }
 
-# install_environment FOLDER FILE
-install_environment() {
-  [ ! -e "$1/.complete" ] || return 0
-  local program
+# install_packages create|install FOLDER FILE [GROUP]: leaves a marker in FOLDER when it is done. A
+# file for another system names that in a line "# Platform: NAME".
+install_packages() {
+  local marker=$2/.complete${4:+-$4} program foreign
+  [ ! -e "$marker" ] || return 0
   program=$(installer) || exit
-  say "Installing the packages of ${2#"$root"/} into $1. This happens once."
-  rm -rf "$1"
-  packages "$2" |
-    xargs "$program" create --yes --quiet --prefix "$1" --override-channels -c conda-forge >&2 ||
+  foreign=$(sed -n 's/^# Platform: //p' "$3")
+  say "Installing the ${4:+$4 }packages of ${3#"$root"/} into $2. This happens once."
+  [ "$1" = install ] || rm -rf "$2"
+  packages "$3" "${4:-}" | CONDA_SUBDIR=${foreign:-$platform} \
+    xargs "$program" "$1" --yes --quiet --prefix "$2" --override-channels -c conda-forge >&2 ||
     die "$program could not install the packages; check the network and the free disk space"
-  touch "$1/.complete"
+  touch "$marker"
 }
 
-# environment FILE: prints the folder of that environment, which is named after its packages.
+# environment FILE [GROUP]: prints the folder of that environment, which is named after its packages.
 environment() {
   local folder
   folder=$cache/environments/$(packages "$1" | digest | cut -c1-12)
-  [ -e "$folder/.complete" ] || locked "$folder.lock" install_environment "$folder" "$1" || exit
+  [ -e "$folder/.complete${2:+-$2}" ] || locked "$folder.lock" install_packages create "$folder" "$@" || exit
   echo "$folder"
+}
+
+# has_group GROUP: an environment that WEFT_ENV names is taken to have them all.
+has_group() { [ -n "${WEFT_ENV:-}" ] || [ -e "$prefix/.complete-$1" ]; }
+
+# needs GROUP...: adds these groups of environment.yml to the build environment.
+needs() {
+  local group
+  for group in "$@"; do
+    has_group "$group" ||
+      locked "$prefix.lock" install_packages install "$prefix" "$root/environment.yml" "$group" || exit
+  done
+  offer_software_gpu
+}
+
+# The software GPU is added to the machine's own, and hides none.
+offer_software_gpu() {
+  [ -z "$lavapipe" ] && has_group tests || return 0
+  lavapipe=$(echo "$prefix"/share/vulkan/icd.d/lvp_icd.*.json)
+  export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}$lavapipe
+  export VK_ADD_LAYER_PATH=${VK_ADD_LAYER_PATH:+$VK_ADD_LAYER_PATH:}$prefix/share/vulkan/explicit_layer.d
 }
 
 # python_tool PROGRAM ARGS...: runs a program of the Python environment.
@@ -74,18 +97,29 @@ python_tool() {
   PATH=$folder/bin:$PATH "$@"
 }
 
-# configure PRESET: does so if it never happened, or happened with another compiler.
+# configure PRESET: does so if it never happened, if it happened with another compiler, or if a group
+# of packages has come since.
 configure() {
-  local folder=$root/build/$1 CXX=$CXX CXXFLAGS=${CXXFLAGS:-} LDFLAGS=$LDFLAGS
+  local folder=$root/build/$1 CXX=$CXX CXXFLAGS=${CXXFLAGS:-} LDFLAGS=$LDFLAGS parts=() fresh=--fresh
   case $platform/$1 in
     linux-*/quick | linux-*/sanitize)
+      needs clang
       export CXX=$prefix/bin/clang++-22
       # conda's GCC searches the environment's headers by itself, and Clang must be told.
       export CXXFLAGS="--gcc-toolchain=$prefix -isystem $prefix/include -pthread $CXXFLAGS"
       export LDFLAGS="$LDFLAGS -L$prefix/lib -Wl,-rpath,$prefix/lib" ;;
   esac
-  if [ -e "$folder/build.ninja" ] && grep -qsF "=$CXX" "$folder/CMakeCache.txt"; then return; fi
-  (cd "$root" && cmake --fresh --preset "$1" --log-level=WARNING) >&2
+  if [ "$1" = release ]; then
+    parts=("-DWEFT_MPI=$(has_group mpi && echo AUTO || echo OFF)")
+    parts+=("-DWEFT_BUILD_TESTS=$(has_group tests && echo AUTO || echo OFF)")
+  fi
+  if [ -e "$folder/build.ninja" ] && grep -qsF "=$CXX" "$folder/CMakeCache.txt"; then
+    [ "$1" = release ] || return 0
+    [ "$prefix/.complete-mpi" -nt "$folder/build.ninja" ] ||
+      [ "$prefix/.complete-tests" -nt "$folder/build.ninja" ] || return 0
+    fresh=
+  fi
+  (cd "$root" && cmake $fresh --preset "$1" --log-level=WARNING ${parts[@]+"${parts[@]}"}) >&2
 }
 
 build_unlocked() {
@@ -99,11 +133,11 @@ build_unlocked() {
 # build PRESET TARGET...: silent if all is current.
 build() { locked "$root/build/$1.lock" build_unlocked "$@"; }
 
-prefix=${WEFT_ENV:-$(environment "$root/environment.yml")} || exit
+prefix=${WEFT_ENV:-$(environment "$root/environment.yml" build)} || exit
 [ -x "$prefix/bin/cmake" ] || die "$prefix is not a build environment; correct or unset WEFT_ENV"
 
 export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH
-export CMAKE_PREFIX_PATH=$prefix PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+export CMAKE_PREFIX_PATH=$prefix
 case $platform in
   linux-*) export CXX=$prefix/bin/g++ LDFLAGS=-fuse-ld=mold ;;
   osx-*) export CXX=$prefix/bin/clang++ LDFLAGS=-Wl,-rpath,$prefix/lib ;;
@@ -114,7 +148,5 @@ export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$cache/ccache
 export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
 export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime,include_file_mtime
 
-# The software GPU is added to the machine's own, and hides none.
-lavapipe=$(echo "$prefix"/share/vulkan/icd.d/lvp_icd.*.json)
-export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}$lavapipe
-export VK_ADD_LAYER_PATH=${VK_ADD_LAYER_PATH:+$VK_ADD_LAYER_PATH:}$prefix/share/vulkan/explicit_layer.d
+lavapipe=
+offer_software_gpu

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_executable(weft_cli
   bench.cpp
   bench_matmul.cpp
@@ -44,12 +42,9 @@ set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft_cli PRIVATE weft weft_program_platform weft_server CLI11::CLI11)
 
 # The MPI bridge is opened from the lib folder beside the program's.
-set(beside $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../lib)
-set_property(TARGET weft_cli APPEND PROPERTY BUILD_RPATH ${beside})
-set_property(TARGET weft_cli APPEND PROPERTY INSTALL_RPATH ${beside})
+set_property(TARGET weft_cli APPEND PROPERTY
+  BUILD_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/../lib)
 
 # The work happens in the library. -O0 would go too far: the linker takes the program's copy of a
 # template, and the library would then call that.
-target_compile_options(weft_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_source_files_properties(web.cpp PROPERTIES
-  COMPILE_DEFINITIONS WEFT_SITE="${PROJECT_SOURCE_DIR}/build/web/site")
+weft_optimise(weft_cli 1)

@@ -29,7 +29,8 @@ bool was_launched_with_others() {
 
 std::string bridge_path() {
   const std::string named = path_variable({"WEFT_MPI_BRIDGE"});
-  return named.empty() ? "libweft_mpi.so" : named;  // The program's run path has its lib folder.
+  // The program's run path has its lib folder, and on Windows the bridge lies beside it.
+  return named.empty() ? platform::library_file("weft_mpi") : named;
 }
 
 }  // namespace

@@ -21,8 +21,12 @@ constexpr double kSecondsBetweenRedraws = 0.1;
 /// What the last row of the terminal shows. A terminal is global, and so is this.
 std::string live_text;
 
+platform::Stream standard(Stream stream) {
+  return stream == Stream::Results ? platform::Stream::Output : platform::Stream::Errors;
+}
+
 bool obeys_escapes(Stream stream) {
-  return is_terminal(stream) && first_variable({"TERM"}) != "dumb";
+  return platform::enable_escapes(standard(stream)) && first_variable({"TERM"}) != "dumb";
 }
 
 /// Work goes on when progress cannot be written.
@@ -70,10 +74,7 @@ std::string bar(double fraction) {
 
 }  // namespace
 
-bool is_terminal(Stream stream) {
-  return platform::is_terminal(stream == Stream::Results ? platform::Stream::Output
-                                                         : platform::Stream::Errors);
-}
+bool is_terminal(Stream stream) { return platform::is_terminal(standard(stream)); }
 
 bool has_color(Stream stream) {
   return obeys_escapes(stream) && first_variable({"NO_COLOR"}).empty();

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "base/file.h"
+#include "base/platform/system.h"
 #include "command.h"
 #include "server/guard.h"
 #include "server/http.h"
@@ -47,9 +48,10 @@ class Site final : public server::Service {
 
   Response answer(const Request& request) override {
     const std::string& name = request.path;
-    // "/." also begins every way up.
+    // "/." also begins every way up. On Windows a backslash parts names too, and a colon names a
+    // drive or a hidden stream of a file.
     const bool is_plain = name.starts_with('/') && name.find("/.") == std::string::npos &&
-                          name.find('\0') == std::string::npos;
+                          name.find_first_of(std::string_view("\0\\:", 3)) == std::string::npos;
     const Path path = concat(folder_, name, name.ends_with('/') ? "index.html" : "");
     if (!is_plain || !is_file(path)) return refuse(request, {404, "There is no such file."});
     return {.content_type = content_type_of(path), .body = read_file(path), .headers = headers_};
@@ -70,13 +72,20 @@ class Site final : public server::Service {
                            {"Cache-Control", "no-cache"}};
 };
 
+/// An installed program has the site beside it, and one in a checkout has what tools/web built.
+std::string own_site() {
+  const Path prefix = Path(platform::program_file()).parent_path().parent_path();
+  const Path installed = prefix / "share" / "weft" / "site";
+  return (is_folder(installed) ? installed : prefix.parent_path() / "web" / "site").string();
+}
+
 class Web final : public Command {
  public:
   Usage usage(Session& /*session*/) override {
     return {"web",
             "Serve the site that runs and trains models in a browser",
             "weft web --port 8000",
-            {text_flag("--site", "DIR", site_, "The site (default: what tools/web has built)"),
+            {text_flag("--site", "DIR", site_, "The site (default: the one that came with Weft)"),
              number_flag(
                  "--port", port_, {0, 65535},
                  concat("The port, on loopback; 0 takes a free one (default: ", kUsualPort, ")"))}};
@@ -98,7 +107,7 @@ class Web final : public Command {
   }
 
  private:
-  std::string site_ = WEFT_SITE;
+  std::string site_ = own_site();
   int port_ = kUsualPort;
 };
 

@@ -1,6 +1,3 @@
-# Only httplib's header is wanted. Its CMake package would bring OpenSSL along.
-find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
-
 add_library(weft_server STATIC
   anthropic.cpp
   block_reply.cpp
@@ -30,7 +27,7 @@ target_sources(weft_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 
 weft_target(weft_server)
 target_include_directories(weft_server PUBLIC ${PROJECT_SOURCE_DIR}/apps)
-target_include_directories(weft_server SYSTEM PRIVATE ${HTTPLIB_INCLUDE_DIR})
+target_include_directories(weft_server SYSTEM PRIVATE ${WEFT_HTTPLIB_INCLUDE_DIR})
 target_link_libraries(weft_server PUBLIC weft weft_program_platform)
 # As in the program: the work happens in the library.
-target_compile_options(weft_server PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+weft_optimise(weft_server 1)

@@ -198,14 +198,15 @@ class HttpServer::Listener : httplib::Server {
     install_handlers();
     // httplib's default would let two servers share a port.
     set_socket_options(platform::allow_rebinding);
-    errno = 0;
     port = asked_port == 0 ? bind_to_any_port(host)
                            : (bind_to_port(host, asked_port) ? asked_port : -1);
     if (port < 0) {
-      const bool is_known = errno == EADDRINUSE || errno == EACCES;
+      const std::error_code cause = platform::why_binding_failed();
+      const bool is_known =
+          cause == std::errc::address_in_use || cause == std::errc::permission_denied;
       fail(ErrorKind::Network, "Cannot listen on ", host, ", port ", asked_port, " (",
-           is_known ? std::generic_category().message(errno) : "not an address of this machine",
-           "); choose another --", is_known ? "port." : "host.");
+           is_known ? cause.message() : "not an address of this machine", "); choose another --",
+           is_known ? "port." : "host.");
     }
     is_loopback = socket_.emplace(svr_sock_.load()).is_loopback();
     url =

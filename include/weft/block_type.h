@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/detail/export.h>
+
 #include <cstdint>
 #include <string_view>
 
@@ -34,6 +36,6 @@ enum class BlockType : std::uint8_t {
 };
 
 /// "q4_k", "iq4_nl" and so on.
-[[nodiscard]] std::string_view to_string(BlockType type);
+[[nodiscard]] WEFT_API std::string_view to_string(BlockType type);
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/export.h>
 #include <weft/detail/handle.h>
 #include <weft/generate.h>
 #include <weft/tokenizer.h>
@@ -81,7 +82,7 @@ struct ReplyOptions {
 };
 
 /// Takes a reply's text apart into reasoning, content and tool calls, wherever its pieces are cut.
-class ReplyReader {
+class WEFT_API ReplyReader {
  public:
   /// Private to Weft; `ChatTemplate::prompt` makes one.
   explicit ReplyReader(chat::Expectation expectation);
@@ -120,7 +121,7 @@ struct ChatPrompt {
 
 /// A model's Jinja template, which lays out messages as the model saw them in training. It never
 /// changes; copies are cheap, and threads may share one.
-class ChatTemplate {
+class WEFT_API ChatTemplate {
  public:
   /// The template that came with `tokenizer`. Throws if there is none.
   explicit ChatTemplate(const Tokenizer& tokenizer);
@@ -152,7 +153,7 @@ class ChatTemplate {
   [[nodiscard]] const Tokenizer& tokenizer() const;
 
  private:
-  struct State;
+  struct WEFT_PRIVATE State;
   detail::Handle<const State> state_;
 };
 
@@ -180,7 +181,7 @@ struct Turn {
 ///
 ///     conversation.send("What is a weft?", options);
 ///     while (const auto text = conversation.next()) std::cout << *text;
-class Conversation {
+class WEFT_API Conversation {
  public:
   /// Begins a chat, which takes its tokenizer from the template.
   Conversation(const LanguageModel& model, ChatTemplate chat_template,

@@ -27,8 +27,9 @@ struct CrossEntropyTermOptions {
 /// It refuses empty input, unequal shapes, a p or a t that is not finite, a t outside [0, 1], a
 /// weight that is negative or not finite, a mask other than 0 or 1, and a result that is not
 /// finite.
-[[nodiscard]] Tensor checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& targets,
-                                                 const CrossEntropyTermOptions& options = {});
+[[nodiscard]] WEFT_API Tensor
+checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& targets,
+                            const CrossEntropyTermOptions& options = {});
 
 /// What Adam carries from step to step, all of one shape. A moment that is left out is zero.
 struct AdamState {
@@ -51,8 +52,8 @@ struct AdamStepOptions {
 /// It refuses an iteration below 1, a rate or an epsilon that is not positive and finite, a decay
 /// outside [0, 1), empty input, unequal shapes, input that is not finite, a negative second moment,
 /// and a result that is not finite.
-[[nodiscard]] AdamState checked_adam_step(const AdamState& state, const Tensor& gradient,
-                                          std::int64_t iteration,
-                                          const AdamStepOptions& options = {});
+[[nodiscard]] WEFT_API AdamState checked_adam_step(const AdamState& state, const Tensor& gradient,
+                                                   std::int64_t iteration,
+                                                   const AdamStepOptions& options = {});
 
 }  // namespace weft

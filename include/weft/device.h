@@ -65,7 +65,7 @@ struct KernelProfile {
 };
 
 /// A handle to the CPU or to one GPU. Copies share the device, which any thread may use.
-class Device {
+class WEFT_API Device {
  public:
   /// Opens "auto", "cpu", "webgpu[:N]" or "vulkan[:N]". "auto" takes a discrete GPU, else an
   /// integrated one if it is faster than the CPU, else the CPU. A software GPU is used only when

@@ -14,7 +14,7 @@ namespace weft {
 // integer gives i64.
 
 /// An argument that is a tensor or a plain number. A number takes the other argument's type.
-class Operand {
+class WEFT_API Operand {
  public:
   /// Either converts by itself, so an Operand is never named in a call.
   Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
@@ -54,113 +54,113 @@ class Condition : public Tensor {
 // Arithmetic. Here and below, at least one operand must be a tensor.
 
 /// a + b. Integers wrap around, as they do in - and *.
-[[nodiscard]] Tensor operator+(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator+(const Operand& a, const Operand& b);
 /// a - b.
-[[nodiscard]] Tensor operator-(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator-(const Operand& a, const Operand& b);
 /// a · b for each element. `matmul` is the product of matrices.
-[[nodiscard]] Tensor operator*(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator*(const Operand& a, const Operand& b);
 /// Integers divide towards zero, and a division of integers by zero gives the dividend.
-[[nodiscard]] Tensor operator/(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator/(const Operand& a, const Operand& b);
 /// -x.
-[[nodiscard]] Tensor operator-(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor operator-(const Tensor& x);
 /// The smaller. A tie splits the gradient evenly.
-[[nodiscard]] Tensor minimum(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor minimum(const Operand& a, const Operand& b);
 /// The larger, likewise.
-[[nodiscard]] Tensor maximum(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor maximum(const Operand& a, const Operand& b);
 /// A negative base is allowed with a whole exponent.
-[[nodiscard]] Tensor pow(const Operand& base, const Operand& exponent);
+[[nodiscard]] WEFT_API Tensor pow(const Operand& base, const Operand& exponent);
 
 /// `x` raised to `low` and then lowered to `high`. At a bound the gradient goes to `x`.
-[[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+[[nodiscard]] WEFT_API Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
 
 // A tensor never changes, so these make `a` name a new one. Its copies keep the old value.
-Tensor& operator+=(Tensor& a, const Operand& b);
-Tensor& operator-=(Tensor& a, const Operand& b);
-Tensor& operator*=(Tensor& a, const Operand& b);
-Tensor& operator/=(Tensor& a, const Operand& b);
+WEFT_API Tensor& operator+=(Tensor& a, const Operand& b);
+WEFT_API Tensor& operator-=(Tensor& a, const Operand& b);
+WEFT_API Tensor& operator*=(Tensor& a, const Operand& b);
+WEFT_API Tensor& operator/=(Tensor& a, const Operand& b);
 
 // Comparisons, which give bool tensors. `equal` is ==, and `not_equal` is !=.
-[[nodiscard]] Condition operator<(const Operand& a, const Operand& b);
-[[nodiscard]] Condition operator<=(const Operand& a, const Operand& b);
-[[nodiscard]] Condition operator>(const Operand& a, const Operand& b);
-[[nodiscard]] Condition operator>=(const Operand& a, const Operand& b);
-[[nodiscard]] Condition operator==(const Operand& a, const Operand& b);
-[[nodiscard]] Condition operator!=(const Operand& a, const Operand& b);
-[[nodiscard]] Tensor equal(const Operand& a, const Operand& b);
-[[nodiscard]] Tensor not_equal(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator<(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator<=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator>(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator>=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator==(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Condition operator!=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor equal(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor not_equal(const Operand& a, const Operand& b);
 
 // Logic on bool tensors, by name and as NumPy spells it.
-[[nodiscard]] Tensor logical_and(const Tensor& a, const Tensor& b);
-[[nodiscard]] Tensor logical_or(const Tensor& a, const Tensor& b);
-[[nodiscard]] Tensor logical_xor(const Tensor& a, const Tensor& b);
-[[nodiscard]] Tensor logical_not(const Tensor& x);
-[[nodiscard]] Condition operator&(const Tensor& a, const Tensor& b);
-[[nodiscard]] Condition operator|(const Tensor& a, const Tensor& b);
-[[nodiscard]] Condition operator^(const Tensor& a, const Tensor& b);
-[[nodiscard]] Condition operator~(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor logical_and(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor logical_or(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor logical_xor(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor logical_not(const Tensor& x);
+[[nodiscard]] WEFT_API Condition operator&(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Condition operator|(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Condition operator^(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Condition operator~(const Tensor& x);
 // C++'s own spelling is for conditions alone: `!tensor` asks whether there is a tensor.
-[[nodiscard]] Condition operator&&(const Condition& a, const Condition& b);
-[[nodiscard]] Condition operator||(const Condition& a, const Condition& b);
-[[nodiscard]] Condition operator!(const Condition& x);
+[[nodiscard]] WEFT_API Condition operator&&(const Condition& a, const Condition& b);
+[[nodiscard]] WEFT_API Condition operator||(const Condition& a, const Condition& b);
+[[nodiscard]] WEFT_API Condition operator!(const Condition& x);
 
 /// Bools: whether each element is neither infinite nor NaN.
-[[nodiscard]] Tensor is_finite(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor is_finite(const Tensor& x);
 /// `if_true` where the bool `condition` holds, and elsewhere `if_false`.
-[[nodiscard]] Tensor where(const Tensor& condition, const Operand& if_true,
-                           const Operand& if_false);
+[[nodiscard]] WEFT_API Tensor where(const Tensor& condition, const Operand& if_true,
+                                    const Operand& if_false);
 
 /// |x|.
-[[nodiscard]] Tensor abs(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor abs(const Tensor& x);
 /// -1, 0 or 1, in the type of `x`. NaN gives 0.
-[[nodiscard]] Tensor sign(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor sign(const Tensor& x);
 /// 1 where `x` is positive and else 0, in the type of `x`.
-[[nodiscard]] Tensor step(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor step(const Tensor& x);
 /// x².
-[[nodiscard]] Tensor square(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor square(const Tensor& x);
 /// x where it is positive, else 0.
-[[nodiscard]] Tensor relu(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor relu(const Tensor& x);
 
 // Functions of floats. They refuse other types.
 
 /// √x.
-[[nodiscard]] Tensor sqrt(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor sqrt(const Tensor& x);
 /// 1 / √x.
-[[nodiscard]] Tensor rsqrt(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor rsqrt(const Tensor& x);
 /// eˣ.
-[[nodiscard]] Tensor exp(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor exp(const Tensor& x);
 /// exp(x) - 1, accurate near zero.
-[[nodiscard]] Tensor expm1(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor expm1(const Tensor& x);
 /// The natural logarithm.
-[[nodiscard]] Tensor log(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor log(const Tensor& x);
 /// log(1 + x), accurate near zero.
-[[nodiscard]] Tensor log1p(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor log1p(const Tensor& x);
 /// The sine, of radians.
-[[nodiscard]] Tensor sin(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor sin(const Tensor& x);
 /// The cosine, of radians.
-[[nodiscard]] Tensor cos(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor cos(const Tensor& x);
 /// The hyperbolic tangent.
-[[nodiscard]] Tensor tanh(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor tanh(const Tensor& x);
 /// The error function.
-[[nodiscard]] Tensor erf(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor erf(const Tensor& x);
 /// 1 / (1 + exp(-x)).
-[[nodiscard]] Tensor sigmoid(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor sigmoid(const Tensor& x);
 /// x · sigmoid(x).
-[[nodiscard]] Tensor silu(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor silu(const Tensor& x);
 /// GELU in its tanh form, as GPT-2 has it: PyTorch's `approximate="tanh"`.
-[[nodiscard]] Tensor gelu(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor gelu(const Tensor& x);
 /// GELU as it is defined, x · (1 + erf(x / √2)) / 2, which is PyTorch's default.
-[[nodiscard]] Tensor gelu_erf(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor gelu_erf(const Tensor& x);
 /// x · sigmoid(1.702 x), as CLIP has it.
-[[nodiscard]] Tensor gelu_quick(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor gelu_quick(const Tensor& x);
 /// x where it is positive, else slope · x.
-[[nodiscard]] Tensor leaky_relu(const Tensor& x, double slope = 0.01);
+[[nodiscard]] WEFT_API Tensor leaky_relu(const Tensor& x, double slope = 0.01);
 /// x where it is positive, else alpha · (exp(x) - 1).
-[[nodiscard]] Tensor elu(const Tensor& x, double alpha = 1);
+[[nodiscard]] WEFT_API Tensor elu(const Tensor& x, double alpha = 1);
 /// log(1 + exp(x)), which does not overflow.
-[[nodiscard]] Tensor softplus(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor softplus(const Tensor& x);
 /// (x + 3) / 6, kept within 0 and 1.
-[[nodiscard]] Tensor hard_sigmoid(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor hard_sigmoid(const Tensor& x);
 /// x · hard_sigmoid(x).
-[[nodiscard]] Tensor hard_swish(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor hard_swish(const Tensor& x);
 
 }  // namespace weft

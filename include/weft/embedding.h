@@ -33,7 +33,7 @@ struct EmbedOptions {
 };
 
 /// A model that turns texts into vectors, or that scores how well documents answer a query.
-class EmbeddingModel {
+class WEFT_API EmbeddingModel {
  public:
   /// The tokens of one text, or of a query and a document.
   struct Input {
@@ -74,7 +74,7 @@ class EmbeddingModel {
   [[nodiscard]] std::int64_t max_tokens() const;
 
  private:
-  struct Contents;
+  struct WEFT_PRIVATE Contents;
   explicit EmbeddingModel(std::shared_ptr<const Contents> contents);
 
   detail::Handle<const Contents> contents_;

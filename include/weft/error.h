@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/detail/export.h>
+
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -19,7 +21,7 @@ enum class ErrorKind : std::uint8_t {
 };
 
 /// The one exception that Weft throws. Its message is a sentence with the cause and the remedy.
-class Error : public std::runtime_error {
+class WEFT_API Error : public std::runtime_error {
  public:
   /// `what()` then gives `message`.
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

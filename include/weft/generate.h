@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/export.h>
 #include <weft/grammar.h>
 #include <weft/language_model.h>
 #include <weft/tokenizer.h>
@@ -46,7 +47,7 @@ struct InferenceOptions {
 
 /// The settings of one generation. The penalties and the bias apply first, and then the
 /// temperature, top-k, top-p and min-p.
-struct GenerateOptions {
+struct WEFT_API GenerateOptions {
   /// The limit of `alternatives`.
   static constexpr std::int64_t kMostAlternatives = 20;
 
@@ -104,7 +105,7 @@ enum class FinishReason : std::uint8_t {
 };
 
 /// "stop", "length" or "cancelled".
-[[nodiscard]] std::string_view to_string(FinishReason reason);
+[[nodiscard]] WEFT_API std::string_view to_string(FinishReason reason);
 
 /// What the model expected at one place of a text, before any penalty, bias or temperature.
 struct Prediction {
@@ -138,7 +139,7 @@ struct Generation {
 /// fixed number of sequences, and a KV cache with room for the context of each. One may start or
 /// end at any time, and draws the tokens that it would draw alone, rounding aside. Prompts take
 /// turns, a chunk at a time between the steps, whose cost follows the sequences under way.
-class BatchGenerator {
+class WEFT_API BatchGenerator {
  public:
   /// What a chunk of its prompt, a step, or the end added to a sequence.
   struct Piece {
@@ -187,7 +188,7 @@ class BatchGenerator {
                                    const GenerateOptions& options = {});
 
  private:
-  struct Session;
+  struct WEFT_PRIVATE Session;
   /// Throws if this was moved from.
   [[nodiscard]] Session& session() const;
 
@@ -199,7 +200,7 @@ class BatchGenerator {
 ///
 ///     generator.start(prompt, options);
 ///     while (const auto text = generator.next()) std::cout << *text;
-class Generator {
+class WEFT_API Generator {
  public:
   /// Gives ids and no text.
   explicit Generator(const LanguageModel& model, const InferenceOptions& options = {});
@@ -249,7 +250,7 @@ struct Scores {
 /// w · stride on and predicts the token after each; of those it keeps the ones that no earlier
 /// window predicted. So with a stride of `context` the windows do not overlap, and the first
 /// prediction of each rests on a single token.
-[[nodiscard]] Scores score(const LanguageModel& model, std::span<const std::int32_t> ids,
-                           const ScoreOptions& options = {});
+[[nodiscard]] WEFT_API Scores score(const LanguageModel& model, std::span<const std::int32_t> ids,
+                                    const ScoreOptions& options = {});
 
 }  // namespace weft

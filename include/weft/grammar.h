@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/export.h>
 #include <weft/detail/handle.h>
 
 #include <string_view>
@@ -12,7 +13,7 @@ struct Language;
 
 /// A set of texts, to which `GenerateOptions::grammar` holds a generation. It never changes; copies
 /// are cheap, and threads may share one.
-class Grammar {
+class WEFT_API Grammar {
  public:
   /// The JSON values that fit a JSON Schema, given as its text. "{}" takes any value. A keyword
   /// that Weft does not enforce is refused by name, and so is a schema that nothing fits.

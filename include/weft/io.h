@@ -15,16 +15,17 @@ namespace weft {
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Computes `tensors` and writes them as one safetensors file, with any free text in `metadata`.
-void save_safetensors(const std::string& path, const NamedTensors& tensors,
-                      const std::map<std::string, std::string>& metadata = {});
+WEFT_API void save_safetensors(const std::string& path, const NamedTensors& tensors,
+                               const std::map<std::string, std::string>& metadata = {});
 /// Every tensor of a file, of an index of shards, or of a folder's `model.safetensors`.
-[[nodiscard]] NamedTensors load_safetensors(const std::string& path, const Device& device);
+[[nodiscard]] WEFT_API NamedTensors load_safetensors(const std::string& path, const Device& device);
 /// The free text that such a file holds beside its tensors.
-[[nodiscard]] std::map<std::string, std::string> safetensors_metadata(const std::string& path);
+[[nodiscard]] WEFT_API std::map<std::string, std::string> safetensors_metadata(
+    const std::string& path);
 
 /// Writes a `.npy` file. NumPy has no bf16, so that is saved as f32, which holds it exactly.
-void save_npy(const std::string& path, const Tensor& tensor);
+WEFT_API void save_npy(const std::string& path, const Tensor& tensor);
 /// The array of a `.npy` file.
-[[nodiscard]] Tensor load_npy(const std::string& path, const Device& device);
+[[nodiscard]] WEFT_API Tensor load_npy(const std::string& path, const Device& device);
 
 }  // namespace weft

@@ -21,7 +21,7 @@ class Architecture;
 
 /// The frequencies of rotary position embedding. Unscaled, pair i of a head of size D has
 /// theta^(-2i/D).
-struct RopeConfig {
+struct WEFT_API RopeConfig {
   /// The ways to stretch a context, which transformers calls `rope_type`.
   enum class Scaling : std::uint8_t { None, Linear, Llama3, Yarn };
 
@@ -59,7 +59,7 @@ struct SamplingDefaults {
 };
 
 /// The shape of a language model, and its special tokens.
-struct ModelConfig {
+struct WEFT_API ModelConfig {
   /// The family, such as "gpt2", "llama", "qwen3_5" or "gemma4". docs/models.md lists them all.
   std::string architecture = "gpt2";
   std::int64_t layers = 0;              ///< Transformer blocks.
@@ -167,7 +167,7 @@ struct Activations {
 };
 
 /// A causal language model on a device. Copies share the parameters.
-class LanguageModel {
+class WEFT_API LanguageModel {
  public:
   /// Takes each parameter from `source`, by its name in transformers, and holds it as it is given.
   /// Unless the model is `for_training`, any matrix may be quantised.
@@ -243,7 +243,7 @@ class LanguageModel {
   [[nodiscard]] const models::Architecture& architecture() const;
 
  private:
-  struct Contents;
+  struct WEFT_PRIVATE Contents;
   explicit LanguageModel(std::shared_ptr<const Contents> contents);
 
   detail::Handle<const Contents> contents_;

@@ -15,13 +15,14 @@ enum class LossReduction : std::uint8_t { Mean, Sum, None };
 // nearly always a mistake.
 
 /// (predictions - targets)².
-[[nodiscard]] Tensor mse_loss(const Tensor& predictions, const Tensor& targets,
-                              LossReduction reduction = LossReduction::Mean);
+[[nodiscard]] WEFT_API Tensor mse_loss(const Tensor& predictions, const Tensor& targets,
+                                       LossReduction reduction = LossReduction::Mean);
 /// -t · ln p - (1 - t) · ln(1 - p), where no logarithm is below -100.
-[[nodiscard]] Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& targets,
-                                          LossReduction reduction = LossReduction::Mean);
+[[nodiscard]] WEFT_API Tensor binary_cross_entropy(const Tensor& probabilities,
+                                                   const Tensor& targets,
+                                                   LossReduction reduction = LossReduction::Mean);
 /// The same for p = sigmoid(logits). It is accurate however large they are.
-[[nodiscard]] Tensor binary_cross_entropy_with_logits(
+[[nodiscard]] WEFT_API Tensor binary_cross_entropy_with_logits(
     const Tensor& logits, const Tensor& targets, LossReduction reduction = LossReduction::Mean);
 
 // One term per row of scores [..., V], with integer targets [...]. A row whose target is negative
@@ -40,17 +41,17 @@ struct ClassLossOptions {
 };
 
 /// -log_probabilities[target].
-[[nodiscard]] Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
-                              const ClassLossOptions& options = {});
+[[nodiscard]] WEFT_API Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,
+                                       const ClassLossOptions& options = {});
 /// -ln softmax(logits)[target].
-[[nodiscard]] Tensor cross_entropy_loss(const Tensor& logits, const Tensor& targets,
-                                        const ClassLossOptions& options = {});
+[[nodiscard]] WEFT_API Tensor cross_entropy_loss(const Tensor& logits, const Tensor& targets,
+                                                 const ClassLossOptions& options = {});
 
 /// ln softmax(logits)[choice]: how likely `categorical` was to draw it.
-[[nodiscard]] Tensor categorical_log_probability(const Tensor& logits, const Tensor& choices,
-                                                 LossReduction reduction = LossReduction::None);
+[[nodiscard]] WEFT_API Tensor categorical_log_probability(
+    const Tensor& logits, const Tensor& choices, LossReduction reduction = LossReduction::None);
 /// -Σ p · ln p for p = softmax(logits). A logit may be -∞.
-[[nodiscard]] Tensor categorical_entropy(const Tensor& logits,
-                                         LossReduction reduction = LossReduction::None);
+[[nodiscard]] WEFT_API Tensor categorical_entropy(const Tensor& logits,
+                                                  LossReduction reduction = LossReduction::None);
 
 }  // namespace weft

@@ -18,7 +18,7 @@
 namespace weft::nn {
 
 /// What a layer asks for when it declares a parameter.
-struct ParameterSpec {
+struct WEFT_API ParameterSpec {
   std::string name{};  ///< With its scopes, such as "h.0.ln_1.weight".
   Shape shape{};       ///< As the layer defines it; a Linear's weight is [in, out].
   /// Whether the layer holds the matrix transposed, and so must be given it that way.
@@ -41,7 +41,7 @@ struct ColumnOrder {
 };
 
 /// The value of a parameter: a tensor, or a quantised matrix. Products and lookups take either.
-class Weight {
+class WEFT_API Weight {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   /// Either converts by itself.
@@ -76,7 +76,7 @@ class Weight {
 };
 
 /// One entry of `Parameters`.
-struct Parameter {
+struct WEFT_API Parameter {
   ParameterSpec spec;  ///< As it was declared, with its whole name.
   /// Holds the weight's `data`. Parameters that are joined share one, and lie one below the other.
   Variable variable;
@@ -97,11 +97,11 @@ struct Parameter {
 using ParameterSource = std::function<Weight(const ParameterSpec&)>;
 
 /// Draws f32 parameters on `device`. A value depends only on the seed, the name and the shape.
-[[nodiscard]] ParameterSource random_parameters(std::uint64_t seed, const Device& device);
+[[nodiscard]] WEFT_API ParameterSource random_parameters(std::uint64_t seed, const Device& device);
 
 /// Low-rank adaptation, from "LoRA" (Hu et al., 2021): a frozen matrix W [out, in] acts as
 /// W + scale · B A, and only A [rank, in] and B [out, rank] are trained.
-struct LoraConfig {
+struct WEFT_API LoraConfig {
   std::int64_t rank = 16;  ///< The inner extent of B A.
   double alpha = 0;        ///< The scale is alpha / rank. 0 takes twice the rank.
   /// The layers to adapt, as patterns of `Parameters::freeze`, such as "q_proj". None takes every
@@ -159,7 +159,7 @@ struct LoraConfig {
 
 /// The named parameters of a model, which its layers declare as they are built. Copies and scopes
 /// share one list.
-class Parameters {
+class WEFT_API Parameters {
  public:
   /// An empty list, whose parameters will take their first values from `source`.
   explicit Parameters(ParameterSource source);
@@ -213,7 +213,7 @@ class Parameters {
   [[nodiscard]] const std::optional<LoraConfig>& lora() const;
 
  private:
-  struct Shared;
+  struct WEFT_PRIVATE Shared;
   Parameters() = default;
   [[nodiscard]] Parameter add_copy(ParameterSpec spec, const LoraConfig::Copy& copy) const;
   [[nodiscard]] Weight first_value(const ParameterSpec& spec) const;
@@ -238,7 +238,7 @@ struct LinearOptions {
 class LowRankUpdate;  ///< What LoRA adds to a layer. It is private to Weft.
 
 /// x · weight + bias. Like every layer, its copies share its parameters.
-class Linear {
+class WEFT_API Linear {
  public:
   /// Declares "weight" [in, out], and "bias" [out] if asked for.
   Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
@@ -261,7 +261,7 @@ struct ProjectionOptions {
 };
 
 /// Linear maps of one input, each with a weight [out, in] as PyTorch defines it.
-class Projections {
+class WEFT_API Projections {
  public:
   /// One of the maps.
   struct Output {
@@ -282,7 +282,7 @@ class Projections {
 };
 
 /// `rms_norm` with a gain that is trained.
-class RmsNorm {
+class WEFT_API RmsNorm {
  public:
   /// Declares "weight" [width], which is fresh as ones.
   RmsNorm(const Parameters& parameters, std::int64_t width, float epsilon = 1e-5F);
@@ -295,7 +295,7 @@ class RmsNorm {
 };
 
 /// `layer_norm` with a gain and a bias that are trained.
-class LayerNorm {
+class WEFT_API LayerNorm {
  public:
   /// Declares "weight" and "bias" [width], which are fresh as ones and zeros.
   LayerNorm(const Parameters& parameters, std::int64_t width, float epsilon = 1e-5F);
@@ -309,7 +309,7 @@ class LayerNorm {
 };
 
 /// A table with a row to train for each id.
-class Embedding {
+class WEFT_API Embedding {
  public:
   /// Declares "weight" [rows, width], which is fresh with this standard deviation.
   Embedding(const Parameters& parameters, std::int64_t rows, std::int64_t width,
@@ -325,7 +325,7 @@ class Embedding {
 
 /// A dropout rate and the key that decides the masks. Give it a new key at each step, and each use
 /// within a step its own `site`. The default drops nothing.
-struct Dropout {
+struct WEFT_API Dropout {
   float rate = 0;  ///< The share of elements to zero.
   Tensor key{};    ///< From `random_key` or `fold_key`.
 
@@ -336,7 +336,7 @@ struct Dropout {
 };
 
 /// Causal self-attention with `heads` heads over x [B, T, C].
-class SelfAttention {
+class WEFT_API SelfAttention {
  public:
   /// `qkv` maps C to 3C: the queries, then the keys, then the values. `output` maps C to C.
   SelfAttention(Linear qkv, Linear output, std::int64_t heads);

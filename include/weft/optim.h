@@ -20,7 +20,7 @@ namespace weft::optim {
 using State = std::map<std::string, Variable>;
 
 /// The learning rate over a run. It rises linearly over the warm-up, and then follows its kind.
-struct Schedule {
+struct WEFT_API Schedule {
   /// What the rate does after the warm-up.
   enum class Kind : std::uint8_t {
     Cosine,    ///< Half a cosine, down to `min_rate` at the last step.
@@ -46,7 +46,7 @@ struct LossScaleOptions {
 };
 
 /// Dynamic loss scaling, which keeps small gradients within f16's range. It lives on the device.
-class LossScale {
+class WEFT_API LossScale {
  public:
   /// Starts at `options.initial`.
   explicit LossScale(const Device& device, const LossScaleOptions& options = {});
@@ -112,7 +112,7 @@ using Rule = std::variant<AdamW, Adam, Sgd, Muon>;
 /// A gradient that is not finite never reaches the parameters. Under a loss scale it only skips
 /// the step, while the scale can still fall. Otherwise it fails the optimiser for good: that step
 /// and all later ones change no parameter and no moment. Copies share all state.
-class Optimizer {
+class WEFT_API Optimizer {
  public:
   /// Scalars that tell what an update did.
   struct Update {
@@ -136,7 +136,7 @@ class Optimizer {
   [[nodiscard]] State state() const;
 
  private:
-  struct Contents;
+  struct WEFT_PRIVATE Contents;
   detail::Handle<const Contents> contents_;
 };
 
@@ -151,7 +151,7 @@ struct StepReport {
 };
 
 /// A step that the device may still be working on.
-class PendingStep {
+class WEFT_API PendingStep {
  public:
   /// Waits for the step.
   [[nodiscard]] StepReport report() const;
@@ -184,7 +184,7 @@ struct TrainingStepOptions {
 
 /// A compiled step of training for any model: loss, gradients and an update. Copies share all
 /// state.
-class TrainingStep {
+class WEFT_API TrainingStep {
  public:
   /// Maps the tensors of a micro-batch to its share of the step's scalar loss. The shares add up,
   /// so divide by the size of the whole batch.
@@ -206,7 +206,7 @@ class TrainingStep {
   [[nodiscard]] State state() const;
 
  private:
-  struct Programs;
+  struct WEFT_PRIVATE Programs;
   detail::Handle<Programs> programs_;
 };
 

@@ -9,7 +9,7 @@ namespace weft {
 
 /// A matrix [out, in] whose rows stay quantised on their device, and are decoded as they are used.
 /// It has no gradient. Copies are cheap.
-class QuantizedMatrix {
+class WEFT_API QuantizedMatrix {
  public:
   /// No matrix.
   QuantizedMatrix() = default;
@@ -35,16 +35,16 @@ class QuantizedMatrix {
 
 /// Reads `weights` [out, in] and quantises them on the host, to Q4_0, Q5_0, Q8_0, Q4_K, Q5_K,
 /// Q6_K or MXFP4. A row must be a whole number of blocks.
-[[nodiscard]] QuantizedMatrix quantize(const Tensor& weights, BlockType type);
+[[nodiscard]] WEFT_API QuantizedMatrix quantize(const Tensor& weights, BlockType type);
 /// The f32 weights [out, in].
-[[nodiscard]] Tensor dequantize(const QuantizedMatrix& matrix);
+[[nodiscard]] WEFT_API Tensor dequantize(const QuantizedMatrix& matrix);
 
 /// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. Mind that
 /// the `linear` of tensors takes [in, out]. The result is f32, or a half in mixed precision.
-[[nodiscard]] Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
-                            const Tensor& bias = {});
+[[nodiscard]] WEFT_API Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
+                                     const Tensor& bias = {});
 /// The rows of `table` [V, C] at the i32 `ids` [...], as f32 [..., C]. An id outside the table
 /// gives zeros.
-[[nodiscard]] Tensor take_rows(const QuantizedMatrix& table, const Tensor& ids);
+[[nodiscard]] WEFT_API Tensor take_rows(const QuantizedMatrix& table, const Tensor& ids);
 
 }  // namespace weft

@@ -27,7 +27,7 @@ concept HostElement =
 
 /// A lazy value that never changes. An op checks shapes and types at once; the arithmetic happens
 /// when the value is read, which waits for the device. Copies are cheap.
-class Tensor {
+class WEFT_API Tensor {
  public:
   /// No tensor: the value of an optional argument that is left out. Any other use of it throws.
   Tensor() = default;
@@ -68,11 +68,11 @@ class Tensor {
 using Tensors = std::vector<Tensor>;
 
 /// Computes the tensor, and writes its type, shape and values, less the middle of a long axis.
-std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+WEFT_API std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 /// State that outlives a step: a parameter, an optimiser's moment, a KV cache. Copies share the
 /// state. It is updated in place whenever no live Tensor needs its old value.
-class Variable {
+class WEFT_API Variable {
  public:
   /// No Variable. Any use of it throws.
   Variable() = default;
@@ -100,16 +100,17 @@ class Variable {
 };
 
 /// An f32 tensor with a copy of `values`, in row-major order. They must fill `shape` exactly.
-[[nodiscard]] Tensor tensor(const std::vector<float>& values, const Shape& shape,
-                            const Device& device);
+[[nodiscard]] WEFT_API Tensor tensor(const std::vector<float>& values, const Shape& shape,
+                                     const Device& device);
 /// The same for other elements, whose type becomes the tensor's.
 template <HostElement T>
-[[nodiscard]] Tensor tensor(const std::vector<T>& values, const Shape& shape, const Device& device);
+[[nodiscard]] WEFT_API Tensor tensor(const std::vector<T>& values, const Shape& shape,
+                                     const Device& device);
 /// A tensor with a copy of `bytes`, laid out as `Tensor::read` gives them. They need no alignment.
-[[nodiscard]] Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
-                                const Device& device);
+[[nodiscard]] WEFT_API Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape,
+                                         DType dtype, const Device& device);
 
 /// Computes `tensors` together, so that they share their common work. It does not wait.
-void evaluate(const Tensors& tensors);
+WEFT_API void evaluate(const Tensors& tensors);
 
 }  // namespace weft

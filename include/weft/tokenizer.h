@@ -1,5 +1,6 @@
 #pragma once
 
+#include <weft/detail/export.h>
 #include <weft/detail/handle.h>
 
 #include <cstddef>
@@ -37,7 +38,7 @@ struct NamedToken {
 
 /// Turns text into token ids and back. It never changes; copies are cheap, and threads may share
 /// one.
-class Tokenizer {
+class WEFT_API Tokenizer {
  public:
   /// From a folder with `tokenizer.json`, `tokenizer.model`, or `vocab.json` and `merges.txt`, from
   /// one of those files, from a GGUF file, or from `owner/name` on the Hugging Face hub.
@@ -123,14 +124,14 @@ class Tokenizer {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
-  struct State;
+  struct WEFT_PRIVATE State;
 
   detail::Handle<const State> state_;
 };
 
 /// Decodes a token at a time into valid UTF-8, holding back a character until its last byte comes.
 /// The tokens continue a text, so the first keeps its leading space.
-class TextStream {
+class WEFT_API TextStream {
  public:
   /// Begins with nothing held back.
   explicit TextStream(Tokenizer tokenizer);

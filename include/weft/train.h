@@ -124,7 +124,7 @@ struct TrainOptions {
 enum class TrainEnd : std::uint8_t { Completed, TimeLimit, EarlyStop, Cancelled };
 
 /// "completed", "time_limit", "early_stop" or "cancelled".
-[[nodiscard]] std::string_view to_string(TrainEnd end);
+[[nodiscard]] WEFT_API std::string_view to_string(TrainEnd end);
 
 /// How far DPO has moved a model towards the chosen replies. A reply's reward is β times the
 /// logarithm of how much likelier the model finds it than it did before training.
@@ -173,7 +173,7 @@ struct TrainStatus {
 ///
 ///     Trainer trainer(device, {.out = "run", .settings = {.preset = "char", .data = files}});
 ///     while (trainer.step()) show(trainer.status());
-class Trainer {
+class WEFT_API Trainer {
  public:
   /// Reads the data and builds the model. It leaves the folder as it was unless all that succeeds.
   Trainer(const Device& device, const TrainOptions& options);

@@ -18,35 +18,37 @@ using TensorFunction = std::function<Tensors(const Tensors&)>;
 // Derivatives. They are graph like any other, so they nest, and work inside `compile`.
 
 /// Turns a function with a scalar result into one that returns that result and its gradient.
-[[nodiscard]] std::function<std::pair<Tensor, Tensor>(const Tensor&)> value_and_grad(
+[[nodiscard]] WEFT_API std::function<std::pair<Tensor, Tensor>(const Tensor&)> value_and_grad(
     std::function<Tensor(const Tensor&)> function);
 
 /// The same for several arguments. An argument that does not matter, or is not floating, gets
 /// zeros.
-[[nodiscard]] std::pair<Tensor, Tensors> value_and_grad(
+[[nodiscard]] WEFT_API std::pair<Tensor, Tensors> value_and_grad(
     const std::function<Tensor(const Tensors&)>& function, const Tensors& arguments);
 
 /// Calls `function`, and returns its scalar result and the gradient for each of `variables`.
-[[nodiscard]] std::pair<Tensor, Tensors> value_and_grad(const std::function<Tensor()>& function,
-                                                        const std::vector<Variable>& variables);
+[[nodiscard]] WEFT_API std::pair<Tensor, Tensors> value_and_grad(
+    const std::function<Tensor()>& function, const std::vector<Variable>& variables);
 
 /// Each `value_and_grad` without the value.
-[[nodiscard]] std::function<Tensor(const Tensor&)> grad(
+[[nodiscard]] WEFT_API std::function<Tensor(const Tensor&)> grad(
     std::function<Tensor(const Tensor&)> function);
-[[nodiscard]] Tensors grad(const std::function<Tensor(const Tensors&)>& function,
-                           const Tensors& arguments);
-[[nodiscard]] Tensors grad(const std::function<Tensor()>& function,
-                           const std::vector<Variable>& variables);
+[[nodiscard]] WEFT_API Tensors grad(const std::function<Tensor(const Tensors&)>& function,
+                                    const Tensors& arguments);
+[[nodiscard]] WEFT_API Tensors grad(const std::function<Tensor()>& function,
+                                    const std::vector<Variable>& variables);
 
 /// Reverse mode: the results, and for each argument the gradient of Σ cotangent · result. There is
 /// one cotangent per result, of its shape; no tensor stands for zeros.
-[[nodiscard]] std::pair<Tensors, Tensors> vjp(const TensorFunction& function,
-                                              const Tensors& arguments, const Tensors& cotangents);
+[[nodiscard]] WEFT_API std::pair<Tensors, Tensors> vjp(const TensorFunction& function,
+                                                       const Tensors& arguments,
+                                                       const Tensors& cotangents);
 
 /// Forward mode: the results, and how fast each changes as the arguments move along `tangents`.
 /// There is one tangent per argument, of its shape; no tensor stands for zeros.
-[[nodiscard]] std::pair<Tensors, Tensors> jvp(const TensorFunction& function,
-                                              const Tensors& arguments, const Tensors& tangents);
+[[nodiscard]] WEFT_API std::pair<Tensors, Tensors> jvp(const TensorFunction& function,
+                                                       const Tensors& arguments,
+                                                       const Tensors& tangents);
 
 /// Gives one gradient per argument, of its shape, from one cotangent per result. It may return no
 /// tensor in place of zeros.
@@ -55,7 +57,7 @@ using GradientRule = std::function<Tensors(const Tensors& arguments, const Tenso
 
 /// `function` with `gradient` in place of its own. Higher derivatives and `jvp` follow from the
 /// rule. To differentiate for a tensor or a Variable that `function` captures is an error.
-[[nodiscard]] TensorFunction custom_op(TensorFunction function, GradientRule gradient);
+[[nodiscard]] WEFT_API TensorFunction custom_op(TensorFunction function, GradientRule gradient);
 
 /// The settings of `check_gradients`.
 struct GradientCheckOptions {
@@ -80,21 +82,21 @@ struct GradientCheck {
 };
 
 /// Writes the verdict, and where the gradient is worst.
-std::ostream& operator<<(std::ostream& stream, const GradientCheck& check);
+WEFT_API std::ostream& operator<<(std::ostream& stream, const GradientCheck& check);
 
 /// Compares the gradient of a randomly weighted sum of the results with central differences, for
 /// each element of each floating argument. Use f64 where you can, and stay away from kinks.
-[[nodiscard]] GradientCheck check_gradients(const TensorFunction& function,
-                                            const Tensors& arguments,
-                                            const GradientCheckOptions& options = {});
+[[nodiscard]] WEFT_API GradientCheck check_gradients(const TensorFunction& function,
+                                                     const Tensors& arguments,
+                                                     const GradientCheckOptions& options = {});
 
 /// Returns `function(x)`, but keeps none of its intermediate values for the backward pass, which
 /// computes them again. Gradients also reach the tensors and variables that `function` captures.
-[[nodiscard]] Tensor recompute(const std::function<Tensor(const Tensor&)>& function,
-                               const Tensor& x);
+[[nodiscard]] WEFT_API Tensor recompute(const std::function<Tensor(const Tensor&)>& function,
+                                        const Tensor& x);
 
 /// Sets the precision of the products and the attention that this thread builds while it lives.
-class PrecisionScope {
+class WEFT_API PrecisionScope {
  public:
   /// Takes effect at once. Scopes nest.
   explicit PrecisionScope(Precision precision);
@@ -116,7 +118,7 @@ class PrecisionScope {
 /// that it captures is a constant. Reading a value while it is traced throws. A call returns
 /// without waiting for the device, and its results stay valid through later calls. Copies share
 /// the traces.
-class Compiled {
+class WEFT_API Compiled {
  public:
   /// No function. Calling it throws.
   Compiled() = default;
@@ -128,12 +130,12 @@ class Compiled {
   [[nodiscard]] std::uint64_t planned_bytes(const Tensors& arguments = {}) const;
 
  private:
-  friend Compiled compile(TensorFunction function);
-  struct Traces;
+  friend WEFT_API Compiled compile(TensorFunction function);
+  struct WEFT_PRIVATE Traces;
   std::shared_ptr<Traces> traces_;
 };
 
 /// Keeps `function` to trace at later calls, so what it captures by reference must outlive those.
-[[nodiscard]] Compiled compile(TensorFunction function);
+[[nodiscard]] WEFT_API Compiled compile(TensorFunction function);
 
 }  // namespace weft

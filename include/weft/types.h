@@ -1,5 +1,7 @@
 #pragma once
 
+#include <weft/detail/export.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -44,11 +46,11 @@ enum class Precision : std::uint8_t { F32, Mixed, MixedBf16 };
 }
 
 /// The product of the extents. Throws if one is negative, or the product overflows.
-[[nodiscard]] std::int64_t element_count(const Shape& shape);
+[[nodiscard]] WEFT_API std::int64_t element_count(const Shape& shape);
 
 /// "f32", "i32" and so on.
-[[nodiscard]] std::string_view to_string(DType dtype);
+[[nodiscard]] WEFT_API std::string_view to_string(DType dtype);
 /// "[2, 3]".
-[[nodiscard]] std::string to_string(const Shape& shape);
+[[nodiscard]] WEFT_API std::string to_string(const Shape& shape);
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 target_sources(weft PRIVATE
   fail.cpp
+  file.cpp
   half.cpp
   sha256.cpp
   thread_pool.cpp
@@ -11,4 +12,5 @@ add_subdirectory(platform)
 
 find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
-target_link_libraries(weft PRIVATE hwy::hwy Threads::Threads)
+weft_link(hwy::hwy)
+target_link_libraries(weft PRIVATE Threads::Threads)

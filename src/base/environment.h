@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdlib>
 #include <initializer_list>
 #include <string>
 
@@ -11,8 +10,7 @@ namespace weft {
 /// The value of the first of these environment variables that has one, or else nothing.
 [[nodiscard]] inline std::string first_variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value && *value != '\0') return value;
+    if (std::string value = platform::variable(name); !value.empty()) return value;
   }
   return "";
 }
@@ -20,7 +18,8 @@ namespace weft {
 /// The same for a path. A leading "~" is the user's home, since not every setter expands it.
 [[nodiscard]] inline std::string path_variable(std::initializer_list<const char*> names) {
   std::string path = first_variable(names);
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, platform::home_folder());
+  if (path == "~" || path.starts_with("~/") || path.starts_with("~\\"))
+    path.replace(0, 1, platform::home_folder());
   return path;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Files. Every failure is an `Io` error that names the path. file.cpp makes all the platform calls.
+// Files. Every failure is an `Io` error that names the path.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,14 +12,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/platform/system_file.h"
+
 namespace weft {
 
 namespace platform {
 class Mapping;
 }  // namespace platform
-
-using Path = std::filesystem::path;
-using Bytes = std::span<const std::byte>;
 
 [[nodiscard]] inline Bytes bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
@@ -33,21 +32,12 @@ using Bytes = std::span<const std::byte>;
 [[nodiscard]] bool is_file(const Path& path);
 [[nodiscard]] bool is_folder(const Path& path);
 
-/// Tells one file from another, and a file from what it was before it was last written to.
-struct FileStamp {
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-  std::uint64_t size = 0;
-  std::int64_t written_seconds = 0;
-  std::int64_t written_nanoseconds = 0;
-
-  /// Follows links, and is all zeros if there is no such file.
-  [[nodiscard]] static FileStamp of(const Path& path);
-  bool operator==(const FileStamp&) const = default;
-};
-
 /// The message for a file that has changed while it was in use.
 [[nodiscard]] std::string changed_file_text(const Path& path);
+
+/// Whether `path` is absolute on any system, as a path that a run or an adapter has stored may be.
+/// Such paths are stored with "/" between their parts.
+[[nodiscard]] bool is_absolute_anywhere(std::string_view path);
 
 /// Creates the folder and its parents, unless they exist.
 void create_folder(const Path& path);
@@ -60,9 +50,6 @@ void create_folder(const Path& path);
 
 /// Writes through an `AtomicWriter`.
 void write_file(const Path& path, std::string_view contents);
-
-/// Renames a file or a folder so that the new name survives a power cut. It replaces a file.
-void rename_durably(const Path& from, const Path& to);
 
 /// Bytes that last as long as any copy of this object.
 class SharedBytes {
@@ -125,24 +112,6 @@ class MappedFile {
   SharedBytes whole_;
 };
 
-namespace detail {
-
-/// An open file, closed with this object.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept;
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-}  // namespace detail
-
 /// Adds to the end of a file, which it creates if need be. Writes are not buffered.
 class Appender {
  public:
@@ -156,8 +125,7 @@ class Appender {
   void sync();
 
  private:
-  Path path_;
-  detail::Descriptor file_;
+  platform::SystemFile file_;
 };
 
 /// Replaces a file all at once. The bytes go to a hidden neighbour, and `commit` puts them on the
@@ -176,8 +144,8 @@ class AtomicWriter {
 
  private:
   Path path_;
-  Path draft_;  ///< Empty once committed.
-  detail::Descriptor file_;
+  Path draft_;
+  std::optional<platform::SystemFile> file_;  ///< None once committed.
   bool failed_ = false;
 };
 
@@ -188,9 +156,9 @@ class FileLock {
   [[nodiscard]] static std::optional<FileLock> try_acquire(const Path& path);
 
  private:
-  explicit FileLock(detail::Descriptor file) : file_(std::move(file)) {}
+  explicit FileLock(platform::SystemFile file) : file_(std::move(file)) {}
 
-  detail::Descriptor file_;
+  platform::SystemFile file_;
 };
 
 }  // namespace weft

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/compiler.h"
+
 namespace weft {
 namespace {
 
@@ -32,7 +34,7 @@ void compress(std::array<Word, 8>& state, const std::byte* block) {
   using std::rotr;
   std::array<Word, 64> schedule;
   auto [a, b, c, d, e, f, g, h] = state;
-#pragma GCC unroll 64
+  WEFT_UNROLL(64)
   for (std::size_t i = 0; i < schedule.size(); ++i) {
     if (i < 16) {
       schedule[i] = big_endian(block + 4 * i);

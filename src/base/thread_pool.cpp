@@ -5,19 +5,12 @@
 #include <system_error>
 #include <utility>
 
+#include "base/compiler.h"
 #include "base/fail.h"
 #include "base/platform/system.h"
 
 namespace weft {
 namespace {
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 /// Waking a thread takes tens of microseconds, longer than the gap between two kernels, so a thread
 /// spins before it sleeps. But where threads outnumber the free cores, it may be spinning on the
@@ -30,7 +23,7 @@ void await_change(const std::atomic<std::uint32_t>& counter, std::uint32_t seen)
 
   if (counter.load() != seen) return;
   const auto deadline = Clock::now() + patience;
-  while (counter.load() == seen && Clock::now() < deadline) relax();
+  while (counter.load() == seen && Clock::now() < deadline) pause_core();
   patience =
       std::clamp(counter.load() == seen ? patience / 2 : patience + patience / 2, kLeast, kMost);
   counter.wait(seen);
@@ -100,6 +93,7 @@ void ThreadPool::take_iterations() {
 }
 
 void ThreadPool::serve() {
+  platform::prefer_performance_cores();
   while (true) {
     const std::uint32_t started = loops_started_;
     if (stopping_) return;

@@ -1,6 +1,7 @@
 #include <weft/types.h>
 
 #include "base/fail.h"
+#include "base/overflow.h"
 
 namespace weft {
 
@@ -8,7 +9,9 @@ std::int64_t element_count(const Shape& shape) {
   std::int64_t count = 1;
   for (const std::int64_t extent : shape) {
     require(extent >= 0, "The shape ", shape, " has a negative extent.");
-    require(!__builtin_mul_overflow(count, extent, &count), "The shape ", shape, " is too large.");
+    const std::optional<std::int64_t> product = exact_product(count, extent);
+    require(product.has_value(), "The shape ", shape, " is too large.");
+    count = *product;
   }
   return count;
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/compiler.h"
 
 namespace weft::cpu {
 
@@ -190,7 +191,7 @@ void Formula::Evaluator::run_ahead(Range range) {
 void Formula::Evaluator::prefetch(std::int64_t first_line, std::int64_t end_line) const {
   for (int i = 0; i < std::ssize(formula_.streams_); ++i) {
     for (std::int64_t line = first_line; line < end_line; ++line) {
-      __builtin_prefetch(upcoming_[i] + line * kLineBytes);
+      weft::prefetch(upcoming_[i] + line * kLineBytes);
     }
   }
 }

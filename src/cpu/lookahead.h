@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/compiler.h"
 #include "cpu/matrix.h"
 
 namespace weft::cpu {
@@ -25,7 +26,7 @@ class Lookahead {
 
   void step() {
     for (std::int64_t i = 0; i < lines_per_step_ && rows_left_ > 0; ++i) {
-      __builtin_prefetch(row_ + done_, 0, 2);
+      prefetch<CacheLevel::Second>(row_ + done_);
       done_ += kLineBytes;
       if (done_ < row_bytes_) continue;
       done_ = 0;

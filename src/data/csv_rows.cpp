@@ -117,7 +117,7 @@ class CleanCopy {
     std::error_code error;
     if (fs::create_directory(folder_, error)) return;
     fail(ErrorKind::Io, "Cannot create ", folder_,
-         "; name a folder for temporary files in TMPDIR.");
+         "; name a folder for temporary files in TMPDIR, or on Windows in TMP.");
   }
 
   Path folder_;

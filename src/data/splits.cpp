@@ -81,8 +81,9 @@ void require_one_subset(const Files& files, const DataName& name) {
 
 DataName DataName::parse(const std::string& text) {
   const std::size_t colon = text.rfind(':');
-  if (colon == std::string::npos || is_folder(text) || text.compare(colon, 3, "://") == 0)
-    return {text};
+  if (colon == std::string::npos || is_folder(text)) return {text};
+  const bool ends_drive = colon < Path(text).root_name().string().size();
+  if (ends_drive || text.compare(colon, 3, "://") == 0) return {text};
   return {text.substr(0, colon), text.substr(colon + 1)};
 }
 

@@ -121,9 +121,11 @@ Path locate_on_hub(const std::string& model, const ResolveOptions& options) {
 Path find_beside(const Path& base, const Path& folder) {
   constexpr int kLevels = 4;
   if (is_local(base.string())) return base;
-  const std::vector<Path> parts(base.begin(), base.end());
+  const Path below_root = base.relative_path();
+  const std::vector<Path> parts(below_root.begin(), below_root.end());
+  const bool is_absolute = is_absolute_anywhere(base.generic_string());
   // A relative path may be a name on the hub, so only all of it counts.
-  for (std::size_t first = base.is_absolute() ? 1 : 0; first < parts.size(); ++first) {
+  for (std::size_t first = 0; first < parts.size(); ++first) {
     Path end;
     for (const Path& part : std::span(parts).subspan(first)) end /= part;
     Path above = (std::filesystem::absolute(folder) / "").lexically_normal().parent_path();
@@ -131,7 +133,7 @@ Path find_beside(const Path& base, const Path& folder) {
       const Path path = above / end;
       if (is_gguf(path) ? is_file(path) : is_file(path / "config.json")) return path;
     }
-    if (!base.is_absolute()) break;
+    if (!is_absolute) break;
   }
   return {};
 }

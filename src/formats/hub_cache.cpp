@@ -24,7 +24,8 @@ void try_to_mark(const Path& path) {
   const std::ofstream marker(path);
 }
 
-/// Where the file system has no links, the blob itself moves into the snapshot.
+/// Where links are not to be had, as on Windows outside its developer mode, the blob itself moves
+/// into the snapshot. Python's client does the same.
 void link(const Path& blob, const Path& path) {
   create_folder(path.parent_path());
   std::error_code error;

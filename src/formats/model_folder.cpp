@@ -20,6 +20,7 @@ std::vector<std::string> files_in(const Path& folder) {
 
 void remove_entry(const Path& path) {
   std::error_code error;
+  if (is_file(path)) try_to_remove_file(path);  // Even one that another process has mapped.
   fs::remove_all(path, error);
   if (error) fail(ErrorKind::Io, "Cannot remove ", path, ": ", error.message(), '.');
 }

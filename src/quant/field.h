@@ -6,6 +6,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "base/compiler.h"
+
 namespace weft::quant {
 
 static_assert(std::endian::native == std::endian::little);
@@ -60,7 +62,7 @@ void move_field(const std::uint8_t* from, std::uint8_t* to) {
   for (int byte = 0; byte < kCount / kLayers; byte += sizeof(Word)) {
     const int first = F.first + (byte / F.span * F.span * kLayers) + (byte % F.span);
     Word stored = load<Word>((Reads ? from : to) + F.at + byte);
-#pragma GCC unroll 8
+    WEFT_UNROLL(8)
     for (int layer = 0; layer < kLayers; ++layer) {
       const int value = first + (layer * F.span);
       const int bit = F.first_bit + (layer * F.bits);

@@ -38,7 +38,8 @@ std::vector<Path> files_of_model(const Path& model) {
 
 std::string full_path(const Path& path) {
   std::error_code error;
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).string();
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error)
+      .generic_string();
 }
 
 void require_present(const std::string& path, std::string_view flag) {

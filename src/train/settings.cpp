@@ -145,7 +145,7 @@ void make_absolute(std::string& path) {
   if (const Path full = std::filesystem::canonical(Path(path).parent_path() / ".", error); !error) {
     // The last name stays, though it be a link: its extension tells what the file holds.
     Path result = (full / Path(path).filename()).lexically_normal();
-    path = (result.has_filename() ? result : result.parent_path()).string();
+    path = (result.has_filename() ? result : result.parent_path()).generic_string();
   }
 }
 
@@ -217,10 +217,10 @@ TrainSettings with_absolute_paths(TrainSettings given) {
 TrainSettings with_moved_paths(TrainSettings saved, const Path& from, const Path& to) {
   const auto exists = [](const Path& path) { return is_file(path) || is_folder(path); };
   const auto follow = [&](std::string& path) {
-    if (!Path(path).has_root_directory() || exists(path)) return;
+    if (!is_absolute_anywhere(path) || exists(path)) return;
     const Path relative = Path(path).lexically_relative(from);
     const Path moved = (to / relative).lexically_normal();
-    if (!relative.empty() && exists(moved)) path = moved.string();
+    if (!relative.empty() && exists(moved)) path = moved.generic_string();
   };
   if (saved.model) follow(*saved.model);
   for (auto* paths : {&saved.data, &saved.val_data}) {

@@ -38,17 +38,19 @@ std::vector<T> of_each_turn(const Json& result, std::string_view key) {
 /// The user's side of a terminal.
 class Keyboard {
  public:
-  Keyboard() {
-    require(::grantpt(near_.number()) == 0 && ::unlockpt(near_.number()) == 0, "no terminal");
-  }
+  Keyboard() { require(::grantpt(near_) == 0 && ::unlockpt(near_) == 0, "no terminal"); }
 
-  [[nodiscard]] Path terminal() const { return ::ptsname(near_.number()); }
+  Keyboard(const Keyboard&) = delete;
+  Keyboard& operator=(const Keyboard&) = delete;
+  ~Keyboard() { ::close(near_); }
+
+  [[nodiscard]] Path terminal() const { return ::ptsname(near_); }
 
   /// Reads the screen up to `text`, and returns what it read.
   std::string await(std::string_view text) const {
     constexpr int kPatience = 60'000;
     std::string seen;
-    pollfd screen{.fd = near_.number(), .events = POLLIN};
+    pollfd screen{.fd = near_, .events = POLLIN};
     for (char c = 0; !seen.ends_with(text); seen += c) {
       require(::poll(&screen, 1, kPatience) == 1 && ::read(screen.fd, &c, 1) == 1, "no \"", text,
               "\" after \"", seen, '"');
@@ -57,16 +59,16 @@ class Keyboard {
   }
 
   [[nodiscard]] bool shows_more() const {
-    pollfd screen{.fd = near_.number(), .events = POLLIN};
+    pollfd screen{.fd = near_, .events = POLLIN};
     return ::poll(&screen, 1, 500) == 1;
   }
 
   void type(std::string_view keys) const {
-    require(::write(near_.number(), keys.data(), keys.size()) == std::ssize(keys), "cannot type");
+    require(::write(near_, keys.data(), keys.size()) == std::ssize(keys), "cannot type");
   }
 
  private:
-  detail::Descriptor near_{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
+  int near_ = ::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
 };
 
 TEST(Chat, AnswersPipedInputLineByLine) {

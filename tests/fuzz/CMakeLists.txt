@@ -22,7 +22,7 @@ list(TRANSFORM parsers APPEND .cpp OUTPUT_VARIABLE sources)
 add_library(weft_fuzz_parsers OBJECT fuzz.cpp ${sources})
 weft_target(weft_fuzz_parsers)
 weft_share_headers(weft_fuzz_parsers weft_test_support)
-target_compile_options(weft_fuzz_parsers PRIVATE -O0)
+weft_optimise(weft_fuzz_parsers 0)
 target_link_libraries(weft_fuzz_parsers PUBLIC weft_oracle $<TARGET_NAME_IF_EXISTS:weft_server>)
 if(NOT WEFT_FUZZ)
   return()
@@ -30,7 +30,7 @@ endif()
 
 # Coverage guides the fuzzer through the code that sees the input. In kernels it would only cost time.
 get_target_property(watched weft SOURCES)
-list(FILTER watched INCLUDE REGEX "/src/(base/(platform/file|utf8|types)|chat|formats|grammar|text|models|generate|data|train)")
+list(FILTER watched INCLUDE REGEX "/src/(base/(file|utf8|types)|chat|formats|grammar|text|models|generate|data|train)")
 set_property(SOURCE ${watched} TARGET_DIRECTORY weft
   APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 set_property(SOURCE ${watched} TARGET_DIRECTORY weft PROPERTY SKIP_PRECOMPILE_HEADERS ON)

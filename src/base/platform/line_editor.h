@@ -17,7 +17,7 @@ class LineEditor {
   [[nodiscard]] std::optional<std::string> read(const std::string& prompt);
   /// Whether a Ctrl-D waits that was typed while no `read` was under way, which would miss it.
   [[nodiscard]] static bool end_was_typed_ahead();
-  /// Lets the arrow keys bring `text` back.
+  /// Lets the arrow keys bring `text` back. The console of Windows keeps each line by itself.
   void remember(const std::string& text);
 
  private:

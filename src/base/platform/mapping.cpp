@@ -1,7 +1,5 @@
 #include "base/platform/mapping.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -48,7 +46,7 @@ Mapping::Mapping(Bytes pages, Path path, const FileStamp& stamp)
 Mapping::~Mapping() {
   entry_->size = 0;
   entry_->is_taken = false;
-  ::munmap(const_cast<std::byte*>(pages_.data()), pages_.size());
+  unmap(pages_);
 }
 
 void Mapping::require_unchanged() const {

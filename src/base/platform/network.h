@@ -27,7 +27,7 @@ class PipeSignalBlock {
   PipeSignalBlock& operator=(const PipeSignalBlock&) = delete;
 
  private:
-  bool was_blocked_;
+  [[maybe_unused]] bool was_blocked_;  ///< Windows has no such signal.
 };
 
 }  // namespace weft::platform

@@ -4,7 +4,8 @@
 
 namespace weft::platform {
 
-/// Requests that the program stop: Ctrl-C, `kill`, and the loss of the terminal.
+/// Requests that the program stop: Ctrl-C, `kill` or on Windows Ctrl-Break, and the loss of the
+/// terminal.
 enum class Signal : std::uint8_t { Interrupt, Terminate, HangUp };
 
 /// What a signal does to a read that is waiting.
@@ -25,7 +26,7 @@ class SignalHandler {
  private:
   Signal signal_;
   Handle outer_handle_;
-  void (*outer_action_)(int);
+  [[maybe_unused]] void (*outer_action_)(int) = nullptr;  ///< Windows has none.
 };
 
 /// Ends the program as `signal` would without a handler, so that a calling script stops too. Within
@@ -36,8 +37,8 @@ void end_by(Signal signal);
 /// than the end of the process.
 void survive_failed_writes();
 
-/// A mapped file that is cut short at the moment when it is read raises SIGBUS. This makes the
-/// program end with an error that names the file, and with status 1.
+/// Reading a mapped file that has been cut short, or whose drive has gone, is a crash. This makes
+/// the program end with an error that names the file, and with status 1.
 void explain_lost_mappings();
 
 }  // namespace weft::platform

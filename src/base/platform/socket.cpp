@@ -1,64 +1,66 @@
 #include "base/platform/socket.h"
 
-#include <fcntl.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 #include <thread>
 #include <utility>
+
+#include "base/platform/socket_api.h"
 
 namespace weft::platform {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-#ifdef MSG_NOSIGNAL
-constexpr int kQuietly = MSG_NOSIGNAL;
+#ifdef _WIN32
+// There SO_REUSEADDR would let a server take a port that another is using.
+constexpr int kRebinding = SO_EXCLUSIVEADDRUSE;
+// There `shutdown` wakes no waiting thread, so a wait has to look up now and then.
+constexpr bool kShutdownEndsWaits = false;
 #else
-constexpr int kQuietly = 0;  // `mute_pipe_signal` has seen to it.
+constexpr int kRebinding = SO_REUSEADDR;
+constexpr bool kShutdownEndsWaits = true;
 #endif
+constexpr std::chrono::milliseconds kTimeBetweenLooks(20);
 
-int number(SocketHandle socket) { return static_cast<int>(socket); }
-
-void switch_on(SocketHandle socket, int level, int option) {
-  const int on = 1;
-  ::setsockopt(number(socket), level, option, &on, sizeof on);
+bool should_retry() {
+  const std::error_code error = last_socket_error();
+  return error == std::errc::resource_unavailable_try_again || error == std::errc::interrupted;
 }
 
-bool should_retry() { return errno == EAGAIN || errno == EINTR; }
-
 /// What the result of `send` or `recv` means.
-std::optional<std::size_t> moved(ssize_t count) {
+std::optional<std::size_t> moved(std::ptrdiff_t count) {
   if (count > 0) return static_cast<std::size_t>(count);
   if (count < 0 && should_retry()) return 0;
   return std::nullopt;
 }
 
+TransferSize at_most_a_gibibyte(std::size_t size) {
+  return static_cast<TransferSize>(std::min(size, std::size_t{1} << 30U));
+}
+
 }  // namespace
 
-void allow_rebinding(SocketHandle socket) { switch_on(socket, SOL_SOCKET, SO_REUSEADDR); }
+void allow_rebinding(SocketHandle socket) { set_option(socket, SOL_SOCKET, kRebinding, 1); }
+
+std::error_code why_binding_failed() { return last_socket_error(); }
 
 Socket::Socket(SocketHandle handle) : handle_(handle) {
-  ::fcntl(number(handle), F_SETFL, O_NONBLOCK);
+  make_non_blocking(native(handle));
   // Or each small piece would wait for the last one's acknowledgement.
-  switch_on(handle, IPPROTO_TCP, TCP_NODELAY);
+  set_option(handle, IPPROTO_TCP, TCP_NODELAY, 1);
   mute_pipe_signal(handle);
 }
 
 Socket::Socket(Socket&& other) noexcept : handle_(std::exchange(other.handle_, -1)) {}
 
 Socket::~Socket() {
-  if (handle_ >= 0) ::close(number(handle_));
+  if (handle_ >= 0) close_socket(native(handle_));
 }
 
 bool Socket::is_loopback() const {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
-  if (::getsockname(number(handle_), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+  if (::getsockname(native(handle_), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
     return true;
   }
   if (address.ss_family == AF_INET) {
@@ -70,39 +72,46 @@ bool Socket::is_loopback() const {
 
 std::optional<Socket> Socket::accept(std::chrono::milliseconds time) const {
   if (!wait(Direction::In, Clock::now() + time)) return std::nullopt;
-  const int client = ::accept(number(handle_), nullptr, nullptr);
+  const auto client = static_cast<SocketHandle>(::accept(native(handle_), nullptr, nullptr));
   if (client >= 0) return Socket(client);
   // The client goes on waiting while no descriptor is free, so the caller would spin.
-  if (errno == EMFILE) std::this_thread::sleep_for(time);
+  if (last_socket_error() == std::errc::too_many_files_open) std::this_thread::sleep_for(time);
   return std::nullopt;
 }
 
 bool Socket::wait(Direction direction, Clock::time_point deadline) const {
   const short event = direction == Direction::In ? POLLIN : POLLOUT;
-  pollfd entry{.fd = number(handle_), .events = event, .revents = 0};
+  pollfd entry{.fd = native(handle_), .events = event, .revents = 0};
   while (true) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+    auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     if (left.count() <= 0) return false;
-    const int ready = ::poll(&entry, 1, static_cast<int>(left.count()));
-    if (ready >= 0 || !should_retry()) return ready > 0;
+    if (direction == Direction::In && is_input_ended_) return true;
+    if (!kShutdownEndsWaits) left = std::min(left, kTimeBetweenLooks);
+    const int ready = poll_socket(entry, static_cast<int>(left.count()));
+    if (ready > 0 || (ready < 0 && !should_retry())) return ready > 0;
   }
 }
 
 std::optional<std::size_t> Socket::send(std::string_view bytes) const {
-  return moved(::send(number(handle_), bytes.data(), bytes.size(), kQuietly));
+  return moved(::send(native(handle_), bytes.data(), at_most_a_gibibyte(bytes.size()), kQuietly));
 }
 
 std::optional<std::size_t> Socket::receive(std::span<char> bytes) const {
-  return moved(::recv(number(handle_), bytes.data(), bytes.size(), 0));
+  const auto count =
+      moved(::recv(native(handle_), bytes.data(), at_most_a_gibibyte(bytes.size()), 0));
+  return count == 0U && is_input_ended_ ? std::nullopt : count;
 }
 
 bool Socket::has_ended() const {
   char next = 0;
-  return !moved(::recv(number(handle_), &next, 1, MSG_PEEK));
+  return !moved(::recv(native(handle_), &next, 1, MSG_PEEK));
 }
 
-void Socket::end_output() const { ::shutdown(number(handle_), SHUT_WR); }
+void Socket::end_output() const { ::shutdown(native(handle_), kStopSending); }
 
-void Socket::end_input() const { ::shutdown(number(handle_), SHUT_RD); }
+void Socket::end_input() {
+  is_input_ended_ = true;
+  if (kShutdownEndsWaits) ::shutdown(native(handle_), kStopReceiving);
+}
 
 }  // namespace weft::platform

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <system_error>
 
 #include "base/platform/network.h"
 
@@ -13,6 +15,8 @@ namespace weft::platform {
 
 /// Lets a socket bind a port that an ended server has just left, but none that is in use.
 void allow_rebinding(SocketHandle socket);
+/// Right after this thread has failed to bind a socket.
+[[nodiscard]] std::error_code why_binding_failed();
 
 /// A server's TCP socket, closed with this object. No call waits but those that are given a time.
 class Socket {
@@ -44,10 +48,11 @@ class Socket {
   /// Tells the other side that no more bytes will come.
   void end_output() const;
   /// Ends every wait for input, on any thread. Bytes that have come can still be received.
-  void end_input() const;
+  void end_input();
 
  private:
   SocketHandle handle_;
+  std::atomic<bool> is_input_ended_ = false;
 };
 
 }  // namespace weft::platform

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/compiler.h"
 #include "ops/attention.h"
 
 namespace weft::cpu {
@@ -44,9 +45,9 @@ void widen_byte_heads(const Matrix& words, const Matrix& floats) {
   constexpr std::int64_t kRun = 8;
   const ops::ByteHead head{floats.columns};
   for (std::int64_t row = 0; row < words.rows; ++row) {
-    const auto* __restrict levels = words.at<std::int8_t>(row);
+    const auto* WEFT_RESTRICT levels = words.at<std::int8_t>(row);
     const auto* scales = words.at<float>(row, head.first_scale());
-    auto* __restrict values = floats.at<float>(row);
+    auto* WEFT_RESTRICT values = floats.at<float>(row);
     for (std::int64_t first = 0; first < head.size; first += kRun) {
       const float scale = scales[first / kGroup];
       for (std::int64_t i = first; i < first + kRun; ++i) {

@@ -16,6 +16,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/dot.h"
 #include "cpu/simd/tile.h"
 #include "cpu/simd/units.h"
 
@@ -97,8 +98,13 @@ class Plane {
   Words words_[std::max(Bits, 1)]{};
 };
 
+/// What a code exceeds its level by. x86 multiplies unsigned codes. ARM's dot products take signed
+/// ones, which the levels of a non-linear format are already, and linear codes are below 128.
+template <Format F, bool Dots>
+constexpr int kZeroOf = Dots && F.spacing != quant::Spacing::Linear ? 0 : zero_of(F);
+
 /// The sum of each unit's products in the quads of one group.
-template <Format F>
+template <Format F, bool Dots>
 HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_bits>& high,
                                const Step& x, int group) {
   constexpr bool kIsLinear = F.spacing == quant::Spacing::Linear;
@@ -108,7 +114,7 @@ HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_
     if constexpr (!kIsLinear) {
       static constexpr std::array kLevels = quant::levels_table(F.spacing);
       const Words table = hn::BitCast(kWords, hn::LoadDup128(kSignedBytes, kLevels.data()));
-      codes = hn::TableLookupBytes(table ^ hn::Set(kWords, 0x01010101U * kNonLinearZero), codes);
+      codes = hn::TableLookupBytes(table ^ hn::Set(kWords, 0x01010101U * kZeroOf<F, Dots>), codes);
     }
     return hn::BitCast(kBytes, codes);
   };
@@ -139,8 +145,13 @@ HWY_INLINE Integers group_sums(const Plane<F.low_bits>& low, const Plane<F.high_
     Integers upper = hn::Zero(kIntegers);
     WEFT_UNROLLED for (int quad = first; quad < first + kQuads; ++quad) {
       const auto codes = codes_of(quad);
-      lower = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 0), lower);
-      upper = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 1), upper);
+      if constexpr (Dots) {
+        add_quad_dots(lower, hn::BitCast(kSignedBytes, codes), levels_of(quad, 0));
+        add_quad_dots(upper, hn::BitCast(kSignedBytes, codes), levels_of(quad, 1));
+      } else {
+        lower = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 0), lower);
+        upper = hn::SumOfMulQuadAccumulate(kIntegers, codes, levels_of(quad, 1), upper);
+      }
     }
     return lower + hn::ShiftLeft<8>(upper);
   }
@@ -175,12 +186,12 @@ HWY_INLINE Floats block_factors(const Word* plane, std::int64_t unit, int which)
 }
 
 /// Each unit's product with x, over the scale of x.
-template <Format F>
+template <Format F, bool Dots>
 HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std::int64_t unit,
                               const Step& x) {
   using Groups = Format::Groups;
   constexpr int kGroups = groups_per_unit(F);
-  constexpr int kZero = zero_of(F);
+  constexpr int kZero = kZeroOf<F, Dots>;
   const Plane<F.low_bits> low(row + (unit * F.low_bits));
   const Plane<F.high_bits> high(row + planes.high + (unit * F.high_bits));
   const Word* groups_plane = row + planes.groups;
@@ -204,7 +215,7 @@ HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std:
   WEFT_UNROLLED for (int group = 0; group < kGroups; ++group) {
     Integers levels = hn::LoadU(kIntegers, x.sums[group]);
     if constexpr (kGroups == 1) levels += hn::LoadU(kIntegers, x.sums[1]);
-    Integers sum = group_sums<F>(low, high, x, group);
+    Integers sum = group_sums<F, Dots>(low, high, x, group);
     if constexpr (kZero != 0) sum -= hn::ShiftLeft<std::countr_zero(unsigned{kZero})>(levels);
     Floats own = hn::ConvertTo(kFloats, sum);
     Floats own_offset = hn::ConvertTo(kFloats, levels);
@@ -221,7 +232,7 @@ HWY_INLINE Floats scaled_sums(const Word* row, const quant::Planes& planes, std:
 }
 
 /// A core reads memory faster in several streams than in one, so it takes rows that lie far apart.
-template <Format F>
+template <Format F, bool Dots>
 HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float* y) {
   constexpr int kStreams = 3;
   constexpr int kLineWords = 16;
@@ -249,7 +260,7 @@ HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float*
         WEFT_UNROLLED for (int line = 0; line < kStepLines; ++line) {
           hwy::Prefetch(row + kAheadWords + (((step * kStepLines) + line) * kLineWords));
         }
-        totals[i] = hn::MulAdd(scaled_sums<F>(row, planes, unit, own),
+        totals[i] = hn::MulAdd(scaled_sums<F, Dots>(row, planes, unit, own),
                                hn::LoadU(kFloats, own.scales), totals[i]);
       }
     }
@@ -258,14 +269,14 @@ HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float*
   }
 }
 
-template <std::size_t Type = 0>
+template <bool Dots, std::size_t Type = 0>
 void multiply_in_format(const Step* x, const PackedRows& weights, float* y) {
   constexpr Format kFormat = std::get<Type>(quant::layouts::kAll).info.format;
   if constexpr (kFormat.low_bits < 8) {
-    if (weights.format == kFormat) return multiply_rows<kFormat>(x, weights, y);
+    if (weights.format == kFormat) return multiply_rows<kFormat, Dots>(x, weights, y);
   }
   if constexpr (Type + 1 < std::tuple_size_v<decltype(quant::layouts::kAll)>) {
-    multiply_in_format<Type + 1>(x, weights, y);
+    multiply_in_format<Dots, Type + 1>(x, weights, y);
   }
 }
 
@@ -275,7 +286,7 @@ void multiply_in_bytes(const float* x, const PackedRows& weights, float* y) {
   for (std::int64_t unit = 0; unit < units; ++unit) {
     round_unit(x + (unit * kUnit), static_cast<int>(unit % kStepUnits), steps[unit / kStepUnits]);
   }
-  multiply_in_format(steps.data(), weights, y);
+  with_dots([&](auto dots) HWY_ATTR { multiply_in_format<dots.value>(steps.data(), weights, y); });
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/simd/dot.h"
 #include "cpu/simd/tile.h"
 #include "cpu/simd/units.h"
 
@@ -57,12 +58,11 @@ HWY_INLINE void sum_groups(const std::int16_t* levels, float scale, int groups, 
 
 // Decoding weights.
 
-/// The two pairs of codes of quad number `quad` in each word of the low plane. Each byte of `high`
+/// The codes of quad number `quad` in each word of the low plane, a byte each. Each byte of `high`
 /// starts with the bits that belong to that word.
 template <class C, class Words>
-HWY_INLINE auto pairs_of(Words low, Words high, int quad) {
+HWY_INLINE Words quad_of(Words low, Words high, int quad) {
   const hn::DFromV<Words> d;
-  const hn::Repartition<std::int16_t, decltype(d)> shorts;
   const auto bits = [&](Words words, int count) HWY_ATTR {
     return hn::ShiftRightSame(words, quad * count) & hn::Set(d, 0x01010101U * ((1U << count) - 1));
   };
@@ -74,6 +74,13 @@ HWY_INLINE auto pairs_of(Words low, Words high, int quad) {
     codes = hn::TableLookupBytes(hn::BitCast(d, levels) ^ hn::Set(d, 0x01010101U * kNonLinearZero),
                                  codes);
   }
+  return codes;
+}
+
+/// The two pairs of each quad of `codes`.
+template <class Words>
+HWY_INLINE auto pairs_of(Words codes) {
+  const hn::Repartition<std::int16_t, hn::DFromV<Words>> shorts;
   const auto both = hn::BitCast(hn::RebindToUnsigned<decltype(shorts)>(), codes);
   return std::array{hn::BitCast(shorts, codes) & hn::Set(shorts, 0xFF),
                     hn::BitCast(shorts, hn::ShiftRight<8>(both))};
@@ -252,7 +259,7 @@ class Streamer {
     const Words high = high_bits(row + (units_ * C::kLow), word);
     std::array<Integers, Count> sums;
     WEFT_UNROLLED for (int quad = 0; quad < kPairs / 2; ++quad) {
-      const auto [even, odd] = pairs_of<C>(low, high, quad);
+      const auto [even, odd] = pairs_of(quad_of<C>(low, high, quad));
       WEFT_UNROLLED for (std::size_t m = 0; m < Count; ++m) {
         const auto& pairs = x[m * steps_].pairs;
         const Integers sum = product(pairs[2 * quad], even) + product(pairs[2 * quad + 1], odd);
@@ -325,10 +332,28 @@ void multiply_streamed(const Matrix& x, const PackedRows& weights, const Matrix&
 }
 
 // Many rows of x. A lane is a row of weights, as in a product of floats.
+//
+// With ARM's dot products, a lane holds a quad of weights as signed bytes in place of a pair, and a
+// level of x is split into 256 · an upper byte + a lower one. Two instructions then do the work of
+// four that multiply pairs, and give the same sums.
 
 constexpr hn::RebindToSigned<decltype(kTag)> kIntegers;
 constexpr hn::RebindToUnsigned<decltype(kTag)> kWords;
 constexpr hn::Repartition<std::int16_t, decltype(kTag)> kShorts;
+constexpr hn::Repartition<std::int8_t, decltype(kTag)> kBytes;
+
+/// Turns each eight levels into four quads of bytes: the lower ones of both quads of levels, in the
+/// order of their weights, and then the upper ones.
+template <class Shorts>
+void split_into_bytes(Shorts shorts, std::int16_t* levels) {
+  for (std::int16_t* end = levels + kUnit; levels != end; levels += 2 * kLanes) {
+    const auto whole = hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::LoadU(shorts, levels));
+    const auto upper = hn::ShiftRight<8>(whole + hn::Set(shorts, 128));
+    const auto bytes =
+        hn::ConcatEven(kBytes, hn::BitCast(kBytes, upper), hn::BitCast(kBytes, whole));
+    hn::StoreU(hn::BitCast(shorts, bytes), shorts, levels);
+  }
+}
 
 void round_rows(const Matrix& x, const quant::Format& format, const RoundedRows& to) {
   const int groups = groups_per_unit(format);
@@ -346,14 +371,18 @@ void round_rows(const Matrix& x, const quant::Format& format, const RoundedRows&
       if (has_offsets(format)) {
         sum_groups(strip[unit].levels[r], scale, groups, sums + (unit * groups));
       }
+      with_dots([&](auto dots) HWY_ATTR {
+        if constexpr (dots.value) split_into_bytes(kShorts, strip[unit].levels[r]);
+      });
     }
   }
 }
 
 /// Decodes one panel, from panels of its planes' words.
-template <class C>
+template <class C, bool Dots>
 void decode_panel(const float* low, const float* high, std::int64_t words, int zero, float* to) {
-  const auto zeros = hn::Set(kShorts, static_cast<std::int16_t>(zero));
+  constexpr int kWordQuads = 8 / C::kLow;
+  constexpr int kQuadRows = Dots ? 1 : 2;
   for (std::int64_t word = 0; word < words; ++word) {
     for (std::int64_t column = 0; column < kTileColumns; column += kLanes) {
       const auto load = [&](const float* plane, std::int64_t row) HWY_ATTR {
@@ -363,11 +392,19 @@ void decode_panel(const float* low, const float* high, std::int64_t words, int z
       const auto high_bits = C::kHigh == 0 ? low_bits
                                            : hn::ShiftRightSame(load(high, word / kLowPerHigh<C>),
                                                                 high_shift<C>(word));
-      float* pair = to + (word * (kUnitPairs / C::kLow) * kTileColumns) + column;
-      WEFT_UNROLLED for (int quad = 0; quad < 8 / C::kLow; ++quad, pair += 2 * kTileColumns) {
-        const auto [even, odd] = pairs_of<C>(low_bits, high_bits, quad);
-        hn::StoreU(hn::BitCast(kTag, even - zeros), kTag, pair);
-        hn::StoreU(hn::BitCast(kTag, odd - zeros), kTag, pair + kTileColumns);
+      float* place = to + (word * kWordQuads * kQuadRows * kTileColumns) + column;
+      WEFT_UNROLLED for (int quad = 0; quad < kWordQuads; ++quad) {
+        const auto codes = quad_of<C>(low_bits, high_bits, quad);
+        if constexpr (Dots) {
+          const auto zeros = hn::Set(kBytes, static_cast<std::int8_t>(zero));
+          hn::StoreU(hn::BitCast(kTag, hn::BitCast(kBytes, codes) - zeros), kTag, place);
+        } else {
+          const auto zeros = hn::Set(kShorts, static_cast<std::int16_t>(zero));
+          const auto [even, odd] = pairs_of(codes);
+          hn::StoreU(hn::BitCast(kTag, even - zeros), kTag, place);
+          hn::StoreU(hn::BitCast(kTag, odd - zeros), kTag, place + kTileColumns);
+        }
+        place += kQuadRows * kTileColumns;
       }
     }
   }
@@ -376,7 +413,10 @@ void decode_panel(const float* low, const float* high, std::int64_t words, int z
 /// Words are transposed before they are decoded, while they are few.
 void decode_panels(const PackedRows& weights, const LevelPanels& to) {
   const quant::Format& format = weights.format;
-  const auto decode = with_codes(format, []<class C>(C /*codes*/) { return &decode_panel<C>; });
+  void (*decode)(const float*, const float*, std::int64_t, int, float*) = nullptr;
+  with_dots([&]<bool Dots>(std::bool_constant<Dots>) {
+    decode = with_codes(format, []<class C>(C /*codes*/) { return &decode_panel<C, Dots>; });
+  });
   const std::int64_t high_plane = quant::planes_of(format, weights.width).high;
   const ScratchFactors factors(format, kTileColumns, to.units.size());
   for (std::int64_t first = 0; first < weights.words.rows; first += kTileColumns) {
@@ -398,6 +438,13 @@ void decode_panels(const PackedRows& weights, const LevelPanels& to) {
       pack(factors.offsets.with_rows(filled).transposed(), to.offsets.from(0, first));
     }
   }
+}
+
+/// y += sums · the scale of x · the scales of the weights, for one vector.
+HWY_INLINE void add_scaled(hn::Vec<decltype(kIntegers)> sums, float x_scale, const float* scales,
+                           float* y) {
+  const V scale = hn::Set(kTag, x_scale) * hn::LoadU(kTag, scales);
+  hn::StoreU(hn::MulAdd(hn::ConvertTo(kTag, sums), scale, hn::LoadU(kTag, y)), kTag, y);
 }
 
 /// NEON keeps a sum of pairs in two registers, and so has room for half a tile.
@@ -436,24 +483,74 @@ HWY_INLINE void add_group(const RoundedUnit& x, Range pairs, const float* levels
   while (++pair != pairs.end);
   WEFT_UNROLLED for (int r = 0; r < kTileRows; ++r, y += y_stride) {
     WEFT_UNROLLED for (int v = 0; v < kSumVectors; ++v) {
-      const V sum = hn::ConvertTo(kTag, hn::RearrangeToOddPlusEven(sums[r][v], more[r][v]));
-      const V scale = hn::Set(kTag, x.scales[r]) * hn::LoadU(kTag, scales + (v * kLanes));
-      float* const place = y + (v * kLanes);
-      hn::StoreU(hn::MulAdd(sum, scale, hn::LoadU(kTag, place)), kTag, place);
+      add_scaled(hn::RearrangeToOddPlusEven(sums[r][v], more[r][v]), x.scales[r],
+                 scales + (v * kLanes), y + (v * kLanes));
     }
   }
 }
 
+/// The two sums of each place leave registers for half the rows of a tile.
+constexpr int kDotRows = kTileRows / 2;
+
+/// `add_group` by dot products, for `kDotRows` rows of a tile from `row` on.
+template <class Bytes>
+HWY_INLINE void add_group_by_dots(Bytes bytes, const RoundedUnit& x, int row, Range pairs,
+                                  const float* levels, const float* scales, float* y,
+                                  std::int64_t y_stride) {
+  hn::Vec<decltype(kIntegers)> lower[kDotRows][kTileVectors];
+  hn::Vec<decltype(kIntegers)> upper[kDotRows][kTileVectors];
+  WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
+    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      lower[r][v] = upper[r][v] = hn::Zero(kIntegers);
+    }
+  }
+  std::int64_t pair = pairs.begin;
+  WEFT_ROLLED do {
+    hn::Vec<Bytes> quads[kDotRows];
+    WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
+      quads[r] = hn::BitCast(bytes, hn::LoadU(kShorts, &x.levels[row + r][2 * pair]));
+    }
+    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      const auto first = hn::BitCast(bytes, hn::LoadU(kTag, levels + (v * kLanes)));
+      const auto second = hn::BitCast(bytes, hn::LoadU(kTag, levels + kTileColumns + (v * kLanes)));
+      WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
+        add_quad_dots<0>(lower[r][v], first, quads[r]);
+        add_quad_dots<2>(upper[r][v], first, quads[r]);
+      }
+      WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
+        add_quad_dots<1>(lower[r][v], second, quads[r]);
+        add_quad_dots<3>(upper[r][v], second, quads[r]);
+      }
+    }
+    levels += 2 * kTileColumns;
+    pair += 4;
+  }
+  while (pair != pairs.end);
+  WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
+    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      add_scaled(lower[r][v] + hn::ShiftLeft<8>(upper[r][v]), x.scales[row + r],
+                 scales + (v * kLanes), y + ((row + r) * y_stride) + (v * kLanes));
+    }
+  }
+}
+
+template <bool Dots>
 HWY_NOINLINE void add_tile(const RoundedUnit* x, std::int64_t units, int group_pairs,
                            const float* levels, const float* scales, float* y,
                            std::int64_t y_stride) {
   for (const RoundedUnit* end = x + units; x != end; ++x) {
     for (int pair = 0; pair < kUnitPairs; pair += group_pairs) {
-      for (std::int64_t column = 0; column < kTileColumns; column += kSumVectors * kLanes) {
-        add_group(*x, Range::sized(pair, group_pairs), levels + column, scales + column, y + column,
-                  y_stride);
+      const Range pairs = Range::sized(pair, group_pairs);
+      if constexpr (Dots) {
+        WEFT_ROLLED for (int row = 0; row < kTileRows; row += kDotRows) {
+          add_group_by_dots(kBytes, *x, row, pairs, levels, scales, y, y_stride);
+        }
+      } else {
+        for (std::int64_t column = 0; column < kTileColumns; column += kSumVectors * kLanes) {
+          add_group(*x, pairs, levels + column, scales + column, y + column, y_stride);
+        }
       }
-      levels += group_pairs * kTileColumns;
+      levels += (Dots ? group_pairs / 2 : group_pairs) * kTileColumns;
       scales += kTileColumns;
     }
   }
@@ -468,10 +565,12 @@ void multiply_tiled(const RoundedRows& x, const LevelPanels& weights, const Matr
     auto* sums = y.at<float>(row);
     if (update == Update::Assign) std::fill_n(sums, kTileRows * y.row_stride, 0.0F);
     for (std::int64_t panel = 0; panel * kTileColumns < y.columns; ++panel) {
-      add_tile(strip, units.size(), kUnitPairs / groups,
-               weights.levels.data + (panel * weights.levels.panel_stride),
-               weights.scales.data + (panel * weights.scales.panel_stride),
-               sums + (panel * kTileColumns), y.row_stride);
+      with_dots([&](auto dots) HWY_ATTR {
+        add_tile<dots.value>(strip, units.size(), kUnitPairs / groups,
+                             weights.levels.data + (panel * weights.levels.panel_stride),
+                             weights.scales.data + (panel * weights.scales.panel_stride),
+                             sums + (panel * kTileColumns), y.row_stride);
+      });
     }
   }
   if (!has_offsets(weights.format)) return;

@@ -18,7 +18,8 @@ namespace weft::cpu::simd {
 /// with contiguous rows.
 void multiply_streamed(const Matrix& x, const PackedRows& weights, const Matrix& y);
 
-/// One unit of each row of a strip, rounded: x = scale · level.
+/// One unit of each row of a strip, rounded: x = scale · level. The kernels choose how the levels
+/// lie.
 struct RoundedUnit {
   std::int16_t levels[kTileRows][quant::kUnit];
   float scales[kTileRows];
@@ -47,7 +48,7 @@ struct LevelPanels {
 
   quant::Format format;
   Range units;
-  ScratchPanels levels;  ///< An element is the 16-bit levels of two weights.
+  ScratchPanels levels;  ///< An element is the levels of two weights, or on ARM of four.
   ScratchPanels scales;
   ScratchPanels offsets;
 };

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/arithmetic.h"
+#include "base/compiler.h"
 #include "base/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -173,7 +174,7 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* first, const float* 
   const float* const b_end = b + a.columns * kTileColumns;
   // A core that runs two threads is short of instruction slots before it is short of multipliers,
   // so two terms share the loop's own instructions. With four, GCC runs out of registers.
-#pragma GCC unroll 2
+  WEFT_UNROLL(2)
   for (std::int64_t k = 0; b != b_end; k += step, b += kTileColumns) {
     std::array<V, kTileVectors> b_row;
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) b_row[v] = load(kTag, b + v * kLanes);

@@ -10,10 +10,12 @@
 
 #include <cstdint>
 
+#include "base/compiler.h"
+
 // A small array of vectors stays in registers only if every loop over it is unrolled. The loop
 // around those must stay rolled, or a compiler reorders its sums and runs out of registers.
-#define WEFT_UNROLLED _Pragma("GCC unroll 8")
-#define WEFT_ROLLED _Pragma("GCC unroll 1")
+#define WEFT_UNROLLED WEFT_UNROLL(8)
+#define WEFT_ROLLED WEFT_UNROLL(1)
 
 namespace weft::cpu::simd::HWY_NAMESPACE {
 
@@ -32,8 +34,8 @@ inline constexpr std::int64_t kTileColumns = kTileVectors * kLanes;
 /// types, and spills half of them.
 template <class Vector>
 HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
-#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86_64 && HWY_TARGET <= HWY_SSE2
-  asm volatile("" : "+v"(vector.raw));
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  WEFT_KEEP_IN_REGISTER(vector.raw);
 #endif
 }
 

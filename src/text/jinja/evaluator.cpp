@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "base/overflow.h"
 #include "base/platform/system.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -39,7 +40,7 @@ Value range(const Arguments& arguments, Budget& budget) {
     budget.spend();
     check_size(numbers.size() * sizeof(Value));
     numbers.emplace_back(i);
-    if (__builtin_add_overflow(i, step, &i)) break;
+    i = exact_sum(i, step).value_or(stop);
   }
   return numbers;
 }

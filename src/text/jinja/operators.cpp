@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 
+#include "base/overflow.h"
 #include "text/jinja/printing.h"
 
 namespace weft::jinja {
@@ -16,22 +17,21 @@ bool is_sequence(const Value& value) { return value.is(Kind::String) || value.is
 
 /// Division rounds down, and a remainder has the sign of the divisor.
 Value whole_arithmetic(std::string_view sign, std::int64_t a, std::int64_t b) {
-  std::int64_t result = 0;
-  bool overflows = false;
+  std::optional<std::int64_t> result;
   if (sign == "+") {
-    overflows = __builtin_add_overflow(a, b, &result);
+    result = exact_sum(a, b);
   } else if (sign == "-") {
-    overflows = __builtin_sub_overflow(a, b, &result);
+    result = exact_difference(a, b);
   } else if (sign == "*") {
-    overflows = __builtin_mul_overflow(a, b, &result);
+    result = exact_product(a, b);
   } else if (b == -1) {
-    overflows = sign == "//" && __builtin_mul_overflow(a, b, &result);
+    result = sign == "//" ? exact_product(a, b) : 0;
   } else {
     const bool was_rounded_up = a % b != 0 && (a < 0) != (b < 0);
     result = sign == "//" ? a / b - int{was_rounded_up} : a % b + (was_rounded_up ? b : 0);
   }
-  if (overflows) unsupported("an integer of more than 64 bits");
-  return result;
+  if (!result) unsupported("an integer of more than 64 bits");
+  return *result;
 }
 
 double real_arithmetic(std::string_view sign, double a, double b) {

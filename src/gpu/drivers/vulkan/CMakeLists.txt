@@ -15,7 +15,5 @@ set(sources
   vma.cpp
 )
 target_sources(weft PRIVATE ${sources})
-set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY
-  COMPILE_OPTIONS -isystem${WEFT_VULKAN_INCLUDE_DIR} -isystem${WEFT_VMA_INCLUDE_DIR})
-target_link_libraries(weft PRIVATE
-  glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits)
+weft_include_for(${sources} FOLDERS ${WEFT_VULKAN_INCLUDE_DIR} ${WEFT_VMA_INCLUDE_DIR})
+weft_link(glslang::glslang glslang::SPIRV glslang::glslang-default-resource-limits)

@@ -5,6 +5,5 @@ set(sources
   objects.cpp
 )
 target_sources(weft PRIVATE ${sources})
-set_property(SOURCE ${sources} TARGET_DIRECTORY weft APPEND PROPERTY
-  COMPILE_OPTIONS -isystem${WEFT_WGPU_INCLUDE_DIR})
-target_link_libraries(weft PRIVATE weft::wgpu_native)
+weft_include_for(${sources} FOLDERS ${WEFT_WGPU_INCLUDE_DIR})
+weft_link(weft::wgpu_native)

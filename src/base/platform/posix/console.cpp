@@ -30,6 +30,8 @@ bool becomes_ready(Stream stream, timeval* time) {
 
 bool is_terminal(Stream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
 
+bool enable_escapes(Stream stream) { return is_terminal(stream); }
+
 std::error_code write_to(Stream stream, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written =
