@@ -14,7 +14,8 @@ dependencies:
   - sel(win): llvm-tools=22.1
   - cmake=4.4
   - ninja=1.13
-  - ccache=4.14
+  - sel(linux): ccache=4.14
+  - sel(osx): ccache=4.14
   - wgpu-native=27.0
   - webgpu-headers=0.0.0.2024.11.12.bac5208
   - libvulkan-loader=1.4.341

@@ -1,64 +1,11 @@
 # Runs during `cmake --install`. It copies the libraries that a binary needs and the system does not
 # have into the installation, with their licences. `system` names the system that it was built for.
 cmake_policy(VERSION 3.25)
+include(${CMAKE_CURRENT_LIST_DIR}/carry_licences.cmake)
 
 set(of_the_system "^/(usr/)?lib(64)?/" "^/System/" "/sysroot/(usr/)?lib(64)?/"
   "[/\\\\][Ss]ystem32[/\\\\]")
 list(JOIN of_the_system "|" of_the_system)
-
-# The conda environment that `file` lies in, if any.
-function(weft_environment_of file result)
-  cmake_path(GET file PARENT_PATH folder)
-  if(IS_DIRECTORY ${file}/conda-meta)
-    set(${result} ${file} PARENT_SCOPE)
-  elseif(NOT folder STREQUAL file)
-    weft_environment_of(${folder} ${result})
-    set(${result} ${${result}} PARENT_SCOPE)
-  else()
-    set(${result} "" PARENT_SCOPE)
-  endif()
-endfunction()
-
-# Installs the licences of the conda packages that supplied these files. Other ways of packaging
-# keep no such record.
-function(weft_carry_licences)
-  foreach(file IN LISTS ARGN)
-    file(REAL_PATH ${file} file)
-    weft_environment_of(${file} environment)
-    if(environment)
-      list(APPEND environments ${environment})
-      cmake_path(RELATIVE_PATH file BASE_DIRECTORY ${environment})
-      list(APPEND names ${file})
-    endif()
-  endforeach()
-  list(REMOVE_DUPLICATES environments)
-  foreach(environment IN LISTS environments)
-    file(GLOB records ${environment}/conda-meta/*.json)
-    foreach(record IN LISTS records)
-      file(READ ${record} text)
-      foreach(name IN LISTS names)
-        string(FIND "${text}" "\"${name}\"" place)
-        if(place GREATER_EQUAL 0)
-          weft_carry_licence_of(${record} "${text}")
-          break()
-        endif()
-      endforeach()
-    endforeach()
-  endforeach()
-endfunction()
-
-function(weft_carry_licence_of record text)
-  cmake_path(GET record STEM LAST_ONLY package)
-  string(JSON unpacked GET "${text}" extracted_package_dir)
-  file(TO_CMAKE_PATH "${unpacked}" unpacked)
-  foreach(folder ${unpacked}/info/licenses ${unpacked}/share/licenses)
-    if(IS_DIRECTORY ${folder})
-      file(INSTALL ${folder}/ DESTINATION ${CMAKE_INSTALL_PREFIX}/share/weft/licenses/${package} MESSAGE_NEVER)
-      return()
-    endif()
-  endforeach()
-  message(WARNING "The package cache has no licence for ${package}.")
-endfunction()
 
 # One file under the name by which it is asked for, though that be a link.
 function(weft_carry_file file folder)
@@ -80,12 +27,17 @@ function(weft_carry_libraries)
     set(CMAKE_GET_RUNTIME_DEPENDENCIES_PLATFORM windows+pe)
     if(CMAKE_HOST_WIN32)
       list(APPEND given_DLL_FOLDERS $ENV{PATH})
+    else()
+      # DLLs name this one in capitals, by which no other system finds its file.
+      set(unreadable "^vcruntime")
     endif()
   endif()
   file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${given_BINARY} ${given_OPENED}
     RESOLVED_DEPENDENCIES_VAR needed UNRESOLVED_DEPENDENCIES_VAR missing
     CONFLICTING_DEPENDENCIES_PREFIX twice DIRECTORIES ${given_DLL_FOLDERS}
-    PRE_EXCLUDE_REGEXES "^(api|ext)-ms-" "^ucrtbase" POST_EXCLUDE_REGEXES "${of_the_system}")
+    PRE_EXCLUDE_REGEXES "^(api|ext)-ms-" "^ucrtbase" ${unreadable}
+    POST_INCLUDE_REGEXES "(msvcp|vcruntime)140[^/]*$"  # Not every Windows has Microsoft's C++ runtime.
+    POST_EXCLUDE_REGEXES "${of_the_system}")
   foreach(name IN LISTS twice_FILENAMES)
     list(GET twice_${name} 0 first)
     list(APPEND needed ${first})
@@ -114,5 +66,5 @@ function(weft_carry_libraries)
 
   set(headers httplib.h CLI/CLI.hpp nlohmann/json.hpp vk_mem_alloc.h vma/vk_mem_alloc.h hwy/highway.h)
   list(TRANSFORM headers PREPEND ${given_HEADERS}/)
-  weft_carry_licences(${needed} ${given_OPENED} ${headers})
+  weft_carry_licences(${CMAKE_INSTALL_PREFIX}/share/weft/licenses ${needed} ${given_OPENED} ${headers})
 endfunction()

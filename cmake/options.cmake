@@ -55,8 +55,6 @@ cmake_dependent_option(WEFT_SHARED "Build weft::shared too" ${PROJECT_IS_TOP_LEV
 option(WEFT_INSTALL_LIBRARIES "Install copies of the libraries that are not the system's" ON)
 option(WEFT_FUZZ "Link the fuzzers, which needs Clang and its sanitizers" OFF)
 
-# The packages below are linked in subfolders and installed from this one.
-set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL ${PROJECT_IS_TOP_LEVEL})
 find_path(WEFT_HTTPLIB_INCLUDE_DIR httplib.h)
 
 if(WEFT_WEBGPU)

@@ -10,7 +10,6 @@ target_sources(weft PRIVATE
 
 add_subdirectory(platform)
 
-find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 weft_link(hwy::hwy)
 target_link_libraries(weft PRIVATE Threads::Threads)

@@ -43,3 +43,10 @@ if(WEFT_BLAS)
     set_property(${of_blas} INCLUDE_DIRECTORIES ${WEFT_CBLAS_INCLUDE_DIR})
   endif()
 endif()
+
+# On ARM, GCC moves loads early and keeps values for later turns of a loop, and the kernels then spill.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  file(GLOB kernels simd/*.cpp)
+  set_property(SOURCE ${kernels} TARGET_DIRECTORY weft APPEND PROPERTY
+    COMPILE_OPTIONS -fno-schedule-insns -fno-predictive-commoning)
+endif()

@@ -44,7 +44,7 @@ std::optional<TokenStream> CachedTokens::open(std::int64_t vocabulary) const {
     } while (shards.size() < index.get<std::size_t>("shards"));
     if (TokenStream tokens(shards); tokens.size() == index.get<std::int64_t>("tokens")) {
       std::error_code read_only;
-      fs::last_write_time(folder_, fs::file_time_type::clock::now(), read_only);
+      fs::last_write_time(folder_ / kIndexFile, fs::file_time_type::clock::now(), read_only);
       return tokens;
     }
   } catch (const Error& error) {
@@ -104,7 +104,9 @@ void CachedTokens::remove_others() const {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, Path>> others;
   for (const Path& folder : list_folder(cache_.folder)) {
-    if (folder != folder_) others.emplace_back(fs::last_write_time(folder, ignored), folder);
+    // Each use dates the index anew. A text that is still being tokenised has none yet.
+    const Path dated = is_file(folder / kIndexFile) ? folder / kIndexFile : folder;
+    if (folder != folder_) others.emplace_back(fs::last_write_time(dated, ignored), folder);
   }
   std::ranges::sort(others, std::greater());
   std::size_t texts = 1;

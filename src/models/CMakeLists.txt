@@ -43,5 +43,8 @@ target_sources(weft PRIVATE
   windows.cpp
 )
 
-file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
+# Watching the folder finds a new family. A glob that is checked at each build would make Ninja report
+# work even when all is current.
+file(GLOB families families/*.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS families)
 target_sources(weft PRIVATE ${families})

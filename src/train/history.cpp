@@ -64,8 +64,8 @@ StepRecord step_from_json(const Json& json) {
 }  // namespace
 
 History::History(const Path& folder, std::int64_t last_step, std::int64_t last_evaluated)
-    : metrics_file_(folder / kMetricsFile), samples_file_(folder / kSamplesFile) {
-  metrics_file_.truncate(
+    : folder_(folder) {
+  metrics_file().truncate(
       read_lines(folder / kMetricsFile, [&](const Json& line, std::int64_t step) {
         const bool is_evaluation = line.find("val_loss") != nullptr;
         if (step > (is_evaluation ? last_evaluated : last_step)) return false;
@@ -73,12 +73,25 @@ History::History(const Path& folder, std::int64_t last_step, std::int64_t last_e
                       : steps_.push_back(step_from_json(line));
         return true;
       }));
-  samples_file_.truncate(
+  samples_file().truncate(
       read_lines(folder / kSamplesFile, [&](const Json& line, std::int64_t step) {
         if (step > last_step) return false;
         samples_.push_back({step, line.get<std::string>("text")});
         return true;
       }));
+}
+
+Appender& History::metrics_file() {
+  return metrics_file_ ? *metrics_file_ : metrics_file_.emplace(folder_ / kMetricsFile);
+}
+
+Appender& History::samples_file() {
+  return samples_file_ ? *samples_file_ : samples_file_.emplace(folder_ / kSamplesFile);
+}
+
+void History::close() {
+  metrics_file_.reset();
+  samples_file_.reset();
 }
 
 void History::add(const StepRecord& record) {
@@ -91,23 +104,23 @@ void History::add(const StepRecord& record) {
   add_rewards(record.rewards, "", line);
   if (record.loss_scale) line.add("loss_scale", *record.loss_scale);
   if (record.skipped) line.add("skipped", true);
-  metrics_file_.write(line.dump() + '\n');
+  metrics_file().write(line.dump() + '\n');
   steps_.push_back(record);
 }
 
 void History::add(const Evaluation& evaluation) {
-  metrics_file_.write(to_json(evaluation).dump() + '\n');
+  metrics_file().write(to_json(evaluation).dump() + '\n');
   evaluations_.push_back(evaluation);
 }
 
 void History::add(const TrainSample& sample) {
-  samples_file_.write(Json::object({{"step", sample.step}, {"text", sample.text}}).dump() + '\n');
+  samples_file().write(Json::object({{"step", sample.step}, {"text", sample.text}}).dump() + '\n');
   samples_.push_back(sample);
 }
 
 void History::sync() {
-  metrics_file_.sync();
-  samples_file_.sync();
+  metrics_file().sync();
+  samples_file().sync();
 }
 
 void History::complete(Progress& progress) const {

@@ -38,6 +38,8 @@ class History {
   void add(const TrainSample& sample);
   /// Puts the files on the disk, so that they reach as far as the next checkpoint.
   void sync();
+  /// Lets go of the files until they are next written, since Windows may not remove an open one.
+  void close();
   /// Gives `progress` what a checkpoint may lack: the first losses and the skipped steps.
   void complete(Progress& progress) const;
 
@@ -46,8 +48,12 @@ class History {
   [[nodiscard]] const std::vector<TrainSample>& samples() const { return samples_; }
 
  private:
-  Appender metrics_file_;
-  Appender samples_file_;
+  Appender& metrics_file();
+  Appender& samples_file();
+
+  Path folder_;
+  std::optional<Appender> metrics_file_;
+  std::optional<Appender> samples_file_;
   std::vector<StepRecord> steps_;
   std::vector<Evaluation> evaluations_;
   std::vector<TrainSample> samples_;

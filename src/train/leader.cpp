@@ -369,6 +369,7 @@ class Leader final : public Role {
   void commit_result() {
     const bool was_waiting = folder_.is_waiting();
     if (!has_result() || (was_waiting && !progress_.best && learner_->can_evaluate())) return;
+    if (was_waiting) history_->close();
     folder_.commit();
     if (was_waiting) open_history();
   }

@@ -1,9 +1,12 @@
 #include "base/file.h"
 
+#ifndef _WIN32
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
 #include <array>
+#include <fstream>
 #include <iterator>
 
 #include "support/expect_error.h"
@@ -28,6 +31,7 @@ TEST(File, ReadsAndMapsExactBytes) {
   }
 }
 
+#ifndef _WIN32
 TEST(File, ReadsAPipeButDoesNotMapOrReplaceOne) {
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe(ends.data()), 0);
@@ -43,6 +47,7 @@ TEST(File, ReadsAPipeButDoesNotMapOrReplaceOne) {
   EXPECT_TRUE(fails([&] { (void)MappedFile(named); }, ErrorKind::Io, {"pipe or a device"}));
   EXPECT_TRUE(fails([&] { write_file(named, "x"); }, ErrorKind::Io, {"pipe or a device"}));
 }
+#endif
 
 TEST(File, ErrorsNameThePathAndTheCause) {
   const TempFolder folder;
@@ -67,21 +72,64 @@ TEST(File, AMappingOutlivesTheReplacementOfItsFile) {
   EXPECT_EQ(text_of(mapped.bytes()), "old");
 }
 
+TEST(File, AMappingOutlivesTheRemovalOfItsFileWhoseNameIsFreeAtOnce) {
+  const TempFolder folder;
+  {
+    const MappedFile mapped(folder.write("file", "old"));
+    try_to_remove_file(folder / "file");
+    EXPECT_FALSE(is_file(folder / "file"));
+    write_file(folder / "file", "newer");
+    EXPECT_EQ(text_of(mapped.bytes()), "old");
+  }
+  EXPECT_EQ(read_file(folder / "file"), "newer");
+  EXPECT_EQ(entries_in(folder), 1);
+}
+
+TEST(File, NamesAreUtf8OnEverySystem) {
+  const TempFolder folder;
+  write_file(folder / "ткань 織 🧵.txt", "cloth");
+  const Path found = fs::directory_iterator(folder.path())->path();
+  EXPECT_TRUE(found.filename().u16string() == u"ткань 織 🧵.txt");
+  EXPECT_EQ(read_file(found.string()), "cloth");
+}
+
+TEST(File, KnowsTheAbsolutePathsOfEverySystem) {
+  for (const char* path : {"/home/a", "C:/Users/a", "//server/share/a"}) {
+    EXPECT_TRUE(is_absolute_anywhere(path)) << path;
+  }
+  for (const char* path : {"", "a", "a/b", "a:b", "owner/name:Q4_0"}) {
+    EXPECT_FALSE(is_absolute_anywhere(path)) << path;
+  }
+}
+
+#ifdef _WIN32
+TEST(AtomicWriter, SaysThatAnotherProgramForbidsReplacingAFile) {
+  const TempFolder folder;
+  const Path path = folder.write("file", "old");
+  const std::ifstream reader(path);  // C's library does not share the right to rename.
+  EXPECT_TRUE(fails([&] { write_file(path, "new"); }, ErrorKind::Io, {"another program"}));
+  EXPECT_EQ(read_file(path), "old");
+  EXPECT_EQ(entries_in(folder), 1);
+}
+#endif
+
 TEST(AtomicWriter, ReplacesOnlyAtTheCommitAndKeepsPermissions) {
   const TempFolder folder;
   const Path path = folder.write("file", "old");
   fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  const fs::perms permissions = fs::status(path).permissions();
   AtomicWriter writer(path);
   writer.write("ne");
   writer.write("w");
   EXPECT_EQ(read_file(path), "old");
   writer.commit();
   EXPECT_EQ(read_file(path), "new");
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_EQ(fs::status(path).permissions(), permissions);
   EXPECT_EQ(entries_in(folder), 1);
 }
 
 TEST(AtomicWriter, AFullDiskLeavesTheOldFileAndNothingElse) {
+  WEFT_NEEDS_POSIX("limit on a file's size");
   const TempFolder folder;
   const Path path = folder.write("file", "old");
   const auto write_too_much = [&](AtomicWriter& writer) {
@@ -115,6 +163,7 @@ TEST(AtomicWriter, TwoWritersDoNotMix) {
 }
 
 TEST(AtomicWriter, ReplacesALinkAndNotWhatItPointsTo) {
+  WEFT_NEEDS_POSIX("symbolic links for every user");
   const TempFolder folder;
   fs::create_symlink(folder.write("blob", "shared"), folder / "link");
   write_file(folder / "link", "mine");

@@ -1,4 +1,5 @@
-if(WEFT_BUILD_PROGRAM)
+# These drive the program through POSIX. On Windows, tests/platforms/test_windows.py does.
+if(WEFT_BUILD_PROGRAM AND NOT WIN32)
   weft_test(cli
     adapter_test.cpp
     bench_test.cpp

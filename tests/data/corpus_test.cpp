@@ -40,6 +40,7 @@ class CorpusTest : public testing::Test {
 };
 
 TEST_F(CorpusTest, FolderIsReadSortedWithoutWhatIsNotData) {
+  WEFT_NEEDS_POSIX("symbolic links for every user");
   folder.write("data/b.txt", "B");
   folder.write("data/a/z.md", "A");
   folder.write("data/c", "C");
@@ -169,7 +170,8 @@ TEST_F(CorpusTest, CacheDropsTheTextThatWasUsedLongestAgo) {
   const Corpus second = open(folder.file("b.txt", "bbbb"));
   use(first);
   use(second);
-  for (const Path& entry : list_folder(cache)) {
+  for (const Path& cached : list_folder(cache)) {
+    const Path entry = cached / "index.json";
     std::filesystem::last_write_time(
         entry, std::filesystem::last_write_time(entry) - std::chrono::hours(1));
   }

@@ -10,7 +10,7 @@ namespace weft::data {
 namespace {
 
 Path gzipped(const Path& path, std::string_view text) {
-  gzFile file = ::gzopen(path.c_str(), "wb1");
+  gzFile file = ::gzopen(path.string().c_str(), "wb1");
   ::gzfwrite(text.data(), 1, text.size(), file);
   ::gzclose(file);
   return path;

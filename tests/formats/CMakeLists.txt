@@ -10,6 +10,8 @@ target_link_libraries(formats_test PRIVATE weft_oracle)
 
 if(WEFT_HUB)
   target_sources(formats_test PRIVATE hub_test.cpp)
+endif()
+if(WEFT_HUB AND NOT WIN32)
   add_executable(doomed_download doomed_download.cpp)
   weft_target(doomed_download)
   target_link_libraries(doomed_download PRIVATE weft)

@@ -1,7 +1,9 @@
 #include "formats/hub.h"
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <csignal>
@@ -34,21 +36,6 @@ Names names_in(const Path& folder) {
     names.insert(entry.path().filename().string());
   }
   return names;
-}
-
-/// The status of a process that downloads the model until it is killed.
-int killed_download(std::size_t reports, int microseconds) {
-  const std::string count = concat(reports);
-  const std::string delay = concat(microseconds);
-  const pid_t child = fork();
-  if (child == 0) {
-    execl(WEFT_DOOMED_DOWNLOAD, "doomed_download", "owner/model", count.c_str(), delay.c_str(),
-          nullptr);
-    _exit(1);
-  }
-  int status = 0;
-  waitpid(child, &status, 0);
-  return status;
 }
 
 class Hub : public MockHub {
@@ -143,7 +130,9 @@ TEST_F(Hub, DownloadsOnlyWhatIsNeededIntoHuggingFacesLayout) {
   EXPECT_EQ(folder, root / "snapshots" / kCommit);
   EXPECT_EQ(names_in(folder), (Names{"config.json", kWeights, "tokenizer.json"}));
   EXPECT_EQ(read_file(root / "refs/main"), kCommit);
+#ifndef _WIN32  // There it depends on the user's rights whether this is a link.
   EXPECT_EQ(std::filesystem::read_symlink(folder / kWeights), "../../blobs/" + sha256(weights));
+#endif
   EXPECT_TRUE(read_file(folder / kWeights) == weights);
   ASSERT_GT(done.size(), 2U);
   EXPECT_TRUE(std::is_sorted(done.begin(), done.end()));
@@ -281,6 +270,22 @@ TEST_F(Hub, ResumesAfterACancellation) {
   EXPECT_EQ(storage.take_requests().back().headers["range"], concat("bytes=", kept, "-"));
 }
 
+#ifndef _WIN32
+/// The status of a process that downloads the model until it is killed.
+int killed_download(std::size_t reports, int microseconds) {
+  const std::string count = concat(reports);
+  const std::string delay = concat(microseconds);
+  const pid_t child = fork();
+  if (child == 0) {
+    execl(WEFT_DOOMED_DOWNLOAD, "doomed_download", "owner/model", count.c_str(), delay.c_str(),
+          nullptr);
+    _exit(1);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
 TEST_F(Hub, ResumesAfterEachOfAHundredKills) {
   std::size_t reports = 0;
   const Path folder = resolve({.progress = [&](const DownloadProgress&) { ++reports; }});
@@ -307,6 +312,7 @@ TEST_F(Hub, ResumesAfterEachOfAHundredKills) {
   EXPECT_GT(resumed_within_weights, 0);
   RecordProperty("resumed_within_weights", resumed_within_weights);
 }
+#endif
 
 TEST_F(Hub, TrustsNoKeptPartOfAFileWithoutAChecksum) {
   alter_hub = [](const Request& request, Reply& reply) {
@@ -351,6 +357,7 @@ TEST_F(Hub, NeverKeepsAWrongDownload) {
 }
 
 TEST_F(Hub, AFullDiskIsReportedAsOne) {
+  WEFT_NEEDS_POSIX("limit on a file's size");
   const auto resolve_on_full_disk = [&] {
     const FullDisk disk(5000);
     resolve();
@@ -578,6 +585,7 @@ TEST_F(Hub, APreviewReadsAnyPartOfAFileAndKeepsNone) {
 
 TEST_F(Hub, HonoursTheCacheFolder) {
   const ScopedVariable user_home("HOME", home.path().string());
+  const ScopedVariable profile("USERPROFILE", home.path().string());
   const ScopedVariable cache("HF_HUB_CACHE", "~/other");
   EXPECT_EQ(resolve(), home / "other/models--owner--model/snapshots" / kCommit);
 }

@@ -41,14 +41,14 @@ void expect_matrix(const Tensor& x, DType dtype, const std::vector<double>& valu
 class TensorFiles : public testing::Test {
  protected:
   Tensor npy(const std::string& contents, const char* name = "x.npy") {
-    return load_npy(folder_.write(name, contents), device());
+    return load_npy(folder_.write(name, contents).string(), device());
   }
   NamedTensors safetensors(const std::string& contents) {
-    return load_safetensors(folder_.write("x.safetensors", contents), device());
+    return load_safetensors(folder_.write("x.safetensors", contents).string(), device());
   }
 
   TempFolder folder_;
-  const std::string out_ = folder_ / "out";
+  const std::string out_ = (folder_ / "out").string();
 };
 
 TEST_F(TensorFiles, NpyKeepsOrWidensEachType) {
@@ -179,10 +179,14 @@ TEST_F(TensorFiles, SafetensorsHoldViewsEmptyTensorsAndMetadata) {
 }
 
 TEST_F(TensorFiles, AFailedSaveLeavesTheOldFile) {
+  WEFT_NEEDS_POSIX("limit on a file's size");
   const Tensor large = zeros({1000}, DType::F32, device());
   write_file(out_, "old");
-  EXPECT_TRUE(fails([&] { save_safetensors(out_, {{"bias", Tensor()}}); },
-                    ErrorKind::InvalidArgument, {"bias"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        save_safetensors(out_, {{"bias", Tensor()}});
+      },
+      ErrorKind::InvalidArgument, {"bias"}));
   {
     const FullDisk disk(1000);
     EXPECT_TRUE(fails([&] { save_npy(out_, large); }, ErrorKind::Io));

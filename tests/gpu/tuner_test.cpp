@@ -63,7 +63,8 @@ class Tuning : public DeviceTest {
 
   /// A device that times every problem, and keeps its choices in this test's folder.
   Device open(std::uint64_t budget = 0) {
-    api::OpenOptions options{.device = {.memory_budget = budget, .cache_folder = folder_.path()}};
+    api::OpenOptions options{
+        .device = {.memory_budget = budget, .cache_folder = folder_.path().string()}};
     options.edit_backend = [](gpu::BackendOptions& backend) { backend.least_tuned_work = 0; };
     // With the number of units known, the cost model may leave only one tiling to time.
     options.edit_capabilities = [&](gpu::Capabilities& device) {

@@ -10,6 +10,8 @@ if(WEFT_URL)
   FetchContent_MakeAvailable(weft)
 else()
   find_package(weft 0.1 REQUIRED)
+  add_executable(app_of_shared gradient.cpp)
+  target_link_libraries(app_of_shared PRIVATE weft::shared weft::utf8)
 endif()
 
 add_executable(app gradient.cpp)

@@ -263,7 +263,8 @@ TEST(Adapter, RecordsACachedBaseByItsNameOnTheHub) {
   const Path file = temp.write("hub/models--owner--a-model/snapshots/0123/q4/m.gguf", "");
   EXPECT_EQ(lasting_name(file.string()), "owner/a-model:q4/m.gguf");
   EXPECT_EQ(lasting_name(file.parent_path().parent_path().string()), "owner/a-model");
-  EXPECT_EQ(lasting_name(std::filesystem::relative(temp.path()).string()), temp.path().string());
+  EXPECT_EQ(lasting_name(std::filesystem::proximate(temp.path()).string()),
+            temp.path().generic_string());
 }
 
 // As in Q4_K_M, the values have a type of their own. The head is quantised too.

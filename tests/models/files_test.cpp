@@ -183,6 +183,7 @@ TEST_F(ModelFolder, AnF16ModelKeepsItsVectorsInF32) {
 }
 
 TEST_F(ModelFolder, AFailedSaveKeepsTheEarlierModel) {
+  WEFT_NEEDS_POSIX("limit on a file's size");
   std::ignore = load();
   const LanguageModel other = LanguageModel::random(ModelConfig::preset("char-small"), 1, device());
   {

@@ -140,7 +140,7 @@ TEST_F(Travel, PeftIsToldTheHubsModelWhileWeftKeepsTheGguf) {
   models::convert(path("adapter"), path("merged.gguf"));
   load("merged.gguf").with_lora({}).save(path("adapter"));
   EXPECT_EQ(read_json_file(folder / "adapter" / kAdapterConfig).at(kAdapterBaseKey),
-            path("merged.gguf"));
+            (folder / "merged.gguf").generic_string());
 }
 
 TEST(Origin, IsNeverTheParentOfAFineTune) {

@@ -1,6 +1,5 @@
 # The C++ samples of the docs. The tutorial and the README hold whole programs, which are examples.
-# Watching the folder finds new pages. A glob that is checked at each build would make Ninja report
-# work even when all is current.
+# Watching the folder finds new pages.
 file(GLOB pages ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs)
 list(FILTER pages EXCLUDE REGEX "/tutorial\\.md$")

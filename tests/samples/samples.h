@@ -34,8 +34,8 @@ class Samples : public testing::Test {
     folder_.write(name + "/chat_template.jinja",
                   "{% for message in messages %}{{ message.content }}{% endfor %}");
     std::filesystem::create_directory("sentence-transformers");
-    std::filesystem::create_directory_symlink(bert_path("embedder"),
-                                              "sentence-transformers/all-MiniLM-L6-v2");
+    std::filesystem::copy(bert_path("embedder"), "sentence-transformers/all-MiniLM-L6-v2",
+                          std::filesystem::copy_options::recursive);
   }
   ~Samples() override { std::filesystem::current_path(folder_before_); }
 

@@ -1,16 +1,14 @@
 #include "client.h"
 
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <array>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/platform/socket_api.h"
 
 namespace weft::test {
+
+using platform::native;
 
 std::vector<std::string> HttpReply::events() const {
   std::vector<std::string> data;
@@ -30,24 +28,26 @@ std::string http_request(std::string_view method, std::string_view path, std::st
                 body.empty() ? "" : concat("Content-Length: ", body.size(), "\r\n"), "\r\n", body);
 }
 
-Client::Client(int port) : socket_(::socket(AF_INET, SOCK_STREAM, 0)) {
+Client::Client(int port) : socket_(platform::open_socket()) {
+  platform::mute_pipe_signal(socket_);
   sockaddr_in address{};
   address.sin_family = AF_INET;
   address.sin_port = htons(static_cast<std::uint16_t>(port));
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  require(::connect(socket_, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0,
+  require(::connect(native(socket_), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0,
           "no connection");
 }
 
-Client::~Client() { ::close(socket_); }
+Client::~Client() { platform::close_socket(native(socket_)); }
 
 bool Client::send(std::string_view bytes) const {
-  return ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
+  return ::send(native(socket_), bytes.data(), static_cast<platform::TransferSize>(bytes.size()),
+                platform::kQuietly) == std::ssize(bytes);
 }
 
 bool Client::hears_within(int milliseconds) const {
-  pollfd entry{.fd = socket_, .events = POLLIN, .revents = 0};
-  return ::poll(&entry, 1, milliseconds) > 0;
+  pollfd entry{.fd = native(socket_), .events = POLLIN, .revents = 0};
+  return platform::poll_socket(entry, milliseconds) > 0;
 }
 
 HttpReply Client::receive() {
@@ -69,7 +69,7 @@ HttpReply Client::receive() {
 bool Client::read_more() {
   require(hears_within(120'000), "the server does not answer");
   std::array<char, 4096> buffer{};
-  const ssize_t count = ::recv(socket_, buffer.data(), buffer.size(), 0);
+  const auto count = ::recv(native(socket_), buffer.data(), buffer.size(), 0);
   if (count > 0) unread_.append(buffer.data(), static_cast<std::size_t>(count));
   return count > 0;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,7 +49,7 @@ class Client {
   [[nodiscard]] std::optional<std::string> take_until(std::string_view end);
   [[nodiscard]] std::string take(std::size_t count);
 
-  int socket_;
+  std::intptr_t socket_;
   std::string unread_;
 };
 

@@ -34,8 +34,13 @@ std::int64_t heap_bytes() {
 #endif
 }
 
+/// 0 where the system does not tell.
 std::int64_t open_files() {
+#ifdef _WIN32
+  return 0;
+#else
   return std::distance(std::filesystem::directory_iterator("/dev/fd"), {});
+#endif
 }
 
 TEST(Load, SixteenClientsGetWhatEachGetsAlone) {

@@ -14,7 +14,6 @@ weft_precompile_headers(weft_test_support gtest/gtest.h gmock/gmock.h)
 target_include_directories(weft_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(weft_test_support PUBLIC weft GTest::gtest GTest::gmock)
 
-find_package(hwy CONFIG REQUIRED)
-target_link_libraries(weft_test_support PUBLIC hwy::hwy)
+target_link_libraries(weft_test_support PUBLIC hwy::hwy $<$<PLATFORM_ID:Windows>:ws2_32>)
 set_property(SOURCE devices.cpp PROPERTY COMPILE_DEFINITIONS
   WEFT_TEST_WEBGPU=$<BOOL:${WEFT_WEBGPU}> WEFT_TEST_VULKAN=$<BOOL:${WEFT_VULKAN}>)

@@ -1,30 +1,23 @@
 #include "support/files.h"
 
+#ifndef _WIN32
 #include <sys/resource.h>
-#include <unistd.h>
+#endif
 
 #include <csignal>
 #include <fstream>
+#include <random>
 #include <stdexcept>
 
 namespace weft::test {
 namespace {
 
 void set_variable(const std::string& name, const std::optional<std::string>& value) {
-  if (value) {
-    setenv(name.c_str(), value->c_str(), 1);
-  } else {
-    unsetenv(name.c_str());
-  }
-}
-
-std::uint64_t exchange_file_size_limit(std::uint64_t bytes) {
-  rlimit limit{};
-  getrlimit(RLIMIT_FSIZE, &limit);
-  const std::uint64_t before = limit.rlim_cur;
-  limit.rlim_cur = bytes;
-  setrlimit(RLIMIT_FSIZE, &limit);
-  return before;
+#ifdef _WIN32
+  _wputenv_s(Path(name).c_str(), Path(value.value_or("")).c_str());
+#else
+  value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+#endif
 }
 
 }  // namespace
@@ -36,9 +29,10 @@ Path data_path(std::string_view name) {
 }
 
 TempFolder::TempFolder() {
-  std::string name = (std::filesystem::temp_directory_path() / "weft-test-XXXXXX").string();
-  if (!mkdtemp(name.data())) throw std::runtime_error("Cannot create " + name);
-  path_ = name;
+  do {
+    path_ = std::filesystem::temp_directory_path() /
+            ("weft-test-" + std::to_string(std::random_device()()));
+  } while (!std::filesystem::create_directory(path_));
 }
 
 TempFolder::~TempFolder() {
@@ -61,6 +55,26 @@ ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string
 
 ScopedVariable::~ScopedVariable() { set_variable(name_, before_); }
 
+#ifdef _WIN32
+
+FullDisk::FullDisk(std::uint64_t /*bytes*/) { throw std::logic_error("This needs POSIX."); }
+FullDisk::~FullDisk() = default;
+
+#else
+
+namespace {
+
+std::uint64_t exchange_file_size_limit(std::uint64_t bytes) {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  const std::uint64_t before = limit.rlim_cur;
+  limit.rlim_cur = bytes;
+  setrlimit(RLIMIT_FSIZE, &limit);
+  return before;
+}
+
+}  // namespace
+
 FullDisk::FullDisk(std::uint64_t bytes)
     : limit_before_(exchange_file_size_limit(bytes)),
       handler_before_(std::signal(SIGXFSZ, SIG_IGN)) {}
@@ -69,5 +83,7 @@ FullDisk::~FullDisk() {
   exchange_file_size_limit(limit_before_);
   std::signal(SIGXFSZ, handler_before_);
 }
+
+#endif
 
 }  // namespace weft::test

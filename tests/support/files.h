@@ -13,6 +13,13 @@
 #define WEFT_NEEDS_TEST_DATA() \
   if (!std::getenv("WEFT_TEST_DATA")) GTEST_SKIP() << "WEFT_TEST_DATA is not set"
 
+/// Skips a test of what Windows does not have, or does not let every user have.
+#ifdef _WIN32
+#define WEFT_NEEDS_POSIX(what) GTEST_SKIP() << "Windows has no " << (what)
+#else
+#define WEFT_NEEDS_POSIX(what) static_cast<void>(what)
+#endif
+
 namespace weft::test {
 
 /// A path in the public test data, such as "text/tinyshakespeare.txt".
@@ -49,7 +56,8 @@ class ScopedVariable {
   std::optional<std::string> before_;
 };
 
-/// While this object lives, a write that would take any file beyond `bytes` fails.
+/// While this object lives, a write that would take any file beyond `bytes` fails. A test that
+/// uses it begins with WEFT_NEEDS_POSIX.
 class FullDisk {
  public:
   explicit FullDisk(std::uint64_t bytes);
@@ -58,8 +66,8 @@ class FullDisk {
   ~FullDisk();
 
  private:
-  std::uint64_t limit_before_;
-  void (*handler_before_)(int);
+  [[maybe_unused]] std::uint64_t limit_before_ = 0;
+  [[maybe_unused]] void (*handler_before_)(int) = nullptr;
 };
 
 }  // namespace weft::test

@@ -1,24 +1,24 @@
 #include "support/loopback_server.h"
 
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <optional>
 #include <stdexcept>
 #include <utility>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/platform/socket_api.h"
 
 namespace weft::test {
 namespace {
 
+using platform::native;
+using platform::SocketHandle;
+
 /// Nothing if the client went away.
-std::optional<LoopbackServer::Request> receive(int connection) {
+std::optional<LoopbackServer::Request> receive(SocketHandle connection) {
   std::string text;
-  for (char c = 0; !text.ends_with("\r\n\r\n") && recv(connection, &c, 1, 0) == 1;) text += c;
+  for (char c = 0; !text.ends_with("\r\n\r\n") && recv(native(connection), &c, 1, 0) == 1;)
+    text += c;
   if (!text.ends_with("\r\n\r\n")) return std::nullopt;
   std::string_view rest = ascii::trim(text);
   std::string_view line = ascii::take_until(rest, '\n');
@@ -36,24 +36,26 @@ std::optional<LoopbackServer::Request> receive(int connection) {
 }  // namespace
 
 LoopbackServer::LoopbackServer(std::function<Reply(const Request&)> answer)
-    : answer_(std::move(answer)), listener_(socket(AF_INET, SOCK_STREAM, 0)) {
+    : answer_(std::move(answer)), listener_(platform::open_socket()) {
   sockaddr_in address{};
   address.sin_family = AF_INET;
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
-  if (bind(listener_, generic, size) != 0 || listen(listener_, SOMAXCONN) != 0 ||
-      getsockname(listener_, generic, &size) != 0) {
+  if (bind(native(listener_), generic, size) != 0 || listen(native(listener_), SOMAXCONN) != 0 ||
+      getsockname(native(listener_), generic, &size) != 0) {
     throw std::runtime_error("Cannot listen on the loopback interface.");
   }
   port_ = ntohs(address.sin_port);
   thread_ = std::thread([this] {
     constexpr int kMilliseconds = 10;
-    for (pollfd waiting{listener_, POLLIN, 0}; !stopping_;) {
-      if (poll(&waiting, 1, kMilliseconds) <= 0) continue;
-      const int connection = accept(listener_, nullptr, nullptr);
+    for (pollfd waiting{native(listener_), POLLIN, 0}; !stopping_;) {
+      if (platform::poll_socket(waiting, kMilliseconds) <= 0) continue;
+      const auto connection =
+          static_cast<SocketHandle>(accept(native(listener_), nullptr, nullptr));
+      platform::mute_pipe_signal(connection);
       if (const std::optional<Request> request = receive(connection)) serve(connection, *request);
-      close(connection);
+      platform::close_socket(native(connection));
     }
   });
 }
@@ -61,7 +63,7 @@ LoopbackServer::LoopbackServer(std::function<Reply(const Request&)> answer)
 LoopbackServer::~LoopbackServer() {
   stopping_ = true;
   thread_.join();
-  close(listener_);
+  platform::close_socket(native(listener_));
 }
 
 std::vector<LoopbackServer::Request> LoopbackServer::take_requests() {
@@ -69,7 +71,7 @@ std::vector<LoopbackServer::Request> LoopbackServer::take_requests() {
   return std::exchange(requests_, {});
 }
 
-void LoopbackServer::serve(int connection, const Request& request) {
+void LoopbackServer::serve(SocketHandle connection, const Request& request) {
   Reply reply;
   {
     const std::lock_guard lock(mutex_);
@@ -77,8 +79,7 @@ void LoopbackServer::serve(int connection, const Request& request) {
     reply = answer_(request);
   }
   if (reply.status == kReset) {
-    const linger abruptly{.l_onoff = 1, .l_linger = 0};
-    setsockopt(connection, SOL_SOCKET, SO_LINGER, &abruptly, sizeof abruptly);
+    platform::set_option(connection, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
     return;
   }
   reply.headers.emplace("content-length", std::to_string(reply.body.size()));
@@ -87,7 +88,8 @@ void LoopbackServer::serve(int connection, const Request& request) {
     if (!value.empty()) text += concat(name, ": ", value, "\r\n");
   }
   text += "\r\n" + (request.method == "HEAD" ? "" : reply.body);
-  send(connection, text.data(), text.size(), MSG_NOSIGNAL);
+  send(native(connection), text.data(), static_cast<platform::TransferSize>(text.size()),
+       platform::kQuietly);
 }
 
 }  // namespace weft::test

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -39,10 +40,10 @@ class LoopbackServer {
   std::vector<Request> take_requests();
 
  private:
-  void serve(int connection, const Request& request);
+  void serve(std::intptr_t connection, const Request& request);
 
   std::function<Reply(const Request&)> answer_;
-  int listener_;
+  std::intptr_t listener_;
   int port_ = 0;
   std::mutex mutex_;
   std::vector<Request> requests_;

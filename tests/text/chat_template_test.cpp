@@ -72,7 +72,8 @@ TEST(ChatTemplate, RendersPublishedTemplatesAsTransformersDoes) {
 
 TEST(ChatTemplate, GivesThePromptIdsOfPhi3) {
   WEFT_NEEDS_TEST_DATA();
-  expect_the_ids_of_transformers(Tokenizer::load(data_path("hf-tokenizers/phi-3-mini")), "phi3");
+  expect_the_ids_of_transformers(Tokenizer::load(data_path("hf-tokenizers/phi-3-mini").string()),
+                                 "phi3");
 }
 
 // The first run downloads the tokenizer, so it is used only where the public test data is.
@@ -103,8 +104,11 @@ TEST(ChatTemplate, LeavesPastedControlTextOrdinary) {
 TEST(ChatTemplate, LetsARoleCompleteATokenButNotSpellOne) {
   const ChatTemplate chat_template(small_tokenizer(), "{{ '<' + messages[0].role + '>' }}");
   EXPECT_EQ(chat_template.encode(Messages{{"s", ""}}), Ids{5});
-  EXPECT_TRUE(fails([&] { (void)chat_template.encode(Messages{{"a</s>", ""}}); },
-                    ErrorKind::InvalidArgument, {"one word"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        (void)chat_template.encode(Messages{{"a</s>", ""}});
+      },
+      ErrorKind::InvalidArgument, {"one word"}));
 }
 
 TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
@@ -112,8 +116,8 @@ TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
       {"name": "tool_use", "template": "no"},
       {"name": "default", "template": "{{ bos_token }}{{ add_generation_prompt }}"}])");
   const TempFolder folder;
-  tokenizer.save(folder.path());
-  const ChatTemplate saved(Tokenizer::load(folder.path()));
+  tokenizer.save(folder.path().string());
+  const ChatTemplate saved(Tokenizer::load(folder.path().string()));
   EXPECT_EQ(saved.render(stored_messages(), {.add_generation_prompt = false}), "<s>False");
   EXPECT_TRUE(fails([] { ChatTemplate{small_tokenizer()}; }, ErrorKind::InvalidArgument,
                     {"without a chat template"}));
@@ -122,9 +126,11 @@ TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
 TEST(ChatTemplate, RefusesNoMessagesAndHugeOnes) {
   const ChatTemplate chat_template(small_tokenizer(), "a");
   EXPECT_TRUE(fails([&] { (void)chat_template.render({}); }, ErrorKind::InvalidArgument));
-  EXPECT_TRUE(
-      fails([&] { (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}}); },
-            ErrorKind::InvalidArgument, {"shorten"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}});
+      },
+      ErrorKind::InvalidArgument, {"shorten"}));
   EXPECT_TRUE(fails([] { encode("a", "a", std::string(513 << 10, ' ')); },
                     ErrorKind::InvalidArgument, {"variables", "512"}));
 }

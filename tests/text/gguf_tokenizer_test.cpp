@@ -116,6 +116,7 @@ Tokenizer unpacked(const std::string& name) {
 }
 
 TEST_F(PublicVocabulary, Qwen35AndGemma4PassLlamaCppsCasesInEveryFormat) {
+  WEFT_NEEDS_POSIX("xz");
   for (const char* name : {"qwen35", "gemma-4"}) {
     const Tokenizer original = unpacked(name);
     for (const Tokenizer& tokenizer :

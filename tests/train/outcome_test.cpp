@@ -53,9 +53,7 @@ TEST_F(Outcome, TheOldRunStaysUntilTheNewOneHasAModel) {
   train_to_end(options);
   const std::string model = read_file(folder / "run/model.safetensors");
   options.overwrite = true;
-  {
-    const Trainer never_steps(device(), options);
-  }
+  { const Trainer never_steps(device(), options); }
   options.settings.lr = 5;
   EXPECT_TRUE(ends_in_error(options, {"keeps what it held"}));
   EXPECT_TRUE(read_file(folder / "run/model.safetensors") == model);
@@ -114,7 +112,9 @@ TEST_F(Outcome, ATokenFileThatChangesIsNamedAndTheCheckpointStays) {
         file, std::filesystem::last_write_time(file) - std::chrono::hours(1));
     Trainer trainer(device(), options);
     for (int step = 0; step < 3; ++step) trainer.step();
-    std::fstream(file, std::ios::out | mode) << "changed";
+    const bool was_written = !(std::fstream(file, std::ios::out | mode) << "changed").fail();
+    if (mode == std::ios::trunc && !was_written)
+      continue;  // Windows lets nobody cut a mapped file short.
     EXPECT_TRUE(fails([&] { trainer.step(); }, ErrorKind::Io, {"tokens.bin", "changed"}));
     EXPECT_EQ(own.checkpoint_step(), 2);
   }

@@ -104,6 +104,7 @@ TEST_F(Resume, TakesMetricsAndBestModelBackToTheCheckpoint) {
 }
 
 TEST_F(Resume, FullDiskLeavesThePreviousCheckpoint) {
+  WEFT_NEEDS_POSIX("limit on a file's size");
   train_to_end(demanding("whole"));
   train_until(10, demanding("run"));
   {
@@ -240,6 +241,7 @@ TEST_F(Resume, FindsInputsThatHaveMoved) {
 }
 
 TEST_F(Resume, WritesThroughNoLink) {
+  WEFT_NEEDS_POSIX("symbolic links for every user");
   train_until(1, folder.options());
   fs::remove(folder / "run/metrics.jsonl");
   fs::create_symlink(folder.write("other.txt", "mine"), folder / "run/metrics.jsonl");

@@ -8,7 +8,8 @@ class RunFolder : public testing::Test {
  protected:
   [[nodiscard]] Paths names_in(std::string_view name) const {
     Paths names;
-    for (const Path& path : data::list_folder(folder / name)) names.push_back(path.filename());
+    for (const Path& path : data::list_folder(folder / name))
+      names.push_back(path.filename().string());
     return names;
   }
 

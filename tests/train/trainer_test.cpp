@@ -137,6 +137,7 @@ TEST_F(TrainerTest, TimeLimitEndsWithAnEvaluationAndACheckpoint) {
 }
 
 TEST_F(TrainerTest, ReportHasCurvesAndEscapedSamples) {
+  WEFT_NEEDS_POSIX("< in the name of a file");
   std::string text;
   while (text.size() < 400) text += "<script>&";
   settings.data = folder.file("<b>.txt", text);
@@ -156,6 +157,7 @@ TEST_F(TrainerTest, ReportHasCurvesAndEscapedSamples) {
 }
 
 TEST_F(TrainerTest, NothingPutsMarkupIntoTheReport) {
+  WEFT_NEEDS_POSIX("paths that are not Unicode");
   const std::string markup = "</title></pre></dd><img src=x onerror='a(\"b\")'>\x1b\xC0";
   train_to_end(options);
   const train::Checkpoint checkpoint = train::open_checkpoint(options.out);

@@ -78,6 +78,12 @@ inline constexpr int kQuietly = 0;
 
 inline NativeSocket native(SocketHandle socket) { return static_cast<NativeSocket>(socket); }
 
+/// A new TCP socket of IPv4.
+inline SocketHandle open_socket() {
+  start_sockets();
+  return static_cast<SocketHandle>(::socket(AF_INET, SOCK_STREAM, 0));
+}
+
 template <class Value>
 void set_option(SocketHandle socket, int level, int option, const Value& value) {
   ::setsockopt(native(socket), level, option, reinterpret_cast<const char*>(&value), sizeof value);

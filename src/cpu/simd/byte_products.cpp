@@ -1,6 +1,7 @@
 #include "cpu/simd/byte_products.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <tuple>
@@ -101,7 +102,7 @@ class Plane {
 /// What a code exceeds its level by. x86 multiplies unsigned codes. ARM's dot products take signed
 /// ones, which the levels of a non-linear format are already, and linear codes are below 128.
 template <Format F, bool Dots>
-constexpr int kZeroOf = Dots && F.spacing != quant::Spacing::Linear ? 0 : zero_of(F);
+constexpr int kZeroOf = Dots&& F.spacing != quant::Spacing::Linear ? 0 : zero_of(F);
 
 /// The sum of each unit's products in the quads of one group.
 template <Format F, bool Dots>
@@ -256,6 +257,11 @@ HWY_NOINLINE void multiply_rows(const Step* x, const PackedRows& weights, float*
       const Step& own = x[step];
       WEFT_UNROLLED for (int i = 0; i < kStreams; ++i) {
         const Word* row = rows[i];
+        // The streams would share x in half of NEON's registers, which these formats cannot spare.
+        // The fence is no instruction; it only makes the compiler load x again.
+        if constexpr (HWY_ARCH_ARM && (F.high_bits > 0 || F.groups != Format::Groups::None)) {
+          std::atomic_signal_fence(std::memory_order_seq_cst);
+        }
         // The planes of a row are several short streams, which the processor does not foresee.
         WEFT_UNROLLED for (int line = 0; line < kStepLines; ++line) {
           hwy::Prefetch(row + kAheadWords + (((step * kStepLines) + line) * kLineWords));

@@ -480,7 +480,8 @@ HWY_INLINE void add_group(const RoundedUnit& x, Range pairs, const float* levels
     }
     levels += kTileColumns;
   }
-  while (++pair != pairs.end);
+  while (++pair != pairs.end)
+    ;
   WEFT_UNROLLED for (int r = 0; r < kTileRows; ++r, y += y_stride) {
     WEFT_UNROLLED for (int v = 0; v < kSumVectors; ++v) {
       add_scaled(hn::RearrangeToOddPlusEven(sums[r][v], more[r][v]), x.scales[r],
@@ -510,22 +511,24 @@ HWY_INLINE void add_group_by_dots(Bytes bytes, const RoundedUnit& x, int row, Ra
     WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
       quads[r] = hn::BitCast(bytes, hn::LoadU(kShorts, &x.levels[row + r][2 * pair]));
     }
-    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
-      const auto first = hn::BitCast(bytes, hn::LoadU(kTag, levels + (v * kLanes)));
-      const auto second = hn::BitCast(bytes, hn::LoadU(kTag, levels + kTileColumns + (v * kLanes)));
+    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v, levels += kLanes) {
+      const auto first = hn::BitCast(bytes, hn::LoadU(kTag, levels));
       WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
         add_quad_dots<0>(lower[r][v], first, quads[r]);
         add_quad_dots<2>(upper[r][v], first, quads[r]);
       }
+    }
+    WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v, levels += kLanes) {
+      const auto second = hn::BitCast(bytes, hn::LoadU(kTag, levels));
       WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
         add_quad_dots<1>(lower[r][v], second, quads[r]);
         add_quad_dots<3>(upper[r][v], second, quads[r]);
       }
     }
-    levels += 2 * kTileColumns;
     pair += 4;
   }
-  while (pair != pairs.end);
+  while (pair != pairs.end)
+    ;
   WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
       add_scaled(lower[r][v] + hn::ShiftLeft<8>(upper[r][v]), x.scales[row + r],

@@ -17,11 +17,11 @@ constexpr auto kF64 = static_cast<WGPUFeatureName>(WGPUNativeFeature_ShaderF64);
 
 /// The adapters last as long as the process: unloading a GPU's driver is slow, and some drivers do
 /// not survive being loaded again.
-std::vector<WGPUAdapter> find_adapters() {
+std::vector<WGPUAdapter> adapters_of(WGPUInstanceBackend backends) {
   // With no flag at all, wgpu would turn on its default checks and debugging aids.
   const WGPUInstanceExtras extras{
       .chain = {.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
-      .backends = WGPUInstanceBackend_Primary,
+      .backends = backends,
       .flags = WGPUInstanceFlag_DiscardHalLabels};
   const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
   const Owned<WGPUInstance, wgpuInstanceRelease> instance(wgpuCreateInstance(&descriptor));
@@ -29,6 +29,14 @@ std::vector<WGPUAdapter> find_adapters() {
   std::vector<WGPUAdapter> found(wgpuInstanceEnumerateAdapters(instance.get(), nullptr, nullptr));
   if (!found.empty()) wgpuInstanceEnumerateAdapters(instance.get(), nullptr, found.data());
   return found;
+}
+
+/// Windows offers each GPU through Vulkan and through Direct3D 12. The shader compiler that comes
+/// with the second has neither f16 nor subgroups, so it serves only where Vulkan finds nothing.
+std::vector<WGPUAdapter> find_adapters() {
+  std::vector<WGPUAdapter> found =
+      adapters_of(WGPUInstanceBackend_Vulkan | WGPUInstanceBackend_Metal);
+  return found.empty() ? adapters_of(WGPUInstanceBackend_DX12) : found;
 }
 
 DeviceKind kind_of(WGPUAdapterType type) {

@@ -1,0 +1,25 @@
+# Builds for the system that WEFT_CROSS names in the environment. tools/platforms sets that, and
+# WEFT_COMPILERS to the environment of compilers.yml.
+set(tools $ENV{WEFT_COMPILERS}/bin)
+
+if($ENV{WEFT_CROSS} STREQUAL windows)
+  set(CMAKE_SYSTEM_NAME Windows)
+  set(CMAKE_SYSTEM_PROCESSOR AMD64)
+  set(CMAKE_C_COMPILER ${tools}/x86_64-w64-mingw32-gcc)
+  set(CMAKE_CXX_COMPILER ${tools}/x86_64-w64-mingw32-g++)
+  set(CMAKE_RC_COMPILER ${tools}/x86_64-w64-mingw32-windres)
+  set(CMAKE_CROSSCOMPILING_EMULATOR wine)
+elseif($ENV{WEFT_CROSS} STREQUAL arm)
+  set(CMAKE_SYSTEM_NAME Linux)
+  set(CMAKE_SYSTEM_PROCESSOR aarch64)
+  set(CMAKE_C_COMPILER ${tools}/aarch64-conda-linux-gnu-gcc)
+  set(CMAKE_CXX_COMPILER ${tools}/aarch64-conda-linux-gnu-g++)
+  set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64-static)
+else()
+  # Nothing is linked, so Linux's libraries stand in for those that CMake looks for.
+  set(CMAKE_SYSTEM_NAME Darwin)
+  set(CMAKE_SYSTEM_PROCESSOR arm64)
+  set(CMAKE_CXX_COMPILER ${CMAKE_CURRENT_LIST_DIR}/macos-c++.sh)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  set(CMAKE_INSTALL_NAME_TOOL true)
+endif()
