@@ -64,7 +64,7 @@ function(weft_carry_libraries)
     file(RPATH_SET FILE $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/${given_INSTALLED_IN}/${name} NEW_RPATH ${given_RUN_PATH})
   endif()
 
-  set(headers httplib.h CLI/CLI.hpp nlohmann/json.hpp vk_mem_alloc.h vma/vk_mem_alloc.h hwy/highway.h)
+  set(headers httplib.h CLI/CLI.hpp nlohmann/json.hpp vma/vk_mem_alloc.h hwy/highway.h)
   list(TRANSFORM headers PREPEND ${given_HEADERS}/)
   weft_carry_licences(${CMAKE_INSTALL_PREFIX}/share/weft/licenses ${needed} ${given_OPENED} ${headers})
 endfunction()

@@ -1,6 +1,7 @@
 #include "gpu/backend.h"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <set>

@@ -39,7 +39,9 @@ TEST_F(Tables, HowASpreadsheetSavedOneChangesNothing) {
     EXPECT_EQ(read(csv), "a, b=>c\n\nd\n007=>5\" é\n") << csv;
   }
   EXPECT_EQ(read("Text\na, b\n\nc; d\n"), "a, b\nc; d\n");
-  EXPECT_EQ(records_in(folder.write("[a]*'.csv", "input,output\na,\xE9\n"), {}, "WINDOWS-1252"),
+  // Windows allows no star in a name.
+  const char* pattern = Path::preferred_separator == '/' ? "[a]*'.csv" : "[a]'.csv";
+  EXPECT_EQ(records_in(folder.write(pattern, "input,output\na,\xE9\n"), {}, "WINDOWS-1252"),
             "a=>é\n");
 }
 

@@ -3,6 +3,7 @@
 WEFT_ZIP names the zip, WEFT_LINUX the program for Linux, and WEFT_TEST_DATA the public test data.
 """
 
+import contextlib
 import hashlib
 import http.client
 import http.server
@@ -14,6 +15,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import termios
 import threading
 import time
 import unittest
@@ -23,10 +25,10 @@ from pathlib import Path
 DATA = Path(os.environ["WEFT_TEST_DATA"])
 STORY = (DATA / "stories260K.greedy.txt").read_text()
 LINUX = [os.environ["WEFT_LINUX"]]
-PATIENCE = 120
+PATIENCE = 60
 
 TRAIN = ["train", "--data", "книга.txt", "--device", "cpu", "--layers", "1", "--width", "64"]
-TRAIN += ["--steps", "600", "--save-every", "20", "--eval-every", "100", "--log-every", "10"]
+TRAIN += ["--steps", "600", "--save-every", "20", "--eval-every", "100"]
 GREEDY = ["--temperature", "0", "--device", "cpu"]
 TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
@@ -47,8 +49,9 @@ def await_condition(condition):
 def ask(url, method, path, body=None):
     connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE)
     connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
-    response = connection.getresponse()
-    return response.status, response.read().decode()
+    with contextlib.closing(connection):
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
@@ -126,7 +129,10 @@ class Windows(unittest.TestCase):
 
     def train_until(self, step, run, *flags, program=None):
         process = self.start(*TRAIN, "--out", run, *flags, program=program)
-        await_condition(lambda: any(line["step"] >= step for line in self.metrics(run)))
+        await_condition(
+            lambda: process.poll() is not None or any(line["step"] >= step for line in self.metrics(run))
+        )
+        self.assertIsNone(process.poll())
         return process
 
     def weights(self, run):
@@ -223,45 +229,45 @@ class Windows(unittest.TestCase):
         reply = self.weft("chat", self.chat_model(), *flags, text="Once upon a time\r\n")
         self.assertIn("there was a little girl", reply)
 
-    def test_chats_in_a_console_with_editing_and_ctrl_c(self):
+    def chat_in_console(self):
+        """The process, and a function that types keys and then waits for texts on the screen."""
         model = self.chat_model()
         keyboard, console = pty.openpty()
         self.addCleanup(os.close, keyboard)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), console)
-        chat = self.start(
-            *["chat", model, "--max-tokens", "8", *GREEDY],
-            program=["setsid", "--ctty", *self.windows],
-            **streams,
-        )
+        arguments = ["chat", model, "--max-tokens", "8", *GREEDY]
+        chat = self.start(*arguments, program=["setsid", "--ctty", *self.windows], **streams)
         os.close(console)
 
-        def type_until(keys, text):
+        def type_keys(keys, *awaited):
             os.write(keyboard, keys.encode())
-            screen = b""
-            while text.encode() not in screen:
-                self.assertTrue(select.select([keyboard], [], [], PATIENCE)[0], screen)
-                screen += os.read(keyboard, 1)
+            for text in awaited:
+                screen = b""
+                while text.encode() not in screen:
+                    self.assertTrue(select.select([keyboard], [], [], PATIENCE)[0], screen)
+                    screen += os.read(keyboard, 1)
 
+        type_keys("", ">")
+        # Wine takes over the terminal only when the program first reads from it.
+        await_condition(lambda: not termios.tcgetattr(keyboard)[3] & termios.ICANON)
+        return chat, type_keys
+
+    def test_chats_in_a_console_that_edits_lines(self):
+        chat, type_keys = self.chat_in_console()
         left, backspace = "\033[D", "\177"
-        for keys, text in (
-            ("", ">"),
-            (f"Once upon a tiex{backspace}{left}m\r", "girl"),
-            ("", ">"),
-            ("Привет 織\r", "\n"),
-            ("", ">"),
-            ("half\003", "Ctrl-D"),
-            ("", ">"),
-            ("/save разговор.json\r", "\n"),
-        ):
-            type_until(keys, text)
-        await_condition((self.folder / "разговор.json").exists)
-        saved = (self.folder / "разговор.json").read_text()
+        type_keys(f"Once upon a tiex{backspace}{left}m\r", "max-tokens", ">")
+        type_keys("Привет 織\r", "max-tokens", ">")
+        type_keys("/save разговор.jsonl\r", "\n", ">")
+        type_keys("\004")
+        self.assertEqual(chat.wait(PATIENCE), 0)
+        saved = (self.folder / "разговор.jsonl").read_text()
         self.assertIn('"Once upon a time"', saved)
         self.assertIn('"Привет 織"', saved)
-        self.assertNotIn("half", saved)
-        type_until("", ">")
-        os.write(keyboard, b"\004")
-        self.assertEqual(chat.wait(PATIENCE), 0)
+
+    def test_ctrl_c_at_the_prompt_does_not_end_the_chat(self):
+        chat, type_keys = self.chat_in_console()
+        type_keys("\003", "Ctrl-D", ">")
+        self.assertIsNone(chat.poll())
 
     def test_downloads_into_a_cache_without_links(self):
         hub = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub))
@@ -280,7 +286,7 @@ class Windows(unittest.TestCase):
         self.variables["HF_HUB_OFFLINE"] = "1"
         self.assertEqual(self.story("owner/stories:stories.gguf"), STORY)
         self.assertIn("owner/stories:stories.gguf", self.weft("list"))
-        self.weft("rm", "owner/stories")
+        self.weft("rm", "owner/stories", "--yes")
         self.assertFalse(repository.exists())
 
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 
 #include "gpu/kernels/gemm.h"
 #include "gpu/kernels/packed.h"

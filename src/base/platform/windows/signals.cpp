@@ -34,10 +34,8 @@ BOOL WINAPI dispatch(DWORD event) {
   while (handled.try_acquire()) {
   }
   handle(signal);
+  if (handle == ends_reads) ::CancelIoEx(::GetStdHandle(STD_INPUT_HANDLE), nullptr);
   handled.release();
-  if (handle == ends_reads && !is_terminal(Stream::Input)) {
-    ::CancelIoEx(::GetStdHandle(STD_INPUT_HANDLE), nullptr);
-  }
   // Windows ends the process when this returns, or after five seconds. Those are for saving.
   if (signal == Signal::HangUp) ::Sleep(INFINITE);
   return TRUE;
