@@ -97,6 +97,13 @@ python_tool() {
   PATH=$folder/bin:$PATH "$@"
 }
 
+# packaging_tool PROGRAM ARGS...: runs PowerShell, or a linter of the recipe or the workflow.
+packaging_tool() {
+  local folder
+  folder=$(environment "$root/tools/packaging.yml") || return
+  PATH=$folder/bin:$PATH DOTNET_ROOT=$folder/lib/dotnet POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off "$@"
+}
+
 # configure PRESET: does so if it never happened, if it happened with another compiler, or if a group
 # of packages has come since.
 configure() {

@@ -19,8 +19,8 @@ class WEFT_API Operand {
   /// Either converts by itself, so an Operand is never named in a call.
   Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
   template <class T>
-  requires std::integral<T> || std::floating_point<T> Operand(
-      T number)  // NOLINT(google-explicit-constructor)
+    requires std::integral<T> || std::floating_point<T>
+  Operand(T number)  // NOLINT(google-explicit-constructor)
       : number_(static_cast<double>(number)) {
     if constexpr (std::integral<T>) {
       const auto whole = static_cast<std::int64_t>(number);

@@ -43,7 +43,7 @@ requirements:
     - openssl
     - pcre2
     - vulkan-memory-allocator
-    - webgpu-headers 0.0.0.2024.11.12.bac5208
+    - webgpu-headers ==0.0.0.2024.11.12.bac5208
     - wgpu-native 27.0.*
     - zlib
     - if: unix

@@ -18,8 +18,7 @@ enum class Split : std::uint8_t { Train, Validation, Test, Unnamed, Other };
 /// "/data/train/00000/" of "data/Train-00000", so that whole words can be searched for.
 std::string between_slashes(std::string_view text, bool (*is_of_word)(char)) {
   std::string words = concat('/', ascii::lower(text), '/');
-  std::ranges::replace_if(
-      words, [&](char c) { return !is_of_word(c); }, '/');
+  std::ranges::replace_if(words, [&](char c) { return !is_of_word(c); }, '/');
   return words;
 }
 

@@ -2,6 +2,9 @@
 
 #include "formats/http.h"
 
+// Certificates are verified against the system's store. On Windows httplib would then ask for their
+// revocation too, and refuse any for which it gets no answer, such as those of a company's proxy.
+#define CPPHTTPLIB_DISABLE_WINDOWS_AUTOMATIC_ROOT_CERTIFICATES_UPDATE
 #include <httplib.h>
 
 #include <limits>

@@ -182,11 +182,8 @@ TEST_F(TensorFiles, AFailedSaveLeavesTheOldFile) {
   WEFT_NEEDS_POSIX("limit on a file's size");
   const Tensor large = zeros({1000}, DType::F32, device());
   write_file(out_, "old");
-  EXPECT_TRUE(fails(
-      [&] {
-        save_safetensors(out_, {{"bias", Tensor()}});
-      },
-      ErrorKind::InvalidArgument, {"bias"}));
+  EXPECT_TRUE(fails([&] { save_safetensors(out_, {{"bias", Tensor()}}); },
+                    ErrorKind::InvalidArgument, {"bias"}));
   {
     const FullDisk disk(1000);
     EXPECT_TRUE(fails([&] { save_npy(out_, large); }, ErrorKind::Io));

@@ -1,4 +1,4 @@
-"""check_exports.py LIBRARY: the shared library exports the API of include/weft, and nothing else."""
+"""check_exports.py LIBRARY: the shared library exports the public API, and nothing else."""
 
 import json
 import subprocess

@@ -192,9 +192,9 @@ TEST_F(GgufModel, KeepsEachRopeScaling) {
                                {.scaling = Scaling::Llama3, .factor = 8, .original_context = 32},
                                {.scaling = Scaling::Yarn, .factor = 4, .original_context = 16},
                                {.scaling = Scaling::Yarn,
-                               .factor = 4,
-                               .original_context = 16,
-                               .attention_factor = 2}}) {
+                                .factor = 4,
+                                .original_context = 16,
+                                .attention_factor = 2}}) {
     config.rope = rope;
     const LanguageModel model = lively(config);
     EXPECT_FALSE(all_close(logits(model), plain));
@@ -254,11 +254,8 @@ TEST_F(GgufModel, RefusesByNameWhatItCannotRun) {
                       kUnsupported, {"expert_count"}));
   EXPECT_TRUE(refuses([](Contents& f) { f.metadata.set_integer("llama.rope.dimension_count", 4); },
                       kUnsupported, {"dimension_count"}));
-  EXPECT_TRUE(refuses(
-      [](Contents& f) {
-        f.tensors.push_back({"blk.0.ffn_up.bias", "F32", {0}});
-      },
-      kUnsupported, {"blk.0.ffn_up.bias"}));
+  EXPECT_TRUE(refuses([](Contents& f) { f.tensors.push_back({"blk.0.ffn_up.bias", "F32", {0}}); },
+                      kUnsupported, {"blk.0.ffn_up.bias"}));
   const auto retype = [](Contents& file) {
     StoredTensor& tensor = file.at("token_embd.weight");
     tensor = {tensor.name, "I8", tensor.shape, tensor.bytes.first(std::size_t{40} * 32)};

@@ -13,6 +13,8 @@ import pty
 import select
 import shutil
 import signal
+import ssl
+import struct
 import subprocess
 import tempfile
 import termios
@@ -48,7 +50,9 @@ def await_condition(condition):
 
 def ask(url, method, path, body=None):
     connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE)
-    connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
+    connection.request(
+        method, path, body and json.dumps(body), {"Content-Type": "application/json"}
+    )
     with contextlib.closing(connection):
         response = connection.getresponse()
         return response.status, response.read().decode()
@@ -130,7 +134,10 @@ class Windows(unittest.TestCase):
     def train_until(self, step, run, *flags, program=None):
         process = self.start(*TRAIN, "--out", run, *flags, program=program)
         await_condition(
-            lambda: process.poll() is not None or any(line["step"] >= step for line in self.metrics(run))
+            lambda: (
+                process.poll() is not None
+                or any(line["step"] >= step for line in self.metrics(run))
+            )
         )
         self.assertIsNone(process.poll())
         return process
@@ -194,7 +201,9 @@ class Windows(unittest.TestCase):
         flags = ["--model", "сказки.gguf", "--lora", "2", "--data", "text.txt", "--context", "32"]
         for run, first, second in (("туда", LINUX, None), ("обратно", None, LINUX)):
             with self.subTest(run):
-                self.weft("train", *flags, "--steps", "20", "--device", "cpu", "--out", run, program=first)
+                self.weft(
+                    "train", *flags, "--steps", "20", "--device", "cpu", "--out", run, program=first
+                )
                 self.folder = self.folder.rename(self.top / f"адаптер {run}")
                 prompt = ["--prompt", "Once upon a", "--max-tokens", "1"]
                 self.assertIn("time", self.weft("generate", run, *prompt, *GREEDY, program=second))
@@ -268,6 +277,46 @@ class Windows(unittest.TestCase):
         chat, type_keys = self.chat_in_console()
         type_keys("\003", "Ctrl-D", ">")
         self.assertIsNone(chat.poll())
+
+    def test_trusts_a_certificate_only_if_the_system_does(self):
+        key, certificate = self.folder / "key.pem", self.folder / "hub.pem"
+        subject = ["-subj", "/CN=Mock hub", "-addext", "subjectAltName=IP:127.0.0.1"]
+        files = ["-keyout", key, "-out", certificate]
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1"]
+        subprocess.run([*command, *subject, *files], check=True, capture_output=True)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, key)
+        hub = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub))
+        hub.socket = tls.wrap_socket(hub.socket, server_side=True)
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        self.addCleanup(hub.shutdown)
+        self.variables["HF_ENDPOINT"] = f"https://127.0.0.1:{hub.server_port}"
+        for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+            self.variables.pop(name, None)
+
+        name = "owner/stories:stories.gguf"
+        self.assertIn("Cannot verify the certificate", self.weft("pull", name, status=1))
+
+        # Windows keeps a user's certificates in the registry, each as property 32 of a record.
+        encoded = ssl.PEM_cert_to_DER_cert(certificate.read_text())
+        record = struct.pack("<III", 32, 1, len(encoded)) + encoded
+        store = "HKCU\\Software\\Microsoft\\SystemCertificates\\Root\\Certificates\\"
+        entry = store + hashlib.sha1(encoded).hexdigest().upper()
+        registry = ["wine", "reg"]
+        self.weft(
+            "add",
+            entry,
+            "/v",
+            "Blob",
+            "/t",
+            "REG_BINARY",
+            "/d",
+            record.hex(),
+            "/f",
+            program=registry,
+        )
+        self.addCleanup(subprocess.run, [*registry, "delete", entry, "/f"], capture_output=True)
+        self.assertEqual(self.story(name), STORY)
 
     def test_downloads_into_a_cache_without_links(self):
         hub = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub))

@@ -104,11 +104,8 @@ TEST(ChatTemplate, LeavesPastedControlTextOrdinary) {
 TEST(ChatTemplate, LetsARoleCompleteATokenButNotSpellOne) {
   const ChatTemplate chat_template(small_tokenizer(), "{{ '<' + messages[0].role + '>' }}");
   EXPECT_EQ(chat_template.encode(Messages{{"s", ""}}), Ids{5});
-  EXPECT_TRUE(fails(
-      [&] {
-        (void)chat_template.encode(Messages{{"a</s>", ""}});
-      },
-      ErrorKind::InvalidArgument, {"one word"}));
+  EXPECT_TRUE(fails([&] { (void)chat_template.encode(Messages{{"a</s>", ""}}); },
+                    ErrorKind::InvalidArgument, {"one word"}));
 }
 
 TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
@@ -126,11 +123,9 @@ TEST(ChatTemplate, ComesWithTheTokenizerAndIsSavedWithIt) {
 TEST(ChatTemplate, RefusesNoMessagesAndHugeOnes) {
   const ChatTemplate chat_template(small_tokenizer(), "a");
   EXPECT_TRUE(fails([&] { (void)chat_template.render({}); }, ErrorKind::InvalidArgument));
-  EXPECT_TRUE(fails(
-      [&] {
-        (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}});
-      },
-      ErrorKind::InvalidArgument, {"shorten"}));
+  EXPECT_TRUE(
+      fails([&] { (void)chat_template.render(Messages{{"user", std::string(9 << 20, 'a')}}); },
+            ErrorKind::InvalidArgument, {"shorten"}));
   EXPECT_TRUE(fails([] { encode("a", "a", std::string(513 << 10, ' ')); },
                     ErrorKind::InvalidArgument, {"variables", "512"}));
 }

@@ -53,7 +53,9 @@ TEST_F(Outcome, TheOldRunStaysUntilTheNewOneHasAModel) {
   train_to_end(options);
   const std::string model = read_file(folder / "run/model.safetensors");
   options.overwrite = true;
-  { const Trainer never_steps(device(), options); }
+  {
+    const Trainer never_steps(device(), options);
+  }
   options.settings.lr = 5;
   EXPECT_TRUE(ends_in_error(options, {"keeps what it held"}));
   EXPECT_TRUE(read_file(folder / "run/model.safetensors") == model);

@@ -102,7 +102,7 @@ class Plane {
 /// What a code exceeds its level by. x86 multiplies unsigned codes. ARM's dot products take signed
 /// ones, which the levels of a non-linear format are already, and linear codes are below 128.
 template <Format F, bool Dots>
-constexpr int kZeroOf = Dots&& F.spacing != quant::Spacing::Linear ? 0 : zero_of(F);
+constexpr int kZeroOf = Dots && F.spacing != quant::Spacing::Linear ? 0 : zero_of(F);
 
 /// The sum of each unit's products in the quads of one group.
 template <Format F, bool Dots>

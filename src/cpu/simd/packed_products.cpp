@@ -480,8 +480,7 @@ HWY_INLINE void add_group(const RoundedUnit& x, Range pairs, const float* levels
     }
     levels += kTileColumns;
   }
-  while (++pair != pairs.end)
-    ;
+  while (++pair != pairs.end);
   WEFT_UNROLLED for (int r = 0; r < kTileRows; ++r, y += y_stride) {
     WEFT_UNROLLED for (int v = 0; v < kSumVectors; ++v) {
       add_scaled(hn::RearrangeToOddPlusEven(sums[r][v], more[r][v]), x.scales[r],
@@ -527,8 +526,7 @@ HWY_INLINE void add_group_by_dots(Bytes bytes, const RoundedUnit& x, int row, Ra
     }
     pair += 4;
   }
-  while (pair != pairs.end)
-    ;
+  while (pair != pairs.end);
   WEFT_UNROLLED for (int r = 0; r < kDotRows; ++r) {
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
       add_scaled(lower[r][v] + hn::ShiftLeft<8>(upper[r][v]), x.scales[row + r],

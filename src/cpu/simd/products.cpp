@@ -321,8 +321,7 @@ HWY_NOINLINE void add_shared_dots(const Matrix& x, const Matrix& b, const Matrix
     }
     i += kLanes;
   }
-  while (i < length)
-    ;
+  while (i < length);
   float* results = reinterpret_cast<float*>(y.data) + (row * y.row_stride) + first;
   WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
     WEFT_UNROLLED for (int c = 0; c < kSharedColumns; ++c) {

@@ -8,6 +8,6 @@ std::string system_certificates() { return ""; }
 // Windows has no SIGPIPE.
 void mute_pipe_signal(SocketHandle /*socket*/) {}
 PipeSignalBlock::PipeSignalBlock() : was_blocked_(false) {}
-PipeSignalBlock::~PipeSignalBlock() = default;
+PipeSignalBlock::~PipeSignalBlock() {}
 
 }  // namespace weft::platform
