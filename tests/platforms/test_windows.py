@@ -287,6 +287,7 @@ class Windows(unittest.TestCase):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(certificate, key)
         hub = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub))
+        hub.handle_error = lambda *_: None  # A client that distrusts it hangs up.
         hub.socket = tls.wrap_socket(hub.socket, server_side=True)
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         self.addCleanup(hub.shutdown)

@@ -17,6 +17,7 @@
 #define WEFT_UNROLLED WEFT_UNROLL(8)
 #define WEFT_ROLLED WEFT_UNROLL(1)
 
+HWY_BEFORE_NAMESPACE();
 namespace weft::cpu::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -40,5 +41,6 @@ HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
 }
 
 }  // namespace weft::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 #endif
