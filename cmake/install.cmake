@@ -35,14 +35,18 @@ get_property(linked_files TARGET weft PROPERTY WEFT_LINKED_FILES)
 list(TRANSFORM linked_files REPLACE TARGET_LINKER_FILE TARGET_LINKER_FILE_NAME OUTPUT_VARIABLE linked_names)
 file(READ ${CMAKE_CURRENT_LIST_DIR}/weft-config.cmake.in config)
 string(CONFIGURE "${config}" config @ONLY)
-file(GENERATE OUTPUT $<CONFIG>/weft-config.cmake CONTENT "${config}")
+file(GENERATE OUTPUT package-$<CONFIG>/weft-config.cmake CONTENT "${config}")
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/$<CONFIG>/weft-config.cmake
+install(FILES ${PROJECT_BINARY_DIR}/package-$<CONFIG>/weft-config.cmake
   ${PROJECT_BINARY_DIR}/weft-config-version.cmake ${CMAKE_CURRENT_LIST_DIR}/import_library.cmake
   DESTINATION ${package_folder} COMPONENT library)
 
 if(WEFT_BUILD_PROGRAM)
   list(APPEND binaries weft_cli)
+  # So that a folder in which only the program was built, as ./run leaves it, can be installed.
+  if(TARGET weft_shared)
+    add_dependencies(weft_cli weft_shared)
+  endif()
   install(TARGETS weft_cli COMPONENT program)
   install(DIRECTORY ${WEFT_SITE}/ DESTINATION share/weft/site COMPONENT program OPTIONAL)
 endif()

@@ -39,7 +39,7 @@ check_installed_clone() {
   local installed="$work/un café"
   git clone --quiet "file://$work/weft.git" clone
   quietly clone/run --exec cmake -S clone --preset release -DWEFT_SITE="$work/site" -DWEFT_BUILD_TESTS=OFF
-  quietly clone/run --exec cmake --build clone/build/release
+  quietly clone/run --exec cmake --build clone/build/release --target weft_cli
   quietly cmake --install clone/build/release --prefix "$work/first"
   rm -rf clone
   mv first "$installed"
