@@ -141,7 +141,7 @@ class ProductRun {
             matmul(matrix(operands[0], first, product.m, product.k, product.a_transposed),
                    matrix(operands[1], first, product.k, product.n, product.b_transposed));
         // Each waits for the one before, as a peer's do; independent kernels would overlap.
-        last = last ? own + slice(slice(last, 0, 0, 1), 1, 0, 1) * 0.0 : own;
+        last = last.defined() ? own + slice(slice(last, 0, 0, 1), 1, 0, 1) * 0.0 : own;
         results[i].assign(last);
       }
       return Tensors{};

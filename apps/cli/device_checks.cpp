@@ -1,5 +1,6 @@
 #include "device_checks.h"
 
+#include <weft/convolution.h>
 #include <weft/ops.h>
 #include <weft/quantized.h>
 #include <weft/transforms.h>
@@ -65,11 +66,13 @@ DeviceCheck both_ways(const std::string& name, double tolerance, const std::vect
 
 Function times_quantised(BlockType type) {
   return [type](const Tensors& x) {
-    return linear(x[0], quantize(sample_values({136, 512}, 7, x[0].device()) * 0.01, type));
+    return project(x[0], quantize(sample_values({136, 512}, 7, x[0].device()) * 0.01, type));
   };
 }
 
 Tensor product(const Tensors& x) { return matmul(x[0], x[1]); }
+Tensor convolve(const Tensors& x) { return conv2d(x[0], x[1], {.stride = 2, .padding = 1}); }
+
 Tensor attend(const Tensors& x) { return attention(x[0], x[1], x[2]); }
 
 /// A prompt of all tokens but the last, and then that one, whose result this is.
@@ -121,6 +124,7 @@ std::vector<DeviceCheck> float_checks() {
       forward("gemv", kF32, {{1, 1024}, {1024, 500}}, product),
       both_ways("quantised gemm", kF32, {{70, 512}}, times_quantised(BlockType::Q4_K)),
       forward("quantised gemv", kF32, {{1, 512}}, times_quantised(BlockType::Q6_K)),
+      both_ways("convolution", kF32, {{2, 16, 15, 15}, {24, 16, 3, 3}}, convolve),
       both_ways("attention", kF32, heads(150), attend),
       forward("cached attention", kF16, heads(600), decode(DType::F16)),
       forward("cached attention in q8_0", kCoarse, heads(70), decode(DType::U32)),
@@ -136,6 +140,8 @@ std::vector<DeviceCheck> tile_checks() {
         both_ways("gemm" + type, tolerance, {{256, 512}, {512, 384}}, product, precision));
     checks.push_back(both_ways("quantised gemm" + type, tolerance, {{70, 512}},
                                times_quantised(BlockType::Q4_K), precision));
+    checks.push_back(both_ways("convolution" + type, tolerance, {{2, 16, 15, 15}, {24, 16, 3, 3}},
+                               convolve, precision));
     checks.push_back(both_ways("attention" + type, tolerance,
                                {{1, 150, 4, 32}, {1, 150, 2, 32}, {1, 150, 2, 32}}, attend,
                                precision));

@@ -135,7 +135,7 @@ class Report {
     const Compiled product = compile([&](const Tensors& in) {
       const PrecisionScope scope(method == Method::Tiles ? Precision::Mixed : Precision::F32);
       const ops::LeewayScope allowed(ops::Leeway::ShortSums);
-      return Tensors{linear(in[0], weights)};
+      return Tensors{project(in[0], weights)};
     });
     const auto work = [&] { product({x}); };
     work();

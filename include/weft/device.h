@@ -71,6 +71,9 @@ class WEFT_API Device {
   /// integrated one if it is faster than the CPU, else the CPU. A software GPU is used only when
   /// its driver is named and there is no real one. GPUs that CUDA_VISIBLE_DEVICES,
   /// ROCR_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES leave out are hidden.
+  ///
+  /// A device that is open already with the same options is returned again, so that the tensors of
+  /// both opens can meet. Options with an `on_overflow` always open it anew.
   [[nodiscard]] static Device open(std::string_view name = "auto",
                                    const DeviceOptions& options = {});
   /// Every device that `open` can give.
@@ -102,7 +105,7 @@ class WEFT_API Device {
   /// Takes the variants in `choices`, which `tuning` gave, in place of timing them.
   void pin_tuning(std::string_view choices) const;
 
-  /// Whether both come from one call of `open`. Only then can their tensors meet in an op.
+  /// Whether both are one device with the same options. Only then can their tensors meet in an op.
   bool operator==(const Device&) const = default;
 
  private:

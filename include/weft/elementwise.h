@@ -13,11 +13,14 @@ namespace weft {
 // with bf16 gives f32. A float with an integer or a bool gives the float, and i64 with another
 // integer gives i64.
 
-/// An argument that is a tensor or a plain number. A number takes the other argument's type.
+/// An argument that is a tensor, a Variable or a plain number. A number takes the other argument's
+/// type.
 class WEFT_API Operand {
  public:
-  /// Either converts by itself, so an Operand is never named in a call.
-  Operand(Tensor tensor);  // NOLINT(google-explicit-constructor)
+  /// Each converts by itself, so an Operand is never named in a call.
+  Operand(Tensor tensor);            // NOLINT(google-explicit-constructor)
+  Operand(const Variable& variable)  // NOLINT(google-explicit-constructor)
+      : Operand(variable.value()) {}
   template <class T>
     requires std::integral<T> || std::floating_point<T>
   Operand(T number)  // NOLINT(google-explicit-constructor)
@@ -41,16 +44,6 @@ class WEFT_API Operand {
   std::optional<std::int64_t> integer_;
 };
 
-/// The bool tensor that a comparison gives. It differs from other tensors only in that `if (a < b)`
-/// does not compile, which would ask whether there is a tensor; write `(a < b).item<bool>()`.
-class Condition : public Tensor {
- public:
-  /// Wraps a bool tensor.
-  explicit Condition(Tensor truths) : Tensor(std::move(truths)) {}
-  using Tensor::operator=;
-  explicit operator bool() const = delete;
-};
-
 // Arithmetic. Here and below, at least one operand must be a tensor.
 
 /// a + b. Integers wrap around, as they do in - and *.
@@ -69,6 +62,9 @@ class Condition : public Tensor {
 [[nodiscard]] WEFT_API Tensor maximum(const Operand& a, const Operand& b);
 /// A negative base is allowed with a whole exponent.
 [[nodiscard]] WEFT_API Tensor pow(const Operand& base, const Operand& exponent);
+/// a - floor(a / b) · b, which has the sign of b, as in Python. For floats it is accurate to a
+/// rounding of a.
+[[nodiscard]] WEFT_API Tensor remainder(const Operand& a, const Operand& b);
 
 /// `x` raised to `low` and then lowered to `high`. At a bound the gradient goes to `x`.
 [[nodiscard]] WEFT_API Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
@@ -80,12 +76,12 @@ WEFT_API Tensor& operator*=(Tensor& a, const Operand& b);
 WEFT_API Tensor& operator/=(Tensor& a, const Operand& b);
 
 // Comparisons, which give bool tensors. `equal` is ==, and `not_equal` is !=.
-[[nodiscard]] WEFT_API Condition operator<(const Operand& a, const Operand& b);
-[[nodiscard]] WEFT_API Condition operator<=(const Operand& a, const Operand& b);
-[[nodiscard]] WEFT_API Condition operator>(const Operand& a, const Operand& b);
-[[nodiscard]] WEFT_API Condition operator>=(const Operand& a, const Operand& b);
-[[nodiscard]] WEFT_API Condition operator==(const Operand& a, const Operand& b);
-[[nodiscard]] WEFT_API Condition operator!=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator<(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator<=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator>(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator>=(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator==(const Operand& a, const Operand& b);
+[[nodiscard]] WEFT_API Tensor operator!=(const Operand& a, const Operand& b);
 [[nodiscard]] WEFT_API Tensor equal(const Operand& a, const Operand& b);
 [[nodiscard]] WEFT_API Tensor not_equal(const Operand& a, const Operand& b);
 
@@ -94,17 +90,37 @@ WEFT_API Tensor& operator/=(Tensor& a, const Operand& b);
 [[nodiscard]] WEFT_API Tensor logical_or(const Tensor& a, const Tensor& b);
 [[nodiscard]] WEFT_API Tensor logical_xor(const Tensor& a, const Tensor& b);
 [[nodiscard]] WEFT_API Tensor logical_not(const Tensor& x);
-[[nodiscard]] WEFT_API Condition operator&(const Tensor& a, const Tensor& b);
-[[nodiscard]] WEFT_API Condition operator|(const Tensor& a, const Tensor& b);
-[[nodiscard]] WEFT_API Condition operator^(const Tensor& a, const Tensor& b);
-[[nodiscard]] WEFT_API Condition operator~(const Tensor& x);
-// C++'s own spelling is for conditions alone: `!tensor` asks whether there is a tensor.
-[[nodiscard]] WEFT_API Condition operator&&(const Condition& a, const Condition& b);
-[[nodiscard]] WEFT_API Condition operator||(const Condition& a, const Condition& b);
-[[nodiscard]] WEFT_API Condition operator!(const Condition& x);
+[[nodiscard]] WEFT_API Tensor operator&(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor operator|(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor operator^(const Tensor& a, const Tensor& b);
+[[nodiscard]] WEFT_API Tensor operator~(const Tensor& x);
+// C++'s own spelling is for tensors alone, so that `!variable` still asks whether there is one.
+template <std::same_as<Tensor> T>
+[[nodiscard]] Tensor operator&&(const T& a, const T& b) {
+  return logical_and(a, b);
+}
+template <std::same_as<Tensor> T>
+[[nodiscard]] Tensor operator||(const T& a, const T& b) {
+  return logical_or(a, b);
+}
+template <std::same_as<Tensor> T>
+[[nodiscard]] Tensor operator!(const T& x) {
+  return logical_not(x);
+}
 
 /// Bools: whether each element is neither infinite nor NaN.
 [[nodiscard]] WEFT_API Tensor is_finite(const Tensor& x);
+/// The settings of `is_close` and `allclose`. The defaults are PyTorch's and NumPy's.
+struct Tolerance {
+  double relative = 1e-5;  ///< Of the second argument's magnitude.
+  double absolute = 1e-8;  ///< Added to that.
+};
+/// Bools: whether a and b are equal or within the tolerance. A NaN is close to nothing.
+[[nodiscard]] WEFT_API Tensor is_close(const Operand& a, const Operand& b,
+                                       const Tolerance& tolerance = {});
+/// Whether that holds for every element. It waits for the device.
+[[nodiscard]] WEFT_API bool allclose(const Operand& a, const Operand& b,
+                                     const Tolerance& tolerance = {});
 /// `if_true` where the bool `condition` holds, and elsewhere `if_false`.
 [[nodiscard]] WEFT_API Tensor where(const Tensor& condition, const Operand& if_true,
                                     const Operand& if_false);
@@ -115,6 +131,12 @@ WEFT_API Tensor& operator/=(Tensor& a, const Operand& b);
 [[nodiscard]] WEFT_API Tensor sign(const Tensor& x);
 /// 1 where `x` is positive and else 0, in the type of `x`.
 [[nodiscard]] WEFT_API Tensor step(const Tensor& x);
+/// The next whole number below or at `x`, in its type. Like the next two, it has the gradient 0.
+[[nodiscard]] WEFT_API Tensor floor(const Tensor& x);
+/// The next one above or at `x`.
+[[nodiscard]] WEFT_API Tensor ceil(const Tensor& x);
+/// The nearest one. A half goes to the even neighbour.
+[[nodiscard]] WEFT_API Tensor round(const Tensor& x);
 /// x².
 [[nodiscard]] WEFT_API Tensor square(const Tensor& x);
 /// x where it is positive, else 0.

@@ -9,7 +9,8 @@
 namespace weft {
 
 /// What becomes of the terms of a loss: their mean or sum as a scalar, or all of them as they are.
-enum class LossReduction : std::uint8_t { Mean, Sum, None };
+/// `BatchMean` is their sum over the extent of their first axis.
+enum class LossReduction : std::uint8_t { Mean, Sum, None, BatchMean };
 
 // One term per element. The two arguments have one shape, since broadcasting [N] against [N, 1] is
 // nearly always a mistake.
@@ -24,6 +25,11 @@ enum class LossReduction : std::uint8_t { Mean, Sum, None };
 /// The same for p = sigmoid(logits). It is accurate however large they are.
 [[nodiscard]] WEFT_API Tensor binary_cross_entropy_with_logits(
     const Tensor& logits, const Tensor& targets, LossReduction reduction = LossReduction::Mean);
+/// t · (ln t - x) for log-probabilities x and probabilities t, or with `log_targets` for their
+/// logarithms. As in PyTorch, the divergence of rows [N, V] from each other is the `BatchMean`.
+[[nodiscard]] WEFT_API Tensor kl_div(const Tensor& log_probabilities, const Tensor& targets,
+                                     LossReduction reduction = LossReduction::Mean,
+                                     bool log_targets = false);
 
 // One term per row of scores [..., V], with integer targets [...]. A row whose target is negative
 // is ignored: its term and its gradient are zero. A target from V on gives NaN.

@@ -17,6 +17,16 @@
 
 namespace weft::nn {
 
+/// The order of the axes of a Linear's weight: in memory, or in a file.
+enum class WeightLayout : std::uint8_t { InOut, OutIn };
+
+/// What a parameter is for, where that changes how it is treated.
+enum class ParameterRole : std::uint8_t {
+  Plain,
+  LinearWeight,  ///< [in, out], which PyTorch's files hold as [out, in].
+  Buffer,        ///< Saved and loaded but never trained, as a running mean is.
+};
+
 /// What a layer asks for when it declares a parameter.
 struct WEFT_API ParameterSpec {
   std::string name{};  ///< With its scopes, such as "h.0.ln_1.weight".
@@ -25,6 +35,7 @@ struct WEFT_API ParameterSpec {
   bool transposed = false;
   float mean = 0;       ///< Of the normal distribution that a fresh value is drawn from.
   float deviation = 0;  ///< Its standard deviation.
+  ParameterRole role = ParameterRole::Plain;
 
   /// `shape`, reversed if `transposed`.
   [[nodiscard]] Shape held_shape() const;
@@ -191,7 +202,7 @@ class WEFT_API Parameters {
   /// matches any run of a name's whole parts, and `*` any text: "h.1", "bias" and "ln_*" all match
   /// "h.1.ln_2.bias", and "h.1" does not match "h.10.ln_2.bias".
   void freeze(std::string_view pattern) const;
-  /// The reverse. A quantised parameter is always frozen.
+  /// The reverse. A quantised parameter and a buffer are always frozen.
   void unfreeze(std::string_view pattern) const;
   /// The variables that are not frozen, each once: what an optimiser takes.
   [[nodiscard]] std::vector<Variable> trainable() const;
@@ -199,11 +210,14 @@ class WEFT_API Parameters {
   [[nodiscard]] std::int64_t trainable_count() const;
 
   /// Writes a safetensors file, atomically, with each parameter under its name and in its spec's
-  /// shape. A quantised one is decoded to f16.
-  void save(const std::string& path) const;
-  /// Assigns each parameter its value from such a file. If one is missing or has another shape, or
-  /// the file holds other tensors too, it throws and changes nothing.
-  void load(const std::string& path) const;
+  /// shape. A quantised one is decoded to f16. With `OutIn`, the weights of Linears are transposed,
+  /// and the file is a state dict for PyTorch.
+  void save(const std::string& path, WeightLayout layout = WeightLayout::InOut) const;
+  /// Assigns each parameter its value from such a file, or from PyTorch's state dict. If one is
+  /// missing or has another shape, or the file holds other tensors too, it throws and changes
+  /// nothing. The `layout` of the file's Linears is needed only where the file cannot tell it, and
+  /// the error then says so.
+  void load(const std::string& path, std::optional<WeightLayout> layout = {}) const;
 
   /// A new list to build the same layers in again. They share their parameters with this list,
   /// frozen, and those that `config` targets add "lora_A.weight" and "lora_B.weight" from `source`.
@@ -222,14 +236,12 @@ class WEFT_API Parameters {
   std::string prefix_;
 };
 
-/// How a Linear holds its weight. Neither costs a copy; a product with a single row is faster with
-/// `OutIn`, and only that can be quantised.
-enum class WeightLayout : std::uint8_t { InOut, OutIn };
-
 /// The settings of `Linear`.
 struct LinearOptions {
-  bool bias = true;                           ///< Whether it has one.
-  WeightLayout layout = WeightLayout::InOut;  ///< It changes neither the result nor the saved file.
+  bool bias = true;  ///< Whether it has one.
+  /// How it holds its weight, which changes neither the result nor the saved file. A product with a
+  /// single row is faster with `OutIn`, and only that can be quantised.
+  WeightLayout layout = WeightLayout::InOut;
   /// The standard deviation of a fresh weight; by default 1 / sqrt(in), which keeps the input's
   /// variance. A fresh bias is zero.
   std::optional<float> deviation{};
@@ -314,7 +326,9 @@ class WEFT_API Embedding {
   /// Declares "weight" [rows, width], which is fresh with this standard deviation.
   Embedding(const Parameters& parameters, std::int64_t rows, std::int64_t width,
             float deviation = 0.02F);
-  /// The rows at the i32 `ids` [...], as [..., width].
+  /// The rows at the integer `ids` [...], as [..., width]. A negative id is padding, and gives
+  /// zeros. An id beyond the table throws if its value is known already. Within `compile`, or if it
+  /// has yet to be computed, its row is NaN.
   [[nodiscard]] Tensor operator()(const Tensor& ids) const;
   /// The whole table, as for a classifier that is tied to it.
   [[nodiscard]] Weight table() const { return table_.whole(); }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <weft/axes.h>
 #include <weft/elementwise.h>
 #include <weft/tensor.h>
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace weft {
@@ -33,6 +35,18 @@ namespace weft {
 /// The same for a matrix that need not be square.
 [[nodiscard]] WEFT_API Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype,
                                   const Device& device);
+/// These leave the type out. It is f32, but i32 for `arange`.
+[[nodiscard]] WEFT_API Tensor full(const Shape& shape, double value, const Device& device);
+[[nodiscard]] WEFT_API Tensor zeros(const Shape& shape, const Device& device);
+[[nodiscard]] WEFT_API Tensor ones(const Shape& shape, const Device& device);
+[[nodiscard]] WEFT_API Tensor arange(std::int64_t count, const Device& device);
+[[nodiscard]] WEFT_API Tensor linspace(double first, double last, std::int64_t count,
+                                       const Device& device);
+[[nodiscard]] WEFT_API Tensor eye(std::int64_t size, const Device& device);
+/// These take the shape, the type and the device from `x`.
+[[nodiscard]] WEFT_API Tensor full_like(const Tensor& x, double value);
+[[nodiscard]] WEFT_API Tensor zeros_like(const Tensor& x);
+[[nodiscard]] WEFT_API Tensor ones_like(const Tensor& x);
 /// Converts the elements. A float is rounded to the nearest, or to infinity beyond the range; it
 /// becomes an integer by truncation. Integers wrap around, and a bool is whether `x` is not 0.
 [[nodiscard]] WEFT_API Tensor cast(const Tensor& x, DType dtype);
@@ -52,6 +66,9 @@ namespace weft {
 [[nodiscard]] WEFT_API Tensor uniform(const Shape& shape, const Tensor& key);
 /// f32 values from the standard normal distribution.
 [[nodiscard]] WEFT_API Tensor normal(const Shape& shape, const Tensor& key);
+/// i32 values, uniform from `low` up to but without `high`.
+[[nodiscard]] WEFT_API Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
+                                      const Tensor& key);
 /// An i32 class [...] for each row of `logits` [..., V], drawn with the probabilities of its
 /// softmax. A class whose logit is -∞ is never drawn.
 [[nodiscard]] WEFT_API Tensor categorical(const Tensor& logits, const Tensor& key);
@@ -77,9 +94,14 @@ namespace weft {
 /// Joins the axes from `first` to `last`, both included.
 [[nodiscard]] WEFT_API Tensor flatten(const Tensor& x, int first = 0, int last = -1);
 /// Python's x[begin:end:step] along one axis: a negative index counts from the end, and `{}` leaves
-/// a bound out. Bounds that lie beyond the axis, or against the step, are refused.
+/// a bound out. Bounds beyond the axis are clipped, and bounds against the step take nothing.
 [[nodiscard]] WEFT_API Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> begin,
                                     std::optional<std::int64_t> end, std::int64_t step = 1);
+/// `x` after Python's x[begin:end:step] = update along one axis. The update broadcasts to the
+/// slice, and takes the type of `x`.
+[[nodiscard]] WEFT_API Tensor slice_update(const Tensor& x, const Operand& update, int axis,
+                                           std::optional<std::int64_t> begin,
+                                           std::optional<std::int64_t> end, std::int64_t step = 1);
 /// The part at one index of an axis, which it then lacks.
 [[nodiscard]] WEFT_API Tensor select(const Tensor& x, int axis, std::int64_t index);
 /// Consecutive parts of the given sizes, which add up to the axis.
@@ -92,14 +114,20 @@ namespace weft {
 /// Lengthens one axis at both ends.
 [[nodiscard]] WEFT_API Tensor pad(const Tensor& x, int axis, std::int64_t before,
                                   std::int64_t after, double value = 0);
+/// Each element `count` times in a row along `axis`: 1, 2 gives 1, 1, 2, 2. This is NumPy's
+/// `repeat` and PyTorch's `repeat_interleave`.
+[[nodiscard]] WEFT_API Tensor repeat(const Tensor& x, std::int64_t count, int axis);
+/// The whole of `x`, `counts` times along its last axes: 1, 2 gives 1, 2, 1, 2. Further counts add
+/// axes in front. This is NumPy's `tile` and PyTorch's `repeat`.
+[[nodiscard]] WEFT_API Tensor tile(const Tensor& x, const std::vector<std::int64_t>& counts);
 /// The same value, through which no gradient flows.
 [[nodiscard]] WEFT_API Tensor stop_gradient(const Tensor& x);
 
 // Indexing. Indices are integers of any type, and a negative one counts from the end. Their values
 // stay on the device, so none is refused: one beyond the axis reads zero, and writes nothing.
 
-/// The same elements, with one axis reversed.
-[[nodiscard]] WEFT_API Tensor flip(const Tensor& x, int axis);
+/// The same elements, with these axes reversed.
+[[nodiscard]] WEFT_API Tensor flip(const Tensor& x, const Axes& axes);
 /// The parts of `x` at `indices`, whose axes take the place of `axis`.
 [[nodiscard]] WEFT_API Tensor take(const Tensor& x, int axis, const Tensor& indices);
 /// For axis 1, y[i, j] = x[i, indices[i, j]]. Both have one rank, and their other axes broadcast.
@@ -121,27 +149,28 @@ namespace weft {
 // extent 1. Sums of f16 and bf16 are f32.
 
 /// The sum. That of bools is i32.
-[[nodiscard]] WEFT_API Tensor sum(const Tensor& x, const std::vector<int>& axes = {},
-                                  bool keep = false);
+[[nodiscard]] WEFT_API Tensor sum(const Tensor& x, const Axes& axes = {}, bool keep = false);
 /// The mean. That of integers is f32.
-[[nodiscard]] WEFT_API Tensor mean(const Tensor& x, const std::vector<int>& axes = {},
-                                   bool keep = false);
+[[nodiscard]] WEFT_API Tensor mean(const Tensor& x, const Axes& axes = {}, bool keep = false);
+/// The product, in the type that `sum` gives.
+[[nodiscard]] WEFT_API Tensor prod(const Tensor& x, const Axes& axes = {}, bool keep = false);
+/// Bools: whether any element is true, or is a number other than 0.
+[[nodiscard]] WEFT_API Tensor any(const Tensor& x, const Axes& axes = {}, bool keep = false);
+/// Whether all are.
+[[nodiscard]] WEFT_API Tensor all(const Tensor& x, const Axes& axes = {}, bool keep = false);
 /// The largest. Equal ones share the gradient, and an axis without elements is refused.
-[[nodiscard]] WEFT_API Tensor max(const Tensor& x, const std::vector<int>& axes = {},
-                                  bool keep = false);
+[[nodiscard]] WEFT_API Tensor max(const Tensor& x, const Axes& axes = {}, bool keep = false);
 /// The smallest, likewise.
-[[nodiscard]] WEFT_API Tensor min(const Tensor& x, const std::vector<int>& axes = {},
-                                  bool keep = false);
+[[nodiscard]] WEFT_API Tensor min(const Tensor& x, const Axes& axes = {}, bool keep = false);
 /// The squared deviations from the mean, summed and divided by their number less `correction`.
 /// NumPy's default is 0, and PyTorch's is 1.
-[[nodiscard]] WEFT_API Tensor variance(const Tensor& x, const std::vector<int>& axes = {},
-                                       bool keep = false, int correction = 0);
+[[nodiscard]] WEFT_API Tensor variance(const Tensor& x, const Axes& axes = {}, bool keep = false,
+                                       int correction = 0);
 /// The root of `variance`.
-[[nodiscard]] WEFT_API Tensor standard_deviation(const Tensor& x, const std::vector<int>& axes = {},
+[[nodiscard]] WEFT_API Tensor standard_deviation(const Tensor& x, const Axes& axes = {},
                                                  bool keep = false, int correction = 0);
 /// ln Σ exp(x), without overflow.
-[[nodiscard]] WEFT_API Tensor logsumexp(const Tensor& x, const std::vector<int>& axes = {},
-                                        bool keep = false);
+[[nodiscard]] WEFT_API Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keep = false);
 /// The i32 index of the first largest element along `axis`, which the result lacks.
 [[nodiscard]] WEFT_API Tensor argmax(const Tensor& x, int axis);
 /// The same for the smallest.
@@ -177,10 +206,16 @@ struct Sorted {
 /// [..., M, K] times [..., K, N]. The leading axes broadcast. A vector counts as a row on the left
 /// and as a column on the right, and the result lacks that axis.
 [[nodiscard]] WEFT_API Tensor matmul(const Tensor& a, const Tensor& b);
-/// x [..., in] times weight [in, out], plus an optional bias [out]. Pass a weight that is stored
-/// as [out, in], as PyTorch's are, through `transpose`, which costs nothing.
+/// x [..., in] times weight [in, out], plus an optional bias [out].
 [[nodiscard]] WEFT_API Tensor linear(const Tensor& x, const Tensor& weight,
                                      const Tensor& bias = {});
+/// The same for a weight [out, in], as PyTorch's `linear` takes it and as a quantised matrix is.
+[[nodiscard]] WEFT_API Tensor project(const Tensor& x, const Tensor& weight,
+                                      const Tensor& bias = {});
+/// A sum of products of floats in Einstein's notation, such as "bij,bjk->bik". It takes "...", a
+/// letter twice in one operand, and a formula without "->", as NumPy does. The operands are
+/// multiplied from left to right. There may be up to 32, each with up to 32 axes.
+[[nodiscard]] WEFT_API Tensor einsum(std::string_view formula, const Tensors& operands);
 
 // The layers of a transformer.
 
@@ -210,6 +245,10 @@ struct AttentionOptions {
   float dropout = 0;
   /// Decides which are dropped. A rate above 0 needs it.
   Tensor dropout_key{};
+  /// Broadcasts to [B, H, T, S]. Bools say which keys a query sees. Floats are added to the scaled
+  /// scores and have a gradient; one of -1e30 or less hides its key. The mask applies together with
+  /// `causal`, and a query that sees no key gives zeros.
+  Tensor mask{};
 };
 
 /// softmax(scale · q kᵀ) v for q [B, T, H, D] and k, v [B, S, G, D], as [B, T, H, D]. Each of the

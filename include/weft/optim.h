@@ -109,16 +109,15 @@ using Rule = std::variant<AdamW, Adam, Sgd, Muon>;
 /// Updates parameters by a rule. Every decision is made on the device, so no step waits for the
 /// host.
 ///
-/// A gradient that is not finite never reaches the parameters. Under a loss scale it only skips
-/// the step, while the scale can still fall. Otherwise it fails the optimiser for good: that step
-/// and all later ones change no parameter and no moment. Copies share all state.
+/// A step whose gradient is not finite changes no parameter and no moment, and later steps go on.
+/// It counts as a failure unless a loss scale can still fall. Copies share all state.
 class WEFT_API Optimizer {
  public:
   /// Scalars that tell what an update did.
   struct Update {
     Tensor gradient_norm;  ///< f32: unscaled, before clipping.
     Tensor applied;        ///< bool: whether the parameters changed.
-    Tensor failed_step;    ///< i32: the step, from 1, at which the optimiser failed, or 0.
+    Tensor failed_step;    ///< i32: the first step, from 1, that has failed so far, or 0.
   };
 
   /// Packs the f32 `parameters` into flat Variables, of which they become views. `clip` is the

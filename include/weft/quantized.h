@@ -16,7 +16,7 @@ class WEFT_API QuantizedMatrix {
   /// Wraps the `packed()` rows of matrices with this type and width, in any order or number.
   QuantizedMatrix(Tensor packed, BlockType type, std::int64_t width);
   /// Whether there is a matrix.
-  explicit operator bool() const { return static_cast<bool>(packed_); }
+  explicit operator bool() const { return packed_.defined(); }
 
   /// One row of u32 words for each row of weights, in a layout that may change between versions.
   [[nodiscard]] const Tensor& packed() const { return packed_; }
@@ -39,10 +39,12 @@ class WEFT_API QuantizedMatrix {
 /// The f32 weights [out, in].
 [[nodiscard]] WEFT_API Tensor dequantize(const QuantizedMatrix& matrix);
 
-/// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out]. Mind that
-/// the `linear` of tensors takes [in, out]. The result is f32, or a half in mixed precision.
-[[nodiscard]] WEFT_API Tensor linear(const Tensor& x, const QuantizedMatrix& weight,
-                                     const Tensor& bias = {});
+/// x [..., in] times the transpose of `weight` [out, in], plus an optional bias [out], as the
+/// `project` of tensors. The result is f32, or a half in mixed precision.
+[[nodiscard]] WEFT_API Tensor project(const Tensor& x, const QuantizedMatrix& weight,
+                                      const Tensor& bias = {});
+/// `linear` takes [in, out], which a quantised matrix never is. Use `project`.
+Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias = {}) = delete;
 /// The rows of `table` [V, C] at the i32 `ids` [...], as f32 [..., C]. An id outside the table
 /// gives zeros.
 [[nodiscard]] WEFT_API Tensor take_rows(const QuantizedMatrix& table, const Tensor& ids);

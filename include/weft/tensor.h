@@ -31,8 +31,19 @@ class WEFT_API Tensor {
  public:
   /// No tensor: the value of an optional argument that is left out. Any other use of it throws.
   Tensor() = default;
-  /// Whether there is a tensor. It says nothing of the value.
-  explicit operator bool() const { return node_ != nullptr; }
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+  /// Makes this name another tensor. `a[0] = b` does not compile, since it would change nothing;
+  /// see `slice_update`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+
+  /// Whether there is a tensor.
+  [[nodiscard]] bool defined() const { return node_ != nullptr; }
+  /// `if (a < b)` does not compile. Ask for the value with `item<bool>()`, which waits for the
+  /// device, or whether there is a tensor with `defined()`.
+  explicit operator bool() const = delete;
 
   /// The extent of each axis.
   [[nodiscard]] const Shape& shape() const;
@@ -46,6 +57,11 @@ class WEFT_API Tensor {
   [[nodiscard]] DType dtype() const;
   /// Where the value lives, and is computed.
   [[nodiscard]] Device device() const;
+
+  /// The part at one index of the first axis, as `select` gives it.
+  [[nodiscard]] Tensor operator[](std::int64_t index) const;
+  /// The parts at integer `indices` of the first axis, as `take` gives them.
+  [[nodiscard]] Tensor operator[](const Tensor& indices) const;
 
   /// The elements in row-major order, converted to `T` as `cast` would.
   template <HostElement T>
@@ -83,6 +99,8 @@ class WEFT_API Variable {
 
   /// The current value. A later `assign` does not change the tensor that this gave.
   [[nodiscard]] Tensor value() const;
+  /// An op takes a Variable for its current value, as in `matmul(x, weight)`.
+  operator Tensor() const { return value(); }  // NOLINT(google-explicit-constructor)
   /// Replaces the value with one of the same shape, type and device.
   void assign(const Tensor& value) const;
 

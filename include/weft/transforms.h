@@ -27,6 +27,8 @@ using TensorFunction = std::function<Tensors(const Tensors&)>;
     const std::function<Tensor(const Tensors&)>& function, const Tensors& arguments);
 
 /// Calls `function`, and returns its scalar result and the gradient for each of `variables`.
+/// A tensor from before the call is a constant, so the function must read the Variables itself. It
+/// throws if the result uses none of them, or uses one only through a value that was read earlier.
 [[nodiscard]] WEFT_API std::pair<Tensor, Tensors> value_and_grad(
     const std::function<Tensor()>& function, const std::vector<Variable>& variables);
 

@@ -14,12 +14,13 @@
 // - A struct may gain members at its end, an enum values, and a variant types. So name the members
 //   that you set, as in `{.top_k = 40}`, and give a `switch` a default.
 // - The namespaces `chat`, `detail`, `grammar`, `graph`, `models`, `text` and `train` are private,
-// and so is whatever
-//   takes or gives their types.
+//   and so is whatever takes or gives their types.
 
+#include <weft/axes.h>
 #include <weft/block_type.h>
 #include <weft/chat.h>
 #include <weft/checked.h>
+#include <weft/convolution.h>
 #include <weft/device.h>
 #include <weft/elementwise.h>
 #include <weft/embedding.h>
@@ -30,6 +31,8 @@
 #include <weft/language_model.h>
 #include <weft/losses.h>
 #include <weft/nn.h>
+#include <weft/nn/attention.h>
+#include <weft/nn/convolution.h>
 #include <weft/ops.h>
 #include <weft/optim.h>
 #include <weft/quantized.h>
@@ -40,3 +43,4 @@
 #include <weft/transforms.h>
 #include <weft/types.h>
 #include <weft/version.h>
+#include <weft/webgpu.h>

@@ -1,6 +1,7 @@
 #include <weft/device.h>
 
 #include "api/open.h"
+#include "api/open_devices.h"
 #include "api/race.h"
 #include "base/environment.h"
 #include "base/fail.h"
@@ -33,19 +34,24 @@ bool competes_with_cpu(const DeviceInfo& gpu) {
   return gpu.kind == DeviceKind::IntegratedGpu && gpu.driver != "browser";
 }
 
+std::unique_ptr<runtime::Backend> backend_of(std::unique_ptr<gpu::Driver> driver,
+                                             const OpenOptions& options) {
+  gpu::BackendOptions backend{
+      .capabilities = driver->capabilities(),
+      .tuning = gpu::TuningStore::in_folder(cache_folder(options.device.cache_folder)),
+      .dump_folder = first_variable({"WEFT_DUMP_SHADERS"}),
+      .method = method_named(first_variable({"WEFT_GPU_METHOD"}))};
+  if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
+  if (options.edit_backend) options.edit_backend(backend);
+  return gpu::make_backend(std::move(driver), backend);
+}
+
 /// Null if `name` is "auto" and there is no real GPU.
 std::unique_ptr<runtime::Backend> open_gpu(std::string_view name, const OpenOptions& options) {
   const std::string cache = cache_folder(options.device.cache_folder);
   const bool baseline = options.baseline || first_variable({"WEFT_GPU_BASELINE"}) == "1";
   auto driver = gpu::open_driver(name, {.baseline = baseline, .cache_folder = cache});
-  if (!driver) return nullptr;
-  gpu::BackendOptions backend{.capabilities = driver->capabilities(),
-                              .tuning = gpu::TuningStore::in_folder(cache),
-                              .dump_folder = first_variable({"WEFT_DUMP_SHADERS"}),
-                              .method = method_named(first_variable({"WEFT_GPU_METHOD"}))};
-  if (options.edit_capabilities) options.edit_capabilities(backend.capabilities);
-  if (options.edit_backend) options.edit_backend(backend);
-  return gpu::make_backend(std::move(driver), backend);
+  return driver ? backend_of(std::move(driver), options) : nullptr;
 }
 
 // In a browser the CPU would have one thread, so that build leaves its backend out.
@@ -81,6 +87,10 @@ Device open_device(std::string_view name, const OpenOptions& options) {
   return make_device(std::move(backend), options);
 }
 
+Device make_device(std::unique_ptr<gpu::Driver> driver, const OpenOptions& options) {
+  return make_device(backend_of(std::move(driver), options), options);
+}
+
 Device make_device(std::unique_ptr<runtime::Backend> backend, const OpenOptions& options) {
   return graph::Access::device(std::make_shared<Engine>(
       std::move(backend), runtime::EngineOptions{.memory_budget = options.device.memory_budget,
@@ -92,7 +102,8 @@ Device make_device(std::unique_ptr<runtime::Backend> backend, const OpenOptions&
 }  // namespace api
 
 Device Device::open(std::string_view name, const DeviceOptions& options) {
-  return api::open_device(name, {.device = options});
+  return api::find_or_open(std::string(name), options,
+                           [&] { return api::open_device(name, {.device = options}); });
 }
 
 std::vector<DeviceInfo> Device::list() {

@@ -10,7 +10,8 @@
 
 namespace weft::gpu {
 struct BackendOptions;
-}
+class Driver;
+}  // namespace weft::gpu
 
 namespace weft::runtime {
 class Backend;
@@ -36,6 +37,8 @@ struct OpenOptions {
 /// `Device::open` with more options.
 [[nodiscard]] Device open_device(std::string_view name, const OpenOptions& options = {});
 
+/// A device that computes on a GPU that is open already.
+[[nodiscard]] Device make_device(std::unique_ptr<gpu::Driver> driver, const OpenOptions& options);
 /// A device that computes with `backend`.
 [[nodiscard]] Device make_device(std::unique_ptr<runtime::Backend> backend,
                                  const OpenOptions& options = {});

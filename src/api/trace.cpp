@@ -25,6 +25,7 @@ bool is_sole_holder(const graph::State& state) {
 /// that it had, so that setting a rate or a position makes no program bind anew.
 void bring_home(graph::State& state) {
   Storage& storage = Storage::of(state.value);
+  if (storage.is_lent()) return;
   const auto* home = static_cast<const Storage*>(state.home.get());
   if (home != nullptr && home->allocation() == storage.allocation()) return;
   const bool may_move = storage.allocation() == nullptr || is_sole_holder(state);
@@ -40,8 +41,11 @@ void bring_home(graph::State& state) {
 /// Makes sure that nothing but the Variable can see its buffer change.
 void make_exclusive(graph::State& state) {
   Storage& storage = Storage::of(state.value);
-  if (is_sole_holder(state) || storage.allocation() == nullptr) return;
-  state.value = graph::leaf(state.type, state.device, storage.yield_buffer());
+  if (storage.is_lent()) {
+    state.value = graph::leaf(state.type, state.device, storage.copy());
+  } else if (!is_sole_holder(state) && storage.allocation() != nullptr) {
+    state.value = graph::leaf(state.type, state.device, storage.yield_buffer());
+  }
 }
 
 }  // namespace
@@ -156,7 +160,7 @@ void Trace::prepare_inputs(const Tensors& arguments) {
   pending.clear();
 
   for (const Source& source : sources_) {
-    if (source.constant) Storage::of(source.constant).move_to_device();
+    if (source.constant.defined()) Storage::of(source.constant).move_to_device();
     if (source.state) bring_home(*source.state);
     if (source.is_updated) make_exclusive(*source.state);
   }

@@ -48,10 +48,10 @@ class Pass {
   }
 
   void add(const Tensor& x, const Tensor& gradient) {
-    if (!gradient || !is_active(x)) return;
+    if (!gradient.defined() || !is_active(x)) return;
     const Tensor share = ops::convert(gradient, x.dtype());
     Tensor& total = cotangents_[graph::id_of(x)];
-    total = total ? total + share : share;
+    total = total.defined() ? total + share : share;
   }
 
   void visit(const std::shared_ptr<Node>& node) {
@@ -142,19 +142,17 @@ Tensors backward(const Tensors& results, const Tensors& cotangents, const Tensor
   Tensors gradients;
   for (const Tensor& target : targets) {
     const Tensor gradient = pass.gradient_of(target);
-    gradients.push_back(gradient ? gradient : zeros_like(target));
+    gradients.push_back(gradient.defined() ? gradient : zeros_like(target));
   }
   return gradients;
 }
-
-Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
 
 void require_one_each(const Tensors& values, const Tensors& owners, std::string_view who,
                       std::string_view value, std::string_view owner) {
   require(values.size() == owners.size(), who, " needs one ", value, " per ", owner, ", but got ",
           values.size(), " for ", owners.size(), ".");
   for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!values[i]) continue;
+    if (!values[i].defined()) continue;
     require(values[i].shape() == owners[i].shape(), who, " got a ", value, " of shape ",
             values[i].shape(), " for ", owner, " ", i, "; it must have that one's shape, ",
             owners[i].shape(), ".");

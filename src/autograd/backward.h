@@ -19,8 +19,6 @@ struct Recomputed final : ops::Identity {
 [[nodiscard]] Tensors backward(const Tensors& results, const Tensors& cotangents,
                                const Tensors& targets, const graph::Scope& scope);
 
-[[nodiscard]] Tensor zeros_like(const Tensor& x);
-
 /// Throws unless `values` has one entry for each of `owners`, which is missing or has its shape and
 /// its device. The words are for the message: "`who` needs one `value` per `owner`".
 void require_one_each(const Tensors& values, const Tensors& owners, std::string_view who,

@@ -35,7 +35,7 @@ struct Custom final : ops::Identity {
     Tensors all(cotangents.begin(), cotangents.begin() + result_count);
     Tensors filled = all;
     for (std::size_t i = 0; i < filled.size(); ++i) {
-      if (!filled[i]) filled[i] = autograd::zeros_like(results[i]);
+      if (!filled[i].defined()) filled[i] = zeros_like(results[i]);
     }
 
     const PrecisionScope as_in_the_call(precision);

@@ -1,6 +1,7 @@
 #include <weft/transforms.h>
 
 #include "autograd/backward.h"
+#include "autograd/early_reads.h"
 #include "ops/common.h"
 #include "ops/variable.h"
 
@@ -53,6 +54,7 @@ std::pair<Tensor, Tensors> value_and_grad(const std::function<Tensor()>& functio
   }
   const Tensor value = function();
   Tensors gradients = gradients_of_scalar(value, targets, scope);
+  autograd::refuse_early_reads(value, variables, scope);
   for (std::size_t i = 0; i < variables.size(); ++i) {
     gradients[i] = ops::part_of(*ops::state_of(variables[i]), gradients[i]);
   }
@@ -94,7 +96,7 @@ std::pair<Tensors, Tensors> jvp(const TensorFunction& function, const Tensors& a
     return autograd::backward(results, u, targets, scope);
   };
   Tensors any_u;
-  for (const Tensor& result : results) any_u.push_back(autograd::zeros_like(result));
+  for (const Tensor& result : results) any_u.push_back(zeros_like(result));
   return {results, vjp(pull_back, any_u, tangents).second};
 }
 

@@ -4,6 +4,7 @@
 
 #include "compiler/formula.h"
 #include "compiler/passes.h"
+#include "ops/channels.h"
 #include "ops/classifier.h"
 #include "ops/common.h"
 #include "ops/elementwise.h"
@@ -37,6 +38,17 @@ bool is_small_member(const Tensor& x) {
   const Tensor& flat = inputs_of(inputs_of(x)[0])[0];
   return !graph::node_of(flat).op && flat.rank() == 1 &&
          flat.count() <= kLargestMean * std::ssize(split->sizes);
+}
+
+bool is_to_channels_first(const ops::Permute& permute) {
+  const auto* move = permute.as<ops::MoveChannels>();
+  return move != nullptr && move->to == ops::MoveChannels::To::First;
+}
+
+/// Whether `x` is a view of an image whose channels lie last in memory.
+bool has_channels_last(const Tensor& x) {
+  const auto* permute = made_by<ops::Permute>(x);
+  return permute != nullptr && is_to_channels_first(*permute);
 }
 
 /// Builds the graph anew, node by node in the old order, so that the order stays the schedule.
@@ -108,6 +120,7 @@ class Rewriter {
     if (op->as<ops::Concatenate>() != nullptr) return fold_concatenate(op, inputs, types);
     if (std::any_of(inputs.begin(), inputs.end(), is_empty)) return fold_empty(*op, inputs, types);
     if (const auto* elementwise = op->as<ops::Elementwise>()) {
+      if (std::ranges::any_of(inputs, has_channels_last)) return with_channels_last(op, inputs);
       return fold_elementwise(*elementwise, inputs);
     }
     return is_structural(*op) ? fold_view(*op, inputs[0], types) : Tensors{};
@@ -143,7 +156,7 @@ class Rewriter {
 
   Tensors fold_permute(const ops::Permute& permute, const Tensor& x, const Type& type) {
     std::vector<int> axes = permute.axes;
-    if (const auto* inner = made_by<ops::Permute>(x)) {
+    if (const auto* inner = made_by<ops::Permute>(x); inner && !is_to_channels_first(permute)) {
       for (int& axis : axes) axis = inner->axes[axis];
       return build<ops::Permute>(inputs_of(x), axes);
     }
@@ -168,6 +181,14 @@ class Rewriter {
       if (!is_empty(output)) output = *part++;
     }
     return outputs;
+  }
+
+  /// An elementwise op in the order in which such an image lies; see ops/channels.h.
+  Tensors with_channels_last(const OpPointer& op, Tensors inputs) {
+    using To = ops::MoveChannels::To;
+    const int rank = inputs[0].rank();
+    for (Tensor& x : inputs) x = build<ops::MoveChannels>({x}, rank, To::Last)[0];
+    return build<ops::MoveChannels>(build(op, inputs), rank, To::First);
   }
 
   Tensors fold_elementwise(const ops::Elementwise& op, const Tensors& inputs) {

@@ -8,6 +8,7 @@ target_sources(weft PRIVATE
   kernels/attention_head.cpp
   kernels/byte_heads.cpp
   kernels/cached_attention.cpp
+  kernels/convolution.cpp
   kernels/delta_rule.cpp
   kernels/elementwise.cpp
   kernels/experts.cpp

@@ -7,6 +7,7 @@
 #include "base/simd_targets.h"
 #include "cpu/lowering.h"
 #include "cpu/memory.h"
+#include "ops/convolution.h"
 #include "ops/experts.h"
 #include "ops/matmul.h"
 #include "ops/packed.h"
@@ -54,7 +55,8 @@ class Backend final : public runtime::Backend {
     return cpu::has_kernel(op, inputs);
   }
   bool takes_epilogue(const graph::Op& op) const override {
-    return op.as<ops::Matmul>() || op.as<ops::PackedMatmul>() || op.as<ops::ExpertProduct>();
+    return op.as<ops::Matmul>() || op.as<ops::PackedMatmul>() || op.as<ops::ExpertProduct>() ||
+           op.as<ops::Convolution>();
   }
   bool takes_norm(const graph::Type& /*a*/, const graph::Type& /*b*/) const override {
     return false;

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "ops/attention.h"
+#include "ops/convolution.h"
 #include "ops/delta_rule.h"
 #include "ops/experts.h"
 #include "ops/indexing.h"
@@ -35,10 +36,13 @@ struct Entry {
 };
 
 const Entry* find_entry(const graph::Op& op) {
-  static const std::array<Entry, 20> entries{{
+  static const std::array<Entry, 22> entries{{
       {typeid(ops::Matmul), "matmul", bind_matmul, true},
       {typeid(ops::PackedMatmul), "packed_matmul", bind_packed_matmul},
       {typeid(ops::ExpertProduct), "expert_product", bind_expert_product},
+      {typeid(ops::Convolution), "convolution", bind_convolution},
+      {typeid(ops::ConvolutionWeightGradient), "convolution_weight_gradient",
+       bind_convolution_weight_gradient},
       {typeid(ops::DeltaRule), "delta_rule", bind_delta_rule},
       {typeid(ops::Unpack), "unpack", bind_unpack},
       {typeid(ops::Reduce), "reduce", bind_reduce, true},
@@ -63,6 +67,10 @@ const Entry* find_entry(const graph::Op& op) {
   return nullptr;
 }
 
+bool is_convolution(const graph::Op& op) {
+  return op.as<ops::Convolution>() || op.as<ops::ConvolutionWeightGradient>();
+}
+
 /// Each product of attention takes 2 · D for a query and a key, and a causal mask hides half.
 double attention_flops(const Task& task, const ops::AttentionSpec& spec, int products) {
   const auto pairs = static_cast<double>(task.inputs[0].count() * task.inputs[1].shape[1]);
@@ -78,6 +86,13 @@ double count_flops(const Task& task) {
     const bool sums_pairs = op->kind == ops::ExpertProduct::Kind::WeightGradient;
     const View& counted = sums_pairs ? task.inputs[1] : task.outputs[0];
     return 2 * static_cast<double>(counted.count() * task.inputs[0].shape.back());
+  }
+  if (is_convolution(*task.op)) {
+    const bool is_forward = task.op->as<ops::Convolution>() != nullptr;
+    const View& weights = is_forward ? task.inputs[1] : task.outputs[0];
+    const View& sums = is_forward ? task.outputs[0] : task.inputs[1];
+    return 2 * static_cast<double>(sums.count()) *
+           static_cast<double>(weights.shape[2] * weights.shape[3] * weights.shape[4]);
   }
   if (const auto* op = task.op->as<ops::Attention>()) return attention_flops(task, op->spec, 2);
   if (const auto* op = task.op->as<ops::AttentionGradient>()) {
@@ -108,6 +123,7 @@ void add_traffic(const std::optional<compiler::Formula>& formula, Kernel& kernel
 
 bool has_kernel(const graph::Op& op, const std::vector<graph::Type>& inputs) {
   const Entry* entry = find_entry(op);
+  if (is_convolution(op) && ops::is_depthwise(inputs[0])) return false;
   const auto is_f64 = [](const graph::Type& type) { return type.dtype == DType::F64; };
   return entry != nullptr && (entry->handles_f64 || std::ranges::none_of(inputs, is_f64));
 }
@@ -122,7 +138,8 @@ std::shared_ptr<const Kernel> lower(const Task& task) {
     }
     kernel->bind = entry->bind;
     kernel->name = concat(entry->name, " ", task.inputs[0].shape);
-    if (task.op->as<ops::Matmul>()) kernel->name += concat(" x ", task.inputs[1].shape);
+    if (task.op->as<ops::Matmul>() || is_convolution(*task.op))
+      kernel->name += concat(" x ", task.inputs[1].shape);
     if (const auto* op = task.op->as<ops::PackedMatmul>()) {
       kernel->name +=
           concat(" x ", op->packing.name, " ", Shape{task.inputs[1].shape[0], op->packing.width});

@@ -66,7 +66,7 @@ void save_safetensors(const std::string& path, const NamedTensors& tensors,
   std::vector<SafetensorsWriter::Entry> entries;
   Tensors values;
   for (const auto& [name, value] : tensors) {
-    require(static_cast<bool>(value), "The tensor ", name,
+    require(value.defined(), "The tensor ", name,
             " is missing; give it a value, or leave its name out.");
     entries.push_back({name, value.dtype(), value.shape()});
     values.push_back(value);

@@ -325,7 +325,7 @@ Tensor Decoder::mask_of(const Masks& masks, std::int64_t rows) {
   const Shape shape{rows, ceil_div<std::int64_t>(classes_, 32)};
   if (!masks.empty()) return tensor(masks, shape, model_.device());
   Tensor& open = open_masks_[rows];
-  if (!open) open = full(shape, ~0U, DType::U32, model_.device());
+  if (!open.defined()) open = full(shape, ~0U, DType::U32, model_.device());
   return open;
 }
 

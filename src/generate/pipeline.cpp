@@ -65,7 +65,7 @@ Pipeline::Pieces Pipeline::advance() {
   fill();
   Pieces pieces;
   if (!in_flight_.empty()) {
-    pieces = in_flight_.front().output.tokens ? take_draw() : take_chunk();
+    pieces = in_flight_.front().output.tokens.defined() ? take_draw() : take_chunk();
   } else if (const std::optional<std::size_t> sequence = sequence_to_guess()) {
     pieces = speculate(*sequence);
   }

@@ -112,7 +112,7 @@ RowState Rows::get(const Tensor& row, bool adjusts) const {
 void Rows::update_first(const RowState& before, const RowState& after) const {
   for (std::size_t i = 0; i < kRowFields.size(); ++i) {
     const Tensor& value = after.*kRowFields[i];
-    if (!value || graph::id_of(value) == graph::id_of(before.*kRowFields[i])) continue;
+    if (!value.defined() || graph::id_of(value) == graph::id_of(before.*kRowFields[i])) continue;
     const std::int64_t count = value.size(0);
     fields_[i].assign(count == size()
                           ? value
@@ -124,7 +124,8 @@ void Rows::set(const Tensor& row, const RowState& state) const {
   const Tensor is_row = equal(reshape(arange(size(), DType::I32, device_), {size(), 1}), row);
   for (std::size_t i = 0; i < kRowFields.size(); ++i) {
     const Tensor& value = state.*kRowFields[i];
-    if (value) fields_[i].assign(size() == 1 ? value : where(is_row, value, fields_[i].value()));
+    if (value.defined())
+      fields_[i].assign(size() == 1 ? value : where(is_row, value, fields_[i].value()));
   }
 }
 

@@ -107,7 +107,7 @@ RowState RowState::first(std::span<const std::int32_t> prompt, const GenerateOpt
 Tensors RowState::fields() const {
   Tensors all;
   for (const auto field : kRowFields) {
-    if (this->*field) all.push_back(this->*field);
+    if ((this->*field).defined()) all.push_back(this->*field);
   }
   return all;
 }
@@ -131,15 +131,15 @@ Tensor pick(Tensor logits, const RowState& state, const Tensor& mask, std::int64
   logits = first_columns(logits, classes);
   // A NaN in the stream reaches every logit, so one of them tells.
   const Tensor is_number = is_finite(broadcast_to(column(logits, 0), {rows, 2}));
-  if (state.seen) logits = adjusted(logits, state);
-  if (mask) logits = masked(logits, mask);
+  if (state.seen.defined()) logits = adjusted(logits, state);
+  if (mask.defined()) logits = masked(logits, mask);
   const Tensor drawn = sample(logits, broadcast_to(state.settings, {rows, 4}),
                               reshape(column(state.key, 0), {rows}));
   return where(is_number, reshape(drawn, {rows, 1}), -1);
 }
 
 void remember(const Tensor& tokens, RowState& state) {
-  if (!state.seen) return;
+  if (!state.seen.defined()) return;
   const Tensor ids = arange(state.seen.size(1), DType::I32, tokens.device());
   Tensor counts = cast(equal(ids, column(tokens, 0)), DType::F32);
   for (std::int64_t i = 1; i < tokens.size(1); ++i) {

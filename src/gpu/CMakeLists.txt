@@ -8,6 +8,7 @@ target_sources(weft PRIVATE
   kernels/attention_registers.cpp
   kernels/attention_tilings.cpp
   kernels/cached_attention.cpp
+  kernels/convolution.cpp
   kernels/cross_entropy.cpp
   kernels/decode_attention.cpp
   kernels/delta_rule.cpp
@@ -29,6 +30,7 @@ target_sources(weft PRIVATE
   kernels/lowering.cpp
   kernels/norm.cpp
   kernels/packed.cpp
+  kernels/patches.cpp
   kernels/probe.cpp
   kernels/product.cpp
   kernels/reduce.cpp

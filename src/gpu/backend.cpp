@@ -141,6 +141,8 @@ class GpuBackend final : public runtime::Backend {
   [[nodiscard]] std::string tuning() const override { return tuner_.choices_in_use(); }
   void pin_tuning(std::string_view choices) override { tuner_.pin(choices); }
 
+  [[nodiscard]] Driver& driver() const { return *driver_; }
+
  private:
   [[nodiscard]] const Capabilities& device() const { return prober_.device(); }
 
@@ -251,6 +253,16 @@ class GpuBackend final : public runtime::Backend {
 std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,
                                                const BackendOptions& options) {
   return std::make_unique<GpuBackend>(std::move(driver), options);
+}
+
+std::unique_ptr<runtime::Buffer> borrow_buffer(runtime::Backend& backend, WGPUBufferImpl* buffer,
+                                               std::uint64_t bytes) {
+  return PagedBuffer::borrow(static_cast<GpuBackend&>(backend).driver(), buffer, bytes,
+                             backend.binding_bytes());
+}
+
+WGPUBufferImpl* lend_buffer(const runtime::Buffer& buffer) {
+  return static_cast<const PagedBuffer&>(buffer).lend();
 }
 
 }  // namespace weft::gpu

@@ -29,4 +29,13 @@ struct BackendOptions {
 [[nodiscard]] std::unique_ptr<runtime::Backend> make_backend(std::unique_ptr<Driver> driver,
                                                              const BackendOptions& options);
 
+// For a backend whose driver is a guest.
+
+/// The host's buffer as the memory of a tensor with this many bytes.
+[[nodiscard]] std::unique_ptr<runtime::Buffer> borrow_buffer(runtime::Backend& backend,
+                                                             WGPUBufferImpl* buffer,
+                                                             std::uint64_t bytes);
+/// The reverse. Throws if the memory is more than one buffer.
+[[nodiscard]] WGPUBufferImpl* lend_buffer(const runtime::Buffer& buffer);
+
 }  // namespace weft::gpu

@@ -4,11 +4,21 @@
 #include <array>
 
 #include "base/arithmetic.h"
+#include "base/fail.h"
 
 namespace weft::gpu {
 namespace {
 
 constexpr std::size_t kWord = 4;
+
+constexpr std::uint64_t kWidestLoad = 16;
+
+void require_one_page(std::uint64_t bytes, std::uint64_t page_bytes) {
+  if (bytes <= page_bytes) return;
+  fail(ErrorKind::Unsupported, "A tensor of ", bytes_text(bytes),
+       " cannot be shared, since one binding of this device holds ", bytes_text(page_bytes),
+       "; share it in parts, or ask for the device with higher limits.");
+}
 
 class PagedDownload final : public runtime::Download {
  public:
@@ -37,17 +47,33 @@ class PagedDownload final : public runtime::Download {
 
 PagedBuffer::PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes,
                          bool is_on_host)
-    : driver_(driver), page_bytes_(page_bytes), is_on_host_(is_on_host) {
-  const std::uint64_t total = round_up(bytes, kBindingAlignment);
-  for (std::uint64_t done = 0; done < total; done += page_bytes) {
-    const std::uint64_t size = std::min(page_bytes, total - done);
+    : driver_(driver),
+      page_bytes_(page_bytes),
+      is_on_host_(is_on_host),
+      end_(round_up(bytes, kBindingAlignment)) {
+  for (std::uint64_t done = 0; done < end_; done += page_bytes) {
+    const std::uint64_t size = std::min(page_bytes, end_ - done);
     pages_.push_back(is_on_host ? driver.allocate_on_host(size) : driver.allocate(size));
   }
 }
 
+std::unique_ptr<PagedBuffer> PagedBuffer::borrow(Driver& driver, WGPUBufferImpl* buffer,
+                                                 std::uint64_t bytes, std::uint64_t page_bytes) {
+  require_one_page(bytes, page_bytes);
+  auto paged = std::make_unique<PagedBuffer>(driver, 0, page_bytes);
+  paged->end_ = round_up(bytes, kWidestLoad);
+  paged->pages_.push_back(driver.borrow(buffer, paged->end_));
+  return paged;
+}
+
+WGPUBufferImpl* PagedBuffer::lend() const {
+  require_one_page(end_, page_bytes_);
+  return pages_[0]->webgpu_handle();
+}
+
 BufferRange PagedBuffer::range(shader::Extent bytes) const {
   return {pages_.at(bytes.begin / page_bytes_).get(), bytes.begin % page_bytes_,
-          bytes.end - bytes.begin};
+          std::min(bytes.end, end_) - bytes.begin};
 }
 
 std::vector<BufferRange> PagedBuffer::first_words(std::uint64_t bytes) const {

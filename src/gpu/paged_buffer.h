@@ -16,6 +16,12 @@ class PagedBuffer final : public runtime::Buffer {
   PagedBuffer(Driver& driver, std::uint64_t bytes, std::uint64_t page_bytes,
               bool is_on_host = false);
 
+  /// A guest's tensor in one buffer of its host, and the way back. Both throw beyond one page.
+  [[nodiscard]] static std::unique_ptr<PagedBuffer> borrow(Driver& driver, WGPUBufferImpl* buffer,
+                                                           std::uint64_t bytes,
+                                                           std::uint64_t page_bytes);
+  [[nodiscard]] WGPUBufferImpl* lend() const;
+
   [[nodiscard]] bool is_on_host() const { return is_on_host_; }
   /// A stretch within one page.
   [[nodiscard]] BufferRange range(shader::Extent bytes) const;
@@ -31,6 +37,7 @@ class PagedBuffer final : public runtime::Buffer {
   Driver& driver_;
   std::uint64_t page_bytes_;
   bool is_on_host_;
+  std::uint64_t end_;  ///< Of the last page. Only a borrowed one may end before a binding would.
   std::vector<std::unique_ptr<gpu::Buffer>> pages_;
 };
 

@@ -38,7 +38,7 @@ Node::~Node() {
 }
 
 Node& node_of(const Tensor& tensor) {
-  require(static_cast<bool>(tensor), "A tensor is missing; give the Tensor a value before use.");
+  require(tensor.defined(), "A tensor is missing; give the Tensor a value before use.");
   return *Access::node(tensor);
 }
 
@@ -88,9 +88,13 @@ Tensors apply(std::shared_ptr<const Op> op, Tensors inputs, const Device& device
   const auto& context = Access::context(device);
   for (const Tensor& input : inputs) {
     if (node_of(input).context == context) continue;
-    fail(ErrorKind::InvalidArgument, "The op ", op->describe(), " got tensors of two devices, ",
-         context->info().id, " and ", node_of(input).context->info().id,
-         "; move one with to_device.");
+    const std::string& id = context->info().id;
+    const std::string& other = node_of(input).context->info().id;
+    require(id != other, "The op ", op->describe(), " got tensors of ", id,
+            " as it was opened twice with different options; open it with the same options, or "
+            "move one tensor with to_device.");
+    fail(ErrorKind::InvalidArgument, "The op ", op->describe(), " got tensors of two devices, ", id,
+         " and ", other, "; move one with to_device.");
   }
   const auto node = std::make_shared<Node>(context, op->infer(types_of(inputs)));
   for (const Type& type : node->types) check_type(type, *context);

@@ -33,6 +33,8 @@ struct Node {
   std::vector<std::unique_ptr<Data>> data;  ///< One per output; null until it is evaluated.
   /// Whether it is or was a Variable's value, which an evaluation keeps in passing.
   bool is_state = false;
+  /// The Variable that gave it as its value, if any did.
+  std::weak_ptr<State> read_from;
 };
 
 /// Opens the public handles.

@@ -27,7 +27,10 @@ bool Scope::is_open() { return innermost != nullptr; }
 
 Tensor Scope::read(const std::shared_ptr<State>& state) {
   for (Scope* scope = innermost; scope != nullptr; scope = scope->outer_) {
-    if (const Binding* binding = scope->find(state)) return binding->current;
+    if (Binding* binding = scope->find(state)) {
+      binding->is_read = true;
+      return binding->current;
+    }
   }
   const auto lock = Access::context(state->device)->lock();
   return state->value;

@@ -38,6 +38,7 @@ class Scope {
     std::shared_ptr<State> state;
     Tensor first;
     Tensor current;
+    bool is_read = false;  ///< Within this scope or one inside it.
   };
 
   explicit Scope(Kind kind);

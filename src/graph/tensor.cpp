@@ -140,7 +140,7 @@ void Tensor::read(std::span<std::byte> bytes) const {
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) {
-  if (!tensor) return stream << "(no tensor)";
+  if (!tensor.defined()) return stream << "(no tensor)";
   return is_floating(tensor.dtype()) ? print_as<double>(stream, tensor)
                                      : print_as<std::int64_t>(stream, tensor);
 }

@@ -5,7 +5,7 @@
 namespace weft::models {
 
 Tensor Pass::positions(const Tensor& ids) const {
-  if (packed_positions) return packed_positions;
+  if (packed_positions.defined()) return packed_positions;
   const std::int64_t tokens = ids.size(1);
   if (cache == nullptr) return reshape(arange(tokens, DType::I32, ids.device()), {1, tokens});
   const Tensor first = slice(layout.spans, 1, 0, 1);

@@ -29,7 +29,9 @@ struct Pass {
   Activations* activations = nullptr;
 
   /// Whether the tokens of every row have the positions 0, 1, 2 and so on.
-  [[nodiscard]] bool counts_from_zero() const { return cache == nullptr && !packed_positions; }
+  [[nodiscard]] bool counts_from_zero() const {
+    return cache == nullptr && !packed_positions.defined();
+  }
   /// The i32 positions of `ids` [B, T]: [1, T] if the pass `counts_from_zero`, and else [B, T].
   [[nodiscard]] Tensor positions(const Tensor& ids) const;
 };

@@ -32,7 +32,7 @@ void require_ids(const Tensor& ids, const ModelConfig& config) {
 }
 
 void require_like_ids(const Tensor& x, std::string_view name, const Tensor& ids) {
-  if (!x) return;
+  if (!x.defined()) return;
   require(x.dtype() == DType::I32 && x.shape() == ids.shape(), "The ", name,
           " must be i32 in the shape of the ids, ", ids.shape(), ", not ", x.dtype(), ' ',
           x.shape(), '.');
@@ -64,7 +64,7 @@ std::pair<Tensor, Tensor> counted_stream(const LanguageModel& model, const Tenso
                                        .sequence_ids = options.sequence_ids,
                                        .packed_positions = options.positions});
   Tensor wanted = targets;
-  if (const Tensor& counted = options.counted) {
+  if (const Tensor& counted = options.counted; counted.defined()) {
     require(counted.rank() == 1 && counted.dtype() == DType::I32,
             "The counted tokens must be i32 [N], not ", counted.dtype(), ' ', counted.shape(), '.');
     require_like_ids(targets, "targets", ids);
@@ -76,8 +76,8 @@ std::pair<Tensor, Tensor> counted_stream(const LanguageModel& model, const Tenso
 
 nn::Dropout adapter_dropout(const LanguageModel& model, const LossOptions& options) {
   const std::optional<nn::LoraConfig>& lora = model.parameters().lora();
-  return lora && options.adapter_key ? nn::Dropout{lora->dropout, options.adapter_key}
-                                     : nn::Dropout();
+  return lora && options.adapter_key.defined() ? nn::Dropout{lora->dropout, options.adapter_key}
+                                               : nn::Dropout();
 }
 
 }  // namespace

@@ -89,7 +89,7 @@ Tensor TokenTable::embed(const Tensor& ids) const {
 
 Tensor TokenTable::logits(const Tensor& x, std::int64_t classes) const {
   Tensor own = output_.table.whole().rows(0, classes).project(x);
-  if (const auto [narrow, wide] = low_rank(x); wide)
+  if (const auto [narrow, wide] = low_rank(x); wide.defined())
     own = ops::widen(own) + nn::Weight(wide).rows(0, classes).project(narrow);
   if (rows_) own = ops::add_to_columns(ops::widen(own), offsets(x));
   return ops::soft_capped(shaping_.scale == 1 ? own : ops::widen(own) * shaping_.scale,

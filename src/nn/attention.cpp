@@ -25,7 +25,7 @@ Tensor attention_weights(const Tensor& q, const Tensor& k, const AttentionOption
   const Tensor sees = logical_and(distance >= 0, distance < (window > 0 ? window : tokens));
   const Tensor seen = where(sees, reshape(scores, {batch, q.size(2), tokens, tokens}),
                             std::numeric_limits<float>::lowest());
-  if (!sinks) return softmax(seen);
+  if (!sinks.defined()) return softmax(seen);
   return softmax(seen) * sigmoid(logsumexp(seen, {3}, true) - reshape(sinks, {-1, 1, 1}));
 }
 

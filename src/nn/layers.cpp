@@ -4,16 +4,13 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "nn/deviation.h"
 #include "nn/low_rank.h"
 #include "ops/common.h"
 
 namespace weft::nn {
 
 namespace {
-
-float deviation_of(std::optional<float> asked, std::int64_t in) {
-  return asked.value_or(1 / std::sqrt(static_cast<float>(std::max<std::int64_t>(in, 1))));
-}
 
 /// The input of a matrix and of its adapter. Narrowed once for both, it also has their gradients
 /// meet as halves.
@@ -35,7 +32,8 @@ Linear::Linear(const Parameters& parameters, std::int64_t in, std::int64_t out,
     : weight_(parameters.add_joined({{.name = "weight",
                                       .shape = {in, out},
                                       .transposed = options.layout == WeightLayout::OutIn,
-                                      .deviation = deviation_of(options.deviation, in)}})[0]),
+                                      .deviation = deviation_of(options.deviation, in),
+                                      .role = ParameterRole::LinearWeight}})[0]),
       bias_(options.bias ? parameters.add({.name = "bias", .shape = {out}}) : Variable()),
       update_(LowRankUpdate::declare(parameters, in, {{"", out}})) {
   require(weight_.spec.transposed || !weight_.block_type, "The parameter ", weight_.spec.name,
@@ -113,11 +111,21 @@ Embedding::Embedding(const Parameters& parameters, std::int64_t rows, std::int64
     : table_(parameters.add_joined(
           {{.name = "weight", .shape = {rows, width}, .deviation = deviation}})[0]) {}
 
-Tensor Embedding::operator()(const Tensor& ids) const { return table().take(ids); }
+// An id that only the device knows cannot be refused without waiting for it.
+Tensor Embedding::operator()(const Tensor& ids) const {
+  const Tensor found = table().take(ids);
+  const std::int64_t rows = table_.spec.shape[0];
+  if (!ops::is_known(ids)) return where(unsqueeze(ids >= rows, -1), NAN, found);
+  for (const std::int64_t id : ids.to_vector<std::int64_t>()) {
+    require(id < rows, "The id ", id, " lies beyond the ", rows, " rows of ", table_.spec.name,
+            "; give the Embedding a row for each id.");
+  }
+  return found;
+}
 
 Dropout Dropout::site(std::uint32_t index) const {
   if (rate == 0) return {};
-  require(static_cast<bool>(key), "Dropout needs a key; make one with random_key.");
+  require(key.defined(), "Dropout needs a key; make one with random_key.");
   // As data rather than as a constant, the index lets all layers share their kernels.
   return {rate, fold_key(key, tensor(std::vector{index}, {}, key.device()))};
 }

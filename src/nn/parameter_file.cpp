@@ -1,15 +1,36 @@
 #include "nn/parameter_file.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
 #include "formats/safetensors.h"
+#include "nn/file_layout.h"
 #include "ops/variable_reader.h"
 
 namespace weft::nn {
 namespace {
 
 DType held_type(const Parameter& parameter) { return parameter.variable.value().dtype(); }
+
+/// The parameters as a file in this layout has them. A Linear's weight is then defined as
+/// [out, in], and so is held transposed exactly if it was not before.
+std::vector<Parameter> in_layout(std::vector<Parameter> parameters, WeightLayout layout) {
+  for (Parameter& parameter : parameters) {
+    ParameterSpec& spec = parameter.spec;
+    if (layout == WeightLayout::InOut || spec.role != ParameterRole::LinearWeight) continue;
+    std::ranges::reverse(spec.shape);
+    spec.transposed = !spec.transposed;
+  }
+  return parameters;
+}
+
+/// PyTorch's batch norm also saves a count, which it needs only where it has no momentum.
+bool is_batch_count(const std::string& name, const std::set<std::string_view>& names) {
+  constexpr std::string_view kCount = "num_batches_tracked";
+  return name.ends_with(kCount) &&
+         names.contains(name.substr(0, name.size() - kCount.size()) + "running_mean");
+}
 
 void require_same_parameters(const Safetensors& file, const std::vector<Parameter>& parameters) {
   std::set<std::string_view> names;
@@ -25,7 +46,7 @@ void require_same_parameters(const Safetensors& file, const std::vector<Paramete
     names.insert(spec.name);
   }
   for (const StoredTensor& stored : file.tensors()) {
-    if (names.contains(stored.name)) continue;
+    if (names.contains(stored.name) || is_batch_count(stored.name, names)) continue;
     fail(ErrorKind::InvalidFile, file.source(), " has the tensor ", stored.name,
          ", which the model lacks; build the model that was saved.");
   }
@@ -78,14 +99,18 @@ void write_parameters(const Path& path, const std::vector<Parameter>& parameters
   writer.commit();
 }
 
-void Parameters::save(const std::string& path) const { write_parameters(path, list(), DType::F64); }
+void Parameters::save(const std::string& path, WeightLayout layout) const {
+  write_parameters(path, in_layout(list(), layout), DType::F64, layout_note(layout));
+}
 
-void Parameters::load(const std::string& path) const {
+void Parameters::load(const std::string& path, std::optional<WeightLayout> layout) const {
   const Safetensors file = Safetensors::open(path);
-  require_same_parameters(file, list());
+  const std::vector<Parameter> stored =
+      in_layout(list(), layout ? *layout : layout_of(file, list()));
+  require_same_parameters(file, stored);
   // All is read before anything is assigned, since reading may still throw.
   std::vector<Tensors> parts;
-  for (const Parameter& parameter : list()) {
+  for (const Parameter& parameter : stored) {
     if (parameter.first_row == 0) parts.emplace_back();
     parts.back().push_back(read_parameter(file.at(parameter.spec.name), parameter));
   }

@@ -41,7 +41,8 @@ void set_frozen(std::vector<Parameter>& list, std::string_view pattern, bool fro
   for (Parameter& parameter : changed) {
     if (!matches(pattern, parameter.spec.name)) continue;
     found = true;
-    parameter.frozen = frozen || parameter.block_type;
+    parameter.frozen =
+        frozen || parameter.block_type || parameter.spec.role == ParameterRole::Buffer;
   }
   require(found, "No parameter matches \"", pattern, "\"; give whole parts of a name",
           list.empty() ? "" : concat(" such as ", list.back().spec.name), ", or use *.");
@@ -157,7 +158,7 @@ Weight Parameters::first_value(const ParameterSpec& spec) const {
   Shape shape = spec.held_shape();
   if (value.block_type() && shape.size() > 2)
     shape = {element_count(shape) / shape.back(), shape.back()};
-  require(value.data() && value.shape() == shape, "The source of ", spec.name,
+  require(value.data().defined() && value.shape() == shape, "The source of ", spec.name,
           " must give a tensor of shape ", shape, '.');
   return value;
 }
@@ -201,7 +202,8 @@ std::vector<Parameter> Parameters::add_joined(std::vector<ParameterSpec> specs) 
     for (std::size_t i = first; i < end; ++i) {
       if (i > first) row += values[i - 1].shape()[0];
       const std::optional<BlockType> type = values[i].block_type();
-      added.push_back({specs[i], variable, row, type, type.has_value(), values[i].columns()});
+      added.push_back({specs[i], variable, row, type,
+                       type || specs[i].role == ParameterRole::Buffer, values[i].columns()});
     }
   }
   shared_->list.insert(shared_->list.end(), added.begin(), added.end());

@@ -1,5 +1,6 @@
 #include <weft/nn.h>
 
+#include "base/fail.h"
 #include "nn/column_order.h"
 
 namespace weft::nn {
@@ -37,14 +38,16 @@ Tensor Weight::dense() const {
 
 Weight Weight::rows(std::int64_t begin, std::int64_t end) const {
   if (begin == 0 && end == data().size(0)) return *this;
+  require(0 <= begin && begin <= end && end <= data().size(0), "A weight of ", shape(),
+          " has no rows from ", begin, " up to ", end, '.');
   const Tensor part = slice(data(), 0, begin, end);
   if (!quantized_) return part;
   return {QuantizedMatrix(part, quantized_.type(), quantized_.width()), columns_};
 }
 
 Tensor Weight::project(const Tensor& x, const Tensor& bias) const {
-  if (!quantized_) return linear(x, transpose(dense_), bias);
-  return linear(to_order(x, columns_), quantized_, bias);
+  if (!quantized_) return weft::project(x, dense_, bias);
+  return weft::project(to_order(x, columns_), quantized_, bias);
 }
 
 Tensor Weight::take(const Tensor& ids) const {

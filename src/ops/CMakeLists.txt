@@ -1,13 +1,19 @@
 target_sources(weft PRIVATE
   activation.cpp
   attention.cpp
+  channel_norm.cpp
+  channels.cpp
   checked.cpp
   classifier.cpp
   common.cpp
+  convolution.cpp
+  convolutions.cpp
   delta_rule.cpp
+  einsum.cpp
   elementwise.cpp
   experts.cpp
   indexing.cpp
+  interpolate.cpp
   lines.cpp
   loss.cpp
   losses.cpp
@@ -15,10 +21,12 @@ target_sources(weft PRIVATE
   matmul.cpp
   norm.cpp
   packed.cpp
+  pooling.cpp
   random.cpp
   recurrent.cpp
   reduce.cpp
   rope.cpp
+  rounding.cpp
   rows.cpp
   sample.cpp
   scan.cpp
@@ -30,4 +38,5 @@ target_sources(weft PRIVATE
   variable.cpp
   variable_reader.cpp
   view.cpp
+  window.cpp
 )

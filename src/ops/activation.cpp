@@ -17,6 +17,20 @@ Tensor of_float(std::string_view name, const Tensor& x, const Function& function
   return ops::convert(function(ops::widen(x)), x.dtype());
 }
 
+/// Its gradient asks the result which elements were positive. The next layer keeps that anyway, so
+/// neither the input nor a mask need be kept for the backward pass.
+struct Relu final : graph::Op {
+  [[nodiscard]] std::string describe() const override { return "relu"; }
+  [[nodiscard]] ops::Types infer(const ops::Types& inputs) const override { return inputs; }
+  [[nodiscard]] Tensors gradient(const Tensors& /*inputs*/, const Tensors& outputs,
+                                 const Tensors& cotangents) const override {
+    return {where(outputs[0] <= 0, 0, cotangents[0])};
+  }
+  [[nodiscard]] Tensors composite(const Tensors& inputs) const override {
+    return {maximum(inputs[0], 0)};
+  }
+};
+
 }  // namespace
 
 Tensor step(const Tensor& x) { return cast(x > 0, x.dtype()); }
@@ -30,7 +44,7 @@ Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   return where(raised > high, high, raised);
 }
 
-Tensor relu(const Tensor& x) { return where(x <= 0, 0, x); }
+Tensor relu(const Tensor& x) { return x.dtype() == DType::Bool ? x : graph::make<Relu>({x}); }
 
 Tensor leaky_relu(const Tensor& x, double slope) {
   return of_float("leaky_relu", x, [&](const Tensor& v) { return where(v > 0, v, v * slope); });

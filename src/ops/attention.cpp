@@ -17,8 +17,9 @@ namespace {
 constexpr double kUnseenScore = -1e30;
 
 std::string spec_text(const AttentionSpec& spec) {
-  return concat("(", spec.causal ? "causal, " : "", spec.packed ? "packed, " : "", spec.window,
-                ", ", graph::exact_text(spec.scale), ", ", graph::exact_text(spec.dropout), ")");
+  return concat("(", spec.causal ? "causal, " : "", spec.packed ? "packed, " : "",
+                spec.biased ? "biased, " : "", spec.window, ", ", graph::exact_text(spec.scale),
+                ", ", graph::exact_text(spec.dropout), ")");
 }
 
 void require_heads(std::string_view op, const Types& inputs) {
@@ -31,11 +32,13 @@ void require_heads(std::string_view op, const Types& inputs) {
                  {inputs[0], inputs[1], inputs[2]});
 }
 
-/// The sequence ids and the dropout key, which follow an op's other inputs.
+/// The bias, the sequence ids and the dropout key, which follow an op's other inputs.
 struct Extras {
   Extras(const AttentionSpec& spec, const Tensors& inputs, std::size_t first)
-      : ids(spec.packed ? inputs[first] : Tensor()),
+      : bias(spec.biased ? inputs[first] : Tensor()),
+        ids(spec.packed ? inputs[first + (spec.biased ? 1 : 0)] : Tensor()),
         key(spec.dropout > 0 ? inputs.back() : Tensor()) {}
+  Tensor bias;
   Tensor ids;
   Tensor key;
 };
@@ -67,28 +70,49 @@ Tensor scores_of(const Tensor& q, const Tensor& k, float scale) {
   return product(by_head(q, q.size(2)), transpose(by_head(k, q.size(2)))) * scale;
 }
 
-Tensor masked_scores(const Tensor& q, const Tensor& k, const Tensor& ids,
+Tensor masked_scores(const Tensor& q, const Tensor& k, const Extras& extras,
                      const AttentionSpec& spec) {
   Tensor scores = scores_of(q, k, spec.scale);
   const Shape shape = scores.shape();
+  if (spec.biased) scores = where(extras.bias <= kHidingBias, kUnseenScore, scores + extras.bias);
   if (spec.causal) {
     const Tensor query = indices(shape, 2, DType::I32, q.device()) + (shape[3] - shape[2]);
     const Tensor key = indices(shape, 3, DType::I32, q.device());
     scores = where(is_in_reach(query, key, spec.window), scores, kUnseenScore);
   }
-  if (!ids) return scores;
+  if (!spec.packed) return scores;
+  const Tensor& ids = extras.ids;
   const Tensor theirs = broadcast_to(reshape(ids, {shape[0], 1, 1, shape[3]}), shape);
   return where(equal(reshape(ids, {shape[0], 1, shape[2], 1}), theirs), scores, kUnseenScore);
 }
 
 /// Dropout of `weights` [B, H, T, S], by the rule in `AttentionSpec`.
 Tensor dropped(const Tensor& weights, const Tensor& key, float rate) {
-  if (!key) return weights;
+  if (!key.defined()) return weights;
   const Shape rows = with_last(weights.shape(), 1);
   const Tensor row = reshape(arange(element_count(rows), DType::U32, key.device()), rows);
   const Tensor column = indices(weights.shape(), 3, DType::U32, key.device());
   return drop_by(weights, rate, hash_of(hash_of(key, row), column));
 }
+
+/// The weights [B, H, T, S] and the gradient of the scores, from the inputs of `AttentionGradient`.
+/// With weights P and dP = dout·vᵀ, a score's gradient is P · (dP - Σ P·dP), and that sum is the
+/// dot product of the query's out and dout.
+struct ScoreGradients {
+  ScoreGradients(const AttentionSpec& spec, const Tensors& inputs) {
+    const Extras extras(spec, inputs, 6);
+    const std::int64_t heads = inputs[0].size(2);
+    const Tensor dout = by_head(inputs[5], heads);
+    const Tensor scores = masked_scores(inputs[0], inputs[1], extras, spec);
+    weights = exp(scores - reshape(inputs[4], with_last(scores.shape(), 1)));
+    const Tensor dweights =
+        dropped(product(dout, transpose(by_head(inputs[2], heads))), extras.key, spec.dropout);
+    dscores = weights * (dweights - sum(widen(dout) * by_head(inputs[3], heads), {3}, true));
+  }
+
+  Tensor weights;
+  Tensor dscores;
+};
 
 /// The row of the flattened cache that holds each position of each sequence, as [B, positions].
 Tensor cache_rows(const Tensor& blocks, std::int64_t block_size) {
@@ -105,6 +129,20 @@ Tensors operands(const Tensor& q, const Tensor& k, const Tensor& v) {
     for (Tensor& x : all) x = widen(x);
   }
   return all;
+}
+
+/// A mask as floats to add, which are converted before they are broadcast.
+Tensor bias_of(const Tensor& mask, const Tensor& q, const Tensor& k) {
+  require_heads("attention", graph::types_of({q, k, k}));
+  const Shape shape{q.size(0), q.size(2), q.size(1), k.size(1)};
+  bool fits = mask.rank() <= 4 && (mask.dtype() == DType::Bool || is_floating(mask.dtype()));
+  for (int i = 1; fits && i <= mask.rank(); ++i)
+    fits = mask.size(-i) == 1 || mask.size(-i) == shape[4 - i];
+  require_inputs(fits, "attention",
+                 concat("a mask of bools or floats that broadcasts to [B, H, T, S], here ", shape),
+                 {graph::type_of(mask)});
+  const Tensor bias = mask.dtype() == DType::Bool ? where(mask, 0, kHidingBias) : mask;
+  return broadcast_to(cast(bias, widened(q.dtype())), shape);
 }
 
 float resolved_scale(float scale, const Tensor& q) {
@@ -163,9 +201,10 @@ Types Attention::infer(const Types& inputs) const {
   const std::int64_t keys = inputs[1].shape[1];
   require(keys >= (spec.causal ? q[1] : std::min<std::int64_t>(q[1], 1)), "attention has ", q[1],
           " queries but only ", keys, " keys, so some query would see none.");
-  require_inputs(!spec.packed || (keys == q[1] && inputs[3] == Type{{q[0], q[1]}, DType::I32}),
-                 "Packed attention", "as many keys as queries, and i32 sequence ids [B, T]",
-                 inputs);
+  require_inputs(
+      !spec.packed ||
+          (keys == q[1] && inputs[spec.biased ? 4 : 3] == Type{{q[0], q[1]}, DType::I32}),
+      "Packed attention", "as many keys as queries, and i32 sequence ids [B, T]", inputs);
   require_inputs(spec.dropout == 0 || inputs.back() == Type{{}, DType::U32},
                  "Attention with dropout", "a u32 scalar key", {inputs.back()});
   return {inputs[0], {{q[0], q[2], q[1]}, widened(inputs[0].dtype)}};
@@ -178,16 +217,20 @@ Tensors Attention::gradient(const Tensors& inputs, const Tensors& outputs,
   all.insert(all.begin() + 3, {outputs[0], outputs[1], cotangents[0]});
   Tensors gradients = graph::apply(std::make_shared<AttentionGradient>(spec), all);
   gradients.resize(inputs.size());
+  if (spec.biased) gradients[3] = ScoreGradients(spec, all).dscores;
   return gradients;
 }
 
 Tensors Attention::composite(const Tensors& inputs) const {
   const Tensor& q = inputs[0];
   const Extras extras(spec, inputs, 3);
-  const Tensor scores = masked_scores(q, inputs[1], extras.ids, spec);
-  const Tensor top = stop_gradient(max(scores, {3}, true));
+  const Tensor scores = masked_scores(q, inputs[1], extras, spec);
+  Tensor top = stop_gradient(max(scores, {3}, true));
+  const Tensor is_blind = top <= kUnseenScore;
+  if (spec.biased) top = where(is_blind, 0, top);
   const Tensor masses = exp(scores - top);
-  const Tensor total = sum(masses, {3}, true);
+  Tensor total = sum(masses, {3}, true);
+  if (spec.biased) total = where(is_blind, 1, total);
   const Tensor weights = dropped(masses / total, extras.key, spec.dropout);
   return {by_token(product(weights, by_head(inputs[2], q.size(2))), q),
           reshape(top + log(total), {q.size(0), q.size(2), q.size(1)})};
@@ -200,8 +243,6 @@ Types AttentionGradient::infer(const Types& inputs) const {
   return {inputs[0], inputs[1], inputs[2]};
 }
 
-// With weights P and dP = dout·vᵀ, a score's gradient is P · (dP - Σ P·dP), and that sum is the
-// dot product of the query's out and dout.
 Tensors AttentionGradient::composite(const Tensors& inputs) const {
   const Tensor& q = inputs[0];
   const Tensor& k = inputs[1];
@@ -210,15 +251,11 @@ Tensors AttentionGradient::composite(const Tensors& inputs) const {
   const std::int64_t heads = q.size(2);
   const Tensor dout = by_head(inputs[5], heads);
 
-  const Tensor scores = masked_scores(q, k, extras.ids, spec);
-  const Tensor weights = exp(scores - reshape(inputs[4], with_last(scores.shape(), 1)));
-  const Tensor dweights =
-      dropped(product(dout, transpose(by_head(v, heads))), extras.key, spec.dropout);
-  const Tensor expected = sum(widen(dout) * by_head(inputs[3], heads), {3}, true);
-  const Tensor dscores = weights * (dweights - expected) * spec.scale;
+  const ScoreGradients slopes(spec, inputs);
+  const Tensor dscores = slopes.dscores * spec.scale;
   return {by_token(product(dscores, by_head(k, heads)), q),
           by_token(product(transpose(dscores), by_head(q, heads)), k),
-          by_token(product(transpose(dropped(weights, extras.key, spec.dropout)), dout), v)};
+          by_token(product(transpose(dropped(slopes.weights, extras.key, spec.dropout)), dout), v)};
 }
 
 std::string CachedAttention::describe() const {
@@ -308,18 +345,20 @@ std::optional<graph::Overwrite> CachedAttention::overwrite() const {
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options,
                  const Tensor& sinks) {
   require_dropout_rate(options.dropout);
-  require(options.dropout == 0 || options.dropout_key,
+  require(options.dropout == 0 || options.dropout_key.defined(),
           "Attention with dropout needs a dropout_key.");
   require(options.causal || options.window == 0, "Only causal attention can have a window.");
   const AttentionSpec spec{.causal = options.causal,
                            .window = resolved_window(options.window),
                            .scale = resolved_scale(options.scale, q),
-                           .packed = static_cast<bool>(options.sequence_ids),
-                           .dropout = options.dropout};
+                           .packed = options.sequence_ids.defined(),
+                           .dropout = options.dropout,
+                           .biased = options.mask.defined()};
   Tensors inputs = operands(q, k, v);
+  if (spec.biased) inputs.push_back(bias_of(options.mask, inputs[0], inputs[1]));
   if (spec.packed) inputs.push_back(options.sequence_ids);
   if (spec.dropout > 0) inputs.push_back(options.dropout_key);
-  if (!sinks) return identity(graph::make<Attention>(std::move(inputs), spec));
+  if (!sinks.defined()) return identity(graph::make<Attention>(std::move(inputs), spec));
   inputs.push_back(sinks);
   return identity(graph::make<SinkAttention>(std::move(inputs), spec));
 }
@@ -329,13 +368,12 @@ Tensor cached_attention(const Tensors& qkv, const Tensor& rotation, const Variab
                         const Tensor& sinks) {
   Tensors inputs = operands(qkv[0], qkv[1], qkv[2]);
   inputs.insert(inputs.end(), {cache.value(), layout.spans, layout.blocks});
-  if (rotation) inputs.push_back(rotation);
-  if (sinks) inputs.push_back(sinks);
-  const Tensors outputs =
-      graph::apply(std::make_shared<CachedAttention>(resolved_window(options.window),
-                                                     resolved_scale(options.scale, qkv[0]),
-                                                     static_cast<bool>(sinks)),
-                   std::move(inputs));
+  if (rotation.defined()) inputs.push_back(rotation);
+  if (sinks.defined()) inputs.push_back(sinks);
+  const Tensors outputs = graph::apply(
+      std::make_shared<CachedAttention>(resolved_window(options.window),
+                                        resolved_scale(options.scale, qkv[0]), sinks.defined()),
+      std::move(inputs));
   cache.assign(outputs[1]);
   return identity(outputs[0]);
 }

@@ -9,7 +9,11 @@
 
 namespace weft::ops {
 
-/// See `weft::AttentionOptions`. Every query sees at least one key.
+/// A bias of this or less hides its key.
+inline constexpr float kHidingBias = -1e30F;
+
+/// See `weft::AttentionOptions`. Without a bias, every query sees at least one key. One that sees
+/// none gives zeros, and 0 as its log-sum-exp.
 ///
 /// With dropout, the weight of key s for query t of head h in row b is kept if
 /// hash(hash(key, (b·H + h)·T + t), s) ≥ dropout_threshold(dropout).
@@ -19,10 +23,11 @@ struct AttentionSpec {
   float scale = 1;
   bool packed = false;
   float dropout = 0;
+  bool biased = false;
 };
 
-/// q [B, T, H, D], k and v [B, S, G, D], all of one type; then i32 sequence ids [B, T] if packed;
-/// then a u32 key [] if there is dropout
+/// q [B, T, H, D], k and v [B, S, G, D], all of one type; then a bias [B, H, T, S] in f32 or f64 if
+/// biased; then i32 sequence ids [B, T] if packed; then a u32 key [] if there is dropout
 /// → out [B, T, H, D] of q's type, and the log-sum-exp of each query's scaled scores [B, H, T] in
 /// f32 or f64.
 struct Attention final : graph::Op {
@@ -37,7 +42,7 @@ struct Attention final : graph::Op {
   [[nodiscard]] Tensors composite(const Tensors& inputs) const override;
 };
 
-/// q, k, v, out, log-sum-exp, dout; then the ids and the key as `Attention` has them
+/// q, k, v, out, log-sum-exp, dout; then the bias, the ids and the key as `Attention` has them
 /// → dq, dk, dv, of q's type.
 struct AttentionGradient final : graph::Op {
   explicit AttentionGradient(AttentionSpec spec) : spec(spec) {}

@@ -59,7 +59,7 @@ void check_types(std::string_view op, const Tensor& first, std::initializer_list
   require(dtype == DType::F32 || dtype == DType::F64, op, " refuses ", dtype,
           "; cast the tensors to f32 or f64.");
   for (const Tensor& other : others) {
-    if (!other) continue;
+    if (!other.defined()) continue;
     require(other.shape() == first.shape(), op, " refuses unequal shapes, ", first.shape(), " and ",
             other.shape(), "; nothing is broadcast.");
     require(other.dtype() == dtype, op, " refuses unequal types, ", dtype, " and ", other.dtype(),
@@ -99,7 +99,7 @@ Tensor checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& ta
   const Tensor& p = probabilities;
   const Tensor& t = targets;
   const Tensor& weights = options.weights;
-  const bool mask_is_bool = options.mask && options.mask.dtype() == DType::Bool;
+  const bool mask_is_bool = options.mask.defined() && options.mask.dtype() == DType::Bool;
   const Tensor mask = mask_is_bool ? cast(options.mask, p.dtype()) : options.mask;
   check_types(kOp, p, {t, weights, mask});
 
@@ -111,19 +111,19 @@ Tensor checked_cross_entropy_terms(const Tensor& probabilities, const Tensor& ta
   const Tensor log_farther = log1p(-nearer);
   Tensor terms = -t * where(is_small, log_nearer, log_farther);
   if (options.multi_label) terms = terms - (1 - t) * where(is_small, log_farther, log_nearer);
-  if (weights) terms = terms * weights;
-  if (mask) terms = terms * mask;
+  if (weights.defined()) terms = terms * weights;
+  if (mask.defined()) terms = terms * mask;
 
   // A shader's comparisons may pass a NaN, so finiteness is always tested first.
   Rules rules(kOp);
   rules.add_finite(p, "a probability");
   rules.add_finite(t, "a target");
   rules.add(t >= 0 && t <= 1, "a target outside [0, 1]; targets are probabilities");
-  if (weights) {
+  if (weights.defined()) {
     rules.add_finite(weights, "a weight");
     rules.add(weights >= 0, "a negative weight; weights are at least 0");
   }
-  if (mask) {
+  if (mask.defined()) {
     rules.add(is_finite(mask) & (mask == 0 || mask == 1),
               "a mask other than 0 or 1; pass other factors as weights");
   }
@@ -149,16 +149,16 @@ AdamState checked_adam_step(const AdamState& state, const Tensor& gradient, std:
       scalars(std::array{beta1, 1 - beta1, beta2, 1 - beta2, rate / correction(beta1),
                          1 / std::sqrt(correction(beta2)), epsilon},
               parameters);
-  const Tensor mean = take_first * gradient + (first ? Operand(keep_first * first) : 0);
+  const Tensor mean = take_first * gradient + (first.defined() ? Operand(keep_first * first) : 0);
   const Tensor squares =
-      take_second * gradient * gradient + (second ? Operand(keep_second * second) : 0);
+      take_second * gradient * gradient + (second.defined() ? Operand(keep_second * second) : 0);
   const Tensor moved = parameters - pace * (mean / (sqrt(squares) * root_scale + offset));
 
   Rules rules(kOp);
   rules.add_finite(parameters, "a parameter");
   rules.add_finite(gradient, "a gradient");
-  if (first) rules.add_finite(first, "a first moment");
-  if (second) {
+  if (first.defined()) rules.add_finite(first, "a first moment");
+  if (second.defined()) {
     rules.add_finite(second, "a second moment");
     rules.add(second >= 0, "a negative second moment; it is a mean of squares");
   }

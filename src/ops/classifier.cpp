@@ -62,7 +62,7 @@ Tensor apply_classifier(const Tensor& x, const Classifier& head, const Tensor& t
       .packing = head.packing,
       .columns = head.offsets.columns,
       .cap = head.cap,
-      .has_low_rank = static_cast<bool>(head.low_rank.wide),
+      .has_low_rank = head.low_rank.wide.defined(),
       .rows = rows};
   const Tensor ids = flatten(as_ids(targets, head.weight.size(0), "classifier_loss"));
   Tensors inputs = in_one_family({as_rows(x), head.weight, ids});
@@ -202,7 +202,7 @@ Tensors ClassifierLoss::composite(const Tensors& inputs) const {
       if (form.rows == Rows::Weighted)
         input = convert(widen(input) * slice(inputs.back(), 0, begin, end), input.dtype());
       const Tensor share = product(transpose(slopes), input) * (1 / scale);
-      total = total ? total + share : share;
+      total = total.defined() ? total + share : share;
     };
     if (!packing) add_share(dweight, rows);
     if (!has_low_rank) continue;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/scope.h"
 #include "ops/elementwise.h"
 #include "ops/leeway.h"
 
@@ -23,6 +24,18 @@ PrecisionScope::~PrecisionScope() { ambient_precision = previous_; }
 
 Precision PrecisionScope::current() { return ambient_precision; }
 
+Axes::Axes(std::vector<int> axes) : list_(std::move(axes)) {
+  require(!list_->empty(),
+          "An empty list of axes might mean all of them or none; pass Axes() for all, or "
+          "Axes::exactly(list) for those listed.");
+}
+
+Axes Axes::exactly(std::vector<int> axes) {
+  Axes exact;
+  exact.list_ = std::move(axes);
+  return exact;
+}
+
 namespace ops {
 
 LeewayScope::LeewayScope(Leeway leeway) : previous_(ambient_leeway) { ambient_leeway = leeway; }
@@ -34,6 +47,20 @@ Leeway LeewayScope::current() { return ambient_leeway; }
 int axis_of(const Tensor& x, int axis) {
   static_cast<void>(x.size(axis));
   return axis < 0 ? axis + x.rank() : axis;
+}
+
+std::vector<bool> chosen_axes(const Tensor& x, const Axes& axes) {
+  std::vector<bool> chosen(x.rank(), !axes.list());
+  for (const int axis : axes.list().value_or(std::vector<int>())) {
+    require(!chosen[axis_of(x, axis)], "A list names axis ", axis, " of ", x.shape(), " twice.");
+    chosen[axis_of(x, axis)] = true;
+  }
+  return chosen;
+}
+
+bool is_known(const Tensor& x) {
+  const auto lock = graph::node_of(x).context->lock();
+  return graph::data_of(x) != nullptr && !graph::Scope::outermost(graph::Scope::Kind::Trace);
 }
 
 Shape broadcast_shape(const Shape& a, const Shape& b, std::string_view op) {
@@ -56,6 +83,11 @@ Tensor as_rows(const Tensor& x) {
 
 Shape with_last(Shape shape, std::int64_t extent) {
   shape.back() = extent;
+  return shape;
+}
+
+Shape with_extent(Shape shape, int axis, std::int64_t extent) {
+  shape[axis] = extent;
   return shape;
 }
 
@@ -92,11 +124,12 @@ Tensor mixed_operand(const Tensor& x) {
 }
 
 Tensors in_one_family(const Tensors& tensors) {
-  const bool wide = std::any_of(tensors.begin(), tensors.end(),
-                                [](const Tensor& x) { return x && x.dtype() == DType::F64; });
+  const bool wide = std::any_of(tensors.begin(), tensors.end(), [](const Tensor& x) {
+    return x.defined() && x.dtype() == DType::F64;
+  });
   Tensors result;
   for (const Tensor& x : tensors) {
-    if (x) result.push_back(wide && is_floating(x.dtype()) ? cast(x, DType::F64) : x);
+    if (x.defined()) result.push_back(wide && is_floating(x.dtype()) ? cast(x, DType::F64) : x);
   }
   return result;
 }
@@ -116,7 +149,7 @@ void require_inputs(bool fit, std::string_view op, std::string_view takes, const
 
 bool is_first_order(const Tensors& cotangents) {
   return std::none_of(cotangents.begin() + 1, cotangents.end(),
-                      [](const Tensor& cotangent) { return static_cast<bool>(cotangent); });
+                      [](const Tensor& cotangent) { return cotangent.defined(); });
 }
 
 }  // namespace ops

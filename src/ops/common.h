@@ -19,12 +19,18 @@ using Types = std::vector<Type>;
 
 /// `axis` counted from the front. Throws if `x` has none such.
 [[nodiscard]] int axis_of(const Tensor& x, int axis);
+/// For each axis of `x`, whether it is among `axes`.
+[[nodiscard]] std::vector<bool> chosen_axes(const Tensor& x, const Axes& axes);
+/// Whether the value of `x` can be read without computing anything.
+[[nodiscard]] bool is_known(const Tensor& x);
 /// The shape to which both broadcast.
 [[nodiscard]] Shape broadcast_shape(const Shape& a, const Shape& b, std::string_view op);
 /// `x` [..., C] as [R, C].
 [[nodiscard]] Tensor as_rows(const Tensor& x);
 /// `shape` with another last extent.
 [[nodiscard]] Shape with_last(Shape shape, std::int64_t extent);
+/// `shape` with another extent on one axis.
+[[nodiscard]] Shape with_extent(Shape shape, int axis, std::int64_t extent);
 /// 0, 1, … along one axis of `shape`, and the same along the others.
 [[nodiscard]] Tensor indices(const Shape& shape, int axis, DType dtype, const Device& device);
 
@@ -57,6 +63,11 @@ void require_inputs(bool fit, std::string_view op, std::string_view takes, const
 /// Dropout of `x` by the u32 hashes `bits`.
 [[nodiscard]] Tensor drop_by(const Tensor& x, float rate, const Tensor& bits);
 void require_dropout_rate(float rate);
+/// The sums of a product of `a` and `b` plus an optional bias, as a half if both are that half.
+[[nodiscard]] Tensor finish_product(const Tensor& sums, const Tensor& bias, const Tensor& a,
+                                    const Tensor& b);
+/// The cotangent of such sums, likewise as a half if both operands are that half.
+[[nodiscard]] Tensor like_operands(const Tensor& cotangent, const Tensor& a, const Tensor& b);
 /// The op `Matmul`: no broadcasting, and a result in f32 or f64.
 [[nodiscard]] Tensor product(const Tensor& a, const Tensor& b);
 

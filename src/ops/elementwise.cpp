@@ -51,15 +51,15 @@ DType promoted(DType a, DType b, Scalar function) {
 
 /// The type in which `function` sees two operands. Arithmetic counts bools as i32.
 DType common_type(Scalar function, const Operand& a, const Operand& b) {
-  if (!a.tensor() && !b.tensor()) return DType::F32;
-  const DType dtype = promoted((a.tensor() ? a : b).tensor().dtype(),
-                               (b.tensor() ? b : a).tensor().dtype(), function);
+  if (!a.tensor().defined() && !b.tensor().defined()) return DType::F32;
+  const DType dtype = promoted((a.tensor().defined() ? a : b).tensor().dtype(),
+                               (b.tensor().defined() ? b : a).tensor().dtype(), function);
   const bool counts = !takes(function, DType::Bool) && takes(function, DType::I32);
   return dtype == DType::Bool && counts ? DType::I32 : dtype;
 }
 
 Shape shape_of(const Operand& operand) {
-  return operand.tensor() ? operand.tensor().shape() : Shape{};
+  return operand.tensor().defined() ? operand.tensor().shape() : Shape{};
 }
 
 /// A constant is a double, so an i64 that none holds is the sum of two.
@@ -78,7 +78,7 @@ Tensor number_as(const Operand& number, const Type& type, const Device& device) 
 // Any other is converted afterwards, where that joins the kernel that uses it.
 Tensor conformed(const Operand& operand, const Type& type, const Device& device) {
   const Tensor& x = operand.tensor();
-  if (!x) return number_as(operand, type, device);
+  if (!x.defined()) return number_as(operand, type, device);
   if (is_floating(x.dtype())) return broadcast_to(cast(x, type.dtype), type.shape);
   return cast(broadcast_to(x, type.shape), type.dtype);
 }
@@ -118,12 +118,12 @@ Tensor gelu_curvature(const Tensor& unbounded) {
 
 std::string_view to_string(Scalar function) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"cast",    "narrow",    "negate",     "abs",        "sqrt",       "rsqrt",     "exp",
-       "expm1",   "log",       "log1p",      "sin",        "cos",        "tanh",      "erf",
-       "sigmoid", "silu",      "silu_slope", "gelu",       "gelu_slope", "is_finite", "not",
-       "add",     "subtract",  "multiply",   "divide",     "pow",        "minimum",   "maximum",
-       "equal",   "not_equal", "less",       "less_equal", "and",        "or",        "shift_right",
-       "hash",    "where"});
+      {"cast",        "narrow",  "negate",    "abs",        "floor",      "sqrt",       "rsqrt",
+       "exp",         "expm1",   "log",       "log1p",      "sin",        "cos",        "tanh",
+       "erf",         "sigmoid", "silu",      "silu_slope", "gelu",       "gelu_slope", "is_finite",
+       "not",         "add",     "subtract",  "multiply",   "divide",     "pow",        "minimum",
+       "maximum",     "equal",   "not_equal", "less",       "less_equal", "and",        "or",
+       "shift_right", "hash",    "where"});
   static_assert(kNames.size() == static_cast<std::size_t>(Scalar::Where) + 1);
   return kNames[static_cast<std::size_t>(function)];
 }
@@ -146,6 +146,7 @@ Tensors Elementwise::gradient(const Tensors& inputs, const Tensors& outputs,
     case Scalar::Narrow: return {convert(g, x.dtype())};
     case Scalar::Negate: return {-g};
     case Scalar::Abs: return {where(x < 0, -g, where(x > 0, g, 0))};
+    case Scalar::Floor: return {Tensor()};
     case Scalar::Sqrt: return {0.5 * g / y};
     case Scalar::Rsqrt: return {-0.5 * g * y / x};
     case Scalar::Exp: return {g * y};
@@ -174,8 +175,9 @@ Tensors Elementwise::gradient(const Tensors& inputs, const Tensors& outputs,
 }
 
 Tensor binary(Scalar function, const Operand& a, const Operand& b) {
-  require(a.tensor() || b.tensor(), to_string(function), " needs at least one tensor.");
-  const Device device = (a.tensor() ? a : b).tensor().device();
+  require(a.tensor().defined() || b.tensor().defined(), to_string(function),
+          " needs at least one tensor.");
+  const Device device = (a.tensor().defined() ? a : b).tensor().device();
   const Type type{broadcast_shape(shape_of(a), shape_of(b), to_string(function)),
                   common_type(function, a, b)};
   return graph::make<Elementwise>({conformed(a, type, device), conformed(b, type, device)},
@@ -218,16 +220,12 @@ Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
 Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
 Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
 
-Condition operator<(const Operand& a, const Operand& b) {
-  return Condition(binary(Scalar::Less, a, b));
-}
-Condition operator<=(const Operand& a, const Operand& b) {
-  return Condition(binary(Scalar::LessEqual, a, b));
-}
-Condition operator>(const Operand& a, const Operand& b) { return b < a; }
-Condition operator>=(const Operand& a, const Operand& b) { return b <= a; }
-Condition operator==(const Operand& a, const Operand& b) { return Condition(equal(a, b)); }
-Condition operator!=(const Operand& a, const Operand& b) { return Condition(not_equal(a, b)); }
+Tensor operator<(const Operand& a, const Operand& b) { return binary(Scalar::Less, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return binary(Scalar::LessEqual, a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
+Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+Tensor operator==(const Operand& a, const Operand& b) { return equal(a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) { return not_equal(a, b); }
 Tensor equal(const Operand& a, const Operand& b) { return binary(Scalar::Equal, a, b); }
 Tensor not_equal(const Operand& a, const Operand& b) { return binary(Scalar::NotEqual, a, b); }
 
@@ -241,13 +239,10 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   return not_equal(a, b);
 }
 
-Condition operator&(const Tensor& a, const Tensor& b) { return Condition(logical_and(a, b)); }
-Condition operator|(const Tensor& a, const Tensor& b) { return Condition(logical_or(a, b)); }
-Condition operator^(const Tensor& a, const Tensor& b) { return Condition(logical_xor(a, b)); }
-Condition operator~(const Tensor& x) { return Condition(logical_not(x)); }
-Condition operator&&(const Condition& a, const Condition& b) { return a & b; }
-Condition operator||(const Condition& a, const Condition& b) { return a | b; }
-Condition operator!(const Condition& x) { return ~x; }
+Tensor operator&(const Tensor& a, const Tensor& b) { return logical_and(a, b); }
+Tensor operator|(const Tensor& a, const Tensor& b) { return logical_or(a, b); }
+Tensor operator^(const Tensor& a, const Tensor& b) { return logical_xor(a, b); }
+Tensor operator~(const Tensor& x) { return logical_not(x); }
 
 Tensor is_finite(const Tensor& x) {
   if (!is_floating(x.dtype())) return full(x.shape(), 1, DType::Bool, x.device());
@@ -269,6 +264,7 @@ Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_
 }
 
 Tensor abs(const Tensor& x) { return x.dtype() == DType::U32 ? x : unary(Scalar::Abs, x); }
+Tensor floor(const Tensor& x) { return is_floating(x.dtype()) ? unary(Scalar::Floor, x) : x; }
 Tensor square(const Tensor& x) { return x * x; }
 Tensor sqrt(const Tensor& x) { return unary(Scalar::Sqrt, x); }
 Tensor rsqrt(const Tensor& x) { return unary(Scalar::Rsqrt, x); }

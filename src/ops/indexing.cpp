@@ -65,11 +65,6 @@ Tensor id_lines(const Tensor& ids, Shape shape, int axis) {
   return as_lines(broadcast_to(ids, shape), axis);
 }
 
-Shape with_extent(Shape shape, int axis, std::int64_t extent) {
-  shape[axis] = extent;
-  return shape;
-}
-
 /// How far each element of the matrices `x` lies above a diagonal.
 Tensor above_diagonal(const Tensor& x, std::int64_t diagonal, std::string_view op) {
   require_inputs(x.rank() >= 2, op, "matrices [..., M, N]", {graph::type_of(x)});
@@ -133,10 +128,17 @@ Tensor scatter_lines(const Tensor& ids, const Tensor& updates, std::int64_t leng
 
 }  // namespace ops
 
-Tensor flip(const Tensor& x, int axis) {
-  if (x.size(axis) <= 1) return x;
-  return reshape(graph::make<ops::Flip>({ops::as_lines(x, axis)}), x.shape());
+Tensor flip(const Tensor& x, const Axes& axes) {
+  const std::vector<bool> chosen = ops::chosen_axes(x, axes);
+  Tensor flipped = x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!chosen[axis] || x.size(axis) <= 1) continue;
+    flipped = reshape(graph::make<ops::Flip>({ops::as_lines(flipped, axis)}), x.shape());
+  }
+  return flipped;
 }
+
+Tensor Tensor::operator[](const Tensor& indices) const { return take(*this, 0, indices); }
 
 Tensor take(const Tensor& x, int axis, const Tensor& indices) {
   const Tensor ids = reshape(ops::wrapped(indices, x.size(axis), "take"), {1, indices.count(), 1});

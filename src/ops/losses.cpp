@@ -15,7 +15,9 @@ namespace {
 Tensor reduced(const Tensor& terms, LossReduction reduction) {
   if (reduction == LossReduction::None) return terms;
   const Tensor total = sum(terms);
-  return reduction == LossReduction::Sum || terms.count() == 0 ? total : total / terms.count();
+  if (reduction == LossReduction::Sum || terms.count() == 0) return total;
+  const bool is_by_batch = reduction == LossReduction::BatchMean && terms.rank() > 0;
+  return total / (is_by_batch ? terms.size(0) : terms.count());
 }
 
 /// The predictions and the targets of an elementwise loss, in the type that it is computed in.
@@ -39,7 +41,7 @@ class ClassRows {
                             targets.shape() == Shape(shape.begin(), shape.end() - 1),
                         op, "floats [..., V] with V above 0, and integer targets [...]",
                         graph::types_of({scores, targets}));
-    if (const Tensor& weights = options.row_weights) {
+    if (const Tensor& weights = options.row_weights; weights.defined()) {
       require(weights.shape() == targets.shape(), op, " takes a weight for each target, ",
               targets.shape(), ", but got ", weights.shape(), ".");
     }
@@ -60,7 +62,7 @@ class ClassRows {
     const Tensor counts = ids_ >= 0;
     Tensor terms = smoothing == 0 ? own : own * (1 - smoothing) + spread() * smoothing;
     terms = where(counts, where(ids_ < classes_, terms, NAN), 0);
-    if (options_.row_weights) terms = terms * where(counts, options_.row_weights, 0);
+    if (options_.row_weights.defined()) terms = terms * where(counts, options_.row_weights, 0);
     if (options_.reduction != LossReduction::Mean) return reduced(terms, options_.reduction);
     return sum(terms) / maximum(sum(counts), 1);
   }
@@ -103,6 +105,16 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
                                         LossReduction reduction) {
   const auto [x, t] = paired(logits, targets, "binary_cross_entropy_with_logits");
   return reduced(t * softplus(-x) + (1 - t) * softplus(x), reduction);
+}
+
+// A target of zero adds nothing, even where the other probability is zero too.
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& targets, LossReduction reduction,
+              bool log_targets) {
+  const auto [x, t] = paired(log_probabilities, targets, "kl_div");
+  const Tensor share = log_targets ? exp(t) : t;
+  const Tensor is_absent = share == 0;
+  const Tensor log_share = log_targets ? t : log(where(is_absent, 1, t));
+  return reduced(share * where(is_absent, 0, log_share - x), reduction);
 }
 
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets,

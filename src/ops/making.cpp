@@ -11,6 +11,25 @@ Tensor ones(const Shape& shape, DType dtype, const Device& device) {
   return full(shape, 1, dtype, device);
 }
 
+Tensor full(const Shape& shape, double value, const Device& device) {
+  return full(shape, value, DType::F32, device);
+}
+Tensor zeros(const Shape& shape, const Device& device) { return full(shape, 0, device); }
+Tensor ones(const Shape& shape, const Device& device) { return full(shape, 1, device); }
+Tensor arange(std::int64_t count, const Device& device) {
+  return arange(count, DType::I32, device);
+}
+Tensor eye(std::int64_t size, const Device& device) { return eye(size, DType::F32, device); }
+Tensor linspace(double first, double last, std::int64_t count, const Device& device) {
+  return linspace(first, last, count, DType::F32, device);
+}
+
+Tensor full_like(const Tensor& x, double value) {
+  return full(x.shape(), value, x.dtype(), x.device());
+}
+Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+
 Tensor scalar(double value, DType dtype, const Device& device) {
   static_cast<void>(full({}, value, dtype, device));  // Refuses what the type cannot hold.
   const auto upload = [&](auto number) {

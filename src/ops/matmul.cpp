@@ -17,10 +17,6 @@ Tensor with_batch(const Tensor& x, Shape batch) {
   return broadcast_to(x, batch);
 }
 
-bool are_halves(const Tensor& a, const Tensor& b) {
-  return is_half(a.dtype()) && a.dtype() == b.dtype();
-}
-
 /// Whether `x` is the transpose of another matrix, perhaps narrowed since.
 bool is_transpose(const Tensor& x) {
   const bool is_narrowed = is_half(x.dtype()) && is_conversion(x, DType::F32, x.dtype());
@@ -40,12 +36,22 @@ Tensor affine(const Tensor& a, const Tensor& b, const Tensor& bias) {
   const Tensor left = mixed_operand(operands[0]);
   const Tensor right = mixed_operand(operands[1]);
   const bool has_leeway = LeewayScope::current() == Leeway::ShortSums;
-  Tensor sums = graph::make<Matmul>({left, right}, has_leeway ? Leeway::ShortSums : Leeway::None);
-  if (bias) sums = sums + operands[2];
-  return left.dtype() == right.dtype() ? convert(sums, left.dtype()) : sums;
+  const Tensor sums =
+      graph::make<Matmul>({left, right}, has_leeway ? Leeway::ShortSums : Leeway::None);
+  return finish_product(sums, bias.defined() ? operands[2] : bias, left, right);
 }
 
 }  // namespace
+
+Tensor finish_product(const Tensor& sums, const Tensor& bias, const Tensor& a, const Tensor& b) {
+  const Tensor total = bias.defined() ? sums + bias : sums;
+  return a.dtype() == b.dtype() ? convert(total, a.dtype()) : total;
+}
+
+Tensor like_operands(const Tensor& cotangent, const Tensor& a, const Tensor& b) {
+  return is_half(a.dtype()) && a.dtype() == b.dtype() ? narrow_again(cotangent, a.dtype())
+                                                      : cotangent;
+}
 
 Tensor product(const Tensor& a, const Tensor& b) { return graph::make<Matmul>({a, b}); }
 
@@ -65,7 +71,7 @@ Tensors Matmul::gradient(const Tensors& inputs, const Tensors& /*outputs*/,
                          const Tensors& cotangents) const {
   const Tensor& a = inputs[0];
   const Tensor& b = inputs[1];
-  const Tensor g = are_halves(a, b) ? narrow_again(cotangents[0], a.dtype()) : cotangents[0];
+  const Tensor g = like_operands(cotangents[0], a, b);
   const Tensor db = gradient_for(b, transpose(a), g);
   return {gradient_for(a, g, transpose(b)), db};
 }
@@ -88,12 +94,20 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  ops::require_inputs(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(0) &&
-                          (!bias || bias.shape() == Shape{weight.size(1)}),
-                      "linear", "x [..., in], a weight [in, out] and perhaps a bias [out]",
-                      graph::types_of(bias ? Tensors{x, weight, bias} : Tensors{x, weight}));
+  ops::require_inputs(
+      x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(0) &&
+          (!bias.defined() || bias.shape() == Shape{weight.size(1)}),
+      "linear", "x [..., in], a weight [in, out] and perhaps a bias [out]",
+      graph::types_of(bias.defined() ? Tensors{x, weight, bias} : Tensors{x, weight}));
   return reshape(ops::affine(ops::as_rows(x), weight, bias),
                  ops::with_last(x.shape(), weight.size(1)));
+}
+
+Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  ops::require_inputs(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1),
+                      "project", "x [..., in] and a weight [out, in]",
+                      graph::types_of({x, weight}));
+  return linear(x, transpose(weight), bias);
 }
 
 }  // namespace weft

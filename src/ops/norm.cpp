@@ -37,7 +37,7 @@ std::string text_of(const NormSpec& spec) {
 Tensor norm(const NormSpec& spec, const Tensor& x, const Tensor& gain, const Tensor& bias) {
   require(spec.epsilon >= 0 && std::isfinite(spec.epsilon), "The epsilon of ", name_of(spec),
           " must be finite and not negative, but is ", spec.epsilon, ".");
-  require(static_cast<bool>(gain), name_of(spec), " needs a gain.");
+  require(gain.defined(), name_of(spec), " needs a gain.");
   return reshape(graph::make<Norm>(in_one_family({as_rows(x), gain, bias}), spec), x.shape());
 }
 

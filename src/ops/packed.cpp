@@ -106,17 +106,17 @@ Tensor dequantize(const QuantizedMatrix& matrix) {
   return graph::make<ops::Unpack>({matrix.packed()}, ops::packing_of(matrix));
 }
 
-Tensor linear(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias) {
+Tensor project(const Tensor& x, const QuantizedMatrix& weight, const Tensor& bias) {
   const Shape shape{weight.rows(), weight.width()};
-  require(x.rank() >= 1 && x.size(-1) == shape[1], "linear takes x [..., ", shape[1],
+  require(x.rank() >= 1 && x.size(-1) == shape[1], "project takes x [..., ", shape[1],
           "] for a quantised weight ", shape, ", but got ", graph::type_of(x), ".");
-  if (bias) {
-    require(bias.shape() == Shape{shape[0]}, "linear takes a bias [", shape[0],
+  if (bias.defined()) {
+    require(bias.shape() == Shape{shape[0]}, "project takes a bias [", shape[0],
             "] for a quantised weight ", shape, ", but got ", graph::type_of(bias), ".");
   }
   const Tensor rows = ops::mixed_operand(ops::as_rows(x));
   Tensor sums = graph::make<ops::PackedMatmul>({rows, weight.packed()}, ops::packing_of(weight));
-  if (bias) sums = sums + bias;
+  if (bias.defined()) sums = sums + bias;
   return reshape(ops::mixed_operand(sums), ops::with_last(x.shape(), shape[0]));
 }
 

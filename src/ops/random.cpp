@@ -1,4 +1,6 @@
+#include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ops/common.h"
@@ -65,6 +67,24 @@ Tensor normal(const Shape& shape, const Tensor& key) {
   const Tensor radius = sqrt(maximum(-2 * log(to_uniform(bits)), 0));
   const Tensor angle = (to_uniform(ops::hash_of(key, bits)) - 0.5) * (2 * std::numbers::pi);
   return radius * cos(angle);
+}
+
+// Bits beyond the last whole multiple of the range would favour the low values, so they are drawn
+// again, until the chance that they still lie there is below 2⁻²⁴.
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const Tensor& key) {
+  require(low < high && std::in_range<std::int32_t>(low) && std::in_range<std::int32_t>(high - 1),
+          "randint cannot draw from ", low, " up to ", high,
+          "; give a range of i32 that is not empty.");
+  constexpr std::int64_t kWords = std::int64_t{1} << 32U;
+  const std::int64_t range = high - low;
+  const std::int64_t spare = kWords % range;
+  const double unlucky = static_cast<double>(spare) / kWords;
+  Tensor bits = random_bits(shape, key);
+  for (std::uint32_t draw = 1; std::pow(unlucky, draw) > 0x1p-24; ++draw) {
+    bits = where(bits < kWords - spare, bits,
+                 random_bits(shape, ops::hash_of(fold_key(key, draw), key)));
+  }
+  return cast(range == kWords ? bits : bits - bits / range * range, DType::I32) + low;
 }
 
 // The largest of the logits plus Gumbel noise, -ln(-ln u), falls on a class as often as its softmax

@@ -3,22 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "ops/common.h"
 
 namespace weft {
 namespace ops {
 namespace {
-
-/// For each axis of `x`, whether it is among `axes`. No axes stand for all.
-std::vector<bool> chosen_axes(const Tensor& x, const std::vector<int>& axes) {
-  std::vector<bool> chosen(x.rank(), axes.empty());
-  for (const int axis : axes) {
-    require(!chosen[axis_of(x, axis)], "A reduction names axis ", axis, " of ", x.shape(),
-            " twice.");
-    chosen[axis_of(x, axis)] = true;
-  }
-  return chosen;
-}
 
 /// `x` as [outer, length, inner], with the chosen axes gathered where the last of them is.
 Tensor gathered(const Tensor& x, const std::vector<bool>& chosen) {
@@ -36,14 +26,33 @@ Tensor gathered(const Tensor& x, const std::vector<bool>& chosen) {
   return reshape(permute(x, order), extents);
 }
 
-Tensor reduce(Reduction reduction, const Tensor& x, const std::vector<int>& axes, bool keep) {
+/// `x` with the lines along `axes` replaced by what `combine` makes of them.
+Tensor reduce_lines(const Tensor& x, const Axes& axes, bool keep,
+                    const std::function<Tensor(Tensor)>& combine) {
   const std::vector<bool> chosen = chosen_axes(x, axes);
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!chosen[axis] || keep) shape.push_back(chosen[axis] ? 1 : x.size(axis));
   }
   const Tensor numbers = x.dtype() == DType::Bool ? cast(x, DType::I32) : x;
-  return reshape(graph::make<Reduce>({gathered(numbers, chosen)}, reduction), shape);
+  return reshape(combine(gathered(numbers, chosen)), shape);
+}
+
+Tensor reduce(Reduction reduction, const Tensor& x, const Axes& axes, bool keep) {
+  return reduce_lines(x, axes, keep,
+                      [&](const Tensor& lines) { return graph::make<Reduce>({lines}, reduction); });
+}
+
+/// Multiplies one half of each line by the other until one element is left. The gradient of that
+/// never divides, so it is right where a factor is zero.
+Tensor multiply_out(const Tensor& factors) {
+  Tensor lines = widen(factors);
+  while (lines.size(1) != 1) {
+    const std::int64_t half = std::max<std::int64_t>(ceil_div<std::int64_t>(lines.size(1), 2), 1);
+    const Tensors halves = split(pad(lines, 1, 0, (2 * half) - lines.size(1), 1), 1, {half, half});
+    lines = halves[0] * halves[1];
+  }
+  return lines;
 }
 
 /// `x` less its maximum along `axis`, whose exponential cannot overflow.
@@ -83,20 +92,33 @@ Tensors Reduce::gradient(const Tensors& inputs, const Tensors& outputs,
 
 using ops::Reduction;
 
-Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep) {
+Tensor sum(const Tensor& x, const Axes& axes, bool keep) {
   return ops::reduce(Reduction::Sum, x, axes, keep);
 }
 
-Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep) {
+Tensor mean(const Tensor& x, const Axes& axes, bool keep) {
   const Tensor total = sum(is_floating(x.dtype()) ? x : cast(x, DType::F32), axes, keep);
   return total / (x.count() / std::max<std::int64_t>(total.count(), 1));
 }
 
-Tensor max(const Tensor& x, const std::vector<int>& axes, bool keep) {
+Tensor prod(const Tensor& x, const Axes& axes, bool keep) {
+  return ops::reduce_lines(x, axes, keep, ops::multiply_out);
+}
+
+// A count in f32 may be rounded, but it cannot wrap around to zero.
+Tensor any(const Tensor& x, const Axes& axes, bool keep) {
+  return sum(cast(cast(x, DType::Bool), DType::F32), axes, keep) > 0;
+}
+
+Tensor all(const Tensor& x, const Axes& axes, bool keep) {
+  return !any(!cast(x, DType::Bool), axes, keep);
+}
+
+Tensor max(const Tensor& x, const Axes& axes, bool keep) {
   return ops::convert(ops::reduce(Reduction::Max, x, axes, keep), x.dtype());
 }
 
-Tensor min(const Tensor& x, const std::vector<int>& axes, bool keep) {
+Tensor min(const Tensor& x, const Axes& axes, bool keep) {
   return ops::convert(ops::reduce(Reduction::Min, x, axes, keep), x.dtype());
 }
 

@@ -14,6 +14,7 @@ enum class Scalar : std::uint8_t {
            ///< stored.
   Negate,
   Abs,
+  Floor,
   Sqrt,
   Rsqrt,
   Exp,

@@ -56,7 +56,7 @@ Tensor linear_scan(const Tensor& a, const Tensor& b, int axis, const Tensor& ini
   const Tensors operands = ops::in_one_family({a, b});
   const Tensor gates = broadcast_to(ops::widen(operands[0]), shape);
   Tensor values = broadcast_to(ops::widen(operands[1]), shape);
-  if (initial) {
+  if (initial.defined()) {
     const int along = ops::axis_of(values, axis);
     Shape state = shape;
     state.erase(state.begin() + along);

@@ -30,7 +30,28 @@ Tensor strided(const Tensor& x, int axis, std::int64_t first, std::int64_t count
   return select(reshape(run_of(x, axis, begin, window), rows), axis + 1, first - begin);
 }
 
-std::string bound_text(std::optional<std::int64_t> bound) { return bound ? concat(*bound) : ""; }
+/// The indices that a slice takes by Python's rules, in rising order.
+struct Progression {
+  Progression(std::int64_t extent, std::optional<std::int64_t> begin,
+              std::optional<std::int64_t> end, std::int64_t step)
+      : stride(std::abs(std::clamp(step, -extent - 1, extent + 1))) {
+    require(step != 0, "The step of a slice must not be 0.");
+    // Going backwards, a bound lies from just before the first index to the last.
+    const std::int64_t lowest = step > 0 ? 0 : -1;
+    const auto place = [&](std::optional<std::int64_t> bound, bool is_low) {
+      if (!bound) return is_low ? lowest : lowest + extent;
+      return std::clamp(*bound < 0 ? *bound + extent : *bound, lowest, lowest + extent);
+    };
+    const std::int64_t from = place(begin, step > 0);
+    const std::int64_t to = place(end, step < 0);
+    count = ceil_div(std::max<std::int64_t>(step > 0 ? to - from : from - to, 0), stride);
+    if (count > 0) first = step > 0 ? from : from - ((count - 1) * stride);
+  }
+
+  std::int64_t stride;
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+};
 
 }  // namespace
 
@@ -71,29 +92,61 @@ Tensor flatten(const Tensor& x, int first, int last) {
 
 Tensor slice(const Tensor& x, int axis, std::optional<std::int64_t> begin,
              std::optional<std::int64_t> end, std::int64_t step) {
-  const std::int64_t extent = x.size(axis);
-  const auto check = [&](bool holds, std::string_view remedy) {
-    if (holds) return;
-    fail(ErrorKind::InvalidArgument, "slice cannot take ", bound_text(begin), ":", bound_text(end),
-         step == 1 ? "" : concat(":", step), " from axis ", axis, " of ", x.shape(), "; ", remedy);
-  };
-  const auto place = [&](std::optional<std::int64_t> bound, std::int64_t otherwise) {
-    if (!bound) return otherwise;
-    check(*bound >= -extent && *bound <= extent, "the bounds must lie within the axis.");
-    // Going backwards, the end of the axis means its last index.
-    return std::min(*bound < 0 ? *bound + extent : *bound, step > 0 ? extent : extent - 1);
-  };
-  check(step != 0, "the step must not be 0.");
-  const std::int64_t from = place(begin, step > 0 ? 0 : extent - 1);
-  const std::int64_t to = place(end, step > 0 ? extent : -1);
-  check(step > 0 ? from <= to : from >= to, "the step must lead from the first bound to the last.");
-
-  const std::int64_t stride = std::abs(std::clamp(step, -extent - 1, extent + 1));
-  const std::int64_t count = ceil_div(std::abs(to - from), stride);
-  const int along = ops::axis_of(x, axis);
-  if (step > 0) return strided(x, along, from, count, stride);
-  return flip(strided(x, along, count == 0 ? 0 : from - (count - 1) * stride, count, stride), axis);
+  const Progression taken(x.size(axis), begin, end, step);
+  const Tensor rising = strided(x, ops::axis_of(x, axis), taken.first, taken.count, taken.stride);
+  return step > 0 ? rising : flip(rising, axis);
 }
+
+Tensor slice_update(const Tensor& x, const Operand& update, int axis,
+                    std::optional<std::int64_t> begin, std::optional<std::int64_t> end,
+                    std::int64_t step) {
+  const Progression taken(x.size(axis), begin, end, step);
+  const int along = ops::axis_of(x, axis);
+  const Shape shape = ops::with_extent(x.shape(), along, taken.count);
+  const Tensor given = update.tensor().defined() ? update.tensor()
+                                                 : full({}, update.number(), x.dtype(), x.device());
+  ops::require_inputs(ops::broadcast_shape(given.shape(), shape, "slice_update") == shape,
+                      "slice_update", concat("an update that broadcasts to its slice ", shape),
+                      {graph::type_of(given)});
+  if (taken.count == 0) return x;
+  Tensor fresh = broadcast_to(cast(given, x.dtype()), shape);
+  if (step < 0) fresh = flip(fresh, axis);
+
+  const std::int64_t span = ((taken.count - 1) * taken.stride) + 1;
+  Tensors parts = split(x, along, {taken.first, span, x.size(axis) - taken.first - span});
+  if (span > taken.count) {
+    const Tensor place = ops::indices(parts[1].shape(), along, DType::I32, x.device());
+    fresh = where(remainder(place, taken.stride) == 0,
+                  slice(repeat(fresh, taken.stride, axis), axis, 0, span), parts[1]);
+  }
+  parts[1] = fresh;
+  return concatenate(parts, along);
+}
+
+Tensor repeat(const Tensor& x, std::int64_t count, int axis) {
+  require(count >= 0, "repeat cannot take each element ", count, " times.");
+  const int along = ops::axis_of(x, axis);
+  const Tensor apart = unsqueeze(x, along + 1);
+  return flatten(broadcast_to(apart, ops::with_extent(apart.shape(), along + 1, count)), along,
+                 along + 1);
+}
+
+Tensor tile(const Tensor& x, const std::vector<std::int64_t>& counts) {
+  require(std::ranges::none_of(counts, [](std::int64_t count) { return count < 0; }),
+          "tile cannot take the counts ", counts, "; each must be 0 or more.");
+  Tensor tiled = x;
+  while (tiled.rank() < std::ssize(counts)) tiled = unsqueeze(tiled, 0);
+  int axis = tiled.rank() - static_cast<int>(counts.size());
+  for (const std::int64_t count : counts) {
+    const Tensor apart = unsqueeze(tiled, axis);
+    tiled =
+        flatten(broadcast_to(apart, ops::with_extent(apart.shape(), axis, count)), axis, axis + 1);
+    ++axis;
+  }
+  return tiled;
+}
+
+Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
 
 Tensor select(const Tensor& x, int axis, std::int64_t index) {
   const std::int64_t extent = x.size(axis);

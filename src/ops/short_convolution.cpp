@@ -42,11 +42,11 @@ std::optional<graph::Overwrite> ContinuedConvolution::overwrite() const {
 Tensor short_convolution(const Tensor& x, const Tensor& taps, const Tensor& sequence_ids) {
   const std::int64_t before = taps.size(1) - 1;
   const Tensor all = pad(x, 1, before, 0);
-  const Tensor ids = sequence_ids ? unsqueeze(sequence_ids, 2) : Tensor();
-  const Tensor all_ids = ids ? pad(ids, 1, before, 0) : Tensor();
+  const Tensor ids = sequence_ids.defined() ? unsqueeze(sequence_ids, 2) : Tensor();
+  const Tensor all_ids = ids.defined() ? pad(ids, 1, before, 0) : Tensor();
   return convolved(taps, [&](std::int64_t j) {
     const Tensor own = widen(slice(all, 1, j, j + x.size(1)));
-    return ids ? where(equal(slice(all_ids, 1, j, j + x.size(1)), ids), own, 0) : own;
+    return ids.defined() ? where(equal(slice(all_ids, 1, j, j + x.size(1)), ids), own, 0) : own;
   });
 }
 

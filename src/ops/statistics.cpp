@@ -16,7 +16,7 @@ Tensor as_floats(const Tensor& x) {
 }  // namespace
 
 // In two passes, since the mean of the squares less the square of the mean cancels.
-Tensor variance(const Tensor& x, const std::vector<int>& axes, bool keep, int correction) {
+Tensor variance(const Tensor& x, const Axes& axes, bool keep, int correction) {
   const Tensor numbers = as_floats(x);
   const Tensor squares = sum(square(numbers - mean(numbers, axes, true)), axes, keep);
   const std::int64_t count = x.count() / std::max<std::int64_t>(squares.count(), 1);
@@ -24,14 +24,13 @@ Tensor variance(const Tensor& x, const std::vector<int>& axes, bool keep, int co
 }
 
 // The root has no slope at zero, so equal elements get the gradient 0 and not NaN.
-Tensor standard_deviation(const Tensor& x, const std::vector<int>& axes, bool keep,
-                          int correction) {
+Tensor standard_deviation(const Tensor& x, const Axes& axes, bool keep, int correction) {
   const Tensor spread = variance(x, axes, keep, correction);
   const Tensor is_flat = equal(spread, 0);
   return where(is_flat, 0, sqrt(where(is_flat, 1, spread)));
 }
 
-Tensor logsumexp(const Tensor& x, const std::vector<int>& axes, bool keep) {
+Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep) {
   const Tensor numbers = as_floats(x);
   if (x.count() == 0) return sum(numbers, axes, keep) - HUGE_VAL;
   const Tensor largest = stop_gradient(max(numbers, axes, true));

@@ -103,7 +103,9 @@ Variable::Variable(const Tensor& initial) {
 
 Tensor Variable::value() const {
   const auto lock = lock_of(*ops::state_of(*this));
-  return ops::part_of(*state_, graph::Scope::read(ops::holder_of(state_)));
+  Tensor value = ops::part_of(*state_, graph::Scope::read(ops::holder_of(state_)));
+  graph::node_of(value).read_from = state_;
+  return value;
 }
 
 void Variable::assign(const Tensor& value) const {

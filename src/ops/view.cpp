@@ -79,7 +79,8 @@ Tensors Split::gradient(const Tensors& /*inputs*/, const Tensors& outputs,
                         const Tensors& cotangents) const {
   Tensors parts = cotangents;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    if (!parts[i]) parts[i] = zeros(outputs[i].shape(), outputs[i].dtype(), outputs[i].device());
+    if (!parts[i].defined())
+      parts[i] = zeros(outputs[i].shape(), outputs[i].dtype(), outputs[i].device());
   }
   return {concatenate(parts, axis)};
 }

@@ -37,7 +37,7 @@ struct Reshape final : graph::Op {
 };
 
 /// Axis i of the result is axis `axes[i]` of the input.
-struct Permute final : graph::Op {
+struct Permute : graph::Op {
   explicit Permute(std::vector<int> axes) : axes(std::move(axes)) {}
   std::vector<int> axes;
 

@@ -17,7 +17,7 @@ Tensor global_norm(const Tensors& gradients) {
   Tensor squares;
   for (const Tensor& gradient : gradients) {
     const Tensor part = sum(square(gradient));
-    squares = squares ? squares + part : part;
+    squares = squares.defined() ? squares + part : part;
   }
   return sqrt(squares);
 }
@@ -73,11 +73,11 @@ Optimizer::Update Optimizer::update(const Tensors& gradients, const Tensor& rate
   const Tensor norm = global_norm(gradients) * factor;
   if (self.clip > 0) factor = factor * minimum(self.clip / (norm + kClipEpsilon), 1);
 
-  const Tensor healthy = equal(self.failed_step.value(), 0);
-  const Tensor applied = logical_and(healthy, is_finite(norm));
-  const Tensor fatal = loss_scale ? loss_scale->adjust(applied) : logical_not(applied);
-  const Tensor step = self.step.value() + cast(healthy, DType::I32);
-  const Tensor failed_step = where(fatal, step, self.failed_step.value());
+  const Tensor applied = is_finite(norm);
+  const Tensor fails = loss_scale ? loss_scale->adjust(applied) : logical_not(applied);
+  const Tensor step = self.step.value() + 1;
+  const Tensor failed_before = self.failed_step.value();
+  const Tensor failed_step = where(fails & (failed_before == 0), step, failed_before);
   self.step.assign(step);
   self.failed_step.assign(failed_step);
 

@@ -5,15 +5,12 @@
 #include <cmath>
 #include <utility>
 
-#include "autograd/backward.h"
 #include "base/fail.h"
 #include "optim/exchange.h"
 #include "optim/scalar.h"
 
 namespace weft::optim {
 namespace {
-
-using autograd::zeros_like;
 
 /// A step's report travels as one f32 tensor of these, and the failed step as an i32 beside it.
 enum Figure : std::uint8_t { Loss, GradientNorm, Scale, Applied, OwnFigures };
@@ -33,7 +30,7 @@ StepReport PendingStep::report() const {
           .gradient_norm = figures[GradientNorm],
           .loss_scale = figures[Scale],
           .applied = applied,
-          .failed_step = applied ? 0 : results_[1].item<std::int32_t>(),
+          .failed_step = results_[1].item<std::int32_t>(),
           .figures = {figures.begin() + OwnFigures, figures.end()}};
 }
 
@@ -68,7 +65,7 @@ struct TrainingStep::Programs {
       return loss_scale ? value * loss_scale->value() : value;
     };
     auto [value, results] = value_and_grad(scaled_loss, optimizer.variables());
-    results.push_back(figures ? concatenate({reshape(value, {1}), figures}, 0) : value);
+    results.push_back(figures.defined() ? concatenate({reshape(value, {1}), figures}, 0) : value);
     return results;
   }
 

@@ -101,6 +101,10 @@ std::shared_ptr<Allocation> Memory::allocate_temporary(std::uint64_t bytes) {
   return track(backend_.allocate(bytes), bytes, false);
 }
 
+std::shared_ptr<Allocation> Memory::borrow(std::unique_ptr<Buffer> buffer, std::uint64_t bytes) {
+  return std::make_shared<Allocation>(Allocation{std::move(buffer), bytes, ++allocations_});
+}
+
 std::shared_ptr<Allocation> Memory::track(std::unique_ptr<Buffer> buffer, std::uint64_t bytes,
                                           bool overflows) {
   auto* allocation = new Allocation{std::move(buffer), bytes, ++allocations_, 0, overflows};

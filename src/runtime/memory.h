@@ -37,6 +37,9 @@ class Memory {
   void make_room(std::uint64_t temporaries, std::uint64_t tensors);
   [[nodiscard]] std::shared_ptr<Allocation> allocate(std::uint64_t bytes);
   [[nodiscard]] std::shared_ptr<Allocation> allocate_temporary(std::uint64_t bytes);
+  /// For a buffer of another program, which counts against no limit.
+  [[nodiscard]] std::shared_ptr<Allocation> borrow(std::unique_ptr<Buffer> buffer,
+                                                   std::uint64_t bytes);
 
   [[nodiscard]] std::uint64_t limit() const { return limit_; }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }

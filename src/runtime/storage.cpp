@@ -51,10 +51,21 @@ std::unique_ptr<Storage> Storage::alias() const {
   return std::make_unique<Storage>(engine_, allocation_);
 }
 
+void Storage::lend() {
+  move_to_device();
+  is_lent_ = true;
+}
+
+std::unique_ptr<Storage> Storage::copy() {
+  auto fresh = engine_.memory().allocate(bytes_);
+  copy_to(*fresh->buffer);
+  return std::make_unique<Storage>(engine_, std::move(fresh));
+}
+
 std::unique_ptr<Storage> Storage::yield_buffer() {
-  auto copy = engine_.memory().allocate(bytes_);
-  copy_to(*copy->buffer);
-  return std::make_unique<Storage>(engine_, std::exchange(allocation_, std::move(copy)));
+  std::unique_ptr<Storage> other = copy();
+  std::swap(allocation_, other->allocation_);
+  return other;
 }
 
 void Storage::copy_to(Buffer& buffer) {

@@ -41,6 +41,12 @@ class Storage final : public graph::Data {
   void move_to_device();
   /// Moves into the buffer of `other`, whose elements are lost.
   void move_into(const Storage& other);
+  /// Moves to the device for good, and keeps Variables from writing to its buffer, which a host
+  /// holds too.
+  void lend();
+  [[nodiscard]] bool is_lent() const { return is_lent_; }
+  /// The same elements in a new buffer.
+  [[nodiscard]] std::unique_ptr<Storage> copy();
   [[nodiscard]] bool shares_buffer() const { return allocation_.use_count() > 1; }
   /// Another holder of its buffer.
   [[nodiscard]] std::unique_ptr<Storage> alias() const;
@@ -61,6 +67,7 @@ class Storage final : public graph::Data {
 
   Engine& engine_;
   std::uint64_t bytes_;
+  bool is_lent_ = false;
   std::shared_ptr<Allocation> allocation_;
   std::unique_ptr<Download> download_;
   std::weak_ptr<Allocation> origin_;

@@ -22,7 +22,8 @@ constexpr std::size_t kPassesInFlight = 2;
 Tensor margins_of(const LanguageModel& model, const data::DeviceBatch& batch, std::int64_t count) {
   const Tensor losses = flatten(model.token_losses(batch.ids, batch.targets, batch.options));
   Tensor owners = reshape(batch.options.sequence_ids, {-1, 1});
-  if (batch.options.counted) owners = take_rows(owners, maximum(batch.options.counted, 0));
+  if (batch.options.counted.defined())
+    owners = take_rows(owners, maximum(batch.options.counted, 0));
   const Tensor sequences = reshape(arange(2 * count, DType::I32, model.device()), {-1, 1});
   const Tensor totals = sum(where(equal(flatten(owners), sequences), losses, 0), {1});
   const Tensors sides = split(reshape(totals, {count, 2}), 1, {1, 1});

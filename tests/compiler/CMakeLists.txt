@@ -6,6 +6,7 @@ weft_test(compiler
   random/builder.cpp
   random/elementwise_steps.cpp
   random/graph_test.cpp
+  random/image_steps.cpp
   random/reference.cpp
   random/summing_steps.cpp
   random/view_steps.cpp

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <weft/convolution.h>
 #include <weft/ops.h>
 #include <weft/rope.h>
 #include <weft/transforms.h>
@@ -40,6 +41,14 @@ TEST_F(Fusion, MakesOneMapOfADiamondAndStoresOnlyItsResult) {
   const auto all = tasks({shared * 2 + sin(shared)});
   ASSERT_EQ(all.size(), 1U);
   EXPECT_EQ(all[0].epilogue->stores.size(), 1U);
+}
+
+TEST_F(Fusion, KeepsChannelsLastFromOneConvolutionToTheNext) {
+  const Tensor kernels = input({16, 16, 3, 3});
+  const Tensor first = relu(conv2d(input({2, 16, 5, 5}), kernels, bias, {.padding = 1}));
+  const auto all = tasks({sum(relu(conv2d(first, kernels, {.padding = 1}) + first), {2, 3})});
+  ASSERT_EQ(all.size(), 3U);
+  EXPECT_TRUE(all[1].inputs[0].is_dense());
 }
 
 TEST_F(Fusion, InlinesIntoAReduction) {

@@ -58,7 +58,7 @@ TEST_P(Products, MatchF64ForEveryBlockType) {
     for (const std::int64_t rows : {1, 7, 53}) {
       const Tensor x = test::random_tensor({rows, width}, 3, cpu);
       const Tensor expected = matmul(wide(x), transpose(wide(dequantize(weights))));
-      EXPECT_TRUE(test::all_close(linear(x, weights), expected, 1e-4)) << info.name << " " << rows;
+      EXPECT_TRUE(test::all_close(project(x, weights), expected, 1e-4)) << info.name << " " << rows;
     }
   }
 }
@@ -70,7 +70,7 @@ TEST_P(Products, ReadQuantisedWordsOfAnyStride) {
   const QuantizedMatrix strided(transpose(stored), weights.type(), weights.width());
   for (const std::int64_t rows : {1, 13}) {
     const Tensor x = test::random_tensor({rows, 96}, 4, cpu);
-    EXPECT_TRUE(test::all_close(linear(x, strided), linear(x, weights), 0));
+    EXPECT_TRUE(test::all_close(project(x, strided), project(x, weights), 0));
   }
 }
 
@@ -83,7 +83,7 @@ TEST_P(Products, RoundEachUnitOfXOnItsOwnScale) {
     x[64 + 33] = 1e-30F;
     x[128 + 5] = NAN;
     x[192 + 40] = INFINITY;
-    const std::vector<float> y = linear(tensor(x, {rows, 64}, cpu), weights).to_vector<float>();
+    const std::vector<float> y = project(tensor(x, {rows, 64}, cpu), weights).to_vector<float>();
     for (std::int64_t n = 0; n < 3; ++n) {
       EXPECT_NEAR(y[n] / 1e30F, w[n * 64], 1e-6);
       EXPECT_NEAR(y[3 + n] / 1e-30F, w[(n * 64) + 33], 1e-6);

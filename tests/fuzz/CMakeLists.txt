@@ -4,6 +4,7 @@ set(parsers
   checkpoint
   config
   dataset
+  einsum
   gguf
   npy
   reply
@@ -30,7 +31,7 @@ endif()
 
 # Coverage guides the fuzzer through the code that sees the input. In kernels it would only cost time.
 get_target_property(watched weft SOURCES)
-list(FILTER watched INCLUDE REGEX "/src/(base/(file|utf8|types)|chat|formats|grammar|text|models|generate|data|train)")
+list(FILTER watched INCLUDE REGEX "/src/(base/(file|utf8|types)|ops/einsum|chat|formats|grammar|text|models|generate|data|train)")
 set_property(SOURCE ${watched} TARGET_DIRECTORY weft
   APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 set_property(SOURCE ${watched} TARGET_DIRECTORY weft PROPERTY SKIP_PRECOMPILE_HEADERS ON)

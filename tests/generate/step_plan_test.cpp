@@ -92,7 +92,7 @@ TEST_P(BatchOnGpu, FewRowsByALargeMatrixAreTheCpus) {
     const Tensor x = random_tensor({13, 544}, 1, where);
     const Tensor weight = random_tensor({520, 544}, 2, where, -0.05F, 0.05F);
     return Tensors{linear(x, transpose(cast(weight, DType::F16))),
-                   linear(x, quantize(weight, BlockType::Q4_0))};
+                   project(x, quantize(weight, BlockType::Q4_0))};
   };
   const Tensors actual = products(device());
   const Tensors expected = products(test::device());

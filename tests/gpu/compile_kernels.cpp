@@ -4,8 +4,10 @@
 // first GPU of `vulkan`, and prints what each takes. It fails if one spills. Nothing is allocated
 // or run, so the GPU may be a stub in front of a real compiler; see tools/gpus.
 
+#include <weft/convolution.h>
 #include <weft/generate.h>
 #include <weft/ops.h>
+#include <weft/transforms.h>
 
 #include <algorithm>
 #include <iostream>
@@ -133,6 +135,23 @@ void train_step(const LanguageModel& model, Precision precision, std::int64_t ba
       stepper.start(data::Batch::random(batch, kContext, model.config().vocabulary), 1, 0);
 }
 
+/// The first convolution of a ResNet and two later ones, with their gradients.
+void convolve(const Device& device) {
+  const PrecisionScope scope(device.fastest_precision());
+  const auto loss = [](const Tensors& x) {
+    Tensor image = x[0];
+    for (const int i : {1, 2, 3})
+      image = relu(conv2d(image, x[i], {.stride = i == 2 ? 1 : 2, .padding = 1}));
+    return sum(image);
+  };
+  Tensors inputs;
+  for (const Shape& shape :
+       {Shape{16, 3, 128, 128}, {64, 3, 7, 7}, {64, 64, 3, 3}, {256, 64, 3, 3}})
+    inputs.push_back(zeros(shape, device));
+  evaluate(inputs);
+  evaluate(grad(loss, inputs));
+}
+
 int compile_all(const std::vector<std::string>& chosen) {
   Tally tally;
   const Device device = open_compiling_device(tally);
@@ -149,6 +168,7 @@ int compile_all(const std::vector<std::string>& chosen) {
       {"lora-experts", [&] { lora("qwen3.5-35b-a3b"); }},
       {"lora-1b", [&] { lora("llama-3.2-1b"); }},
       {"lora-8b", [&] { lora("llama-3.1-8b"); }},
+      {"convolution", [&] { convolve(device); }},
       {"gpt2",
        [&] { train_step(one_layer("gpt2", device, DType::F32), device.fastest_precision(), 4); }},
   };

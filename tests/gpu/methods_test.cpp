@@ -19,7 +19,7 @@ using testing::IsEmpty;
 Tensor quantised_product(const Device& device, ops::Leeway leeway) {
   const ops::LeewayScope allowed(leeway);
   const Tensor weights = random_tensor({40, 64}, 1, device, -0.1F, 0.1F);
-  return linear(random_tensor({12, 64}, 2, device), quantize(weights, BlockType::Q8_0));
+  return project(random_tensor({12, 64}, 2, device), quantize(weights, BlockType::Q8_0));
 }
 
 class Methods : public DeviceTest {

@@ -43,7 +43,7 @@ Work quantised_product(std::int64_t rows, std::int64_t width) {
     for (std::size_t i = 0; i < x.size(); ++i) x[i] = (i % 16 == 0 ? 127 : std::round(x[i])) / 128;
     const Tensor weights = random_tensor({136, width}, 2, device, -0.02F, 0.02F);
     const ops::LeewayScope allowed(ops::Leeway::Bytes);
-    return Tensors{linear(tensor(x, {rows, width}, device), quantize(weights, BlockType::Q4_K))};
+    return Tensors{project(tensor(x, {rows, width}, device), quantize(weights, BlockType::Q4_K))};
   };
 }
 

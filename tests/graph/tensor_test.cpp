@@ -88,7 +88,6 @@ TEST(Errors, NameBadShapes) {
   EXPECT_REFUSED(reshape(floats({0}), {-1, 0}), "reshape");
   EXPECT_REFUSED(permute(floats({2, 3}), {0, 0}), "permute");
   EXPECT_REFUSED(broadcast_to(floats({2, 3}), {3}), "broadcast_to");
-  EXPECT_REFUSED(slice(floats({4}), 0, 3, 5), "slice", "[4]");
   EXPECT_REFUSED(split(floats({4}), 0, {5, -1}), "split");
   EXPECT_REFUSED(concatenate({floats({2, 3}), floats({2})}, 1), "concatenate");
   EXPECT_REFUSED(sum(floats({2}), {1}), "axis 1");

@@ -2,8 +2,11 @@ weft_test(ops
   ../autograd/op_table_test.cpp
   attention_cases.cpp
   checked_test.cpp
+  convolution_cases.cpp
+  convolution_test.cpp
   definitions_test.cpp
   edges_test.cpp
+  einsum_test.cpp
   elementwise_cases.cpp
   elementwise_test.cpp
   expert_cases.cpp

@@ -62,6 +62,33 @@ Tensors from_projection(const Tensors& x) {
   return {attention(qkv[0], qkv[1], qkv[2])};
 }
 
+/// Bools with some rows that see nothing, and floats with one bias for each head.
+void add_masked(Table& table) {
+  std::vector<Input> inputs = Setup{.batch = 2, .queries = 19, .keys = 37, .groups = 1}.operands();
+  inputs.push_back(settings({2, 1, 19, 37}, {}));
+  table.add("attention_masked", inputs, [](const Tensors& x) {
+    const Tensor mask = x[3] > 0 && slice(x[3], 3, 0, 1) > -0.5;
+    return Tensors{attention(x[0], x[1], x[2], {.causal = false, .mask = mask})};
+  });
+  const auto biased = [](const Tensors& x) {
+    return Tensors{attention(x[0], x[1], x[2], {.mask = x[3]})};
+  };
+  inputs.back() = floats({2, 19, 37}, -3, 3);
+  table.add("attention_biased", inputs, biased);
+  inputs = Setup{.queries = 20, .heads = 1, .width = 16}.operands();
+  inputs.push_back(floats({20}, -3, 3));
+  table.add("attention_mixed_biased", inputs, biased).mixed();
+
+  const Setup packed{.batch = 2, .queries = 13};
+  inputs = packed.operands();
+  inputs.insert(inputs.end(), {floats({13, 13}), sequence_ids(packed), keys()});
+  table.add("attention_biased_packed_dropout", inputs, [](const Tensors& x) {
+    return Tensors{
+        attention(x[0], x[1], x[2],
+                  {.sequence_ids = x[4], .dropout = 0.25F, .dropout_key = x[5], .mask = x[3]})};
+  });
+}
+
 void add_plain(Table& table) {
   add(table, "causal", {.batch = 2, .queries = 13});
   add(table, "causal_70", {.queries = 70, .width = 64});
@@ -261,6 +288,7 @@ void add_decoding(Table& table) {
 void add_attention_cases(Table& table) {
   add_cached_variants(table);
   add_plain(table);
+  add_masked(table);
   add_rope(table);
   add_decoding(table);
 }

@@ -34,6 +34,9 @@ TEST(Edges, EveryOpTakesAnEmptyTensorAndHasItsGradient) {
       {[](const Tensor& x) { return select(x, 0, -1); }, {0}},
       {[](const Tensor& x) { return stack({x, x}, -1); }, {3, 0, 2}},
       {[](const Tensor& x) { return pad(x, 1, 1, 1); }, {3, 2}},
+      {[](const Tensor& x) { return tile(repeat(x, 2, 1), {2, 2}); }, {6, 0}},
+      {[](const Tensor& x) { return prod(x, 1) - 1; }, {3}},
+      {[](const Tensor& x) { return einsum("ij,kj->ik", {x, x}); }, {3, 3}},
       {[](const Tensor& x) { return tril(x); }, {3, 0}},
       {[](const Tensor& x) { return take(x, 1, ids({20})); }, {3, 20}},
       {[](const Tensor& x) { return take(x, 0, ids({20})); }, {20, 0}},
@@ -59,6 +62,17 @@ TEST(Edges, EveryOpTakesAnEmptyTensorAndHasItsGradient) {
     EXPECT_TRUE(all_close(function(x), zeros(shape, DType::F32, device()), 0)) << "case " << i;
     EXPECT_TRUE(all_close(slope_of(function, x), x)) << "case " << i;
   }
+}
+
+TEST(Edges, RandintIsUniformEvenOverAWideRange) {
+  // A plain remainder of 32 bits would put half of the draws in the first third of this range.
+  constexpr std::int64_t kEnd = 3 << 29;
+  const Tensor wide = randint(-kEnd, kEnd, {30000}, random_key(1, device()));
+  EXPECT_NEAR(mean(wide < -kEnd / 3).item<float>(), 1.0 / 3, 0.015);
+  EXPECT_TRUE(all(wide >= -kEnd && wide < kEnd).item<bool>());
+  const Tensor dice = randint(1, 7, {30000}, random_key(2, device()));
+  EXPECT_TRUE(all_close(mean(one_hot(dice, 8), 0),
+                        {0, 1. / 6, 1. / 6, 1. / 6, 1. / 6, 1. / 6, 1. / 6, 0}, 0.01));
 }
 
 TEST(Edges, OpsMakeEmptyTensors) {
@@ -166,9 +180,11 @@ TEST(Edges, WrongArgumentsAreRefusedByName) {
   EXPECT_REFUSED(squeeze(x, 0), "squeeze", "[2, 3]");
   EXPECT_REFUSED(unsqueeze(x, 3), "from -3 to 2");
   EXPECT_REFUSED(flatten(x, 1, 0), "flatten");
-  EXPECT_REFUSED(slice(x, 1, -4, {}), "-4:", "within the axis");
-  EXPECT_REFUSED(slice(x, 1, {}, {}, 0), "step must not be 0");
-  EXPECT_REFUSED(slice(x, 1, 0, 2, -1), "0:2:-1");
+  EXPECT_REFUSED(slice(x, 1, {}, {}, 0), "step", "must not be 0");
+  EXPECT_REFUSED(slice_update(x, floats({3}), 1, 0, 2), "slice_update", "[2, 2]");
+  EXPECT_REFUSED(repeat(x, -1, 0), "repeat");
+  EXPECT_REFUSED(tile(x, {2, -1}), "tile");
+  EXPECT_REFUSED(randint(3, 3, {2}, random_key(0, device())), "randint");
   EXPECT_REFUSED(select(x, 0, 2), "select", "index 2");
   EXPECT_REFUSED(stack({x, floats({3})}), "stack", "f32[3]");
   EXPECT_REFUSED(pad(x, 0, -1, 0), "pad", "slice");

@@ -143,7 +143,6 @@ TEST(Activations, HaveTheSlopeOfOneSideAtAKink) {
 }
 
 TEST(Operators, CompareAndCombine) {
-  static_assert(!std::is_constructible_v<bool, Condition>, "`if (a == b)` must not compile.");
   const Tensor x = tensor({1, 2, 3, 4}, {4}, device());
   const Tensor even = x == 2 || 4 == x;
   EXPECT_TRUE(all_close(even, {0, 1, 0, 1}));

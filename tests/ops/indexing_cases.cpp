@@ -39,6 +39,28 @@ void add_indexing_cases(Table& table) {
     const Tensor even = pad(slice(triu(matrix), -1, 4, {}, 2), 1, 1, 0, 3);
     return Tensors{flatten(stack({odd, even}, 1), 1) * unsqueeze(select(matrix, 1, -1), 1)};
   });
+  table.add("repeat_and_tile", {floats({2, 3})}, [](const Tensors& x) {
+    return Tensors{repeat(x[0], 2, 1) * flip(tile(x[0], {2, 1, 2}), {1, 2})};
+  });
+  table.add("slice_update", {floats({4, 9}), floats({3})}, [](const Tensors& x) {
+    return Tensors{slice_update(slice_update(x[0], x[1], 1, -2, {}, -3), 7, 0, 3, 99)};
+  });
+  table.add("rounding", {floats({5, 9}, -4, 4), floats({9}, 0.5F, 2)}, [](const Tensors& x) {
+    return Tensors{floor(x[0]) + 2 * ceil(x[0]) + 4 * round(x[0]) + remainder(x[0], -x[1])};
+  });
+  table
+      .add("whole_numbers",
+           {integers({6, 7}, -20, 20), integers({7}, {-3, 5, 1, 2, -7, 0, 4}), keys()},
+           [](const Tensors& x) {
+             const Tensor rest = remainder(x[0], x[1]);
+             return Tensors{rest, randint(-3, 1000000, {50}, x[2]), any(rest == 3, 1), all(rest, 0),
+                            is_close(rest, 1)};
+           })
+      .forward_only();
+  table.add("prod", {floats({3, 5, 2}, -2, 2)},
+            [](const Tensors& x) { return Tensors{prod(x[0], 1)}; });
+  table.add("einsum", {floats({2, 3, 4}), floats({4, 5, 5})},
+            [](const Tensors& x) { return Tensors{einsum("...j,jkk->k...", x)}; });
   table.add("slice_backwards", {floats({3, 10, 4})},
             [](const Tensors& x) { return Tensors{slice(x[0], 1, -2, {}, -3)}; });
   // Some indices count from the end, and some lie outside.

@@ -10,7 +10,8 @@ void add_loss_cases(Table& table) {
               constexpr LossReduction kNone = LossReduction::None;
               return Tensors{mse_loss(x[0], x[1], kNone) +
                              binary_cross_entropy_with_logits(x[0], x[1], kNone) +
-                             binary_cross_entropy(x[1], sigmoid(x[0]), kNone)};
+                             binary_cross_entropy(x[1], sigmoid(x[0]), kNone) +
+                             kl_div(x[0], x[1], kNone)};
             });
   table.add(
       "class_losses", {floats({6, 5}, -4, 4), integers({6}, {4, 0, -1, 2, 3, 2}), floats({6})},

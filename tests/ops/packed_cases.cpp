@@ -37,7 +37,7 @@ std::int64_t odd_width(BlockType type) { return 3 * quant::info_of(type).block_s
 
 Case& add_layer(Table& table, const std::string& kind, std::int64_t m, const Weights& w) {
   return table.add(w.name(kind, m), {floats({m, w.k}), floats({w.n})},
-                   [w](const Tensors& x) { return Tensors{linear(x[0], w.beside(x[0]), x[1])}; });
+                   [w](const Tensors& x) { return Tensors{project(x[0], w.beside(x[0]), x[1])}; });
 }
 
 /// The product by which a gradient passes a quantised matrix.
@@ -61,7 +61,7 @@ void add_unpack(Table& table, const Weights& w) {
 Case& add_normed(Table& table, const Weights& w) {
   return table
       .add(w.name("packed_gemv_rms_norm", 3), {floats({3, w.k}, -1, 3), floats({w.k}, 0.5F, 1.5F)},
-           [w](const Tensors& x) { return Tensors{linear(rms_norm(x[0], x[1]), w.beside(x[0]))}; })
+           [w](const Tensors& x) { return Tensors{project(rms_norm(x[0], x[1]), w.beside(x[0]))}; })
       .forward_only();
 }
 
@@ -98,7 +98,7 @@ void add_packed_cases(Table& table) {
       .add("packed_paged", {floats({1, paged.k}), integers({3}, {129, 0, 57})},
            [paged](const Tensors& x) {
              const QuantizedMatrix matrix = paged.beside(x[0]);
-             return Tensors{linear(x[0], matrix), take_rows(matrix, x[1])};
+             return Tensors{project(x[0], matrix), take_rows(matrix, x[1])};
            })
       .forward_only()
       .paged();
@@ -133,7 +133,7 @@ Case& add_scaled(Table& table, const std::string& kind, Input x, const Weights& 
   const std::int64_t m = x.shape[0];
   const auto function = [w](const Tensors& in) {
     const Tensor size = reshape(sqrt(mean(in[0] * in[0], {1})), {-1, 1});
-    return Tensors{linear(in[0], w.beside(in[0])) / size};
+    return Tensors{project(in[0], w.beside(in[0])) / size};
   };
   return table.add(w.name(kind, m), {std::move(x)}, function).forward_only();
 }
@@ -166,7 +166,7 @@ void add_rounded_cases(Table& table) {
   table
       .add(deep.name("bytes_gemv_gated", 5), {floats({1, 5, deep.k}), floats({1, 5, deep.k})},
            [deep](const Tensors& x) {
-             return Tensors{linear(silu(x[0]) * x[1], deep.beside(x[0]))};
+             return Tensors{project(silu(x[0]) * x[1], deep.beside(x[0]))};
            })
       .in_bytes(1)
       .forward_only();

@@ -3,6 +3,7 @@
 // CPU.
 
 #include <weft/checked.h>
+#include <weft/convolution.h>
 #include <weft/losses.h>
 #include <weft/ops.h>
 #include <weft/transforms.h>
@@ -76,13 +77,21 @@ Cases shape_cases() {
       CASE(slice, slice(x[0], 0, 1, -2), slice(x[0], 0, {}, {}, 2), slice(x[0], 0, 1, {}, 3),
            slice(x[0], 0, 4, {}, 2), slice(x[0], 0, 3, 3)),
       CASE(slice_backwards, slice(x[0], 0, {}, {}, -1), slice(x[0], 0, -2, 0, -2)),
+      CASE(slice_clipped, slice(x[0], 0, -99, 2), slice(x[0], 0, 5, 99), slice(x[0], 0, 4, 2),
+           slice(x[0], 0, 99, {})),
+      CASE(slice_update, slice_update(x[0], x[1], 1, 1, {}),
+           slice_update(x[0], x[1], 1, {}, {}, 2)),
+      CASE(index, x[0][1], x[0][-1][2], x[0][0][x[1]]),
+      CASE(repeat, repeat(x[0], 2, 1)),
+      CASE(tile, tile(x[0], {2}), tile(x[0], {2, 1, 2})),
+      CASE(like, zeros_like(x[0]), ones_like(x[0]), full_like(x[0], 3)),
       CASE(select, select(x[0], 1, -1)),
       CASE(split, split(x[0], -1, {1, 2})),
       CASE(concatenate, concatenate(x, -1)),
       CASE(stack, stack(x, -1)),
       CASE(pad, pad(x[0], -1, 2, 1, 0.5)),
       CASE(stop_gradient, x[0] * stop_gradient(x[0])),
-      CASE(flip, flip(x[0], 1)),
+      CASE(flip, flip(x[0], 1), flip(x[0], {0, 2})),
       CASE(take, take(x[0], 1, x[1])),
       CASE(take_rows, take_rows(x[0], x[1])),
       CASE(gather, gather(x[0], -1, x[1])),
@@ -111,6 +120,12 @@ Cases elementwise_cases() {
       CASE(maximum, maximum(x[0], x[1])),
       CASE(pow, pow(x[0], x[1])),
       CASE(negate, -x[0]),
+      CASE(rounding, floor(x[0]), ceil(x[0]), round(x[0])),
+      CASE(remainder, remainder(x[0], x[1]), remainder(x[2], 2), remainder(7, x[2])),
+      CASE(is_close, is_close(x[0], x[1], {.relative = 0.5, .absolute = 1}),
+           is_close(x[0], x[0] + 1e-5),
+           tensor(std::vector{allclose(x[0], x[0] * (1 + 5e-6)), allclose(x[0], x[1])}, {2},
+                  device())),
   };
 }
 
@@ -118,6 +133,8 @@ Cases reduction_cases() {
   return {
       CASE(sum, sum(x[0]), sum(x[0], {0, -1}, true)),
       CASE(mean, mean(x[0]), mean(x[0], {-2})),
+      CASE(prod, prod(x[0], 1), prod(x[1], 1, true), prod(x[1])),
+      CASE(any_and_all, any(x[0], 0), all(x[0], 1), any(x[0] > 2), all(x[0] > 0)),
       CASE(max, max(x[0], {-1}), argmax(x[0], -1)),
       CASE(min, min(x[0], {-1}), argmin(x[0], -1)),
       CASE(variance, variance(x[0]), variance(x[0], {1}, true, 1)),
@@ -136,9 +153,56 @@ Cases reduction_cases() {
       CASE(matmul_vectors, matmul(x[0], x[0]), matmul(x[1], x[0]), matmul(x[0], x[2]),
            matmul(transpose(x[2]), x[0])),
       CASE(linear, linear(x[0], transpose(x[1]), x[2])),
+      CASE(project, project(x[0], x[1], x[2])),
+      CASE(einsum, einsum("ij,bjk->bik", {x[0], x[1]}), einsum("ji", {x[0]}),
+           einsum("iji->j", {x[1]}), einsum("...j, j", {x[0], x[2]}),
+           einsum("ab,b,cba->ca", {x[0], x[2], x[1]}), einsum("i,j", {x[2], x[2]}),
+           einsum("...jk,...j->...k", {x[1], unsqueeze(x[2], 0)})),
       CASE(layer_norm, layer_norm(x[0], x[1], select(x[2], 0, 0))),
       CASE(rms_norm, rms_norm(x[0], x[1])),
       CASE(attention, attention(x[0], x[1], x[2])),
+  };
+}
+
+Tensor attend(const Tensors& x, const Tensor& mask) {
+  return attention(x[0], x[1], sin(x[1]), {.causal = false, .mask = mask});
+}
+
+Cases signal_cases() {
+  constexpr Interpolation kLinear = Interpolation::Linear;
+  return {
+      CASE(attention_masked, attend(x, x[2]), attend(x, x[2] > max(x[2][1][0]))),
+      CASE(conv1d, conv1d(x[0], x[1]),
+           conv1d(x[0], x[1], x[2], {.stride = 2, .padding = 3, .dilation = 2})),
+      CASE(conv2d,
+           conv2d(x[0], x[1], x[2], {.stride = {2, 1}, .padding = {1, 0}, .dilation = {1, 2}}),
+           conv2d(x[0], x[3], {.stride = 3, .padding = 2, .groups = 2})),
+      CASE(conv_transpose1d,
+           conv_transpose1d(x[0], x[1], x[2], {.stride = 2, .padding = 1, .output_padding = 1}),
+           conv_transpose1d(x[0], x[1], {.padding = 5, .dilation = 2, .groups = 2})),
+      CASE(
+          conv_transpose2d,
+          conv_transpose2d(
+              x[0], x[1],
+              {.stride = {2, 3}, .padding = {3, 2}, .dilation = {2, 1}, .output_padding = {0, 1}})),
+      CASE(max_pool,
+           max_pool1d(x[0], 2, {.stride = 3, .padding = 1, .dilation = 2, .ceil_mode = true}),
+           max_pool2d(stop_gradient(minimum(x[1], 0)) + (x[1] - stop_gradient(x[1])), 3,
+                      {.stride = 2, .padding = 1}),
+           max_pool2d(x[1], 2, {.ceil_mode = true})),
+      CASE(avg_pool, avg_pool1d(x[0], 3),
+           avg_pool2d(x[1], 3, {.stride = 2, .padding = 1, .ceil_mode = true}),
+           avg_pool2d(x[1], {2, 3},
+                      {.stride = 2, .padding = 1, .ceil_mode = true, .counts_padding = false})),
+      CASE(adaptive_pool, adaptive_avg_pool1d(x[0], 3), adaptive_max_pool1d(x[0], 9),
+           adaptive_avg_pool2d(x[1], {3, 2}), adaptive_max_pool2d(x[1], {2, 1})),
+      CASE(interpolate, upsample(x[0], 2), interpolate(x[0], 4, {kLinear, true}),
+           interpolate(x[1], {3, 7}), upsample(x[1], {1, 2}, {kLinear}),
+           interpolate(x[1], {7, 3}, {kLinear})),
+      CASE(batch_norm, batch_norm(x[0], x[1], select(x[2], 1, 0)),
+           batch_norm(transpose(x[2]), x[1], {},
+                      {stop_gradient(x[1]), exp(stop_gradient(x[1])), 0.1F})),
+      CASE(group_norm, group_norm(x[0], 1, x[1], select(x[2], 1, 0)), group_norm(x[0], 2, {}, {})),
   };
 }
 
@@ -147,6 +211,8 @@ Cases loss_cases() {
       CASE(mse_loss, all_reductions(mse_loss, x)),
       CASE(binary_cross_entropy, all_reductions(binary_cross_entropy, x)),
       CASE(binary_cross_entropy_with_logits, all_reductions(binary_cross_entropy_with_logits, x)),
+      CASE(kl_div, kl_div(x[0], x[1], LossReduction::BatchMean), kl_div(x[0], x[1]),
+           kl_div(x[0], x[2], LossReduction::None, true)),
       CASE(nll_loss, all_reductions(nll_loss, x, {.ignore_index = 0})),
       CASE(cross_entropy, cross_entropy(x[0], x[1])),
       CASE(cross_entropy_loss,
@@ -167,7 +233,8 @@ Cases loss_cases() {
 
 Cases all_cases() {
   Cases cases = making_cases();
-  for (const auto family : {shape_cases, elementwise_cases, reduction_cases, loss_cases}) {
+  for (const auto family :
+       {shape_cases, elementwise_cases, reduction_cases, signal_cases, loss_cases}) {
     cases.merge(family());
   }
   return cases;

@@ -135,7 +135,7 @@ Tensor Case::loss(const Tensors& arguments) const {
   for (const Tensor& output : outputs(arguments)) {
     if (!is_floating(output.dtype())) continue;
     const Tensor term = sum(output * random_tensor(output.shape(), seed++, output.device()));
-    total = total ? total + term : term;
+    total = total.defined() ? total + term : term;
   }
   return total;
 }
@@ -164,6 +164,7 @@ const std::vector<Case>& Table::cases() {
     add_packed_cases(result);
     add_rounded_cases(result);
     add_layer_cases(result);
+    add_convolution_cases(result);
     add_loss_cases(result);
     add_attention_cases(result);
     add_expert_cases(result);

@@ -93,6 +93,7 @@ void add_matmul_cases(Table& table);
 void add_packed_cases(Table& table);
 void add_rounded_cases(Table& table);
 void add_layer_cases(Table& table);
+void add_convolution_cases(Table& table);
 void add_loss_cases(Table& table);
 void add_attention_cases(Table& table);
 void add_expert_cases(Table& table);

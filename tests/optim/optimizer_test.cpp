@@ -57,7 +57,7 @@ TEST_P(AdamW, DecaysOnlyMatrices) {
   EXPECT_TRUE(all_close(vector.value(), {2.1, -3.9}, 1e-6));
 }
 
-TEST_P(AdamW, StopsForGoodAtAGradientThatIsNotFinite) {
+TEST_P(AdamW, SkipsAGradientThatIsNotFiniteAndGoesOn) {
   for (const std::uint32_t bits : {0x7FC00000U, 0x7F800000U}) {
     const DotProduct model(device());
     std::vector<optim::PendingStep> steps;
@@ -66,12 +66,12 @@ TEST_P(AdamW, StopsForGoodAtAGradientThatIsNotFinite) {
     }
     for (int step = 1; step <= 7; ++step) {
       const StepReport report = steps[step - 1].report();
-      EXPECT_EQ(report.applied, step < 5);
+      EXPECT_EQ(report.applied, step != 5);
       EXPECT_EQ(report.failed_step, step < 5 ? 0 : 5);
     }
-    EXPECT_TRUE(all_close(model.weights.value(), std::vector<double>(kCount, 0.5), 1e-5));
+    EXPECT_TRUE(all_close(model.weights.value(), std::vector<double>(kCount, 0.25), 1e-5));
     const Tensor mean = model.step.state().at("adamw.vectors.mean").value();
-    EXPECT_TRUE(all_close(slice(mean, 0, 0, kCount), std::vector(kCount, 1 - std::pow(0.9, 4))));
+    EXPECT_TRUE(all_close(slice(mean, 0, 0, kCount), std::vector(kCount, 1 - std::pow(0.9, 6))));
   }
 }
 
@@ -85,7 +85,7 @@ TEST_P(AdamW, ALossScaleSkipsGrowsAndBottomsOut) {
   };
   const std::vector<Expected> steps{{1, 4, true, 0},    {NAN, 4, false, 0}, {1, 2, true, 0},
                                     {1, 2, true, 0},    {NAN, 4, false, 0}, {NAN, 2, false, 0},
-                                    {NAN, 1, false, 7}, {1, 1, false, 7},   {1, 1, false, 7}};
+                                    {NAN, 1, false, 7}, {1, 1, true, 7},    {NAN, 1, false, 7}};
   for (const Expected& expected : steps) {
     const StepReport report = model.start(expected.input).report();
     EXPECT_EQ(report.loss_scale, expected.scale);
@@ -95,7 +95,7 @@ TEST_P(AdamW, ALossScaleSkipsGrowsAndBottomsOut) {
       EXPECT_NEAR(report.gradient_norm, std::sqrt(kCount), 1e-4);
     }
   }
-  EXPECT_NEAR(model.weight(), 1 - 3 * 0.125, 1e-5);
+  EXPECT_NEAR(model.weight(), 1 - 4 * 0.125, 1e-5);
 }
 
 TEST_P(AdamW, NoticesAScaledGradientBeyondF16) {

@@ -44,6 +44,14 @@ INPUTS = {
     "ids": torch.tensor([[2, 0, 2, 2], [1, 1, 0, 2]]),
     "picks": torch.tensor([2, -3, 2]),
     "labels": torch.tensor([2, 0, 1, 2]),
+    "halves": torch.tensor([-2.5, -1.5, -0.5, -0.3, 0, 0.5, 1.5, 2.5, 2.7], dtype=F64),
+    "signal": draw(12, 2, 2, 7),
+    "taps": draw(13, 2, 2, 3),
+    "image": draw(14, 1, 2, 5, 4),
+    "kernels": draw(15, 2, 2, 3, 2),
+    "narrow": draw(16, 4, 1, 2, 2),
+    "memory": draw(17, 1, 4, 1, 2),
+    "bias": draw(18, 2, 3, 4),
 }
 
 MAKING: Cases = {
@@ -70,13 +78,22 @@ SHAPE: Cases = {
     "slice_backwards": lambda line: tuple(
         line[list(range(7))[part]] for part in (slice(None, None, -1), slice(-2, 0, -2))
     ),
+    "slice_clipped": lambda line: (line[-99:2], line[5:99], line[4:2], line[99:]),
+    "slice_update": lambda x, pair: (
+        x.slice_scatter(pair.expand(2, 2), 1, 1),
+        x.slice_scatter(pair.expand(2, 2), 1, step=2),
+    ),
+    "index": lambda cube, labels: (cube[1], cube[-1][2], cube[0][labels]),
+    "repeat": lambda x: x.repeat_interleave(2, 1),
+    "tile": lambda x: (x.tile((2,)), x.repeat(2, 1, 2)),
+    "like": lambda x: (torch.zeros_like(x), torch.ones_like(x), torch.full_like(x, 3)),
     "select": lambda cube: cube.select(1, -1),
     "split": lambda x: x.split([1, 2], -1),
     "concatenate": lambda x, column: torch.cat([x, column], -1),
     "stack": lambda x, y: torch.stack([x, y], -1),
     "pad": lambda x: f.pad(x, (2, 1), value=0.5),
     "stop_gradient": lambda x: x * x.detach(),
-    "flip": lambda cube: cube.flip(1),
+    "flip": lambda cube: (cube.flip(1), cube.flip(0, 2)),
     "take": lambda cube, picks: cube[:, picks],
     "take_rows": lambda scores, ids: f.embedding(ids, scores),
     "gather": lambda x, ids: x.gather(-1, ids),
@@ -101,6 +118,13 @@ ELEMENTWISE: Cases = {
     "maximum": lambda x, y: torch.maximum(x, y),
     "pow": lambda p, y: p**y,
     "negate": lambda x: -x,
+    "rounding": lambda halves: (halves.floor(), halves.ceil(), halves.round()),
+    "remainder": lambda x, y, picks: (x % y, picks % 2, 7 % picks),
+    "is_close": lambda x, y: (
+        x.isclose(y, rtol=0.5, atol=1),
+        x.isclose(x + 1e-5),
+        torch.tensor([x.allclose(x * (1 + 5e-6)), x.allclose(y)]),
+    ),
 }
 
 
@@ -116,6 +140,8 @@ def recurrence(a: Tensor, b: Tensor, state: Tensor) -> Tensor:
 REDUCTIONS: Cases = {
     "sum": lambda cube: (cube.sum(), cube.sum((0, -1), keepdim=True)),
     "mean": lambda cube: (cube.mean(), cube.mean(-2)),
+    "prod": lambda cube, ties: (cube.prod(1), ties.prod(1, keepdim=True), ties.prod()),
+    "any_and_all": lambda ties: (ties.any(0), ties.all(1), (ties > 2).any(), (ties > 0).all()),
     "max": lambda ties: (ties.amax(-1), ties.argmax(-1)),
     "min": lambda ties: (ties.amin(-1), ties.argmin(-1)),
     "variance": lambda cube: (cube.var(correction=0), cube.var(1, keepdim=True)),
@@ -132,11 +158,84 @@ REDUCTIONS: Cases = {
     "matmul_batches": lambda cube, k: cube[:, None] @ k[0].mT,
     "matmul_vectors": lambda row, x, cube: (row @ row, x @ row, row @ cube, cube.mT @ row),
     "linear": lambda scores, x, pair: f.linear(scores, x, pair),
+    "project": lambda scores, x, pair: f.linear(scores, x, pair),
+    "einsum": lambda x, cube, row: (
+        torch.einsum("ij,bjk->bik", x, cube),
+        torch.einsum("ji", x),
+        torch.einsum("iji->j", cube),
+        torch.einsum("...j, j", x, row),
+        torch.einsum("ab,b,cba->ca", x, row, cube),
+        torch.einsum("i,j", row, row),
+        torch.einsum("...jk,...j->...k", cube, row[None]),
+    ),
     "layer_norm": lambda x, row, p: f.layer_norm(x, (3,), row, p[0]),
     "rms_norm": lambda x, row: f.rms_norm(x, (3,), row, 1e-5),
     "attention": lambda q, k, v: f.scaled_dot_product_attention(
         q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), is_causal=True, enable_gqa=True
     ).transpose(1, 2),
+}
+
+
+def attend(q: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+    keys = memory.transpose(1, 2)
+    return f.scaled_dot_product_attention(
+        q.transpose(1, 2), keys, keys.sin(), mask, enable_gqa=True
+    ).transpose(1, 2)
+
+
+SIGNALS: Cases = {
+    # The second mask leaves one query of the second head without a key.
+    "attention_masked": lambda q, memory, bias: (
+        attend(q, memory, bias),
+        attend(q, memory, bias > bias[1, 0].max()),
+    ),
+    "conv1d": lambda signal, taps, pair: (
+        f.conv1d(signal, taps),
+        f.conv1d(signal, taps, pair, stride=2, padding=3, dilation=2),
+    ),
+    "conv2d": lambda image, kernels, pair, narrow: (
+        f.conv2d(image, kernels, pair, stride=(2, 1), padding=(1, 0), dilation=(1, 2)),
+        f.conv2d(image, narrow, stride=3, padding=2, groups=2),
+    ),
+    "conv_transpose1d": lambda signal, taps, pair: (
+        f.conv_transpose1d(signal, taps, pair, stride=2, padding=1, output_padding=1),
+        f.conv_transpose1d(signal, taps, padding=5, groups=2, dilation=2),
+    ),
+    "conv_transpose2d": lambda image, kernels: f.conv_transpose2d(
+        image, kernels, stride=(2, 3), padding=(3, 2), output_padding=(0, 1), dilation=(2, 1)
+    ),
+    # Clamping makes ties, of which the first gets the gradient.
+    "max_pool": lambda signal, image: (
+        f.max_pool1d(signal, 2, 3, 1, 2, ceil_mode=True),
+        f.max_pool2d(image.clamp(max=0).detach() + (image - image.detach()), 3, 2, 1),
+        f.max_pool2d(image, 2, ceil_mode=True),
+    ),
+    "avg_pool": lambda signal, image: (
+        f.avg_pool1d(signal, 3),
+        f.avg_pool2d(image, 3, 2, 1, ceil_mode=True),
+        f.avg_pool2d(image, (2, 3), 2, 1, ceil_mode=True, count_include_pad=False),
+    ),
+    "adaptive_pool": lambda signal, image: (
+        f.adaptive_avg_pool1d(signal, 3),
+        f.adaptive_max_pool1d(signal, 9),
+        f.adaptive_avg_pool2d(image, (3, 2)),
+        f.adaptive_max_pool2d(image, (2, 1)),
+    ),
+    "interpolate": lambda signal, image: (
+        f.interpolate(signal, scale_factor=2),
+        f.interpolate(signal, 4, mode="linear", align_corners=True),
+        f.interpolate(image, (3, 7)),
+        f.interpolate(image, scale_factor=(1, 2), mode="bilinear"),
+        f.interpolate(image, (7, 3), mode="bilinear"),
+    ),
+    "batch_norm": lambda signal, pair, x: (
+        f.batch_norm(signal, None, None, pair, x[:, 0], training=True),
+        f.batch_norm(x.T, pair.detach(), pair.detach().exp(), pair, eps=0.1),
+    ),
+    "group_norm": lambda signal, pair, x: (
+        f.group_norm(signal, 1, pair, x[:, 0]),
+        f.group_norm(signal, 2),
+    ),
 }
 
 
@@ -166,6 +265,11 @@ LOSSES: Cases = {
     "binary_cross_entropy": lambda p, t: all_reductions(f.binary_cross_entropy, p, t),
     "binary_cross_entropy_with_logits": lambda x, t: all_reductions(
         f.binary_cross_entropy_with_logits, x, t
+    ),
+    "kl_div": lambda x, t, y: (
+        f.kl_div(x, t, reduction="batchmean"),
+        f.kl_div(x, t, reduction="mean"),
+        f.kl_div(x, y, reduction="none", log_target=True),
     ),
     "nll_loss": lambda scores, labels: all_reductions(f.nll_loss, scores, labels, ignore_index=0),
     "cross_entropy": lambda scores, labels: f.cross_entropy(scores, labels, reduction="none"),
@@ -213,7 +317,7 @@ def answer(case: Callable[..., Any]) -> dict[str, Any]:
 def main() -> None:
     torch.set_default_dtype(F64)
     inputs = {name: stored(x) | {"floats": x.is_floating_point()} for name, x in INPUTS.items()}
-    cases = MAKING | SHAPE | ELEMENTWISE | REDUCTIONS | LOSSES
+    cases = MAKING | SHAPE | ELEMENTWISE | REDUCTIONS | SIGNALS | LOSSES
     answers = {name: answer(case) for name, case in cases.items()}
     write_answers(Path(__file__), {"inputs": inputs} | answers)
 

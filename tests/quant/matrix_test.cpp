@@ -76,7 +76,7 @@ TEST(QuantizedMatrix, MultipliesLikeItsWeights) {
     const Tensor bias = random_tensor({301}, 2, device());
     for (const Shape& shape : {Shape{width}, Shape{3, width}, Shape{5, 11, width}}) {
       const Tensor x = unrounded_activations(shape);
-      EXPECT_TRUE(all_close(linear(x, sample.matrix, bias),
+      EXPECT_TRUE(all_close(project(x, sample.matrix, bias),
                             linear(x, transpose(sample.weights), bias), 1e-5))
           << info.name << " " << to_string(shape);
     }
@@ -103,7 +103,7 @@ TEST(QuantizedMatrix, MultipliesOneRowWithEveryInstructionSet) {
       const Tensor expected = linear(x, transpose(dequantize(matrix)));
       for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
         const SimdTarget chosen(target);
-        EXPECT_TRUE(all_close(linear(x, matrix), expected, 1e-5))
+        EXPECT_TRUE(all_close(project(x, matrix), expected, 1e-5))
             << info.name << " with " << hwy::TargetName(target);
       }
     }
@@ -115,7 +115,7 @@ TEST(QuantizedMatrix, MultipliesOneRowWithEveryInstructionSet) {
 TEST(QuantizedMatrix, LosesOnlyTheRoundingOfActivationsTo16Bits) {
   const Sample sample(BlockType::Q4_0, 301, 19 * 32, device());
   const Tensor x = random_tensor({3, 19 * 32}, 3, device());
-  const Tensor error = linear(x, sample.matrix) - linear(x, transpose(sample.weights));
+  const Tensor error = project(x, sample.matrix) - linear(x, transpose(sample.weights));
   const Tensor deviation = sqrt(sum(square(sample.weights), {1})) * 0x1p-16 / std::sqrt(3.0);
   EXPECT_LT(max(abs(error) / deviation).item<float>(), 5);
 }
@@ -127,7 +127,7 @@ TEST(QuantizedMatrix, TakesWordsWithAnyStrides) {
   const QuantizedMatrix matrix(transpose(stored), BlockType::Q5_1, 96);
   const Tensor x = random_tensor({1, 96}, 2, device());
   EXPECT_TRUE(all_close(dequantize(matrix), sample.weights, 0));
-  EXPECT_TRUE(all_close(linear(x, matrix), linear(x, sample.matrix), 0));
+  EXPECT_TRUE(all_close(project(x, matrix), project(x, sample.matrix), 0));
 }
 
 TEST(QuantizedMatrix, TakesRowsAndZerosOutside) {
@@ -139,9 +139,9 @@ TEST(QuantizedMatrix, TakesRowsAndZerosOutside) {
 TEST(QuantizedMatrix, GivesHalvesOnlyInMixedPrecision) {
   const Sample sample(BlockType::Q8_0, 4, 32, device());
   const Tensor x = random_tensor({2, 32}, 2, device());
-  EXPECT_EQ(linear(cast(x, DType::F16), sample.matrix).dtype(), DType::F32);
+  EXPECT_EQ(project(cast(x, DType::F16), sample.matrix).dtype(), DType::F32);
   const PrecisionScope mixed(Precision::Mixed);
-  EXPECT_EQ(linear(x, sample.matrix).dtype(), DType::F16);
+  EXPECT_EQ(project(x, sample.matrix).dtype(), DType::F16);
 }
 
 TEST(QuantizedMatrix, IsMadeFromWeights) {
@@ -159,9 +159,9 @@ TEST(QuantizedMatrix, RefusesWhatDoesNotFit) {
       fails([&] { (void)quantize(reshape(x, {128}), BlockType::Q4_0); }, kInvalid, {"[128]"}));
   EXPECT_TRUE(fails([&] { (void)QuantizedMatrix(sample.matrix.packed(), BlockType::Q8_0, 64); },
                     kInvalid, {"q8_0", "u32[4, 12]"}));
-  EXPECT_TRUE(fails([&] { (void)linear(transpose(x), sample.matrix); }, kInvalid, {"[64, 2]"}));
-  EXPECT_TRUE(fails([&] { (void)linear(x, sample.matrix, x); }, kInvalid, {"bias [4]"}));
-  EXPECT_TRUE(fails([&] { (void)linear(cast(x, DType::I32), sample.matrix); }, kInvalid, {"i32"}));
+  EXPECT_TRUE(fails([&] { (void)project(transpose(x), sample.matrix); }, kInvalid, {"[64, 2]"}));
+  EXPECT_TRUE(fails([&] { (void)project(x, sample.matrix, x); }, kInvalid, {"bias [4]"}));
+  EXPECT_TRUE(fails([&] { (void)project(cast(x, DType::I32), sample.matrix); }, kInvalid, {"i32"}));
 }
 
 }  // namespace

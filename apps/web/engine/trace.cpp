@@ -105,7 +105,7 @@ Json trace(const LoadedModel& loaded, const Json& parameters) {
   Tensors maps = inside.attention;
   // A block that does not attend shows an empty map.
   for (Tensor& layer : maps) {
-    if (!layer)
+    if (!layer.defined())
       layer = zeros({1, model.config().heads, padded, padded}, DType::F32, model.device());
   }
   Tensors wanted = maps;

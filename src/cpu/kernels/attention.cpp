@@ -7,14 +7,15 @@ namespace {
 /// The inputs that attention shares with its gradient.
 class Heads {
  public:
-  /// The sequence ids and the dropout key, if any, start at input `first_option`.
+  /// The bias, the sequence ids and the dropout key, if any, start at input `first_option`.
   Heads(const Binding& binding, const ops::AttentionSpec& spec, int first_option)
       : spec_(spec),
         q_(binding.input(0)),
         k_(binding.input(1)),
         v_(binding.input(2)),
-        ids_(spec.packed ? binding.input(first_option) : Array()),
-        key_(binding.input(first_option + (spec.packed ? 1 : 0))) {}
+        bias_(spec.biased ? binding.input(first_option) : Array()),
+        ids_(spec.packed ? binding.input(first_option + (spec.biased ? 1 : 0)) : Array()),
+        key_(spec.dropout > 0 ? binding.input(binding.task.inputs.size() - 1) : Array()) {}
 
   [[nodiscard]] std::int64_t batches() const { return q_.size(0); }
   [[nodiscard]] std::int64_t queries() const { return q_.size(1); }
@@ -37,6 +38,8 @@ class Heads {
             ids_.exists() ? ids_.load(row_range(batch, queries()), room.data()) : nullptr,
         .dropout_key = key_.exists() ? key_.element<std::uint32_t>(0) : 0,
         .first_query = (batch * heads() + head) * queries(),
+        .bias = bias_.exists() ? bias_.matrix((batch * heads() + head) * queries() * k.rows, 2, 3)
+                               : Matrix(),
     };
     const Range keys = one.visible_keys(wanted);
     widen(head_matrix(k_, batch, group).with_rows(keys), k.with_rows(keys));
@@ -49,6 +52,7 @@ class Heads {
   Array q_;
   Array k_;
   Array v_;
+  Array bias_;
   Array ids_;
   Array key_;
 };

@@ -63,6 +63,11 @@ class Queries {
   [[nodiscard]] Matrix score(Range keys, const Tile& room) const {
     const Matrix scores = room.with_rows({0, keys.size()});
     simd::multiply(head_.k.with_rows(keys), scaled_.panel(), scores, Update::Assign);
+    if (head_.spec.biased) {
+      const Tile bias(keys.size());
+      bias.fill(head_.bias.with_rows(range_).with_columns(keys));
+      simd::add_bias(scores, bias, ops::kHidingBias);
+    }
     if (head_.spec.causal) {
       const std::int64_t end = range_.begin + head_.k.rows - head_.q.rows + 1 - keys.begin;
       const std::int64_t reach = head_.spec.window > 0 ? head_.spec.window : head_.k.rows;
@@ -117,7 +122,12 @@ void AttentionHead::attend(Range queries, const Matrix& out, const Array& log_su
       simd::multiply(v.with_rows(keys).transposed(), room.panel(), sums, update);
       update = Update::Add;
     });
-    for (std::int64_t i = 0; i < range.size(); ++i) totals[i] += std::exp(sink - largest[i]);
+    for (std::int64_t i = 0; i < range.size(); ++i) {
+      totals[i] += std::exp(sink - largest[i]);
+      if (totals[i] != 0) continue;
+      totals[i] = 1;  // The query sees no key.
+      largest[i] = 0;
+    }
     simd::normalize(sums, totals.data());
     sums.store_transposed(out.with_rows(range));
     if (!log_sums.exists()) return;

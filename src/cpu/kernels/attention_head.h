@@ -26,6 +26,7 @@ struct AttentionHead {
   std::uint32_t dropout_key = 0;
   std::int64_t first_query = 0;  ///< The index of its first query among those of all heads.
   float sink = -INFINITY;        ///< A further score, whose value is zero.
+  Matrix bias{};                 ///< [T, S], if the spec says so.
 
   /// The keys that some of these queries see, but for sequence ids.
   [[nodiscard]] Range visible_keys(Range queries) const;

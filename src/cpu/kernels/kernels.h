@@ -37,6 +37,8 @@ using Job = std::function<void(ThreadPool&)>;
 [[nodiscard]] Job bind_matmul(const Binding& binding);
 [[nodiscard]] Job bind_packed_matmul(const Binding& binding);
 [[nodiscard]] Job bind_expert_product(const Binding& binding);
+[[nodiscard]] Job bind_convolution(const Binding& binding);
+[[nodiscard]] Job bind_convolution_weight_gradient(const Binding& binding);
 [[nodiscard]] Job bind_delta_rule(const Binding& binding);
 [[nodiscard]] Job bind_unpack(const Binding& binding);
 [[nodiscard]] Job bind_take_rows(const Binding& binding);

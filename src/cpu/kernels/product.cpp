@@ -9,11 +9,16 @@ constexpr std::int64_t kLeastWork = 16 * kGrain;
 }  // namespace
 
 Product::Product(const Binding& binding)
-    : epilogue_(*binding.task.epilogue, binding.memory),
-      rows_(binding.task.outputs[0].shape.end()[-2]),
-      depth_(binding.task.inputs[0].shape.back()),
-      columns_(binding.task.outputs[0].shape.back()),
-      batches_(binding.task.epilogue->count / (rows_ * columns_)) {}
+    : Product(*binding.task.epilogue, binding.memory,
+              {binding.task.outputs[0].shape.end()[-2], binding.task.outputs[0].shape.back()},
+              binding.task.inputs[0].shape.back()) {}
+
+Product::Product(const compiler::Formula& epilogue, Memory memory, Size size, std::int64_t depth)
+    : epilogue_(epilogue, memory),
+      rows_(size.rows),
+      depth_(depth),
+      columns_(size.columns),
+      batches_(epilogue.count / (rows_ * columns_)) {}
 
 Matrix Product::destination(std::int64_t batch) const {
   float* const all = epilogue_.plain_destination();

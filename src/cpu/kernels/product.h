@@ -24,12 +24,14 @@ inline constexpr std::int64_t kBandRows = 8 * simd::kTileRows;
 /// The result of a product: `batches` matrices of `rows` × `columns` sums of `depth` terms.
 class Product {
  public:
-  explicit Product(const Binding& binding);
-
   struct Size {
     std::int64_t rows = 0;
     std::int64_t columns = 0;
   };
+
+  /// That of a task whose operands are matrices.
+  explicit Product(const Binding& binding);
+  Product(const compiler::Formula& epilogue, Memory memory, Size size, std::int64_t depth);
 
   /// The part of the result that one thread computes at once.
   class Block {

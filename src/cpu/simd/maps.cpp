@@ -139,6 +139,7 @@ Map arithmetic_map(Scalar function) {
   switch (function) {
     case Scalar::Negate: return vectors<T>([](V x) HWY_ATTR { return hn::Neg(x); });
     case Scalar::Abs: return vectors<T>([](V x) HWY_ATTR { return hn::Abs(x); });
+    case Scalar::Floor: return vectors<T>([](V x) HWY_ATTR { return hn::Floor(x); });
     case Scalar::Sqrt: return vectors<T>([](V x) HWY_ATTR { return hn::Sqrt(x); });
     case Scalar::Rsqrt: return vectors<T>([](V x) HWY_ATTR { return all<V>(1) / hn::Sqrt(x); });
     case Scalar::Exp: return vectors<T>([](V x) HWY_ATTR { return exp(x); });

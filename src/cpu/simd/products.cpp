@@ -157,25 +157,46 @@ void pack(const Matrix& from, const Panels& to) {
 
 // Matrix times matrix.
 
-template <int Rows>
-HWY_INLINE void multiply_tile(const Matrix& a, const float* first, const float* b, float* c,
+// The left operand gives where each row starts, and a cursor that walks along its columns.
+
+HWY_INLINE std::int64_t depth_of(const Matrix& a) { return a.columns; }
+HWY_INLINE std::int64_t depth_of(const Gathered& a) { return std::ssize(a.columns); }
+
+HWY_INLINE const float* row_of(const Matrix& a, std::int64_t row) {
+  return reinterpret_cast<const float*>(a.data) + row * a.row_stride;
+}
+HWY_INLINE const float* row_of(const Gathered& a, std::int64_t row) { return a.data + a.rows[row]; }
+
+struct EvenSteps {
+  std::int64_t offset;
+  std::int64_t step;
+
+  HWY_INLINE std::int64_t operator*() const { return offset; }
+  HWY_INLINE void operator++() { offset += step; }
+};
+
+HWY_INLINE EvenSteps columns_of(const Matrix& a) { return {0, a.column_stride}; }
+HWY_INLINE const std::int64_t* columns_of(const Gathered& a) { return a.columns.data(); }
+
+template <int Rows, class Left>
+HWY_INLINE void multiply_tile(const Left& a, std::int64_t row, const float* b, float* c,
                               std::int64_t c_stride, Update update) {
   std::array<std::array<V, kTileVectors>, Rows> sums;
   std::array<const float*, Rows> a_rows;
   WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
-    a_rows[r] = first + r * a.row_stride;
+    a_rows[r] = row_of(a, row + r);
     hwy::Prefetch(c + r * c_stride + kTileColumns);
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) {
       sums[r][v] =
           update == Update::Add ? load(kTag, c + r * c_stride + v * kLanes) : hn::Zero(kTag);
     }
   }
-  const std::int64_t step = a.column_stride;
-  const float* const b_end = b + a.columns * kTileColumns;
+  const float* const b_end = b + depth_of(a) * kTileColumns;
   // A core that runs two threads is short of instruction slots before it is short of multipliers,
   // so two terms share the loop's own instructions. With four, GCC runs out of registers.
   WEFT_UNROLL(2)
-  for (std::int64_t k = 0; b != b_end; k += step, b += kTileColumns) {
+  for (auto column = columns_of(a); b != b_end; ++column, b += kTileColumns) {
+    const std::int64_t k = *column;
     std::array<V, kTileVectors> b_row;
     WEFT_UNROLLED for (int v = 0; v < kTileVectors; ++v) b_row[v] = load(kTag, b + v * kLanes);
     WEFT_UNROLLED for (int r = 0; r < Rows; ++r) {
@@ -193,33 +214,44 @@ HWY_INLINE void multiply_tile(const Matrix& a, const float* first, const float* 
 }
 
 /// A few rows of `a` stay in the first cache while the panels of `b` stream past from the second.
-template <int Rows>
-HWY_NOINLINE void multiply_strip(const Matrix& a, const Panels& b, const Matrix& c,
-                                 std::int64_t row, Update update, std::span<Lookahead> ahead) {
-  const auto* first = reinterpret_cast<const float*>(a.data) + row * a.row_stride;
+template <int Rows, class Left>
+HWY_NOINLINE void multiply_strip(const Left& a, const Panels& b, const Matrix& c, std::int64_t row,
+                                 Update update, std::span<Lookahead> ahead) {
   auto* sums = reinterpret_cast<float*>(c.data) + row * c.row_stride;
   const float* panel = b.data;
   for (std::int64_t column = 0; column < c.columns; column += kTileColumns) {
     for (Lookahead& each : ahead) each.step();
-    multiply_tile<Rows>(a, first, panel, sums + column, c.row_stride, update);
+    multiply_tile<Rows>(a, row, panel, sums + column, c.row_stride, update);
     panel += b.panel_stride;
   }
 }
 
-void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
-              std::span<Lookahead> ahead) {
-  static constexpr std::array kStrips{multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
-                                      multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
+template <class Left>
+void multiply_strips(const Left& a, std::int64_t count, const Panels& b, const Matrix& c,
+                     Update update, std::span<Lookahead> ahead) {
+  static constexpr std::array kStrips{multiply_strip<1, Left>, multiply_strip<2, Left>,
+                                      multiply_strip<3, Left>, multiply_strip<4, Left>,
+                                      multiply_strip<5, Left>, multiply_strip<6, Left>};
   static_assert(kStrips.size() == kTileRows);
   // Fewer rows have too few sums to hide a multiply-add's latency, so the last two strips share.
   constexpr std::int64_t kFewestRows = 4;
-  for (std::int64_t row = 0; row < a.rows;) {
-    const std::int64_t left = a.rows - row;
+  for (std::int64_t row = 0; row < count;) {
+    const std::int64_t left = count - row;
     const std::int64_t rows =
         left <= kTileRows ? left : std::clamp(left - kFewestRows, kFewestRows, kTileRows);
     kStrips[rows - 1](a, b, c, row, update, ahead);
     row += rows;
   }
+}
+
+void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
+              std::span<Lookahead> ahead) {
+  multiply_strips(a, a.rows, b, c, update, ahead);
+}
+
+void multiply_gathered(const Gathered& a, const Panels& b, const Matrix& c, Update update,
+                       std::span<Lookahead> ahead) {
+  multiply_strips(a, std::ssize(a.rows), b, c, update, ahead);
 }
 
 // Vector times matrix. Several lines of the matrix, far apart, are read at once, which keeps more
@@ -370,6 +402,7 @@ namespace weft::cpu::simd {
 HWY_EXPORT(tile_columns);
 HWY_EXPORT(pack);
 HWY_EXPORT(multiply);
+HWY_EXPORT(multiply_gathered);
 HWY_EXPORT(multiply_vectors);
 
 std::int64_t tile_columns() { return HWY_DYNAMIC_DISPATCH(tile_columns)(); }
@@ -379,6 +412,11 @@ void pack(const Matrix& from, const Panels& to) { HWY_DYNAMIC_DISPATCH(pack)(fro
 void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
               std::span<Lookahead> ahead) {
   HWY_DYNAMIC_DISPATCH(multiply)(a, b, c, update, ahead);
+}
+
+void multiply_gathered(const Gathered& a, const Panels& b, const Matrix& c, Update update,
+                       std::span<Lookahead> ahead) {
+  HWY_DYNAMIC_DISPATCH(multiply_gathered)(a, b, c, update, ahead);
 }
 
 void multiply_vectors(const Matrix& x, const Matrix& b, const Matrix& y) {

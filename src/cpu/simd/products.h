@@ -40,6 +40,18 @@ enum class Update : std::uint8_t { Assign, Add };
 void multiply(const Matrix& a, const Panels& b, const Matrix& c, Update update,
               std::span<Lookahead> ahead = {});
 
+/// An f32 matrix whose element (r, k) is `data[rows[r] + columns[k]]`, as the patches of a
+/// convolution are.
+struct Gathered {
+  const float* data = nullptr;
+  std::span<const std::int64_t> rows;
+  std::span<const std::int64_t> columns;
+};
+
+/// `multiply` for such an `a`.
+void multiply_gathered(const Gathered& a, const Panels& b, const Matrix& c, Update update,
+                       std::span<Lookahead> ahead = {});
+
 /// Whether `multiply_vectors` can read the matrix: one of its axes is contiguous.
 [[nodiscard]] inline bool can_stream(const Matrix& matrix) {
   return matrix.row_stride == 1 || matrix.column_stride == 1;

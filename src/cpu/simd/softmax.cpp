@@ -52,6 +52,13 @@ HWY_INLINE V hidden_if(Mask mask, V score) {
   return hn::IfThenElse(hn::RebindMask(kTag, mask), hn::Set(kTag, -INFINITY), score);
 }
 
+void add_bias(const Matrix& scores, const Matrix& biases, float hiding) {
+  transform(scores, {0, scores.rows}, [&](V x, std::int64_t row, int v) HWY_ATTR {
+    const V bias = hn::LoadU(kTag, biases.at<float>(row, v * kLanes));
+    return hidden_if(bias <= hn::Set(kTag, hiding), x + bias);
+  });
+}
+
 void hide_out_of_reach(const Matrix& scores, Range seen) {
   const auto query = [](int v) HWY_ATTR { return hn::Iota(kIntegers, v * kLanes); };
   const auto all = [](std::int64_t i)
@@ -147,6 +154,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::cpu::simd {
 
+HWY_EXPORT(add_bias);
 HWY_EXPORT(hide_out_of_reach);
 HWY_EXPORT(hide_other_sequences);
 HWY_EXPORT(weigh);
@@ -154,6 +162,10 @@ HWY_EXPORT(normalize);
 HWY_EXPORT(dot_columns);
 HWY_EXPORT(weigh_back);
 HWY_EXPORT(drop);
+
+void add_bias(const Matrix& scores, const Matrix& biases, float hiding) {
+  HWY_DYNAMIC_DISPATCH(add_bias)(scores, biases, hiding);
+}
 
 void hide_out_of_reach(const Matrix& scores, Range seen) {
   HWY_DYNAMIC_DISPATCH(hide_out_of_reach)(scores, seen);

@@ -16,6 +16,9 @@ void hide_out_of_reach(const Matrix& scores, Range seen);
 void hide_other_sequences(const Matrix& scores, const std::int32_t* key_ids,
                           const std::int32_t* query_ids);
 
+/// Adds a tile of biases to the scores, but gives -∞ where a bias is `hiding` or less.
+void add_bias(const Matrix& scores, const Matrix& biases, float hiding);
+
 /// One step of the online softmax (Milakov and Gimelshein, 2018). Raises `largest` to these scores,
 /// turns them into exp(score - largest), and adds them to `totals`. What was summed under the old
 /// `largest`, in `totals` and in each row of `sums`, is first scaled to the new one.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <weft/device.h>
+#include <weft/webgpu.h>
 
 #include <array>
 #include <cstddef>
@@ -36,6 +37,8 @@ struct Shader {
 class Buffer {
  public:
   virtual ~Buffer() = default;
+  /// Null unless the driver is `webgpu`.
+  [[nodiscard]] virtual WGPUBufferImpl* webgpu_handle() const { return nullptr; }
 };
 
 class Pipeline {
@@ -86,6 +89,11 @@ class Driver {
   [[nodiscard]] virtual std::unique_ptr<Buffer> allocate(std::uint64_t bytes) = 0;
   /// The same in the host's memory, of which `Capabilities::host_bytes` may be taken.
   [[nodiscard]] virtual std::unique_ptr<Buffer> allocate_on_host(std::uint64_t bytes) = 0;
+  /// The first bytes of a buffer of the host, which only a guest has.
+  [[nodiscard]] virtual std::unique_ptr<Buffer> borrow(WGPUBufferImpl* /*buffer*/,
+                                                       std::uint64_t /*bytes*/) {
+    return nullptr;
+  }
   [[nodiscard]] virtual std::unique_ptr<Pipeline> compile(const Shader& shader) = 0;
   /// Each dispatch sees the writes of those before it.
   [[nodiscard]] virtual std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) = 0;

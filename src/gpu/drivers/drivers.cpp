@@ -42,6 +42,7 @@ struct Gpu {
   std::string_view driver;
   std::size_t index = 0;
   Adapter adapter;
+  const WGPUDeviceImpl* host = nullptr;  ///< For a guest.
 };
 
 void trim_limits(Capabilities& capabilities) {
@@ -91,7 +92,9 @@ std::vector<Gpu> gpus_of(const Api& api) {
   return gpus;
 }
 
-std::string id_of(const Gpu& gpu) { return concat(gpu.driver, ':', gpu.index); }
+std::string id_of(const Gpu& gpu) {
+  return gpu.host ? guest_id(gpu.host) : concat(gpu.driver, ':', gpu.index);
+}
 
 DeviceInfo describe(const Gpu& gpu, const Capabilities& capabilities) {
   DeviceInfo info{.id = id_of(gpu),
@@ -177,6 +180,23 @@ std::vector<DeviceInfo> list_gpus() {
     for (const Gpu& gpu : gpus_of(api)) infos.push_back(describe(gpu, gpu.adapter.capabilities));
   }
   return infos;
+}
+
+std::string guest_id(const WGPUDeviceImpl* device) {
+  return concat(kGuestPrefix, reinterpret_cast<std::uintptr_t>(device));
+}
+
+std::unique_ptr<Driver> open_guest_driver([[maybe_unused]] WGPUAdapterImpl* adapter,
+                                          [[maybe_unused]] WGPUDeviceImpl* device) {
+#ifdef WEFT_WEBGPU
+  const std::scoped_lock lock(opening_mutex());
+  Gpu gpu{"webgpu", 0, webgpu::guest_adapter(adapter, device), device};
+  trim_limits(gpu.adapter.capabilities);
+  return open_gpu(gpu, {});
+#else
+  fail(ErrorKind::Unsupported,
+       "This build cannot be a guest on a WGPUDevice; build Weft with wgpu-native.");
+#endif
 }
 
 std::unique_ptr<Driver> open_driver(std::string_view name, const DriverOptions& options) {

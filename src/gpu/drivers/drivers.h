@@ -28,4 +28,11 @@ struct DriverOptions {
 [[nodiscard]] std::unique_ptr<Driver> open_driver(std::string_view name,
                                                   const DriverOptions& options);
 
+/// The `DeviceInfo::id` of a guest is this, and then the address of its host's device.
+inline constexpr std::string_view kGuestPrefix = "guest:";
+[[nodiscard]] std::string guest_id(const WGPUDeviceImpl* device);
+/// A `webgpu` driver on the device of another program.
+[[nodiscard]] std::unique_ptr<Driver> open_guest_driver(WGPUAdapterImpl* adapter,
+                                                        WGPUDeviceImpl* device);
+
 }  // namespace weft::gpu

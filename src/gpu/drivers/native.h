@@ -37,6 +37,11 @@ class NativeDevice {
   virtual ~NativeDevice() = default;
 
   [[nodiscard]] virtual std::unique_ptr<Buffer> allocate(std::uint64_t bytes, Memory memory) = 0;
+  /// As `Driver::borrow`.
+  [[nodiscard]] virtual std::unique_ptr<Buffer> borrow(WGPUBufferImpl* /*buffer*/,
+                                                       std::uint64_t /*bytes*/) {
+    return nullptr;
+  }
   /// Many threads may call it at once.
   [[nodiscard]] virtual std::unique_ptr<Pipeline> compile(const Shader& shader) = 0;
   /// `timestamps`, unless null, receives two 64-bit ticks per dispatch: its start and its end.

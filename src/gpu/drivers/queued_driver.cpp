@@ -19,6 +19,7 @@ constexpr std::uint64_t kWordBytes = 4;
 struct BufferHandle final : Buffer {
   BufferHandle(std::shared_ptr<Buffer> native, std::uint64_t bytes)
       : native(std::move(native)), bytes(bytes) {}
+  [[nodiscard]] WGPUBufferImpl* webgpu_handle() const override { return native->webgpu_handle(); }
 
   std::shared_ptr<Buffer> native;
   std::uint64_t bytes;
@@ -182,6 +183,10 @@ std::unique_ptr<Buffer> QueuedDriver::allocate(std::uint64_t bytes) {
 
 std::unique_ptr<Buffer> QueuedDriver::allocate_on_host(std::uint64_t bytes) {
   return allocate_in(Memory::Host, bytes);
+}
+
+std::unique_ptr<Buffer> QueuedDriver::borrow(WGPUBufferImpl* buffer, std::uint64_t bytes) {
+  return std::make_unique<BufferHandle>(device_->borrow(buffer, bytes), bytes);
 }
 
 std::unique_ptr<Buffer> QueuedDriver::allocate_in(Memory memory, std::uint64_t bytes) {

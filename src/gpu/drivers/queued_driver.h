@@ -25,6 +25,8 @@ class QueuedDriver final : public Driver {
 
   [[nodiscard]] std::unique_ptr<Buffer> allocate(std::uint64_t bytes) override;
   [[nodiscard]] std::unique_ptr<Buffer> allocate_on_host(std::uint64_t bytes) override;
+  [[nodiscard]] std::unique_ptr<Buffer> borrow(WGPUBufferImpl* buffer,
+                                               std::uint64_t bytes) override;
   [[nodiscard]] std::unique_ptr<Pipeline> compile(const Shader& shader) override;
   [[nodiscard]] std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches) override;
 

@@ -11,13 +11,14 @@ namespace {
 struct Problem {
   ops::AttentionSpec spec;
   View q, k, v;
-  View sequence_ids, dropout_key;
+  View bias, sequence_ids, dropout_key;
 
   Problem(const Task& task, const ops::AttentionSpec& spec)
       : spec(spec), q(task.inputs[0]), k(task.inputs[1]), v(task.inputs[2]) {
     auto last = task.inputs.end();
     if (spec.dropout > 0) dropout_key = *--last;
     if (spec.packed) sequence_ids = *--last;
+    if (spec.biased) bias = *--last;
   }
 
   [[nodiscard]] std::int64_t queries() const { return q.shape[1]; }
@@ -34,12 +35,19 @@ struct Problem {
             rows_of(kernel.operand("v", v, Reach::OwnRows)[block.batch], head)};
   }
 
+  /// [H, T, S] for the block's sequence, if there is a bias.
+  [[nodiscard]] std::optional<Operand> biases(Kernel& kernel, const HeadBlock& block) const {
+    if (!spec.biased) return std::nullopt;
+    return kernel.operand("bias", bias, Reach::OwnRows)[block.batch];
+  }
+
   /// Offers each tiling of one pass, which has `products` products of the size of q · kᵀ.
   void choose(Lowering& lowering, const std::string& pass_name, AttentionPass pass, int products,
               const std::function<void(Kernel&, const AttentionTiling&)>& kernel) const {
-    const std::string name = concat(pass_name, " ", q.shape, " ", q.dtype,
-                                    k.shape == q.shape ? "" : " on " + to_string(k.shape),
-                                    spec.causal ? "" : " full", spec.dropout > 0 ? " dropout" : "");
+    const std::string name =
+        concat(pass_name, " ", q.shape, " ", q.dtype,
+               k.shape == q.shape ? "" : " on " + to_string(k.shape), spec.causal ? "" : " full",
+               spec.dropout > 0 ? " dropout" : "", spec.biased ? " biased" : "");
     const std::int64_t keys_seen = spec.causal ? k.shape[1] - (queries() / 2) : k.shape[1];
     const double flops = 2.0 * products * static_cast<double>(q.count() * keys_seen);
     Choice choice{.problem = name, .kind = concat("attention ", q.dtype), .work = flops};
@@ -75,6 +83,7 @@ void forward_kernel(Kernel& k, const Lowering& lowering, const AttentionTiling& 
     flash.log_sums =
         k.operand("log_sums", task.outputs[1], Reach::OwnRows)[block.batch][block.head];
   }
+  if (const auto biases = problem.biases(k, block)) flash.bias = (*biases)[block.head];
   flash_forward(block, flash);
 }
 
@@ -130,6 +139,13 @@ F32 log_weight(const ops::AttentionSpec& spec, const QueryFacts& query, F32 scor
   return score * (spec.scale * kLog2E) - query.log_sum;
 }
 
+/// The same with the bias of a query and a key. Where all of a query's biases are huge, as -1e9 is,
+/// its sum has lost digits, and the weight could otherwise come out far above 1.
+F32 log_weight(const ops::AttentionSpec& spec, const QueryFacts& facts, F32 score,
+               const Operand& bias, U32 query, U32 key) {
+  return min(biased(score * (spec.scale * kLog2E), bias, query, key) - facts.log_sum, 0.0F);
+}
+
 Bool shares_sequence(const ops::AttentionSpec& spec, const QueryFacts& query, const Operand& facts,
                      U32 key) {
   return spec.packed ? equal(query.sequence, QueryFacts::load(facts, key).sequence) : Bool(true);
@@ -167,6 +183,7 @@ void query_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionT
   for (const U32 query : queries) known.push_back(QueryFacts::load(facts, query));
   const AttentionEngine::Held q = engine.hold(block.own_rows(k, "q", problem.q));
   const AttentionEngine::Held dout = engine.hold(block.own_rows(k, "dresult", task.inputs[5]));
+  const std::optional<Operand> biases = problem.biases(k, block);
   AttentionEngine::Totals dq = engine.zero_totals();
 
   const auto step = [&](const HeadBlock::Step& streamed) {
@@ -174,7 +191,12 @@ void query_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionT
     Weights scores = engine.dot(q, 0, streamed.place);
     const Weights dweights = engine.dot(dout, 1, streamed.place);
     for (std::size_t i = 0; i < queries.size(); ++i) {
-      for (F32& score : scores[i]) score = log_weight(problem.spec, known[i], score);
+      for (std::size_t j = 0; j < keys.size(); ++j) {
+        F32& score = scores[i][j];
+        score = biases ? log_weight(problem.spec, known[i], score, (*biases)[block.head],
+                                    queries[i], keys[j])
+                       : log_weight(problem.spec, known[i], score);
+      }
     }
     streamed.mask(scores, problem.spec.packed, [&](std::size_t i, std::size_t j) {
       return band.keys_of(queries[i]).contains(keys[j]) &&
@@ -204,6 +226,7 @@ void key_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTil
   const std::vector<U32> keys = block.rows();
   const AttentionEngine::Held own_k = engine.hold(block.own_rows(k, "k", problem.k));
   const AttentionEngine::Held own_v = engine.hold(block.own_rows(k, "v", problem.v));
+  const std::optional<Operand> biases = problem.biases(k, block);
   AttentionEngine::Totals dk = engine.zero_totals();
   AttentionEngine::Totals dv = engine.zero_totals();
 
@@ -218,9 +241,13 @@ void key_gradient_kernel(Kernel& k, const Lowering& lowering, const AttentionTil
       });
       Weights weights = engine.dot(own_k, 0, streamed.place);
       Weights dscores = engine.dot(own_v, 1, streamed.place);
-      for (std::vector<F32>& row : weights) {
-        for (std::size_t j = 0; j < row.size(); ++j)
-          row[j] = log_weight(problem.spec, known(j), row[j]);
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        for (std::size_t j = 0; j < queries.size(); ++j) {
+          F32& score = weights[i][j];
+          score = biases ? log_weight(problem.spec, known(j), score, (*biases)[head], queries[j],
+                                      keys[i])
+                         : log_weight(problem.spec, known(j), score);
+        }
       }
       streamed.mask(weights, problem.spec.packed, [&](std::size_t i, std::size_t j) {
         return band.queries_of(keys[i]).contains(queries[j]) &&

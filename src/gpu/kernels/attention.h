@@ -75,8 +75,12 @@ struct FlashForward {
   float dropout = 0;
   std::function<U32(U32 query)> dropout_key;
   std::optional<Operand> log_sums;
-  std::optional<F32> sink;  ///< A further score, whose value is zero.
+  std::optional<F32> sink;      ///< A further score, whose value is zero.
+  std::optional<Operand> bias;  ///< [T, S]
 };
+
+/// A score in units of log 2, plus the bias [T, S] of its query and its key.
+[[nodiscard]] F32 biased(F32 score, const Operand& bias, U32 query, U32 key);
 
 void flash_forward(const HeadBlock& block, const FlashForward& problem);
 

@@ -1,4 +1,5 @@
 #include "gpu/kernels/attention.h"
+#include "ops/attention.h"
 
 namespace weft::gpu {
 namespace {
@@ -81,6 +82,11 @@ void HeadBlock::Step::mask(Weights& scores, bool packed,
     scores[i].assign(masked[i].begin(), masked[i].end());
 }
 
+F32 biased(F32 score, const Operand& bias, U32 query, U32 key) {
+  const F32 own = bias[query].load(key);
+  return select(own <= ops::kHidingBias, kMaskedScore, score + own * kLog2E);
+}
+
 // The online softmax: each query keeps its largest score so far, and the sums of weights and of
 // weighted values relative to that. Both shrink when a larger score arrives.
 void flash_forward(const HeadBlock& block, const FlashForward& problem) {
@@ -104,8 +110,12 @@ void flash_forward(const HeadBlock& block, const FlashForward& problem) {
   const auto step = [&](const HeadBlock::Step& streamed) {
     const std::vector<U32>& keys = streamed.rows;
     Weights weights = engine.dot(q, 0, streamed.place);
-    for (std::vector<F32>& row : weights) {
-      for (F32& score : row) score = score * (problem.scale * kLog2E);
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      for (std::size_t j = 0; j < keys.size(); ++j) {
+        F32& score = weights[i][j];
+        score = score * (problem.scale * kLog2E);
+        if (problem.bias) score = biased(score, *problem.bias, queries[i], keys[j]);
+      }
     }
     streamed.mask(weights, problem.sequence_ids.has_value(),
                   [&](std::size_t i, std::size_t j) { return sees(queries[i], keys[j]); });
@@ -136,6 +146,11 @@ void flash_forward(const HeadBlock& block, const FlashForward& problem) {
   for (std::size_t i = 0; i < queries.size(); ++i) {
     F32 mass = engine.across_columns(Code::Add, masses[i]);
     if (problem.sink) mass = mass + exp2(min(*problem.sink - peaks[i], 100.0F));
+    if (problem.bias) {
+      const Bool sees_none = equal(mass, 0.0F);
+      mass = select(sees_none, 1.0F, mass);
+      peaks[i] = select(sees_none, 0.0F, peaks[i].get());
+    }
     factors.push_back(
         select(queries[i] < problem.band.queries, 1.0F / (mass * (1 - problem.dropout)), 0.0F));
     if (!problem.log_sums) continue;

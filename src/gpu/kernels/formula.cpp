@@ -99,6 +99,7 @@ Expr divide(Expr a, Expr b) {
 template <class Float>
 Expr call_on_floats(Scalar function, Float a, Float b) {
   switch (function) {
+    case Scalar::Floor: return apply(Code::Floor, a);
     case Scalar::Sqrt: return sqrt(a);
     case Scalar::Rsqrt: return rsqrt(a);
     case Scalar::Exp: return exp(a);

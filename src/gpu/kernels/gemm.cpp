@@ -12,7 +12,7 @@ namespace {
 
 /// The block of the result and the range of k that a workgroup has.
 struct Share {
-  Operand a, b;
+  Factor a, b;
   U32 batch, split;
   U32 row, row_end, column;
   U32 k_begin, k_end;
@@ -50,9 +50,12 @@ Share launch_blocks(Kernel& k, const Product& product, const GemmTiling& tiling)
   }
   const std::int64_t depth =
       round_up<std::int64_t>(ceil_div<std::int64_t>(product.k, tiling.splits), tiling.k);
-  return {k.operand("a", product.a, Reach::OwnRows).within(product.batch_axes, batch),
-          k.operand("b", product.b, batched ? Reach::OwnRows : Reach::Whole)
-              .within(product.batch_axes, batch),
+  const auto factor = [&](const char* name, const View& view, Reach reach) -> Factor {
+    if (!view.exists()) return PatchOperand(k, *product.patches, batch);
+    return k.operand(name, view, reach).within(product.batch_axes, batch);
+  };
+  return {factor("a", product.a, Reach::OwnRows),
+          factor("b", product.b, batched ? Reach::OwnRows : Reach::Whole),
           batch,
           split,
           row,
@@ -126,8 +129,9 @@ void gemm_kernel(Kernel& k, const Task& task, const Product& product, const Gemm
     prefetch([&] { (void)units_at(row, column, 4); });
     epilogue->prefetch((share.batch * product.m + row) * product.n + column, 4);
   };
+  const Operand* rows = std::get_if<Operand>(&share.a);
   const GemmBlock work{product,
-                       product.a_rounding ? share.a : share.a.transposed(),
+                       rows && !product.a_rounding ? rows->transposed() : share.a,
                        share.b,
                        share.row.named("row"),
                        share.column.named("column"),
@@ -256,17 +260,22 @@ void lower_gemm(Lowering& lowering, const Task& task) {
   Product product(task);
   // Rounded operands cannot share a binding with the epilogue's, as the task's own might.
   if (!has_spare_bindings(task, lowering.device())) product.leeway = ops::Leeway::None;
+  lower_product(lowering, task, product);
+}
+
+void lower_product(Lowering& lowering, const Task& task, const Product& product) {
   const std::string_view leeway = ops::describe(product.leeway);
   // Which method wins depends on the types and on the operands' sizes, but hardly on the layout.
   const std::string operands =
       product.packing ? concat("quantised in ", groups_per_unit(product.packing->format),
                                product.packed_along_n ? " by rows" : "")
                       : concat(product.b.dtype);
-  const bool has_few_rows = product.m <= 64;
+  const bool has_few_rows = product.m <= 64 && !product.patches;
   const bool is_narrow = product.n * product.k < 1 << 22;
   Choice choice{
       .problem = concat("gemm ", product.describe(), leeway),
-      .kind = concat("gemm of ", product.experts ? "grouped " : "", has_few_rows ? "few " : "",
+      .kind = concat("gemm of ", product.experts ? "grouped " : "",
+                     product.patches ? "patches of " : "", has_few_rows ? "few " : "",
                      product.a.dtype, " and ", is_narrow ? "small " : "", operands, leeway),
       .work = product.flops(),
       .streams = has_few_rows,

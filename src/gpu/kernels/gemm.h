@@ -3,9 +3,11 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "gpu/kernels/lowering.h"
+#include "gpu/kernels/patches.h"
 #include "gpu/kernels/rounding.h"
 #include "ops/experts.h"
 #include "ops/packed.h"
@@ -50,6 +52,8 @@ struct Product {
   View a_units{}, b_units{};
   /// If set, a is the words of m rounded rows, and b those of n.
   std::optional<Rounding> a_rounding{}, b_rounding{};
+  /// If set, they stand for a if they lie along k, and else for b. The batch is their groups.
+  std::optional<Patches> patches{};
 };
 
 struct GemmTiling {
@@ -77,10 +81,16 @@ struct GemmTiling {
 [[nodiscard]] std::vector<GemmTiling> gemm_tilings(const Product& product,
                                                    const Capabilities& device);
 
+/// Offers those tilings for a product with the epilogue of `task`.
+void lower_product(Lowering& lowering, const Task& task, const Product& product);
+
+/// An operand of a product: a tensor in memory, or the patches of a convolution.
+using Factor = std::variant<Operand, PatchOperand>;
+
 /// A workgroup's work. Both operands have k as their first axis, unless they are packed or rounded.
 struct GemmBlock {
   const Product& product;
-  Operand a, b;
+  Factor a, b;
   U32 row, column;
   U32 k_begin, k_end;
   /// Takes the four sums from a row and a column of the whole result.

@@ -11,15 +11,20 @@ namespace {
 /// The widest stretch of sums that goes through shared memory at once.
 constexpr int kDrainColumns = 64;
 
+bool lies_along_k(const Factor& factor) {
+  const Operand* operand = std::get_if<Operand>(&factor);
+  return operand ? operand->stride(0) == 1 : std::get<PatchOperand>(factor).along_k();
+}
+
 /// A tile of an operand [k, x] in shared memory. It lies as it does in global memory, since a
 /// matrix unit reads rows and columns alike.
 class HalfTile {
  public:
-  HalfTile(Operand operand, const ops::Packing* packing, bool packed_along_x, int offset, int width,
+  HalfTile(Factor factor, const ops::Packing* packing, bool packed_along_x, int offset, int width,
            const GemmTiling& tiling)
-      : operand_(std::move(operand)),
+      : factor_(std::move(factor)),
         packing_(packing),
-        along_k_(packing ? !packed_along_x : operand_.stride(0) == 1),
+        along_k_(packing ? !packed_along_x : lies_along_k(factor_)),
         lines_(tile_pool(), offset, size(width, along_k_, tiling)) {}
 
   [[nodiscard]] static SharedLines::Size size(int width, bool along_k, const GemmTiling& tiling) {
@@ -29,11 +34,14 @@ class HalfTile {
   [[nodiscard]] int end() const { return lines_.end(); }
 
   [[nodiscard]] Stage stage(U32 first, DType tiles) const {
-    if (packing_) return lines_.stage(*packing_, operand_, first, !along_k_, tiles);
-    return lines_.stage([=, this](U32 k, U32 line, U32 vector) {
-      const U32 element = vector * 8;
-      if (along_k_) return operand_.at(1, first + line).load_halves(k + element, operand_.dtype());
-      return operand_[k + line].load_halves(first + element, operand_.dtype());
+    const Operand* operand = std::get_if<Operand>(&factor_);
+    if (packing_) return lines_.stage(*packing_, *operand, first, !along_k_, tiles);
+    return lines_.stage([=, this](U32 position, U32 line, U32 vector) {
+      const U32 k = position + (along_k_ ? vector * 8 : line);
+      const U32 x = first + (along_k_ ? line : vector * 8);
+      if (!operand) return std::get<PatchOperand>(factor_).load_halves(k, x);
+      if (along_k_) return operand->at(1, x).load_halves(k, operand->dtype());
+      return operand->at(0, k).load_halves(x, operand->dtype());
     });
   }
 
@@ -44,7 +52,7 @@ class HalfTile {
   }
 
  private:
-  Operand operand_;
+  Factor factor_;
   const ops::Packing* packing_;
   bool along_k_;
   SharedLines lines_;
@@ -62,7 +70,7 @@ int matrix_gemm_bytes(const GemmTiling& tiling, const Product& product, const Ma
 
 void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
                              const Capabilities& device) {
-  const MatrixShape shape = tiles_for(device, block.a.dtype());
+  const MatrixShape shape = tiles_for(device, block.product.a.dtype);
   const DType tiles = half_of(shape);
   const ops::Packing* packing = block.product.packing;
   use_tiles(shape);
@@ -78,8 +86,8 @@ void multiply_on_matrix_unit(const GemmBlock& block, const GemmTiling& tiling,
   for (int i = 0; i < down * across; ++i) sums.emplace_back("sum", zero_tile(Element::SumTile));
 
   // Quantised weights lie within f16's range as they are.
-  TileScale a_scale("a_scale", tiles != block.a.dtype());
-  TileScale b_scale("b_scale", tiles != block.b.dtype() && !packing);
+  TileScale a_scale("a_scale", tiles != block.product.a.dtype);
+  TileScale b_scale("b_scale", tiles != block.product.b.dtype && !packing);
   const auto shrink = [&](F32 factor) {
     for (Var<Expr>& sum : sums) scale_tile(sum, factor);
   };

@@ -22,8 +22,11 @@ class VectorTile {
 
   /// A thread moves patches four wide. Where k is contiguous they are also up to four deep, and
   /// turn in its registers.
-  [[nodiscard]] Stage stage(const Operand& operand, U32 first) const {
-    const bool along_k = operand.stride(0) == 1 && operand.stride(1) != 1;
+  [[nodiscard]] Stage stage(const Factor& factor, U32 first) const {
+    const Operand* operand = std::get_if<Operand>(&factor);
+    const PatchOperand* patches = std::get_if<PatchOperand>(&factor);
+    const bool along_k =
+        patches ? patches->along_k() : operand->stride(0) == 1 && operand->stride(1) != 1;
     const int deep = along_k ? std::clamp(depth_ * vectors_ / thread_count(), 1, 4) : 1;
     const int layers = depth_ / deep;
     const auto corner = [=, *this](U32 piece) -> std::array<U32, 2> {
@@ -34,7 +37,9 @@ class VectorTile {
       std::vector<Expr> part;
       deal(layers * vectors_, true, [&](int, U32 piece) {
         const auto [k, vector] = corner(piece);
-        for (const auto& four : operand.load_patch(position + k, deep, first + vector * 4, 4)) {
+        const U32 x = first + vector * 4;
+        for (const auto& four : patches ? patches->load_patch(position + k, deep, x)
+                                        : operand->load_patch(position + k, deep, x, 4)) {
           part.push_back(F32::of(four));
         }
       });
@@ -114,8 +119,9 @@ class VectorTile {
 Stage right_stage(const VectorTile& tile, const GemmBlock& block) {
   const ops::Packing* packing = block.product.packing;
   if (!packing) return tile.stage(block.b, block.column);
-  return block.product.packed_along_n ? tile.stage_down_rows(*packing, block.b, block.column)
-                                      : tile.stage(*packing, block.b, block.column);
+  const auto& rows = std::get<Operand>(block.b);
+  return block.product.packed_along_n ? tile.stage_down_rows(*packing, rows, block.column)
+                                      : tile.stage(*packing, rows, block.column);
 }
 
 }  // namespace

@@ -136,15 +136,19 @@ std::array<LevelTile::Size, 2> tile_sizes(const Product& product, const GemmTili
 std::vector<Stage> right_stages(const LevelTile& tile, const GemmBlock& block, int depth) {
   const Product& product = block.product;
   if (product.b_rounding) {
-    return tile.stages({block.b, *product.b_rounding, product.k}, block.column, depth);
+    return tile.stages({std::get<Operand>(block.b), *product.b_rounding, product.k}, block.column,
+                       depth);
   }
   if (product.a_rounding->is_bytes)
-    return {tile.byte_stage(*product.packing, block.b, block.column)};
+    return {tile.byte_stage(*product.packing, std::get<Operand>(block.b), block.column)};
   if (product.packing) {
-    return {tile.levels().stage(*product.packing, block.b, block.column, false, DType::F16)};
+    return {tile.levels().stage(*product.packing, std::get<Operand>(block.b), block.column, false,
+                                DType::F16)};
   }
   return {tile.levels().stage([&block](U32 position, U32 line, U32 vector) {
-    return block.b.at(1, block.column + line).load_halves(position + vector * 8, DType::F16);
+    return std::get<Operand>(block.b)
+        .at(1, block.column + line)
+        .load_halves(position + vector * 8, DType::F16);
   })};
 }
 
@@ -343,7 +347,8 @@ void multiply_rounded(const GemmBlock& block, const GemmTiling& tiling,
   const auto [a_size, b_size] = tile_sizes(block.product, tiling);
   const LevelTile a("a_factors", pool, 0, a_size);
   const LevelTile b("b_factors", pool, a.levels().end(), b_size);
-  std::vector<Stage> stages = a.stages({block.a, rounding, block.product.k}, block.row, tiling.k);
+  std::vector<Stage> stages =
+      a.stages({std::get<Operand>(block.a), rounding, block.product.k}, block.row, tiling.k);
   std::ranges::copy(right_stages(b, block, tiling.k), std::back_inserter(stages));
 
   const auto multiply = [&](auto sums) {

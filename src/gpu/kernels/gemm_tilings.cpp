@@ -51,6 +51,11 @@ std::vector<GemmTiling> matrix_tilings(const Product& product, Method method,
     if (device.registers < kAmpleRegisters) tilings.push_back({8, 8, 2, 4, 2});
     least_depth = quant::kUnit;
   }
+  // Convolutions often have few channels and very many windows.
+  if (product.patches && product.n <= 4 * shape.n)
+    tilings = {{16, 4, 2, 4, 4}, {8, 4, 4, 4, 2}, {8, 4, 2, 4, 4}, {4, 4, 4, 2, 2}};
+  if (product.patches && product.m <= 4 * shape.m)
+    tilings = {{4, 16, 2, 4, 4}, {4, 8, 4, 2, 4}, {4, 4, 4, 2, 2}};
   if (needs_leeway(method)) {
     tilings = {{8, 8, 4, 4, 2}, {4, 4, 2, 2, 2}};
     least_depth = std::max(quant::kUnit, left_rounding(product, method).group);
@@ -190,10 +195,11 @@ double estimate(const Product& product, const GemmTiling& tiling, int units) {
 }
 
 GemmTiling with_best_splits(const Product& product, GemmTiling tiling, int units) {
-  constexpr int kMostSplits = 64;
+  // The gradient of a convolution's weights is a small matrix that sums over every position.
+  const int most_splits = product.patches ? 256 : 64;
   GemmTiling best = tiling;
   const std::int64_t steps = ceil_div<std::int64_t>(product.k, tiling.k);
-  for (tiling.splits = 2; tiling.splits <= std::min<std::int64_t>(kMostSplits, product.k / 256);
+  for (tiling.splits = 2; tiling.splits <= std::min<std::int64_t>(most_splits, product.k / 256);
        ++tiling.splits) {
     const bool leaves_one_idle =
         ceil_div(steps, ceil_div<std::int64_t>(steps, tiling.splits)) < tiling.splits;

@@ -28,6 +28,8 @@ void reduce_view(Lowering& lowering, ops::Reduction reduction, const View& input
 void lower_gemm(Lowering& lowering, const Task& task);
 void lower_gemm_f64(Lowering& lowering, const Task& task);
 void lower_gemv(Lowering& lowering, const Task& task);
+void lower_convolution(Lowering& lowering, const Task& task);
+void lower_convolution_weight_gradient(Lowering& lowering, const Task& task);
 void lower_unpack(Lowering& lowering, const Task& task);
 void lower_take_rows(Lowering& lowering, const Task& task);
 void lower_sum_rows(Lowering& lowering, const Task& task);

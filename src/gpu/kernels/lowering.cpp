@@ -5,6 +5,7 @@
 
 #include "gpu/kernels/kernels.h"
 #include "ops/attention.h"
+#include "ops/convolution.h"
 #include "ops/delta_rule.h"
 #include "ops/experts.h"
 #include "ops/indexing.h"
@@ -53,6 +54,11 @@ bool serves_cached_attention(const graph::Op& op, const Types& inputs, const Cap
          std::ssize(inputs) < device.bindings;
 }
 
+bool serves_convolution(const graph::Op& /*op*/, const Types& inputs,
+                        const Capabilities& /*device*/) {
+  return !ops::is_depthwise(inputs[0]);
+}
+
 /// Serves inputs of which the one at `Input` has a last extent of at most `Most`.
 template <std::int64_t Most, int Input = 0>
 bool serves_up_to(const graph::Op& /*op*/, const Types& inputs, const Capabilities& /*device*/) {
@@ -80,6 +86,9 @@ const Entry* find_entry(const graph::Op& op) {
       {typeid(ops::PackedMatmul), lower_matmul, Epilogue | Choices},
       {typeid(ops::PackedMatmulGradient), lower_gemm, Epilogue | Choices},
       {typeid(ops::ExpertProduct), lower_expert_product, Epilogue | Choices},
+      {typeid(ops::Convolution), lower_convolution, Epilogue | Choices, serves_convolution},
+      {typeid(ops::ConvolutionWeightGradient), lower_convolution_weight_gradient, Choices,
+       serves_convolution},
       {typeid(ops::Route), lower_route, 0, serves_up_to<kMostExperts>},
       {typeid(ops::GroupByExpert), lower_group_by_expert},
       {typeid(ops::Unpack), lower_unpack, Epilogue},

@@ -75,7 +75,10 @@ std::string Product::describe_operands() const {
 
 std::string Product::describe() const {
   return concat(batch > 1 ? concat(batch, "×") : "", m, "×", n, "×", k, " ", describe_operands(),
-                experts ? concat(" of ", experts->count, " experts") : "");
+                experts ? concat(" of ", experts->count, " experts") : "",
+                patches ? concat(" of patches of ", patches->image.shape[4], " in ",
+                                 patches->spec.windows[1].describe())
+                        : "");
 }
 
 // A router that was trained to balance its load still gives some experts several times the share

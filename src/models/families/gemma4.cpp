@@ -89,7 +89,7 @@ class Gemma4Network final : public Transformer {
     Tensor x = embed(ids, flow);
     Tensors own_inputs = inputs_ ? layer_inputs(ids, x) : Tensors();
     for (std::int64_t layer = 0; layer < std::ssize(scalars_); ++layer) {
-      if (layer == first_sharing_ && flow.wanted_token && x.size(1) > 1)
+      if (layer == first_sharing_ && flow.wanted_token.defined() && x.size(1) > 1)
         keep_wanted_token(x, own_inputs, flow);
       x = run_block(layer, x, flow, [&](Tensor y) {
         if (inputs_) {
@@ -123,7 +123,7 @@ class Gemma4Network final : public Transformer {
   /// [B, T, P] for each block.
   [[nodiscard]] Tensors layer_inputs(const Tensor& ids, const Tensor& embedded) const {
     const Shape shape{ids.size(0), ids.size(1), std::ssize(scalars_), -1};
-    const Tensor own = reshape(ops::widen(inputs_->table(ids)), shape);
+    const Tensor own = reshape(ops::widen(inputs_->table.table().take(ids)), shape);
     const Tensor projected =
         ops::widen(inputs_->projection(embedded)[0]) / std::sqrt(embedded.size(2));
     const Tensor all =

@@ -81,7 +81,7 @@ class Gpt2 final : public Architecture {
 
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
     const Tensor places = pass.counts_from_zero() ? positions_.table().rows(0, ids.size(1)).dense()
-                                                  : positions_(pass.positions(ids));
+                                                  : positions_.table().take(pass.positions(ids));
     // The residual stream is never narrower than f32, whatever the weights are.
     Tensor x = pass.dropout.site(0)(tokens_.embed(ids) + ops::widen(places));
     for (const Block& block : blocks_) {

@@ -61,7 +61,7 @@ class Attention {
     if (!spec_.source) flow.attended[layer_] = keys_and_values(parts[1], parts.back());
 
     Tensor heads = attend(q, flow.attended.at(spec_.source.value_or(layer_)), flow);
-    if (gate) heads = heads * sigmoid(gate);
+    if (gate.defined()) heads = heads * sigmoid(gate);
     return output_(flatten(heads, 2))[0];
   }
 
@@ -99,8 +99,8 @@ class Attention {
                                    flow.cache->layout(seen.state, flow.layout, flow.slots), options,
                                    sinks);
     }
-    if (rotation) q = rope(q, rotation);
-    const Tensor k = rotation ? rope(seen.keys, rotation) : seen.keys;
+    if (rotation.defined()) q = rope(q, rotation);
+    const Tensor k = rotation.defined() ? rope(seen.keys, rotation) : seen.keys;
     if (flow.activations)
       flow.activations->attention.back() = nn::attention_weights(q, k, options, sinks);
     return ops::attention(q, k, seen.values, options, sinks);

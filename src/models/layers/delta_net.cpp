@@ -37,7 +37,7 @@ class DeltaNet {
     };
     const Tensor beta = sigmoid(ops::widen(inputs[2]));
     Tensor log_decay = -exp(log_rates_.value()) * softplus(inputs[3] + step_bias_.value());
-    if (const Tensor& ids = flow.sequence_ids) {
+    if (const Tensor& ids = flow.sequence_ids; ids.defined()) {
       const Tensor previous =
           concatenate({slice(ids, 1, 0, 1), slice(ids, 1, 0, ids.size(1) - 1)}, 1);
       log_decay = where(unsqueeze(equal(ids, previous), 2), log_decay, kForgetAll);

@@ -35,8 +35,9 @@ class Experts::Pairs {
 
   /// The tokens' rows [R, C] as products take them.
   [[nodiscard]] Tensor spread(const Tensor& rows) const {
-    return order_ ? graph::make<ops::MoveRows>({rows, ops::quotient(order_, chosen_), places_})
-                  : rows;
+    return order_.defined()
+               ? graph::make<ops::MoveRows>({rows, ops::quotient(order_, chosen_), places_})
+               : rows;
   }
 
   /// Each pair's row of x times the transpose of its expert's matrix, in f32.
@@ -44,27 +45,29 @@ class Experts::Pairs {
                                 const std::optional<ops::Packing>& packing = {}) const {
     const Tensors operands = ops::in_one_family({x, matrices});
     return graph::make<ops::ExpertProduct>(
-        {ops::mixed_operand(operands[0]), ops::mixed_operand(operands[1]), order_ ? starts_ : ids_},
-        order_ ? Kind::Grouped : Kind::Gathered, packing);
+        {ops::mixed_operand(operands[0]), ops::mixed_operand(operands[1]),
+         order_.defined() ? starts_ : ids_},
+        order_.defined() ? Kind::Grouped : Kind::Gathered, packing);
   }
 
   /// Each pair's row of a table [E, N].
   [[nodiscard]] Tensor rows_of(const Tensor& table) const {
-    return take_rows(table, order_ ? flatten(take_rows(unsqueeze(ids_, 1), order_)) : ids_);
+    return take_rows(table,
+                     order_.defined() ? flatten(take_rows(unsqueeze(ids_, 1), order_)) : ids_);
   }
 
   /// A value for each pair, from [R, chosen] to [P, 1].
   [[nodiscard]] Tensor in_order(const Tensor& values) const {
     const Tensor column = reshape(values, {-1, 1});
-    return order_ ? graph::make<ops::MoveRows>({column, order_, places_}) : column;
+    return order_.defined() ? graph::make<ops::MoveRows>({column, order_, places_}) : column;
   }
 
   /// The sum of each token's `results`.
   [[nodiscard]] Tensor combine(const Tensor& results) const {
     const Tensor unsorted =
-        order_ ? graph::make<ops::MoveRows>({results, places_, order_}) : results;
+        order_.defined() ? graph::make<ops::MoveRows>({results, places_, order_}) : results;
     const Tensor rows = ops::widen(reshape(unsorted, {-1, chosen_, results.size(1)}));
-    if (order_) return sum(rows, {1});
+    if (order_.defined()) return sum(rows, {1});
     // As elementwise ops, the terms share one kernel with whatever is added to them.
     Tensor total = select(rows, 1, 0);
     for (std::int64_t i = 1; i < chosen_; ++i) total = total + select(rows, 1, i);
@@ -156,7 +159,7 @@ Tensor Experts::project(const Pairs& pairs, const Tensor& x, std::size_t index,
       pairs.multiply(x, reshape(matrix.variable.value(), {shape[0], shape[1], -1}), packing);
   if (!biases_.empty()) {
     const Tensor bias = pairs.rows_of(biases_[index].value());
-    result = result + (bias_weights ? bias * bias_weights : bias);
+    result = result + (bias_weights.defined() ? bias * bias_weights : bias);
   }
 
   if (const std::optional<Update>& update = index < 2 ? gate_up_update_ : down_update_) {

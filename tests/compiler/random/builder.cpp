@@ -54,10 +54,11 @@ RandomGraph GraphBuilder::build() && {
   pool_.push_back(source("argument", first, graph_.arguments));
 
   for (int steps = 2 + below(kMostSteps - 1); steps > 0; --steps) {
-    const int family = below(5);
+    const int family = below(6);
     const std::span<const Step> choices = family < 2   ? view_steps()
                                           : family < 4 ? elementwise_steps()
-                                                       : summing_steps();
+                                          : family < 5 ? summing_steps()
+                                                       : image_steps();
     const int x = family < 2 ? pick() : tamed(pick());
     pool_.push_back(choices[below(std::ssize(choices))](*this, x));
   }

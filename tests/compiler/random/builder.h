@@ -72,6 +72,7 @@ std::span<const Step> view_steps();
 /// These take an operand, as `GraphBuilder::tamed` gives it.
 std::span<const Step> elementwise_steps();
 std::span<const Step> summing_steps();
+std::span<const Step> image_steps();
 
 int reshaped(GraphBuilder& g, int x, const Shape& shape);
 int permuted(GraphBuilder& g, int x, const std::vector<int>& axes);

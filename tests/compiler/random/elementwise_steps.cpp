@@ -129,13 +129,27 @@ int stop_step(GraphBuilder& g, int x) {
                [](const Arrays& a, const Index& i) { return Real{a[0][i].value}; });
 }
 
+/// Rounding jumps, so it gets exact quarters, and its result scales x.
+int rounding_step(GraphBuilder& g, int x) {
+  const int quarters = g.multiples(g.shape(x), 0.25, -6, 6);
+  const auto op = [](const Tensors& t) {
+    return t[0] * (floor(t[1]) - ceil(t[1]) + round(t[1]) - remainder(t[1], 0.75));
+  };
+  return g.add({"rounding", {x, quarters}, g.shape(x), DType::F32, 4 * g.bound(x), op},
+               [](const Arrays& a, const Index& i) {
+                 const double q = a[1][i].value;
+                 return a[0][i] * Real{std::floor(q) - std::ceil(q) + std::nearbyint(q) -
+                                       (q - (0.75 * std::floor(q / 0.75)))};
+               });
+}
+
 }  // namespace
 
 std::span<const Step> elementwise_steps() {
-  static constexpr std::array<Step, 13> kSteps{
-      function_step, function_step, function_step, function_step, add_step,
-      add_step,      subtract_step, multiply_step, multiply_step, divide_step,
-      where_step,    kink_step,     stop_step};
+  static constexpr std::array<Step, 14> kSteps{
+      rounding_step, function_step, function_step, function_step, function_step,
+      add_step,      add_step,      subtract_step, multiply_step, multiply_step,
+      divide_step,   where_step,    kink_step,     stop_step};
   return kSteps;
 }
 

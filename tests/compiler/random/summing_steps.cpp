@@ -162,12 +162,15 @@ int product_step(GraphBuilder& g, int x) {
   const bool transposes = right.size() == 2 && g.one_in(2);
   const int w = transposes ? permuted(g, g.operand({columns, depth}), {1, 0}) : g.operand(right);
   const double bound = g.bound(x) * g.bound(w) * static_cast<double>(depth);
-  return g.add({"matmul",
+  const bool by_formula = g.one_in(4);
+  return g.add({by_formula ? "einsum" : "matmul",
                 {x, w},
                 shape,
                 DType::F32,
                 bound,
-                [](const Tensors& t) { return matmul(t[0], t[1]); }},
+                [=](const Tensors& t) {
+                  return by_formula ? einsum("...ij,...jk->...ik", t) : matmul(t[0], t[1]);
+                }},
                [=](const Arrays& a, const Index& i) {
                  const std::int64_t row = offset_of(moved(i, last, 0), a[0].shape);
                  const std::int64_t column = offset_of(moved(i, last - 1, 0), a[1].shape);
@@ -221,6 +224,8 @@ int attention_step(GraphBuilder& g, int x) {
   if (element_count(shape) * keys[1] > kMostProducts / 4) return x;
   const int k = g.operand(keys);
   const int v = g.operand(keys);
+  const bool is_biased = g.one_in(2);
+  const int bias = is_biased ? g.partner({shape[2], shape[1], keys[1]}) : v;
   const auto definition = [=](const Arrays& a) {
     const Real scale{1 / std::sqrt(static_cast<double>(shape[3]))};
     Array y{shape, {}};
@@ -230,6 +235,7 @@ int attention_step(GraphBuilder& g, int x) {
         scores.push_back(scale * sum_of(shape[3], [&](std::int64_t d) {
                            return a[0][moved(i, 3, d)] * a[1][{i[0], s, i[2], d}];
                          }));
+        if (is_biased) scores.back() = scores.back() + a[3][{i[2], i[1], s}];
       }
       const Line weights = softmax_of(scores);
       for (std::int64_t d = 0; d < shape[3]; ++d) {
@@ -241,20 +247,42 @@ int attention_step(GraphBuilder& g, int x) {
     return y;
   };
   return g.add({"attention",
-                {x, k, v},
+                {x, k, v, bias},
                 shape,
                 DType::F32,
                 g.bound(v),
-                [](const Tensors& t) { return attention(t[0], t[1], t[2]); },
+                [=](const Tensors& t) {
+                  return attention(t[0], t[1], t[2], {.mask = is_biased ? t[3] : Tensor()});
+                },
                 definition});
+}
+
+int prod_step(GraphBuilder& g, int x) {
+  if (g.rank(x) == 0) return x;
+  const int axis = g.below(g.rank(x));
+  const std::int64_t extent = g.shape(x)[axis];
+  const Shape shape = moved(g.shape(x), axis, 1);
+  if (extent > 5 || element_count(shape) > kMostElements) return x;
+  return g.add({concat("prod on ", axis),
+                {squashed(g, x)},
+                shape,
+                DType::F32,
+                1,
+                [=](const Tensors& t) { return prod(t[0], axis, true); }},
+               [=](const Arrays& a, const Index& i) {
+                 Real product{1};
+                 for (std::int64_t k = 0; k < extent; ++k)
+                   product = product * a[0][moved(i, axis, k)];
+                 return product;
+               });
 }
 
 }  // namespace
 
 std::span<const Step> summing_steps() {
-  static constexpr std::array<Step, 11> kSteps{sum_step,     sum_step,  sum_step,      max_step,
-                                               softmax_step, scan_step, product_step,  product_step,
-                                               product_step, norm_step, attention_step};
+  static constexpr std::array<Step, 12> kSteps{
+      prod_step, sum_step,     sum_step,     sum_step,     max_step,  softmax_step,
+      scan_step, product_step, product_step, product_step, norm_step, attention_step};
   return kSteps;
 }
 

@@ -152,13 +152,44 @@ int triangle_step(GraphBuilder& g, int x) {
       });
 }
 
+/// Doubles an axis, element by element or as a whole.
+int repeat_step(GraphBuilder& g, int x) {
+  if (g.rank(x) == 0 || element_count(g.shape(x)) > kMostElements / 2) return x;
+  const int axis = g.below(g.rank(x));
+  const std::int64_t extent = g.shape(x)[axis];
+  const bool tiles = g.one_in(2);
+  const Shape counts = moved(Shape(g.rank(x), 1), axis, 2);
+  return add_view(
+      g, concat(tiles ? "tile on " : "repeat on ", axis), {x}, moved(g.shape(x), axis, 2 * extent),
+      [=](const Tensors& t) { return tiles ? tile(t[0], counts) : repeat(t[0], 2, axis); },
+      [=](const Arrays& a, const Index& i) {
+        return a[0][moved(i, axis, tiles ? i[axis] % extent : i[axis] / 2)];
+      });
+}
+
+int slice_update_step(GraphBuilder& g, int x) {
+  if (g.rank(x) == 0 || g.dtype(x) != DType::F32) return x;
+  const int axis = g.below(g.rank(x));
+  const std::int64_t extent = g.shape(x)[axis];
+  const std::int64_t begin = g.below(extent + 1);
+  const std::int64_t step = 1 + g.below(2);
+  const int update = g.partner(moved(g.shape(x), axis, (extent - begin + step - 1) / step));
+  return add_view(
+      g, concat("slice_update from ", begin, " by ", step, " on ", axis), {x, update}, g.shape(x),
+      [=](const Tensors& t) { return slice_update(t[0], t[1], axis, begin, {}, step); },
+      [=](const Arrays& a, const Index& i) {
+        const std::int64_t place = i[axis] - begin;
+        return place >= 0 && place % step == 0 ? a[1][moved(i, axis, place / step)] : a[0][i];
+      });
+}
+
 }  // namespace
 
 std::span<const Step> view_steps() {
-  static constexpr std::array<Step, 13> kSteps{
-      reshape_step, reshape_step, permute_step,     permute_step, broadcast_step,
-      slice_step,   slice_step,   concatenate_step, rotate_step,  concatenate_step,
-      pad_step,     index_step,   triangle_step};
+  static constexpr std::array<Step, 15> kSteps{
+      repeat_step,  slice_update_step, reshape_step, reshape_step, permute_step,
+      permute_step, broadcast_step,    slice_step,   slice_step,   concatenate_step,
+      rotate_step,  concatenate_step,  pad_step,     index_step,   triangle_step};
   return kSteps;
 }
 

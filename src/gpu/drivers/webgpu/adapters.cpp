@@ -59,8 +59,8 @@ int least_subgroup_size(std::uint32_t vendor, const std::string& name) {
   return 0;
 }
 
-Capabilities capabilities_of(WGPUAdapter adapter, const WGPULimits& limits, int subgroup_size) {
-  const auto has = [&](WGPUFeatureName name) { return wgpuAdapterHasFeature(adapter, name) != 0; };
+Capabilities capabilities_of(const std::function<bool(WGPUFeatureName)>& has,
+                             const WGPULimits& limits, int subgroup_size) {
   return {.language = Language::Wgsl,
           .buffer_bytes = limits.maxBufferSize,
           .binding_bytes = limits.maxStorageBufferBindingSize,
@@ -89,7 +89,8 @@ std::vector<WGPUFeatureName> features_for(const Capabilities& capabilities) {
   return features;
 }
 
-Adapter describe(WGPUAdapter handle) {
+/// What the adapter offers, or the `host` device that was made from it, unless that is null.
+Adapter describe(WGPUAdapter handle, WGPUDevice host) {
   WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(handle, &info);
   Adapter adapter{
@@ -99,8 +100,11 @@ Adapter describe(WGPUAdapter handle) {
   wgpuAdapterInfoFreeMembers(info);
 
   WGPULimits limits{};
-  wgpuAdapterGetLimits(handle, &limits);
-  adapter.capabilities = capabilities_of(handle, limits, subgroup_size);
+  host ? wgpuDeviceGetLimits(host, &limits) : wgpuAdapterGetLimits(handle, &limits);
+  const auto has = [&](WGPUFeatureName name) {
+    return (host ? wgpuDeviceHasFeature(host, name) : wgpuAdapterHasFeature(handle, name)) != 0;
+  };
+  adapter.capabilities = capabilities_of(has, limits, subgroup_size);
   adapter.capabilities.registers = registers_of(adapter.vendor);
   adapter.capabilities.subgroups_may_be_wider = adapter.vendor == kAmd || adapter.vendor == kIntel;
   if (is_metal) keep_within_metal(adapter.capabilities);
@@ -109,11 +113,12 @@ Adapter describe(WGPUAdapter handle) {
   const std::uint64_t shared = platform::memory_bytes() / 3 * 2;
   if (adapter.kind != DeviceKind::DiscreteGpu) {
     adapter.capabilities.memory_bytes = shared;
-  } else if (wgpuAdapterHasFeature(handle, kHostBuffers) != 0) {
+  } else if (has(kHostBuffers)) {
     adapter.capabilities.host_bytes = shared;
   }
-  adapter.open = [handle, limits,
+  adapter.open = [handle, host, limits,
                   features = features_for(adapter.capabilities)](const DriverOptions& options) {
+    if (host) return join_device(host);
     return options.baseline ? open_device(handle, {}, nullptr)
                             : open_device(handle, features, &limits);
   };
@@ -125,8 +130,11 @@ Adapter describe(WGPUAdapter handle) {
 std::vector<Adapter> adapters() {
   static const std::vector<WGPUAdapter> handles = find_adapters();
   std::vector<Adapter> result(handles.size());
-  std::ranges::transform(handles, result.begin(), describe);
+  std::ranges::transform(handles, result.begin(),
+                         [](WGPUAdapter handle) { return describe(handle, nullptr); });
   return result;
 }
+
+Adapter guest_adapter(WGPUAdapter adapter, WGPUDevice device) { return describe(adapter, device); }
 
 }  // namespace weft::gpu::webgpu

@@ -1,5 +1,6 @@
 #include "gpu/drivers/webgpu/api.h"
 
+#include <array>
 #include <utility>
 
 #include "base/fail.h"
@@ -44,6 +45,13 @@ void on_error(const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView m
   }
 }
 
+void on_scope_popped(WGPUPopErrorScopeStatus /*status*/, WGPUErrorType type, WGPUStringView message,
+                     void* lost, void* unused) {
+  if (type != WGPUErrorType_NoError) on_error(nullptr, type, message, lost, unused);
+}
+
+constexpr std::array kScopes{WGPUErrorFilter_OutOfMemory, WGPUErrorFilter_Validation};
+
 void on_device(WGPURequestDeviceStatus /*status*/, WGPUDevice device, WGPUStringView message,
                void* result, void* refusal) {
   *static_cast<WGPUDevice*>(result) = device;
@@ -80,12 +88,43 @@ Context::Context(WGPUAdapter adapter, const std::vector<WGPUFeatureName>& featur
   }
 }
 
+Context::Context(WGPUDevice host) : device_(host), is_guest_(true) { wgpuDeviceAddRef(host); }
+
+Context::Watch::Watch(const Context& context) : context_(context) {
+  if (!context.is_guest_) return;
+  context.watching_.lock();
+  context.push_scopes();
+}
+
+Context::Watch::~Watch() {
+  if (!context_.is_guest_) return;
+  context_.pop_scopes();
+  context_.watching_.unlock();
+}
+
+void Context::push_scopes() const {
+  for (const WGPUErrorFilter filter : kScopes) wgpuDevicePushErrorScope(device_, filter);
+}
+
+// wgpu-native answers before it returns.
+void Context::pop_scopes() const {
+  for (std::size_t i = 0; i < kScopes.size(); ++i) {
+    wgpuDevicePopErrorScope(device_, {.mode = WGPUCallbackMode_AllowSpontaneous,
+                                      .callback = on_scope_popped,
+                                      .userdata1 = &lost_});
+  }
+}
+
 Context::~Context() {
   // Releasing a device waits for it, and wgpu-native aborts if that wait fails.
   if (!lost_) wgpuDeviceRelease(device_);
 }
 
 std::string Context::take_refusal() const {
+  if (is_guest_) {
+    pop_scopes();
+    push_scopes();
+  }
   Report report = std::exchange(first_report, {});
   if (lost_) fail_lost_device();
   if (report.out_of_memory) fail_out_of_memory();

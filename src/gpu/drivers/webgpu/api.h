@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -34,9 +35,25 @@ class Context {
   /// Null `limits` ask for WebGPU's defaults.
   Context(WGPUAdapter adapter, const std::vector<WGPUFeatureName>& features,
           const WGPULimits* limits);
+  /// A guest on the device of another program, whose callbacks get the errors that no scope
+  /// catches.
+  explicit Context(WGPUDevice host);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
+
+  /// Must live around a guest's calls, so that their errors come here. It has error scopes open,
+  /// and so lets in one thread at a time. For any other device it does nothing.
+  class Watch {
+   public:
+    explicit Watch(const Context& context);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+   private:
+    const Context& context_;
+  };
 
   [[nodiscard]] WGPUDevice device() const { return device_; }
   [[nodiscard]] bool is_lost() const { return lost_; }
@@ -48,8 +65,13 @@ class Context {
   void check() const;
 
  private:
+  void push_scopes() const;
+  void pop_scopes() const;
+
   WGPUDevice device_ = nullptr;
-  std::atomic<bool> lost_ = false;
+  bool is_guest_ = false;
+  mutable std::atomic<bool> lost_ = false;
+  mutable std::recursive_mutex watching_;
 };
 
 }  // namespace weft::gpu::webgpu

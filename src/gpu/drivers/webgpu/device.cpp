@@ -1,14 +1,17 @@
 #include "gpu/drivers/webgpu/device.h"
 
+#include <atomic>
 #include <cstring>
-#include <optional>
 
+#include "base/fail.h"
 #include "gpu/drivers/webgpu/objects.h"
 
 namespace weft::gpu::webgpu {
 namespace {
 
 using Encoder = Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease>;
+
+constexpr WGPUMapAsyncStatus kUnanswered = WGPUMapAsyncStatus_Force32;
 
 WGPUBufferUsage usage_of(Memory memory) {
   const WGPUBufferUsage storage =
@@ -24,12 +27,12 @@ WGPUBufferUsage usage_of(Memory memory) {
 }
 
 void count_finished(WGPUQueueWorkDoneStatus /*status*/, void* finished, void* /*unused*/) {
-  ++*static_cast<std::uint64_t*>(finished);
+  ++*static_cast<std::atomic<std::uint64_t>*>(finished);
 }
 
 void note_status(WGPUMapAsyncStatus status, WGPUStringView /*message*/, void* result,
                  void* /*unused*/) {
-  *static_cast<std::optional<WGPUMapAsyncStatus>*>(result) = status;
+  *static_cast<std::atomic<WGPUMapAsyncStatus>*>(result) = status;
 }
 
 /// wgpu-native aborts the process when submitting, polling or reading a mapping fails, so every
@@ -37,23 +40,36 @@ void note_status(WGPUMapAsyncStatus status, WGPUStringView /*message*/, void* re
 /// it and the check: wgpu-native has no way to wait that survives this.
 class WebDevice final : public NativeDevice {
  public:
-  WebDevice(WGPUAdapter adapter, const std::vector<WGPUFeatureName>& features,
-            const WGPULimits* limits)
-      : context_(adapter, features, limits), queue_(wgpuDeviceGetQueue(context_.device())) {
+  explicit WebDevice(std::unique_ptr<const Context> context)
+      : context_(std::move(context)), queue_(wgpuDeviceGetQueue(context_->device())) {
+    const Context::Watch watch(*context_);
     begin_gathering();
   }
 
   std::unique_ptr<Buffer> allocate(std::uint64_t bytes, Memory memory) override {
-    return std::make_unique<WebBuffer>(context_, bytes, usage_of(memory));
+    const Context::Watch watch(*context_);
+    return std::make_unique<WebBuffer>(*context_, bytes, usage_of(memory));
+  }
+
+  std::unique_ptr<Buffer> borrow(WGPUBuffer buffer, std::uint64_t bytes) override {
+    constexpr WGPUBufferUsage kNeeded = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc;
+    require((wgpuBufferGetUsage(buffer) & kNeeded) == kNeeded,
+            "A buffer that is shared with Weft needs the usages Storage and CopySrc.");
+    require(wgpuBufferGetSize(buffer) >= bytes, "This tensor needs a buffer of ", bytes,
+            " bytes, which is its size rounded up to 16, not one of ", wgpuBufferGetSize(buffer),
+            '.');
+    return std::make_unique<WebBuffer>(buffer);
   }
 
   std::unique_ptr<Pipeline> compile(const Shader& shader) override {
-    return compile_pipeline(context_, shader);
+    const Context::Watch watch(*context_);
+    return compile_pipeline(*context_, shader);
   }
 
   std::unique_ptr<Recording> record(std::span<const Dispatch> dispatches,
                                     const Buffer* timestamps) override {
-    return std::make_unique<WebRecording>(context_, dispatches, timestamps);
+    const Context::Watch watch(*context_);
+    return std::make_unique<WebRecording>(*context_, dispatches, timestamps);
   }
 
   [[nodiscard]] double seconds_per_tick() const override {
@@ -63,6 +79,7 @@ class WebDevice final : public NativeDevice {
   /// A write to the queue takes effect before all commands of its submission. One that must follow
   /// some goes to a fresh part of the relay, and a command copies it from there.
   void upload(const Buffer& to, std::uint64_t offset, std::span<const std::byte> bytes) override {
+    const Context::Watch watch(*context_);
     if (!has_commands_) {
       write_first(to, offset, bytes);
       return;
@@ -74,19 +91,22 @@ class WebDevice final : public NativeDevice {
   }
 
   void copy(const BufferRange& from, const Buffer& to, std::uint64_t offset) override {
+    const Context::Watch watch(*context_);
     has_commands_ = true;
-    wgpuCommandEncoderCopyBufferToBuffer(encoder_.get(), WebBuffer::handle(*from.buffer),
-                                         from.offset, WebBuffer::handle(to), offset, from.bytes);
-    context_.check();
+    wgpuCommandEncoderCopyBufferToBuffer(encoder_.get(), from.buffer->webgpu_handle(), from.offset,
+                                         to.webgpu_handle(), offset, from.bytes);
+    context_->check();
   }
 
   void run(const Recording& recording) override {
+    const Context::Watch watch(*context_);
     has_commands_ = true;
     static_cast<const WebRecording&>(recording).encode(encoder_.get());
-    context_.check();
+    context_->check();
   }
 
   void submit(std::uint64_t serial) override {
+    const Context::Watch watch(*context_);
     const Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> commands(
         wgpuCommandEncoderFinish(encoder_.get(), nullptr));
     begin_gathering();  // Its check covers the commands, and a new encoder reveals a lost device.
@@ -98,58 +118,61 @@ class WebDevice final : public NativeDevice {
   }
 
   std::uint64_t poll() override {
-    context_.check();
-    wgpuDevicePoll(context_.device(), /*wait=*/0, nullptr);
+    const Context::Watch watch(*context_);
+    context_->check();
+    wgpuDevicePoll(context_->device(), /*wait=*/0, nullptr);
     return finished_;
   }
 
   void await(std::uint64_t serial) override {
-    context_.check();
-    wgpuDevicePoll(context_.device(), /*wait=*/1, &index_of(serial));
+    const Context::Watch watch(*context_);
+    context_->check();
+    wgpuDevicePoll(context_->device(), /*wait=*/1, &index_of(serial));
   }
 
   /// A buffer that no work uses is mapped by the next poll, which need not wait.
   void fetch(const Buffer& download, std::span<std::byte> bytes) override {
-    WGPUBuffer buffer = WebBuffer::handle(download);
-    map_status_.reset();
+    const Context::Watch watch(*context_);
+    WGPUBuffer buffer = download.webgpu_handle();
+    map_status_ = kUnanswered;
     wgpuBufferMapAsync(buffer, WGPUMapMode_Read, 0, bytes.size(),
                        {.mode = WGPUCallbackMode_AllowProcessEvents,
                         .callback = note_status,
                         .userdata1 = &map_status_});
-    while (!map_status_) poll();
-    context_.check();
+    while (map_status_ == kUnanswered) poll();
+    context_->check();
     if (map_status_ != WGPUMapAsyncStatus_Success) fail_lost_device();
     std::memcpy(bytes.data(), wgpuBufferGetConstMappedRange(buffer, 0, bytes.size()), bytes.size());
     wgpuBufferUnmap(buffer);
-    context_.check();
+    context_->check();
   }
 
   void drain() noexcept override {
-    if (!context_.is_lost()) wgpuDevicePoll(context_.device(), /*wait=*/1, nullptr);
+    if (!context_->is_lost()) wgpuDevicePoll(context_->device(), /*wait=*/1, nullptr);
   }
 
-  void lose() override { wgpuDeviceDestroy(context_.device()); }
+  void lose() override { wgpuDeviceDestroy(context_->device()); }
 
  private:
   void begin_gathering() {
-    encoder_.reset(wgpuDeviceCreateCommandEncoder(context_.device(), nullptr));
+    encoder_.reset(wgpuDeviceCreateCommandEncoder(context_->device(), nullptr));
     has_commands_ = false;
     relayed_bytes_ = 0;
-    context_.check();
+    context_->check();
   }
 
   void write_first(const Buffer& to, std::uint64_t offset, std::span<const std::byte> bytes) {
-    wgpuQueueWriteBuffer(queue_.get(), WebBuffer::handle(to), offset, bytes.data(), bytes.size());
-    context_.check();
+    wgpuQueueWriteBuffer(queue_.get(), to.webgpu_handle(), offset, bytes.data(), bytes.size());
+    context_->check();
   }
 
   WGPUSubmissionIndex& index_of(std::uint64_t serial) { return indices_[serial % indices_.size()]; }
 
-  // Callbacks write to these two until the context is gone.
-  std::uint64_t finished_ = 0;
-  std::optional<WGPUMapAsyncStatus> map_status_;
+  // Callbacks write to these two until the context is gone, on any thread that polls.
+  std::atomic<std::uint64_t> finished_ = 0;
+  std::atomic<WGPUMapAsyncStatus> map_status_ = kUnanswered;
 
-  Context context_;
+  std::unique_ptr<const Context> context_;
   Owned<WGPUQueue, wgpuQueueRelease> queue_;
   std::array<WGPUSubmissionIndex, kMaxInFlight + 1> indices_{};
   std::unique_ptr<Buffer> relay_;
@@ -163,7 +186,11 @@ class WebDevice final : public NativeDevice {
 std::unique_ptr<NativeDevice> open_device(WGPUAdapter adapter,
                                           const std::vector<WGPUFeatureName>& features,
                                           const WGPULimits* limits) {
-  return std::make_unique<WebDevice>(adapter, features, limits);
+  return std::make_unique<WebDevice>(std::make_unique<Context>(adapter, features, limits));
+}
+
+std::unique_ptr<NativeDevice> join_device(WGPUDevice host) {
+  return std::make_unique<WebDevice>(std::make_unique<Context>(host));
 }
 
 }  // namespace weft::gpu::webgpu

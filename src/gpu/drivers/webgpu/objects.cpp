@@ -27,7 +27,7 @@ WGPUBindGroup create_bind_group(WGPUDevice device, WGPUBindGroupLayout layout,
   std::vector<WGPUBindGroupEntry> entries;
   for (const BufferRange& range : ranges) {
     entries.push_back({.binding = static_cast<std::uint32_t>(entries.size()),
-                       .buffer = WebBuffer::handle(*range.buffer),
+                       .buffer = range.buffer->webgpu_handle(),
                        .offset = range.offset,
                        .size = range.bytes});
   }
@@ -86,7 +86,7 @@ WebRecording::WebRecording(const Context& context, std::span<const Dispatch> dis
     const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp,
                                             .count = static_cast<std::uint32_t>(2 * steps_.size())};
     queries_.reset(wgpuDeviceCreateQuerySet(context.device(), &descriptor));
-    timestamps_ = WebBuffer::handle(*timestamps);
+    timestamps_ = timestamps->webgpu_handle();
   }
   context.check();
 }

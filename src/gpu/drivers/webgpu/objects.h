@@ -11,15 +11,20 @@ namespace weft::gpu::webgpu {
 class WebBuffer final : public Buffer {
  public:
   WebBuffer(const Context& context, std::uint64_t bytes, WGPUBufferUsage usage);
-  /// Frees the memory even if a bind group still names the buffer.
-  ~WebBuffer() override { wgpuBufferDestroy(buffer_.get()); }
-
-  [[nodiscard]] static WGPUBuffer handle(const Buffer& buffer) {
-    return static_cast<const WebBuffer&>(buffer).buffer_.get();
+  /// One more reference to a buffer of the host.
+  explicit WebBuffer(WGPUBuffer borrowed) : buffer_(borrowed), is_own_(false) {
+    wgpuBufferAddRef(borrowed);
   }
+  /// Frees the memory of its own buffer even if a bind group still names that.
+  ~WebBuffer() override {
+    if (is_own_) wgpuBufferDestroy(buffer_.get());
+  }
+
+  [[nodiscard]] WGPUBuffer webgpu_handle() const override { return buffer_.get(); }
 
  private:
   Owned<WGPUBuffer, wgpuBufferRelease> buffer_;
+  bool is_own_ = true;
 };
 
 /// WebGPU's command buffers run only once, so a recording is the bind groups, ready to encode.
