@@ -222,7 +222,8 @@ class WEFT_API LanguageModel {
   /// among them, and its settings are their `lora()`.
   [[nodiscard]] const nn::Parameters& parameters() const;
 
-  /// The logits [B, T, vocabulary] of the token after each of the i32 `ids` [B, T].
+  /// The logits [B, T, vocabulary] of the token after each of the i32 `ids` [B, T]. Here and below,
+  /// an id beyond the vocabulary throws or gives NaN, as in an `nn::Embedding`.
   [[nodiscard]] Tensor logits(const Tensor& ids) const;
   /// The sum of -ln p(target) over the i32 `targets` [B, T], each of which follows the ids up to
   /// its place. A negative target adds nothing.

@@ -60,7 +60,9 @@ class WEFT_API Tensor {
 
   /// The part at one index of the first axis, as `select` gives it.
   [[nodiscard]] Tensor operator[](std::int64_t index) const;
-  /// The parts at integer `indices` of the first axis, as `take` gives them.
+  /// The parts at integer `indices` of the first axis, where a negative one counts from the end.
+  /// One beyond the axis throws if its value is known already, and else gives NaN, or 0 in
+  /// integers.
   [[nodiscard]] Tensor operator[](const Tensor& indices) const;
 
   /// The elements in row-major order, converted to `T` as `cast` would.

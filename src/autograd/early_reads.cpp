@@ -42,23 +42,28 @@ void refuse_early_reads(const Tensor& result, const std::vector<Variable>& varia
   VariableSet wanted;
   for (const Variable& variable : variables) wanted.add(*ops::state_of(variable));
 
-  // The walk ends where no gradient would pass, and at the values of Variables from before.
-  const graph::Subgraph used = graph::subgraph({result}, [&](const Tensor& x) {
-    const graph::Node& node = graph::node_of(x);
-    return !is_floating(x.dtype()) || graph::made_by<ops::StopGradient>(x) != nullptr ||
-           (scope.is_after(node) && !node.read_from.expired());
-  });
+  // The walk ends where no gradient would pass, and at the values of the wanted Variables. What
+  // another Variable held before the call is a constant too, however it was computed.
+  const auto wanted_source = [&](const Tensor& x) {
+    const std::shared_ptr<State> state = graph::node_of(x).read_from.lock();
+    return state && is_floating(x.dtype()) && wanted.overlaps(*state) ? state : nullptr;
+  };
+  const auto is_early = [&](const Tensor& x) { return scope.is_after(graph::node_of(x)); };
+  const Tensors ends =
+      graph::subgraph({result}, [&](const Tensor& x) {
+        return !is_floating(x.dtype()) || graph::made_by<ops::StopGradient>(x) != nullptr ||
+               wanted_source(x) || (is_early(x) && !graph::node_of(x).read_from.expired());
+      }).inputs;
   VariableSet read_within;
-  for (const auto& node : used.nodes) {
-    if (const auto state = node->read_from.lock()) read_within.add(*state);
+  for (const Tensor& end : ends) {
+    if (const auto state = wanted_source(end); state && !is_early(end)) read_within.add(*state);
   }
-  for (const Tensor& input : used.inputs) {
-    const graph::Node& node = graph::node_of(input);
-    const auto state = node.read_from.lock();
-    if (!state || !scope.is_after(node) || !is_floating(input.dtype())) continue;
-    require(!wanted.overlaps(*state) || read_within.overlaps(*state), "A Variable of ", state->type,
-            " was read before its gradient was asked for, so that gradient would be zero; read it "
-            "within the function, or pass the earlier value through stop_gradient.");
+  for (const Tensor& end : ends) {
+    const std::shared_ptr<State> state = wanted_source(end);
+    if (!state || read_within.overlaps(*state)) continue;
+    fail(ErrorKind::InvalidArgument, "A Variable of ", state->type,
+         " was read before its gradient was asked for, so that gradient would be zero; read it "
+         "within the function, or pass the earlier value through stop_gradient.");
   }
   // A result that was evaluated beforehand no longer shows what it was computed from.
   require(std::ranges::any_of(scope.bindings(), &graph::Scope::Binding::is_read),

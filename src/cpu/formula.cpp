@@ -16,6 +16,14 @@ constexpr std::int64_t kLeastStreamed = 1 << 18;
 constexpr std::int64_t kLineBytes = 64;
 constexpr std::int64_t kBlockLines = kBlock * sizeof(float) / kLineBytes;
 
+/// The length of the short row that a view repeats many times, or 0.
+std::int64_t period_of(const compiler::View& view) {
+  constexpr std::int64_t kLeastCount = 16 * kBlock;
+  const compiler::View flat = view.coalesced();
+  const bool repeats_row = flat.shape.size() == 2 && flat.strides[0] == 0;
+  return repeats_row && flat.shape[1] <= kBlock && flat.count() >= kLeastCount ? flat.shape[1] : 0;
+}
+
 }  // namespace
 
 void fill(DType dtype, double constant, void* values, std::int64_t count) {
@@ -55,6 +63,7 @@ void Formula::add_term(const compiler::Term& source, Memory memory) {
     case Kind::Load:
       term.array = Array(source.view, memory);
       term.uniform = term.array.is_uniform();
+      if (source.kind == Kind::Load) term.period = period_of(source.view);
       break;
     case Kind::Apply:
       term.uniform = true;
@@ -66,7 +75,8 @@ void Formula::add_term(const compiler::Term& source, Memory memory) {
       break;
   }
   // The extra cache line keeps the registers from sharing cache sets.
-  register_bytes_ = std::max(register_bytes_, kBlock * value_bytes(term.dtype) + 64);
+  register_bytes_ =
+      std::max(register_bytes_, (kBlock + term.period) * value_bytes(term.dtype) + 64);
   const int index = static_cast<int>(terms_.size());
   if (!term.uniform) varying_.push_back(index);
   if (term.kind == Kind::Load && source.view.count() >= kLeastStreamed &&
@@ -105,10 +115,11 @@ void Formula::assign_registers(const std::vector<int>& last_use) {
   std::vector<int> busy_until;
   for (int i = 0; i < count; ++i) {
     Term& term = terms_[i];
-    const auto is_free = [&](int until) { return until < i && !term.uniform; };
+    const bool lasts = term.uniform || term.period > 0;
+    const auto is_free = [&](int until) { return until < i && !lasts; };
     auto found = std::find_if(busy_until.begin(), busy_until.end(), is_free);
     if (found == busy_until.end()) found = busy_until.insert(found, 0);
-    *found = term.uniform ? count : last_use[i];
+    *found = lasts ? count : last_use[i];
     term.register_index = static_cast<int>(found - busy_until.begin());
   }
   register_count_ = static_cast<int>(busy_until.size());
@@ -120,6 +131,9 @@ Formula::Evaluator::Evaluator(const Formula& formula)
       values_(std::ssize(formula.terms_)),
       upcoming_(std::ssize(formula.streams_)) {
   for (int i = 0; i < std::ssize(formula.terms_); ++i) {
+    if (const std::int64_t period = formula.terms_[i].period; period > 0) {
+      formula.terms_[i].array.read({0, kBlock + period}, register_of(i));
+    }
     if (!formula.terms_[i].uniform) continue;
     values_[i] = evaluate(i, {0, 1}, nullptr);
     repeat_first(formula.terms_[i].dtype, register_of(i), kBlock);
@@ -143,6 +157,7 @@ const void* Formula::Evaluator::evaluate(int index, Range block, const void* res
       std::memcpy(values, result, block.size() * formula_.result_bytes_);
       break;
     case Kind::Load:
+      if (term.period > 0) return values + (block.begin % term.period * value_bytes(term.dtype));
       if (const void* borrowed = may_borrow ? term.array.borrow(block) : nullptr) return borrowed;
       term.array.read(block, values);
       break;

@@ -61,6 +61,9 @@ class Formula {
     std::array<int, 3> arguments{};  ///< Those beyond the arity repeat the last.
     bool uniform = false;            ///< Equal for all elements, and so computed only once.
     bool may_borrow = true;
+    /// If positive, a load repeats after this many elements, as one value for each channel does.
+    /// Its register then holds a block and one period more, and is filled only once.
+    std::int64_t period = 0;
     /// The store whose memory it may be computed in, or -1.
     int home = -1;
     int register_index = 0;

@@ -7,6 +7,7 @@
 #include "nn/deviation.h"
 #include "nn/low_rank.h"
 #include "ops/common.h"
+#include "ops/stray_ids.h"
 
 namespace weft::nn {
 
@@ -111,16 +112,8 @@ Embedding::Embedding(const Parameters& parameters, std::int64_t rows, std::int64
     : table_(parameters.add_joined(
           {{.name = "weight", .shape = {rows, width}, .deviation = deviation}})[0]) {}
 
-// An id that only the device knows cannot be refused without waiting for it.
 Tensor Embedding::operator()(const Tensor& ids) const {
-  const Tensor found = table().take(ids);
-  const std::int64_t rows = table_.spec.shape[0];
-  if (!ops::is_known(ids)) return where(unsqueeze(ids >= rows, -1), NAN, found);
-  for (const std::int64_t id : ids.to_vector<std::int64_t>()) {
-    require(id < rows, "The id ", id, " lies beyond the ", rows, " rows of ", table_.spec.name,
-            "; give the Embedding a row for each id.");
-  }
-  return found;
+  return ops::without_stray_ids(table().take(ids), ids, table_.spec.shape[0], table_.spec.name);
 }
 
 Dropout Dropout::site(std::uint32_t index) const {

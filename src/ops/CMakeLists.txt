@@ -35,6 +35,7 @@ target_sources(weft PRIVATE
   sort.cpp
   source.cpp
   statistics.cpp
+  stray_ids.cpp
   variable.cpp
   variable_reader.cpp
   view.cpp

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "graph/scope.h"
 #include "ops/elementwise.h"
 #include "ops/leeway.h"
 
@@ -56,11 +55,6 @@ std::vector<bool> chosen_axes(const Tensor& x, const Axes& axes) {
     chosen[axis_of(x, axis)] = true;
   }
   return chosen;
-}
-
-bool is_known(const Tensor& x) {
-  const auto lock = graph::node_of(x).context->lock();
-  return graph::data_of(x) != nullptr && !graph::Scope::outermost(graph::Scope::Kind::Trace);
 }
 
 Shape broadcast_shape(const Shape& a, const Shape& b, std::string_view op) {

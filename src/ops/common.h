@@ -21,8 +21,6 @@ using Types = std::vector<Type>;
 [[nodiscard]] int axis_of(const Tensor& x, int axis);
 /// For each axis of `x`, whether it is among `axes`.
 [[nodiscard]] std::vector<bool> chosen_axes(const Tensor& x, const Axes& axes);
-/// Whether the value of `x` can be read without computing anything.
-[[nodiscard]] bool is_known(const Tensor& x);
 /// The shape to which both broadcast.
 [[nodiscard]] Shape broadcast_shape(const Shape& a, const Shape& b, std::string_view op);
 /// `x` [..., C] as [R, C].

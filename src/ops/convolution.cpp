@@ -56,10 +56,15 @@ Tensor convolve_back(const Tensor& cotangent, const Tensor& weights, const Convo
                      const Shape& extents) {
   const Phases down(spec.windows[0], extents[0]);
   const Phases across(spec.windows[1], extents[1]);
+  // The channels stay last while the weights are rearranged, so that long runs of them move at
+  // once.
+  const Tensor by_tap = permute(weights, {0, 3, 4, 1, 2});
   const Tensor phased =
-      by_phase(by_phase(weights, 4, spec.windows[1], across), 3, spec.windows[0], down);
-  // [G, O, C, taps down, phases down, taps across, phases across] → [G, phases · C, O, taps, taps]
-  const Tensor turned = flatten(permute(phased, {0, 4, 6, 2, 1, 3, 5}), 1, 3);
+      by_phase(by_phase(by_tap, 2, spec.windows[1], across), 1, spec.windows[0], down);
+  // [G, taps, phases, taps, phases, O, C] → [G, taps, taps, O, phases · C] → [G, phases · C, O,
+  // taps, taps]
+  const Tensor turned =
+      permute(flatten(permute(phased, {0, 1, 3, 5, 2, 4, 6}), 4), {0, 4, 3, 1, 2});
   const Tensor sums =
       graph::make<Convolution>({groups_inside(cotangent), turned},
                                ConvolutionSpec{{down.rows, across.rows}, !spec.is_reversed});

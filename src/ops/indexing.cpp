@@ -6,6 +6,7 @@
 #include "ops/lines.h"
 #include "ops/scan.h"
 #include "ops/sort.h"
+#include "ops/stray_ids.h"
 
 namespace weft {
 namespace ops {
@@ -138,7 +139,10 @@ Tensor flip(const Tensor& x, const Axes& axes) {
   return flipped;
 }
 
-Tensor Tensor::operator[](const Tensor& indices) const { return take(*this, 0, indices); }
+Tensor Tensor::operator[](const Tensor& indices) const {
+  return ops::without_stray_ids(take(*this, 0, indices), indices, size(0), "a tensor",
+                                ops::NegativeIds::CountFromTheEnd);
+}
 
 Tensor take(const Tensor& x, int axis, const Tensor& indices) {
   const Tensor ids = reshape(ops::wrapped(indices, x.size(axis), "take"), {1, indices.count(), 1});

@@ -77,6 +77,23 @@ TEST(Traps, AnIdBeyondAnEmbeddingIsRefusedOrGivesNan) {
   EXPECT_TRUE(all_close(look_up({ids})[0], {3, 4, 0, 0, NAN, NAN}, 0));
 }
 
+TEST(Traps, SoDoesOneBeyondATensor) {
+  const Tensor ids = tensor(std::vector{-1, -3, 2}, {3}, device());
+  EXPECT_REFUSED(matrix()[ids], "id -3", "2 rows");
+  EXPECT_TRUE(all_close(matrix()[minimum(ids, 5)], {3, 4, NAN, NAN, NAN, NAN}, 0));
+}
+
+TEST(Traps, SoDoesOneBeyondAVocabulary) {
+  const auto model = LanguageModel::random(
+      {.vocabulary = 5, .context = 4, .width = 8, .layers = 1, .heads = 1}, 1, device());
+  const Tensor ids = tensor(std::vector{1, 5}, {1, 2}, device());
+  EXPECT_REFUSED(model.logits(ids), "id 5", "vocabulary");
+  const Compiled loss =
+      compile([&](const Tensors& x) { return Tensors{model.loss(x[0], zeros_like(x[0]))}; });
+  EXPECT_TRUE(std::isnan(loss({ids})[0].item<float>()));
+  EXPECT_TRUE(std::isfinite(loss({ids - 1})[0].item<float>()));
+}
+
 TEST(Traps, AnEmptyListOfAxesMustSayWhatItMeans) {
   const std::vector<int> none;
   EXPECT_REFUSED(sum(matrix(), none), "Axes::exactly");

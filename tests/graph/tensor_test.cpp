@@ -69,7 +69,7 @@ TEST(Tensor, SurvivesAVeryDeepGraph) {
 TEST(Tensor, MovesBetweenDevicesOnlyWhenAsked) {
   const SpyDevice other;
   const Tensor there = tensor({2.0F}, {1}, other.device());
-  EXPECT_REFUSED(floats({1}) + there, "two devices", "to_device");
+  EXPECT_REFUSED(floats({1}) + there, "opened twice", "to_device");
   EXPECT_TRUE(all_close(floats({1}) + to_device(there, device()), {2}));
 }
 

@@ -1,2 +1,3 @@
 weft_test(nn layers_test.cpp parameters_test.cpp pytorch_test.cpp)
-target_link_libraries(nn_test PRIVATE weft_oracle)
+set_property(SOURCE pytorch_test.cpp PROPERTY COMPILE_DEFINITIONS
+  WEFT_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

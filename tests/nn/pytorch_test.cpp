@@ -69,7 +69,7 @@ TEST(StateDict, IsSavedInEitherLayoutAndSaysWhich) {
   }
 }
 
-TEST(Layers, OfAConvolutionalNetworkTrainAndInferAsPyTorchs) {
+TEST(ConvolutionalLayers, TrainAndInferAsPyTorchs) {
   const nn::Parameters p = fresh();
   const nn::Conv2d conv(p.scope("conv"), 2, 4, {3, 2}, {.padding = 1});
   const nn::BatchNorm norm(p.scope("norm"), 4, {.momentum = 0.3F});

@@ -9,6 +9,7 @@
 #include "compiler/formula.h"
 #include "cpu/backend.h"
 #include "ops/attention.h"
+#include "ops/convolution.h"
 #include "ops/experts.h"
 #include "ops/matmul.h"
 #include "ops/packed.h"
@@ -76,7 +77,8 @@ class SpyBackend final : public runtime::Backend {
     if (options_.computes) return cpu_->takes_epilogue(op);
     return op.as<ops::Matmul>() || op.as<ops::Norm>() || op.as<ops::NormGradient>() ||
            op.as<ops::TakeRows>() || op.as<ops::SumRows>() || op.as<ops::PackedMatmul>() ||
-           op.as<ops::PackedMatmulGradient>() || op.as<ops::ExpertProduct>();
+           op.as<ops::PackedMatmulGradient>() || op.as<ops::ExpertProduct>() ||
+           op.as<ops::Convolution>();
   }
   [[nodiscard]] bool takes_norm(const graph::Type& a, const graph::Type& b) const override {
     return options_.computes ? cpu_->takes_norm(a, b) : a.shape[0] == 1;

@@ -17,7 +17,7 @@ using compiler::View;
 using Offsets = std::vector<std::int64_t>;
 
 /// The terms of one pass, and the most sums that it adds to. Both stay in the second cache.
-constexpr std::int64_t kBlockDepth = 288;
+constexpr std::int64_t kBlockDepth = 144;
 constexpr Product::Size kBlockSize{96 * simd::kTileRows, 128};
 
 std::span<const std::int64_t> part_of(const Offsets& offsets, Range range) {

@@ -47,6 +47,12 @@ class Accumulator {
     for (width_ /= 2; width_ > 0; width_ /= 2) add(lanes() + width_ * value_bytes_, width_);
   }
 
+  /// Combines `rows` rows of `width` lanes into the first.
+  void fold_rows(std::int64_t rows, std::int64_t width) {
+    for (std::int64_t row = 1; row < rows; ++row)
+      add(lanes() + (row * width * value_bytes_), width);
+  }
+
   [[nodiscard]] std::byte* lanes() const { return scratch_.data(); }
 
  private:
@@ -127,14 +133,20 @@ class Reduce {
       accumulator.fold();
       return;
     }
-    accumulator.reset(piece.columns.size());
-    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-      accumulator.add(values(cells(row, piece)), piece.columns.size());
-    }
+    // Narrow rows go several to a block, each with lanes of its own.
+    const std::int64_t width = piece.columns.size();
+    const std::int64_t together = std::clamp<std::int64_t>(kBlock / inner_, 1, rows.size());
+    accumulator.reset(together * width);
+    rows.for_each_part(together, [&](Range part) {
+      const std::int64_t count = part.size() * width;
+      accumulator.add(values(Range::sized(cells(part.begin, piece).begin, count)), count);
+    });
+    accumulator.fold_rows(together, width);
   }
 
   void combine(ThreadPool& pool) const {
-    const std::int64_t segment_length = inner_ == 1 ? 4 * kGrain : 256;
+    const std::int64_t segment_length =
+        inner_ == 1 ? 4 * kGrain : 256 * std::max<std::int64_t>(kBlock / inner_, 1);
     const std::int64_t segments = ceil_div(length_, segment_length);
     const std::int64_t bytes = value_bytes(dtype_);
     const Scratch partials(segments == 1 ? 0 : outer_ * segments * inner_ * bytes);

@@ -15,10 +15,11 @@ constexpr std::int64_t kMostProducts = 40'000;
 /// So large that a norm's slope stays below 2 where a channel is constant.
 constexpr float kEpsilon = 0.25F;
 
-/// `x` with axes of extent 1 added until it has four.
+/// `x` with axes joined or added until it has four.
 int as_image(GraphBuilder& g, int x) {
   Shape shape = g.shape(x);
   if (shape.size() == 4) return x;
+  for (; shape.size() > 4; shape.erase(shape.begin())) shape[1] *= shape[0];
   while (shape.size() < 4)
     shape.insert(shape.begin() + g.below(2) * std::min<std::int64_t>(std::ssize(shape), 2), 1);
   return reshaped(g, x, shape);
