@@ -18,6 +18,7 @@ from dataclasses import dataclass
 
 import torch
 from safetensors.torch import load_file, save_file
+
 from torch_resnet import ResNet18
 
 
@@ -51,7 +52,7 @@ def run_torch(
 ) -> tuple[float, list[float]]:
     model = ResNet18()
     model.load_state_dict(load_file(weights))
-    model.to(device, memory_format=layout)  # type: ignore[call-overload]
+    model.to(device, memory_format=layout)
     model.train(work.kind == "train")
     saved = load_file(f"{weights}.batch", device)
     images = saved["images"][: work.batch].contiguous(memory_format=layout)
@@ -64,7 +65,7 @@ def run_torch(
         optimizer.zero_grad()
         with torch.autocast(device, torch.float16, enabled=is_mixed):
             loss = torch.nn.functional.cross_entropy(model(images), labels)
-        scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        scaler.scale(loss).backward()
         scaler.step(optimizer)
         scaler.update()
         return loss.detach()

@@ -90,6 +90,10 @@ if(WEFT_INSTALL_LIBRARIES)
   endif()
   if(TARGET weft_shared)
     weft_install_libraries(library weft_shared lib ${linked_files})
+    if(TARGET weft::webgpu)
+      install(FILES ${WEFT_WGPU_INCLUDE_DIR}/webgpu.h ${WEFT_WGPU_INCLUDE_DIR}/wgpu.h
+        DESTINATION lib/weft/webgpu COMPONENT library)
+    endif()
   endif()
 endif()
 

@@ -62,6 +62,12 @@ if(WEFT_WEBGPU)
   weft_import_library(wgpu_native wgpu_native.dll)
   weft_settle(WEFT_WEBGPU WEFT_WGPU_NATIVE_LIBRARY wgpu-native WEFT_WGPU_INCLUDE_DIR wgpu.h)
 endif()
+if(WEFT_WEBGPU AND TARGET weft::wgpu_native)
+  # For a program that shares its WebGPU device with Weft, and so must use the same library.
+  add_library(weft::webgpu INTERFACE IMPORTED GLOBAL)
+  target_include_directories(weft::webgpu INTERFACE ${WEFT_WGPU_INCLUDE_DIR})
+  target_link_libraries(weft::webgpu INTERFACE weft::wgpu_native)
+endif()
 
 if(WEFT_VULKAN)
   # Only headers are needed of Vulkan itself: its loader is opened at run time.

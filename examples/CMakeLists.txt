@@ -25,8 +25,7 @@ weft_example_program(resnet resnet.cpp)
 
 if(WEFT_WEBGPU)
   weft_example(guest guest.cpp)
-  target_include_directories(example_guest SYSTEM PRIVATE ${WEFT_WGPU_INCLUDE_DIR})
-  target_link_libraries(example_guest PRIVATE weft::wgpu_native)
+  target_link_libraries(example_guest PRIVATE weft::webgpu)
 endif()
 
 # The program that the C++ blocks of a page make up.

@@ -119,9 +119,9 @@ Tensor pool_evenly(Pooling pooling, const Tensor& x, int axis, std::int64_t coun
   const Tensor lines = as_lines(x, axis);
   const std::int64_t length = lines.size(1);
   const auto begin = [&](std::int64_t i) { return i * length / count; };
-  std::vector<float> sizes;
+  std::vector<float> sizes(count);
   for (std::int64_t i = 0; i < count; ++i)
-    sizes.push_back(static_cast<float>(ceil_div((i + 1) * length, count) - begin(i)));
+    sizes[i] = static_cast<float>(ceil_div((i + 1) * length, count) - begin(i));
   const auto widest = static_cast<std::int64_t>(std::ranges::max(sizes));
 
   Tensor windows = lines;

@@ -8,6 +8,5 @@ set_property(SOURCE handles_test.cpp PROPERTY COMPILE_DEFINITIONS PROJECT_VERSIO
 
 if(WEFT_WEBGPU)
   target_sources(api_test PRIVATE guest_test.cpp)
-  target_include_directories(api_test SYSTEM PRIVATE ${WEFT_WGPU_INCLUDE_DIR})
-  target_link_libraries(api_test PRIVATE weft::wgpu_native)
+  target_link_libraries(api_test PRIVATE weft::webgpu)
 endif()

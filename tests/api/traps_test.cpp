@@ -85,7 +85,7 @@ TEST(Traps, SoDoesOneBeyondATensor) {
 
 TEST(Traps, SoDoesOneBeyondAVocabulary) {
   const auto model = LanguageModel::random(
-      {.vocabulary = 5, .context = 4, .width = 8, .layers = 1, .heads = 1}, 1, device());
+      {.layers = 1, .heads = 1, .width = 8, .context = 4, .vocabulary = 5}, 1, device());
   const Tensor ids = tensor(std::vector{1, 5}, {1, 2}, device());
   EXPECT_REFUSED(model.logits(ids), "id 5", "vocabulary");
   const Compiled loss =

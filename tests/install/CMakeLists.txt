@@ -12,6 +12,8 @@ else()
   find_package(weft 0.1 REQUIRED)
   add_executable(app_of_shared gradient.cpp)
   target_link_libraries(app_of_shared PRIVATE weft::shared weft::utf8)
+  add_executable(host guest.cpp)
+  target_link_libraries(host PRIVATE weft::weft weft::webgpu)
 endif()
 
 add_executable(app gradient.cpp)

@@ -53,6 +53,8 @@ check_installed_clone() {
   expect_sample out_of_reach found/app
   expect_sample out_of_reach found/app_of_shared
   echo "The sample runs with find_package and that prefix alone, linked statically and not."
+  VK_DRIVER_FILES=$lavapipe quietly found/host
+  echo "A WebGPU program builds against it too, and shares its device."
   needs clang
   python_tool python -B "$root/tests/install/check_exports.py" "$installed/lib/libweft.so"
 }
@@ -100,7 +102,7 @@ check_fetch_content() {
 }
 
 mkdir app
-cp "$root/tests/install/CMakeLists.txt" "$root/examples/gradient.cpp" app
+cp "$root/tests/install/CMakeLists.txt" "$root"/examples/{gradient,guest}.cpp app
 cp "$root/tests/install/main_job.sh" .
 # The page alone stands in for the site, whose WebAssembly `./check browser` tests.
 mkdir site

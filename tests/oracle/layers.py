@@ -61,7 +61,11 @@ def attention() -> None:
     memory, mask = 3 * torch.randn(2, 7, 16), torch.rand(2, 1, 1, 7) > 0.3
     heads = (
         projection(source).unflatten(2, (-1, 8)).transpose(1, 2)
-        for projection, source in ((layer.q_proj, x), (layer.k_proj, memory), (layer.v_proj, memory))
+        for projection, source in (
+            (layer.q_proj, x),
+            (layer.k_proj, memory),
+            (layer.v_proj, memory),
+        )
     )
     q, k, v = heads
     mixed = nn.functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
