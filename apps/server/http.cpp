@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <future>
 #include <list>
 #include <system_error>
@@ -198,6 +199,7 @@ class HttpServer::Listener : httplib::Server {
     install_handlers();
     // httplib's default would let two servers share a port.
     set_socket_options(platform::allow_rebinding);
+    errno = 0;  // An unknown host sets none, and must not be blamed on an earlier error.
     port = asked_port == 0 ? bind_to_any_port(host)
                            : (bind_to_port(host, asked_port) ? asked_port : -1);
     if (port < 0) {

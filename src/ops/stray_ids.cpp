@@ -32,8 +32,10 @@ Tensor without_stray_ids(const Tensor& found, const Tensor& ids, std::int64_t ro
   if (!is_floating(found.dtype())) return found;
   Shape column = ids.shape();
   column.resize(found.rank(), 1);
-  const Tensor is_stray = reshape(wraps ? ids >= rows || ids < -rows : ids >= rows, column);
-  // A sum leaves the backward pass as it is, and adding -0 changes no bit.
+  const Tensor id = broadcast_to(reshape(ids, column), found.shape());
+  const Tensor is_stray = wraps ? id >= rows || id < -rows : id >= rows;
+  // This joins the kernel that computes `found`. A sum leaves the backward pass as it is, and
+  // adding -0 changes no bit.
   return found + where(is_stray, NAN, full({}, -0.0, found.dtype(), found.device()));
 }
 

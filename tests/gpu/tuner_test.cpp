@@ -65,7 +65,13 @@ class Tuning : public DeviceTest {
   Device open(std::uint64_t budget = 0) {
     api::OpenOptions options{
         .device = {.memory_budget = budget, .cache_folder = folder_.path().string()}};
-    options.edit_backend = [](gpu::BackendOptions& backend) { backend.least_tuned_work = 0; };
+    options.edit_backend = [](gpu::BackendOptions& backend) {
+      backend.least_tuned_work = 0;
+      // No method is hopeless for attention, so this machine's speed leaves out no pass's variants.
+      backend.tuning.load = [load = backend.tuning.load](const std::string& name) {
+        return "attention f16\t\n" + load(name);
+      };
+    };
     // With the number of units known, the cost model may leave only one tiling to time.
     options.edit_capabilities = [&](gpu::Capabilities& device) {
       device.compute_units = 0;

@@ -3,7 +3,7 @@
 namespace weft::test {
 namespace {
 
-Case::Function sums(const std::vector<int>& axes) {
+Case::Function sums(const Axes& axes) {
   return [axes](const Tensors& x) { return Tensors{sum(x[0], axes)}; };
 }
 
