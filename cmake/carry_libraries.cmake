@@ -1,6 +1,9 @@
 # Runs during `cmake --install`. It copies the libraries that a binary needs and the system does not
 # have into the installation, with their licences. `system` names the system that it was built for.
 cmake_policy(VERSION 3.25)
+if(POLICY CMP0207)
+  cmake_policy(SET CMP0207 NEW)  # Otherwise each path with a "//" in it brings a warning.
+endif()
 include(${CMAKE_CURRENT_LIST_DIR}/carry_licences.cmake)
 
 set(of_the_system "^/(usr/)?lib(64)?/" "^/System/" "/sysroot/(usr/)?lib(64)?/"
