@@ -4,9 +4,12 @@
 
 #include "base/ascii.h"
 #include "command.h"
+#include "formats/adapter_folder.h"
 #include "formats/gguf.h"
 #include "model_flags.h"
 #include "models/adapter.h"
+#include "models/model_file.h"
+#include "models/pooling.h"
 #include "stop_signal.h"
 #include "terminal.h"
 #include "train/run_folder.h"
@@ -84,8 +87,16 @@ class Convert final : public Command {
             " is the input; give --out another name");
   }
 
+  /// A cached embedder that may lack the files on its pooling is refused, as `embed` refuses it.
+  [[nodiscard]] Path fetch_source() const {
+    const Path path = fetch_model(model_);
+    const bool embeds = path != model_ && !is_adapter(path) &&
+                        models::read_pooling(path, models::ModelFile::open(path).config());
+    return embeds ? Path(fetch_model(model_, ModelFiles::Embedder)) : path;
+  }
+
   void write(const Path& out) const {
-    const Path source = model_.empty() ? "" : fetch_model(model_);
+    const Path source = model_.empty() ? "" : fetch_source();
     if (!model_.empty()) check_inputs(source, out);
     const StopSignal stop;
     try {

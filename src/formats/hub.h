@@ -27,8 +27,8 @@ struct DownloadProgress {
 enum class ModelFiles : std::uint8_t {
   Tokenizer,
   Adapter,
-  All,       ///< That a language model needs.
-  Embedder,  ///< Those, and any of sentence-transformers.
+  All,       ///< That a model needs, with any of sentence-transformers.
+  Embedder,  ///< The same, but without the hub the cache must know whether there are such.
 };
 
 /// A model whose weights may still lie on the hub.

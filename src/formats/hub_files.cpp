@@ -116,7 +116,8 @@ bool knows_pooling(const CachedModel& model) {
 void fetch_model(CachedModel& model, const ResolveOptions& options) {
   fetch_config(model);
   model.fetch("generation_config.json");
-  if (options.files == ModelFiles::Embedder && model.fetch(kModulesFile)) {
+  // Only this file tells that a decoder embeds, and a conversion must keep how it does.
+  if (model.fetch(kModulesFile)) {
     for (const std::string& name : pooling_files(model)) model.fetch(name);
   }
   const bool needs_weights = !has_weights(model);

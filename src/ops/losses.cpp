@@ -14,7 +14,7 @@ namespace {
 
 Tensor reduced(const Tensor& terms, LossReduction reduction) {
   if (reduction == LossReduction::None) return terms;
-  const Tensor total = sum(terms);
+  Tensor total = sum(terms);
   if (reduction == LossReduction::Sum || terms.count() == 0) return total;
   const bool is_by_batch = reduction == LossReduction::BatchMean && terms.rank() > 0;
   return total / (is_by_batch ? terms.size(0) : terms.count());

@@ -76,6 +76,17 @@ TEST_F(FromTheHub, AnEmbedderComesWithTheFilesThatSayHowItPools) {
                   "\xEF\xBB\xBF"
                   "a loom\r\n\r\nb"),
             expected);
+
+  std::filesystem::remove_all(root);
+  const std::string converted = (home / "converted").string();
+  EXPECT_EQ(run_weft({"convert", "owner/model", "--out", converted}).status, 0);
+  EXPECT_EQ(embed(converted, "a loom\n\nb\n"), expected);
+
+  // As transformers leaves the cache, with a hub that then fails.
+  std::filesystem::remove(root / "snapshots" / kCommit / "modules.json");
+  alter_hub = [](const Request&, Reply& reply) { reply.status = 401; };
+  EXPECT_TRUE(
+      refuses({"convert", "owner/model", "--out", converted, "--overwrite"}, 1, {"only part"}));
 }
 
 TEST_F(FromTheHub, InspectReadsOnlyHeaders) {
