@@ -19,7 +19,6 @@
 #include "models/weights.h"
 #include "nn/low_rank.h"
 #include "nn/parameter_file.h"
-#include "ops/stray_ids.h"
 
 namespace weft {
 namespace {
@@ -53,22 +52,17 @@ PrecisionScope scope_for(DType dtype) {
   return PrecisionScope(models::precision_for(dtype, PrecisionScope::current()));
 }
 
-Tensor stream_of(const LanguageModel& model, const Tensor& ids, const models::Pass& pass) {
-  return ops::without_stray_ids(model.architecture().stream(ids, pass), ids,
-                                model.config().vocabulary, "the model's vocabulary");
-}
-
 /// The normalised stream of the tokens that count, and their targets.
 std::pair<Tensor, Tensor> counted_stream(const LanguageModel& model, const Tensor& ids,
                                          const Tensor& targets, const LossOptions& options) {
   require_ids(ids, model.config());
   require_like_ids(options.sequence_ids, "sequence ids", ids);
   require_like_ids(options.positions, "positions", ids);
-  Tensor stream = stream_of(model, ids,
-                            {.dropout = options.dropout,
-                             .recompute = options.recompute,
-                             .sequence_ids = options.sequence_ids,
-                             .packed_positions = options.positions});
+  const models::Architecture& network = model.architecture();
+  Tensor stream = network.stream(ids, {.dropout = options.dropout,
+                                       .recompute = options.recompute,
+                                       .sequence_ids = options.sequence_ids,
+                                       .packed_positions = options.positions});
   Tensor wanted = targets;
   if (const Tensor& counted = options.counted; counted.defined()) {
     require(counted.rank() == 1 && counted.dtype() == DType::I32,
@@ -77,7 +71,7 @@ std::pair<Tensor, Tensor> counted_stream(const LanguageModel& model, const Tenso
     stream = take_rows(reshape(stream, {ids.count(), -1}), counted);
     wanted = where(counted < 0, -1, flatten(take_rows(reshape(targets, {-1, 1}), counted)));
   }
-  return {model.architecture().normalize(stream), wanted};
+  return {network.normalize(stream), wanted};
 }
 
 nn::Dropout adapter_dropout(const LanguageModel& model, const LossOptions& options) {
@@ -252,7 +246,7 @@ const models::Architecture& LanguageModel::architecture() const { return *conten
 Tensor LanguageModel::logits(const Tensor& ids) const {
   require_ids(ids, config());
   const PrecisionScope scope = scope_for(dtype());
-  return architecture().logits(stream_of(*this, ids, {}), config().vocabulary);
+  return architecture().logits(architecture().stream(ids, {}), config().vocabulary);
 }
 
 Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
@@ -275,7 +269,7 @@ Activations LanguageModel::look_inside(const Tensor& ids) const {
   require_ids(ids, config());
   const PrecisionScope scope = scope_for(dtype());
   Activations activations;
-  const Tensor last = stream_of(*this, ids, {.activations = &activations});
+  const Tensor last = architecture().stream(ids, {.activations = &activations});
   activations.hidden.push_back(last);
   activations.normalized = architecture().normalize(last);
   return activations;

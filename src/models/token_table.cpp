@@ -5,10 +5,12 @@
 #include <string>
 
 #include "base/fail.h"
+#include "models/architecture.h"
 #include "nn/low_rank.h"
 #include "nn/pattern.h"
 #include "ops/classifier.h"
 #include "ops/common.h"
+#include "ops/stray_ids.h"
 
 namespace weft::models {
 
@@ -74,8 +76,11 @@ void TokenTable::declare_rows(const nn::Parameters& root, std::string_view scope
   rows_ = root.scope(scope).add({.name = std::string(kTokenRows), .shape = {rows, shape[1]}});
 }
 
-Tensor TokenTable::embed(const Tensor& ids) const {
+Tensor TokenTable::embed(const Tensor& ids, const Pass& pass) const {
   Tensor own = ops::widen(input_.table.whole().take(ids));
+  // A generator has checked or drawn its ids itself.
+  if (pass.cache == nullptr)
+    own = ops::without_stray_ids(own, ids, input_.table.spec.shape[0], "the model's vocabulary");
   if (input_.a) {
     own = own + nn::Weight(input_.b.value()).project(narrowed(take_rows(input_.a.value(), ids)));
   }

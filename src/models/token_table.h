@@ -10,6 +10,8 @@
 
 namespace weft::models {
 
+struct Pass;
+
 /// What follows a table's name in that of the rows which an adapter replaces, as in PEFT.
 inline constexpr std::string_view kTokenRows = "token_adapter.trainable_tokens_delta";
 inline constexpr std::string_view kHeadScope = "lm_head";
@@ -38,7 +40,7 @@ class TokenTable {
   [[nodiscard]] static Use first_use(bool is_tied) { return is_tied ? Use::Both : Use::Embedding; }
 
   /// The rows at the i32 `ids` [...], as [..., C], and at least as wide as f32.
-  [[nodiscard]] Tensor embed(const Tensor& ids) const;
+  [[nodiscard]] Tensor embed(const Tensor& ids, const Pass& pass) const;
   /// The logits [..., classes] of the first `classes` tokens, from x [..., C].
   [[nodiscard]] Tensor logits(const Tensor& x, std::int64_t classes) const;
   /// As `classifier_loss`.

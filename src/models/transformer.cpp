@@ -72,7 +72,7 @@ Flow Transformer::start(const Tensor& ids, const Pass& pass) const {
 }
 
 Tensor Transformer::embed(const Tensor& ids, const Flow& flow) const {
-  return flow.dropout.site(0)(tokens_.embed(ids) * embedding_scale_);
+  return flow.dropout.site(0)(tokens_.embed(ids, flow) * embedding_scale_);
 }
 
 Tensor Transformer::run_block(std::size_t layer, const Tensor& x, Flow& flow,

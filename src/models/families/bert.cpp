@@ -80,7 +80,7 @@ class Bert final : public Architecture {
   [[nodiscard]] Tensor stream(const Tensor& ids, const Pass& pass) const override {
     const Tensor types = pass.token_types.defined() ? types_.table().take(pass.token_types)
                                                     : types_.table().rows(0, 1).dense();
-    Tensor x = norm_(tokens_.embed(ids) + ops::widen(types) +
+    Tensor x = norm_(tokens_.embed(ids, pass) + ops::widen(types) +
                      ops::widen(positions_.table().take(pass.positions(ids))));
     for (const Block& block : blocks_) x = block(x, pass);
     return x;

@@ -83,7 +83,7 @@ class Gpt2 final : public Architecture {
     const Tensor places = pass.counts_from_zero() ? positions_.table().rows(0, ids.size(1)).dense()
                                                   : positions_.table().take(pass.positions(ids));
     // The residual stream is never narrower than f32, whatever the weights are.
-    Tensor x = pass.dropout.site(0)(tokens_.embed(ids) + ops::widen(places));
+    Tensor x = pass.dropout.site(0)(tokens_.embed(ids, pass) + ops::widen(places));
     for (const Block& block : blocks_) {
       const auto apply = [&](const Tensor& input) { return block(input, pass); };
       x = pass.recompute ? recompute(apply, x) : apply(x);
