@@ -55,7 +55,10 @@ GemvPlan wide_plan(const Product& product, const Capabilities& device) {
 GemvPlan narrow_plan(GemvPlan plan, const Product& product, const Capabilities& device) {
   const std::int64_t runs = product.k / plan.run;
   const int room = room_for_runs(plan, product, device);
-  plan.threads = std::min(plan.threads, most_threads(device));
+  // A team that subgroups cannot sum in two rounds exchanges a vector for each thread, and that
+  // room is kept for only so many.
+  const bool exchanges_all = plan.team.size > device.subgroup_size * device.subgroup_size;
+  plan.threads = std::min(plan.threads, exchanges_all ? kThreads : most_threads(device));
   plan.team.size = std::min(power_of_two(runs, plan.team.size),
                             static_cast<int>(std::bit_floor<unsigned>(room)));
   plan.outputs = std::min(plan.outputs, 16 / power_of_two(product.m, 8));
