@@ -20,6 +20,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/task.h"
 #include "server/base64.h"
 #include "server/connection.h"
 
@@ -226,10 +227,9 @@ class HttpServer::Listener : httplib::Server {
       const auto connection = std::make_shared<Connection>(std::move(*client), limits_.patience);
       try {
         if (!make_room(peers, limits_.connections)) throw std::length_error("connections");
-        peers.push_back(
-            {connection, std::async(std::launch::async, [&, own = connection]() mutable {
-               converse(service, *std::exchange(own, nullptr));
-             })});
+        peers.push_back({connection, start_task([&, own = connection]() mutable {
+                           converse(service, *std::exchange(own, nullptr));
+                         })});
       } catch (const std::exception&) {
         turn_away(service, *connection);
       }

@@ -3,6 +3,7 @@ weft_test(base
   half_test.cpp
   overflow_test.cpp
   sha256_test.cpp
+  task_test.cpp
   thread_pool_test.cpp
   utf8_test.cpp
 )

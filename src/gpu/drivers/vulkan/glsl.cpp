@@ -4,8 +4,7 @@
 #include <glslang/Public/ShaderLang.h>
 #include <glslang/SPIRV/GlslangToSpv.h>
 
-#include <future>
-
+#include "base/task.h"
 #include "gpu/drivers/native.h"
 
 namespace weft::gpu::vulkan {
@@ -58,9 +57,11 @@ std::vector<std::uint32_t> compile_glsl(const Shader& shader, std::uint32_t mino
 
 void prepare_glsl(std::uint32_t minor_version) {
   // The future's destructor makes a program that ends early wait before glslang is unloaded.
-  static const auto done = std::async(
-      std::launch::async | std::launch::deferred, compile_glsl,
-      Shader{.name = "empty", .source = "#version 450\nvoid main() {}\n"}, minor_version);
+  static const auto done = start_task(
+      [minor_version] {
+        compile_glsl({.name = "empty", .source = "#version 450\nvoid main() {}\n"}, minor_version);
+      },
+      std::launch::async | std::launch::deferred);
 }
 
 }  // namespace weft::gpu::vulkan
