@@ -59,7 +59,8 @@ void prepare_glsl(std::uint32_t minor_version) {
   // The future's destructor makes a program that ends early wait before glslang is unloaded.
   static const auto done = start_task(
       [minor_version] {
-        compile_glsl({.name = "empty", .source = "#version 450\nvoid main() {}\n"}, minor_version);
+        return compile_glsl({.name = "empty", .source = "#version 450\nvoid main() {}\n"},
+                            minor_version);
       },
       std::launch::async | std::launch::deferred);
 }
