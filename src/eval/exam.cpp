@@ -94,6 +94,8 @@ Results Exam::score(const LanguageModel& model,
   for (double* hits :
        {&results.model.token_accuracy, &others.token_accuracy, &results.same_top_token})
     *hits /= static_cast<double>(targets_);
+  // Between models that are nearly equal, rounding can take it below zero.
+  results.kl = std::max(results.kl, 0.0);
   if (reference) results.reference = others;
   return results;
 }
