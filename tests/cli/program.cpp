@@ -13,6 +13,7 @@
 
 #include "base/fail.h"
 #include "support/devices.h"
+#include "support/other_processes.h"
 
 extern char** environ;
 
@@ -79,6 +80,7 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   Arguments command = options.launcher;
   command.push_back(program.string());
   command.insert(command.end(), arguments.begin(), arguments.end());
+  order_through_other_process();
   const pid_t process = options.terminal.empty()
                             ? start(command, folder.write("in", options.input), channel.writer, err)
                             : start(command, options.terminal, channel.writer, options.terminal);
@@ -87,6 +89,7 @@ Outcome run_weft(const Arguments& arguments, const RunOptions& options) {
   const std::string shown = channel.reader >= 0 ? read_to_end(channel.reader) : "";
   int status = 0;
   ::waitpid(process, &status, 0);
+  order_through_other_process();
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           .out = shown + read_file(out),
           .err = read_file(err)};

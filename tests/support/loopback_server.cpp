@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/platform/socket_api.h"
+#include "support/other_processes.h"
 
 namespace weft::test {
 namespace {
@@ -76,7 +77,9 @@ void LoopbackServer::serve(SocketHandle connection, const Request& request) {
   {
     const std::lock_guard lock(mutex_);
     requests_.push_back(request);
+    order_through_other_process();
     reply = answer_(request);
+    order_through_other_process();
   }
   if (reply.status == kReset) {
     platform::set_option(connection, SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
