@@ -152,7 +152,8 @@ class Inference(ModuleTest):
         model = {"type": "BPE", "vocab": {x: i for i, x in enumerate(letters)}, "merges": []}
         page = self.start()
         for name in ("qwen3_5_moe", "gemma4_e", "gpt_oss", "lfm2"):
-            shutil.copytree(ROOT / "tests/fixtures/families" / name, SCRATCH / name)
+            fixture = ROOT / "tests/fixtures/families" / name
+            shutil.copytree(fixture, SCRATCH / name, dirs_exist_ok=True)
             (SCRATCH / name / "tokenizer.json").write_text(json.dumps({"model": model}))
             found = run(
                 page,
@@ -397,7 +398,7 @@ class Failures(ModuleTest):
 
     def test_bad_input_is_named(self) -> None:
         (SCRATCH / "cut.gguf").write_bytes(STORIES.read_bytes()[:500_000])
-        (SCRATCH / "sharded").mkdir()
+        (SCRATCH / "sharded").mkdir(exist_ok=True)
         (SCRATCH / "sharded/config.json").write_text("{}")
         (SCRATCH / "sharded/model.safetensors.index.json").write_text('{"weight_map": {"a": ".."}}')
         cases = {
