@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/fail.h"
+#include "base/task.h"
 #include "support/devices.h"
 #include "test_server.h"
 
@@ -16,7 +17,7 @@ namespace {
 /// Runs `work(i)` on that many threads at once, and passes on what any of them throws.
 void on_threads(int count, const std::function<void(int)>& work) {
   std::vector<std::future<void>> threads(count);
-  for (int i = 0; i < count; ++i) threads[i] = std::async(std::launch::async, work, i);
+  for (int i = 0; i < count; ++i) threads[i] = start_task([&work, i] { work(i); });
   for (std::future<void>& thread : threads) thread.get();
 }
 

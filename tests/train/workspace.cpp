@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/arithmetic.h"
+#include "base/task.h"
 #include "formats/token_file.h"
 #include "train/run_folder.h"
 
@@ -111,7 +112,7 @@ void run_ranks(int count, const TrainOptions& options,
     TrainOptions own = options;
     own.ranks = {index, count, all_reduce};
     if (index > 0) own.notice = {};
-    ranks.push_back(std::async(std::launch::async, [&, own]() mutable { work(own); }));
+    ranks.push_back(start_task([&, own]() mutable { work(own); }));
   }
   for (std::future<void>& rank : ranks) rank.get();
 }
